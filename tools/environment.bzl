@@ -7,6 +7,8 @@ _PKG_CONFIG = {
     "gtest_main": ["gmock_main"],
     "libdeflate": ["libdeflate"],
     "libpq": ["libpq"],
+    "openssl": ["openssl"],
+    "prometheus": ["prometheus-cpp-core"],
     "protobuf": ["protobuf"],
     "re2": ["re2"],
     "spdlog": ["spdlog"],
@@ -20,7 +22,7 @@ _ALWAYS_LINKED = {
 }
 
 # Programs that rules name as tools. Tests find the others on their PATH.
-_PROGRAMS = ["clang-tidy", "grpcurl", "protoc", "python"]
+_PROGRAMS = ["clang-tidy", "grpcurl", "node", "patchelf", "protoc", "python"]
 
 def _library(name, flags):
     return "cc_library(name = %r, defines = %r, linkopts = %r)" % (

@@ -8,16 +8,21 @@ dependencies:
   - compiler-rt=22.1.0
   - libstdcxx-devel_linux-64=16.2.0
   - lld=22.1.6
+  - nodejs=24.16.0
+  - patchelf=0.19.2
   - pkg-config=0.29.2
   - sysroot_linux-64=2.34
   # Libraries
   - cli11=2.7.2
+  - cpp-httplib=0.43.2
   - gtest=1.18.0
   - libabseil=20260107.1
   - libdeflate=1.25
   - libgrpc=1.78.1
   - libpq=17.10
   - libprotobuf=6.33.5
+  - openssl=3.6.5
+  - prometheus-cpp=1.3.0
   - rapidjson=1.1.0.post20250205
   - re2=2025.11.05
   - spdlog=1.17.0

@@ -16,6 +16,7 @@
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "deploy/version/version.h"
 
 namespace stepscope {
 namespace {
@@ -175,6 +176,10 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
         "STEPSCOPE_", absl::AsciiStrToUpper(absl::StrReplaceAll(
                           option->get_single_name(), {{"-", "_"}}))));
   }
+  // Only now, so that it has no variable: STEPSCOPE_VERSION often names a tag.
+  app.set_version_flag("--version", VersionLine("stepscoped"),
+                       "Print the version and exit")
+      ->group("OPTIONS");
   try {
     app.parse(argc, argv);
     RefuseIgnoredVariables(app);

@@ -3,10 +3,14 @@
 #include <cstdlib>
 #include <iostream>
 
+#include "deploy/version/version.h"
+
 namespace stepscope::cli {
 
 Parser::Parser() {
   app_.require_subcommand(0, 1);
+  app_.set_version_flag("--version", VersionLine("stepscope"),
+                        "Print the version and exit");
   app_.footer(
       "`stepscope COMMAND --help` lists a command's flags.\n"
       "Exit status: 0 success, 1 failure, 2 bad usage, 3 a failed gate.");

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <memory>
+#include <span>
 #include <utility>
 
 #include "absl/status/statusor.h"
@@ -25,7 +26,9 @@ struct Adapter;
 template <typename Request, typename Response,
           absl::StatusOr<Response> (*kHandler)(Context&, const Request&)>
 struct Adapter<kHandler> {
-  static Method Get() { return {&Request::default_instance(), &Call}; }
+  static Method Get(Scope scope) {
+    return {&Request::default_instance(), scope, &Call};
+  }
 
   static Method::Reply Call(Context& context,
                             const google::protobuf::Message& request) {
@@ -37,24 +40,31 @@ struct Adapter<kHandler> {
 };
 
 template <auto... kHandlers>
-auto MethodsOf() {
-  return std::array{Adapter<kHandlers>::Get()...};
+auto MethodsOf(Scope scope) {
+  return std::array{Adapter<kHandlers>::Get(scope)...};
+}
+
+const Method* FindIn(std::span<const Method> methods,
+                     const google::protobuf::Descriptor& request_type) {
+  const auto method =
+      std::ranges::find(methods, &request_type, [](const Method& candidate) {
+        return candidate.request_prototype->GetDescriptor();
+      });
+  return method == methods.end() ? nullptr : &*method;
 }
 
 }  // namespace
 
 const Method* FindMethod(const google::protobuf::Descriptor& request_type) {
-  static const auto kMethods =
+  static const auto kQueries =
       MethodsOf<GetModels, GetRuns, GetWorkers, GetSummary, GetOpTable, GetOp,
                 GetKernelTable, GetTensorSizes, GetOutputs, GetTimeSeries,
                 ListSteps, Compare, FindStragglers, FindShifts, GetFindings,
-                GetTfStats, GetReport, GetOpPerformance, HandleDeleteRun,
-                HandleDeleteModel>();
-  const auto* method =
-      std::ranges::find(kMethods, &request_type, [](const Method& candidate) {
-        return candidate.request_prototype->GetDescriptor();
-      });
-  return method == kMethods.end() ? nullptr : method;
+                GetTfStats, GetReport, GetOpPerformance>(Scope::kRead);
+  static const auto kAdministration =
+      MethodsOf<HandleDeleteRun, HandleDeleteModel>(Scope::kAdmin);
+  const Method* query = FindIn(kQueries, request_type);
+  return query != nullptr ? query : FindIn(kAdministration, request_type);
 }
 
 }  // namespace stepscope

@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "google/protobuf/message.h"
+#include "service/access/token.h"
 #include "service/registry/context.h"
 
 namespace stepscope {
@@ -15,7 +16,9 @@ struct Method {
   using Reply = absl::StatusOr<std::unique_ptr<google::protobuf::Message>>;
 
   const google::protobuf::Message* request_prototype;
-  // Blocks. `request` is of the prototype's type.
+  Scope scope;
+  // Blocks, and checks no access: doors go through the Dispatcher. `request` is
+  // of the prototype's type.
   Reply (*call)(Context& context, const google::protobuf::Message& request);
 };
 

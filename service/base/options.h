@@ -28,6 +28,11 @@ struct Options {
   size_t max_op_name_bytes = StepPacker::kDefaultMaxNameBytes;
   int64_t max_models = 10'000;
   int64_t max_run_workers = 100'000;
+  int64_t max_model_requests_per_second = 20'000;
+  size_t max_model_bytes_per_second = size_t{4} << 30;
+  int64_t max_connections = 20'000;
+  absl::Duration stall_timeout = absl::Minutes(1);
+  absl::Duration query_timeout = absl::Minutes(5);
   ImportLimits import_limits;
   CatalogLimits catalog_limits;
 

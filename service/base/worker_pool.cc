@@ -5,6 +5,8 @@
 #include <unistd.h>
 
 #include <cstddef>
+#include <string>
+#include <string_view>
 #include <tuple>
 #include <utility>
 
@@ -40,23 +42,43 @@ WorkerPool::~WorkerPool() {
   wake_.SignalAll();
 }
 
-void WorkerPool::Run(Task task) {
+void WorkerPool::Run(std::string_view party, Task task) {
   const absl::MutexLock lock(mutex_);
-  tasks_.push_back(std::move(task));
+  auto found = parties_.find(party);
+  if (found == parties_.end()) {
+    Party& added = turns_.emplace_back(Party{.name = std::string(party)});
+    found = parties_.emplace(added.name, &added).first;
+  }
+  found->second->tasks.push_back(std::move(task));
+  ++queued_;
   wake_.Signal();
 }
 
 size_t WorkerPool::queued() const {
   const absl::MutexLock lock(mutex_);
-  return tasks_.size();
+  return queued_;
+}
+
+size_t WorkerPool::queued(std::string_view party) const {
+  const absl::MutexLock lock(mutex_);
+  const auto found = parties_.find(party);
+  return found == parties_.end() ? 0 : found->second->tasks.size();
 }
 
 WorkerPool::Task WorkerPool::Next() {
   const absl::MutexLock lock(mutex_);
-  while (tasks_.empty() && !stopping_) wake_.Wait(&mutex_);
-  if (tasks_.empty()) return nullptr;
-  Task task = std::move(tasks_.front());
-  tasks_.pop_front();
+  while (turns_.empty() && !stopping_) wake_.Wait(&mutex_);
+  if (turns_.empty()) return nullptr;
+  Party& party = turns_.front();
+  Task task = std::move(party.tasks.front());
+  party.tasks.pop_front();
+  --queued_;
+  if (party.tasks.empty()) {
+    parties_.erase(party.name);
+    turns_.pop_front();
+  } else {
+    turns_.splice(turns_.end(), turns_, turns_.begin());
+  }
   return task;
 }
 

@@ -74,6 +74,7 @@ absl::StatusOr<v1::ListModelsResponse> GetModels(
   };
   std::vector<Model> models;
   for (const RunRow& run : runs) {
+    if (!context.may_see(run.model)) continue;
     if (models.empty() || models.back().name != run.model)
       models.push_back({.name = run.model});
     ++models.back().runs;

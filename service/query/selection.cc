@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <span>
 #include <string>
@@ -52,6 +53,7 @@ absl::StatusOr<std::vector<RunRow>> SelectRuns(Context& context,
   for (const RunRow& run : runs) known.push_back(run.name);
   if (runs.empty()) {
     ASSIGN_OR_RETURN(known, ListModelNames(transaction));
+    std::erase_if(known, std::not_fn(context.may_see));
   }
   std::string message = runs.empty()
                             ? NotFoundMessage("model", selector.model(), known)

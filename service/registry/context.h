@@ -1,6 +1,9 @@
 #ifndef STEPSCOPE_SERVICE_REGISTRY_CONTEXT_H_
 #define STEPSCOPE_SERVICE_REGISTRY_CONTEXT_H_
 
+#include <functional>
+#include <memory>
+#include <string_view>
 #include <utility>
 
 #include "service/base/options.h"
@@ -12,15 +15,34 @@
 namespace stepscope {
 
 // What ingest, queries and upkeep share. Each part is thread-safe.
-struct Context {
-  Context(Options given, Store& store)
-      : options(std::move(given)), store(store) {}
+class Context {
+  struct Shared {
+    explicit Shared(Options given) : options(std::move(given)) {}
 
-  const Options options;
+    const Options options;
+    Registry registry{options};
+    RejectionLog rejections;
+    StoreHealth health;
+  };
+  const std::shared_ptr<Shared> shared_;
+
+ public:
+  using ModelFilter = std::function<bool(std::string_view model)>;
+
+  Context(Options given, Store& store)
+      : shared_(std::make_shared<Shared>(std::move(given))), store(store) {}
+  // The same service for one call, which has its own way to the store.
+  Context(const Context& whole, Store& store, ModelFilter may_see)
+      : shared_(whole.shared_), store(store), may_see(std::move(may_see)) {}
+  Context(const Context&) = delete;
+
+  const Options& options = shared_->options;
   Store& store;
-  Registry registry{options};
-  RejectionLog rejections;
-  StoreHealth health;
+  Registry& registry = shared_->registry;
+  RejectionLog& rejections = shared_->rejections;
+  StoreHealth& health = shared_->health;
+  // No reply or error may show that any other model exists.
+  const ModelFilter may_see = [](std::string_view) { return true; };
 };
 
 }  // namespace stepscope

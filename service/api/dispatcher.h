@@ -1,0 +1,73 @@
+// Where every door brings its queries: the access check, and the one bounded
+// pool that answers them.
+#ifndef STEPSCOPE_SERVICE_API_DISPATCHER_H_
+#define STEPSCOPE_SERVICE_API_DISPATCHER_H_
+
+#include <atomic>
+#include <cstddef>
+#include <functional>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/status.h"
+#include "absl/time/time.h"
+#include "google/protobuf/message.h"
+#include "service/access/guard.h"
+#include "service/api/methods.h"
+#include "service/base/worker_pool.h"
+#include "service/registry/context.h"
+
+namespace stepscope {
+
+struct Call {
+  Caller caller;  // From Guard::Authenticate.
+  // --query-timeout applies too, from the moment that the work starts.
+  absl::Time deadline = absl::InfiniteFuture();
+  // Whether the client has gone. Asked on the pool, at most once a millisecond.
+  std::function<bool()> cancelled = [] { return false; };
+};
+
+// Thread-safe. Besides a method's own errors, a call can end UNAUTHENTICATED
+// (revoked meanwhile), PERMISSION_DENIED, UNAVAILABLE (too many are waiting),
+// DEADLINE_EXCEEDED or CANCELLED.
+class Dispatcher {
+ public:
+  // A request of a query may be this large.
+  static constexpr size_t kMaxRequestBytes = 4 << 20;
+
+  // Its context sees only the caller's models, and stops reading when the call
+  // is over. It must not be kept.
+  using Work = absl::FunctionRef<absl::Status(Context&)>;
+
+  explicit Dispatcher(Context& context);
+
+  // For a door with threads of its own. Both wait for the pool.
+  Method::Reply AnswerAndWait(Call call, const Method& method,
+                              const google::protobuf::Message& request);
+  // For what is no method: runs `work` if the caller has `scope` for every
+  // model that `request` names.
+  absl::Status RunAndWait(Call call, Scope scope,
+                          const google::protobuf::Message& request, Work work);
+
+  // For a door that must not block: it posts a task, which calls Answer. The
+  // task holds `held_bytes` while it waits, and never runs after an error.
+  absl::Status Post(const Caller& caller, size_t held_bytes,
+                    WorkerPool::Task task);
+  Method::Reply Answer(Call& call, const Method& method,
+                       const google::protobuf::Message& request);
+
+  size_t queued() const { return pool_.queued(); }
+
+ private:
+  absl::Status Run(Call& call, Scope scope,
+                   const google::protobuf::Message& request, Work work);
+  absl::Status Wait(const Caller& caller, size_t held_bytes,
+                    absl::FunctionRef<void()> task);
+
+  Context& context_;
+  std::atomic<size_t> held_bytes_ = 0;
+  WorkerPool pool_;
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_SERVICE_API_DISPATCHER_H_

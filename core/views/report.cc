@@ -16,9 +16,9 @@
 #include "absl/strings/str_format.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
+#include "core/text/printable.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
-#include "core/views/printable.h"
 #include "core/views/report_rows.h"
 
 namespace stepscope {

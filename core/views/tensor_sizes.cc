@@ -12,11 +12,11 @@
 #include "core/base/wide_int.h"
 #include "core/stats/tensor_size_histogram.h"
 #include "core/stats/usage.h"
+#include "core/text/printable.h"
 #include "core/views/conversions.h"
 #include "core/views/devices.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
-#include "core/views/printable.h"
 
 namespace stepscope {
 namespace {

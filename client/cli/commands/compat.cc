@@ -8,8 +8,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/render/csv.h"
 #include "client/cli/render/units.h"
+#include "core/text/csv.h"
 #include "stepscope/v1/compat.pb.h"
 
 namespace stepscope::cli {

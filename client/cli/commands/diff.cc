@@ -6,8 +6,8 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/changes.h"
 #include "client/cli/commands/diagnoses.h"
-#include "client/cli/render/csv.h"
 #include "client/cli/render/units.h"
+#include "core/text/csv.h"
 
 namespace stepscope::cli {
 namespace {

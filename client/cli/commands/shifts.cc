@@ -1,7 +1,7 @@
 // `shifts`.
 #include "client/cli/commands/changes.h"
 #include "client/cli/commands/diagnoses.h"
-#include "client/cli/render/csv.h"
+#include "core/text/csv.h"
 
 namespace stepscope::cli {
 

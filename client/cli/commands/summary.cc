@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/render/csv.h"
 #include "client/cli/render/units.h"
+#include "core/text/csv.h"
 #include "stepscope/v1/summary.pb.h"
 
 namespace stepscope::cli {

@@ -4,8 +4,8 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/commands.h"
-#include "client/cli/render/csv.h"
 #include "client/cli/render/units.h"
+#include "core/text/csv.h"
 #include "stepscope/v1/op_detail.pb.h"
 
 namespace stepscope::cli {
@@ -69,15 +69,16 @@ std::string SizesCsv(const Reply& reply) {
                        const std::string& time_us) {
     for (const auto& bucket : sizes.buckets()) {
       absl::StrAppend(&text, kind, ",", CsvText(sizes.name()), ",",
-                      sizes.count(), ",", CsvNumber(sizes.total_bytes()), ",",
-                      sizes.min_bytes(), ",", sizes.max_bytes(), ",", time_us,
-                      ",", bucket.min_bytes(), ",", bucket.count(), "\n");
+                      sizes.count(), ",", ShortestDigits(sizes.total_bytes()),
+                      ",", sizes.min_bytes(), ",", sizes.max_bytes(), ",",
+                      time_us, ",", bucket.min_bytes(), ",", bucket.count(),
+                      "\n");
     }
   };
   for (const auto& sizes : reply.device_classes()) add("class", sizes, "");
   for (const auto& sizes : reply.devices()) add("device", sizes, "");
   for (const v1::Transfer& transfer : reply.transfers()) {
-    add("channel", transfer.sizes(), CsvNumber(transfer.total_time_us()));
+    add("channel", transfer.sizes(), ShortestDigits(transfer.total_time_us()));
   }
   return text;
 }

@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "client/cli/commands/commands.h"
-#include "client/cli/render/csv.h"
 #include "client/cli/render/units.h"
+#include "core/text/csv.h"
 #include "stepscope/v1/op_table.pb.h"
 
 namespace stepscope::cli {

@@ -1,10 +1,10 @@
 #include <string>
 
 #include "absl/strings/str_split.h"
-#include "client/cli/render/csv.h"
 #include "client/cli/render/table.h"
 #include "client/cli/render/text.h"
 #include "client/cli/render/units.h"
+#include "core/text/csv.h"
 #include "gtest/gtest.h"
 #include "stepscope/v1/history.pb.h"
 #include "stepscope/v1/listing.pb.h"
@@ -118,9 +118,9 @@ TEST(CsvTest, KeepsTextAsText) {
 }
 
 TEST(CsvTest, NumbersAreRaw) {
-  EXPECT_EQ(CsvNumber(3'000'000), "3000000");
-  EXPECT_EQ(CsvNumber(0.1 + 0.2), "0.30000000000000004");
-  EXPECT_EQ(CsvNumber(1e300), "1e+300");
+  EXPECT_EQ(ShortestDigits(3'000'000), "3000000");
+  EXPECT_EQ(ShortestDigits(0.1 + 0.2), "0.30000000000000004");
+  EXPECT_EQ(ShortestDigits(1e300), "1e+300");
 }
 
 TEST(CsvTest, SpreadsNestedMessagesAndLeavesUnsetEmpty) {

@@ -7,19 +7,14 @@
 #include <string>
 #include <string_view>
 
+#include "core/text/printable.h"  // IWYU pragma: export
+
 namespace stepscope::cli {
 
 // The width of output that is not a terminal.
 inline constexpr size_t kUnlimitedWidth = std::numeric_limits<size_t>::max();
 
-// Spells out, as `\x1b`, the bytes of control characters, of those that turn
-// the direction of text, and of invalid UTF-8.
-std::string Printable(std::string_view text);
-
-// As Printable, but keeps line breaks and tabs.
-std::string PrintableLines(std::string_view text);
-
-// The rest take printable text. Widths are in terminal columns.
+// These take printable text. Widths are in terminal columns.
 size_t DisplayWidth(std::string_view text);
 
 // Replaces the middle with an ellipsis, since names differ at both ends.

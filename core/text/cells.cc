@@ -1,22 +1,17 @@
-#include "client/cli/render/csv.h"
+#include "core/text/cells.h"
 
 #include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
-#include <vector>
 
-#include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
-#include "client/cli/render/text.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
 
-namespace stepscope::cli {
+namespace stepscope {
 namespace {
 
 using google::protobuf::Descriptor;
@@ -65,8 +60,9 @@ std::string ValueText(const Message& message, const FieldDescriptor& field,
       return single ? get.GetString(message, &field)
                     : get.GetRepeatedString(message, &field, index);
     case FieldDescriptor::CPPTYPE_DOUBLE:
-      return CsvNumber(single ? get.GetDouble(message, &field)
-                              : get.GetRepeatedDouble(message, &field, index));
+      return ShortestDigits(
+          single ? get.GetDouble(message, &field)
+                 : get.GetRepeatedDouble(message, &field, index));
     default: {
       std::string text;
       google::protobuf::TextFormat::PrintFieldValueToString(message, &field,
@@ -76,7 +72,7 @@ std::string ValueText(const Message& message, const FieldDescriptor& field,
   }
 }
 
-std::string Cell(const Message& message, const FieldDescriptor& field) {
+FlatCell CellOf(const Message& message, const FieldDescriptor& field) {
   const Reflection& get = *message.GetReflection();
   if (field.is_repeated()) {
     std::vector<std::string> values;
@@ -84,56 +80,19 @@ std::string Cell(const Message& message, const FieldDescriptor& field) {
       values.push_back(ValueText(message, field, i));
     }
     if (field.is_map()) std::ranges::sort(values);
-    return CsvText(absl::StrJoin(values, " "));
+    return {FlatCell::Kind::kText, absl::StrJoin(values, " ")};
   }
-  if (field.has_presence() && !get.HasField(message, &field)) return "";
-  const std::string text = ValueText(message, field, kNotRepeated);
-  return field.cpp_type() == FieldDescriptor::CPPTYPE_STRING ? CsvText(text)
-                                                             : text;
-}
-
-void AppendNames(const Descriptor& type, std::string_view prefix,
-                 std::vector<std::string>& names) {
-  for (int i = 0; i < type.field_count(); ++i) {
-    const FieldDescriptor& field = *type.field(i);
-    const std::string name = absl::StrCat(prefix, field.name());
-    if (IsSpreadOut(field)) {
-      AppendNames(*field.message_type(), name + '.', names);
-    } else {
-      names.push_back(name);
-    }
-  }
-}
-
-void AppendCells(const Message& message, bool present,
-                 std::vector<std::string>& cells) {
-  const Descriptor& type = *message.GetDescriptor();
-  const Reflection& get = *message.GetReflection();
-  for (int i = 0; i < type.field_count(); ++i) {
-    const FieldDescriptor& field = *type.field(i);
-    if (IsSpreadOut(field)) {
-      AppendCells(get.GetMessage(message, &field),
-                  get.HasField(message, &field), cells);
-    } else {
-      cells.push_back(present ? Cell(message, field) : "");
-    }
-  }
+  if (field.has_presence() && !get.HasField(message, &field)) return {};
+  const bool is_text = field.cpp_type() == FieldDescriptor::CPPTYPE_STRING ||
+                       field.cpp_type() == FieldDescriptor::CPPTYPE_ENUM ||
+                       field.cpp_type() == FieldDescriptor::CPPTYPE_MESSAGE;
+  return {is_text ? FlatCell::Kind::kText : FlatCell::Kind::kLiteral,
+          ValueText(message, field, kNotRepeated)};
 }
 
 }  // namespace
 
-std::string CsvText(std::string_view text) {
-  std::string cell = Printable(text);
-  const std::string_view start = absl::StripLeadingAsciiWhitespace(cell);
-  if (!start.empty() && absl::StrContains("=+-@", start.front())) {
-    cell.insert(0, "'");
-  }
-  // Some spreadsheets split at semicolons too.
-  if (cell.find_first_of(",;\"") == std::string::npos) return cell;
-  return absl::StrCat("\"", absl::StrReplaceAll(cell, {{"\"", "\"\""}}), "\"");
-}
-
-std::string CsvNumber(double value) {
+std::string ShortestDigits(double value) {
   // Whole sums read better as 1000000 than as 1e+06.
   const bool plain = value == std::trunc(value) && std::abs(value) < 1e21;
   std::array<char, 32> digits{};
@@ -144,16 +103,27 @@ std::string CsvNumber(double value) {
                 : std::to_chars(begin, end, value).ptr};
 }
 
-std::string CsvHeader(const Descriptor& type) {
-  std::vector<std::string> names;
-  AppendNames(type, "", names);
-  return absl::StrJoin(names, ",");
+void AppendColumns(const FieldDescriptor& field,
+                   std::vector<std::string>& names) {
+  if (!IsSpreadOut(field)) return names.push_back(std::string(field.name()));
+  const size_t first = names.size();
+  const Descriptor& type = *field.message_type();
+  for (int i = 0; i < type.field_count(); ++i)
+    AppendColumns(*type.field(i), names);
+  for (size_t i = first; i < names.size(); ++i)
+    names[i] = absl::StrCat(field.name(), ".", names[i]);
 }
 
-std::string CsvRow(const Message& message) {
-  std::vector<std::string> cells;
-  AppendCells(message, /*present=*/true, cells);
-  return absl::StrJoin(cells, ",");
+void AppendCells(const Message& message, const FieldDescriptor& field,
+                 std::vector<FlatCell>& cells) {
+  if (!IsSpreadOut(field)) return cells.push_back(CellOf(message, field));
+  const size_t first = cells.size();
+  const Reflection& get = *message.GetReflection();
+  const Descriptor& type = *field.message_type();
+  for (int i = 0; i < type.field_count(); ++i)
+    AppendCells(get.GetMessage(message, &field), *type.field(i), cells);
+  if (get.HasField(message, &field)) return;
+  for (size_t i = first; i < cells.size(); ++i) cells[i] = {};
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope

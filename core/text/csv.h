@@ -1,19 +1,21 @@
 // Messages as CSV, with a column per field.
-#ifndef STEPSCOPE_CLIENT_CLI_RENDER_CSV_H_
-#define STEPSCOPE_CLIENT_CLI_RENDER_CSV_H_
+#ifndef STEPSCOPE_CORE_TEXT_CSV_H_
+#define STEPSCOPE_CORE_TEXT_CSV_H_
 
+#include <span>
 #include <string>
 #include <string_view>
 
+#include "core/text/cells.h"
 #include "google/protobuf/message.h"
 
-namespace stepscope::cli {
+namespace stepscope {
 
 // A cell that a spreadsheet takes for text, whatever `text` holds.
 std::string CsvText(std::string_view text);
 
-// A cell with the shortest digits that give `value` back.
-std::string CsvNumber(double value);
+// Without its line break.
+std::string CsvLine(std::span<const FlatCell> cells);
 
 // The names of a message's fields, joined by commas. Nested messages are spread
 // out, as `breakdown.idle_us`.
@@ -30,6 +32,6 @@ std::string Csv(const google::protobuf::RepeatedPtrField<Row>& rows) {
   return text;
 }
 
-}  // namespace stepscope::cli
+}  // namespace stepscope
 
-#endif  // STEPSCOPE_CLIENT_CLI_RENDER_CSV_H_
+#endif  // STEPSCOPE_CORE_TEXT_CSV_H_

@@ -36,7 +36,7 @@ absl::Status Caller::Renew() {
       absl::StrCat("the token \"", token_->name, "\" was revoked"));
 }
 
-absl::Status Caller::Permit(Scope scope) const {
+absl::Status Caller::Permit(AccessScope scope) const {
   if (token_ == nullptr || token_->Has(scope)) return absl::OkStatus();
   return absl::PermissionDeniedError(absl::StrCat(
       "the token \"", token_->name, "\" lacks the scope ", ScopeName(scope)));

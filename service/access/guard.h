@@ -32,7 +32,7 @@ class Caller {
   absl::Status Renew();
 
   // These answer as of the last renewal. Refusals are PERMISSION_DENIED.
-  absl::Status Permit(Scope scope) const;
+  absl::Status Permit(AccessScope scope) const;
   absl::Status PermitModel(std::string_view model) const;
   absl::Status PermitEveryModel() const;
   bool MaySee(std::string_view model) const {

@@ -86,15 +86,15 @@ absl::StatusOr<Token> ParseLine(std::string_view line) {
 
 }  // namespace
 
-std::string_view ScopeName(Scope scope) {
+std::string_view ScopeName(AccessScope scope) {
   return kScopeNames[static_cast<size_t>(scope)];
 }
 
-absl::StatusOr<Scope> ParseScope(std::string_view name) {
+absl::StatusOr<AccessScope> ParseScope(std::string_view name) {
   const auto* found = std::ranges::find(kScopeNames, name);
   if (found == kScopeNames.end())
     return absl::InvalidArgumentError("a scope is push, read or admin");
-  return static_cast<Scope>(found - kScopeNames.begin());
+  return static_cast<AccessScope>(found - kScopeNames.begin());
 }
 
 absl::StatusOr<std::string> MakeSecret() {
@@ -112,7 +112,7 @@ TokenDigest DigestOf(std::string_view secret) {
   return digest;
 }
 
-bool Token::Has(Scope scope) const {
+bool Token::Has(AccessScope scope) const {
   return std::ranges::find(scopes, scope) != scopes.end();
 }
 
@@ -132,7 +132,7 @@ bool Token::CoversEveryModel() const {
 
 absl::StatusOr<std::string> FormatToken(const Token& token) {
   RETURN_IF_ERROR(Check(token));
-  const auto append_scope = [](std::string* text, Scope scope) {
+  const auto append_scope = [](std::string* text, AccessScope scope) {
     text->append(ScopeName(scope));
   };
   return absl::StrCat(

@@ -14,10 +14,10 @@
 namespace stepscope {
 
 // None implies another.
-enum class Scope : uint8_t { kPush, kRead, kAdmin };
+enum class AccessScope : uint8_t { kPush, kRead, kAdmin };
 
-std::string_view ScopeName(Scope scope);
-absl::StatusOr<Scope> ParseScope(std::string_view name);
+std::string_view ScopeName(AccessScope scope);
+absl::StatusOr<AccessScope> ParseScope(std::string_view name);
 
 // SHA-256. A secret is 256 random bits, so a slow or salted hash adds nothing.
 using TokenDigest = std::array<unsigned char, 32>;
@@ -27,12 +27,12 @@ TokenDigest DigestOf(std::string_view secret);
 
 // What the server knows of a token, which is never its secret.
 struct Token {
-  bool Has(Scope scope) const;
+  bool Has(AccessScope scope) const;
   bool Covers(std::string_view model) const;
   bool CoversEveryModel() const;
 
   std::string name;
-  std::vector<Scope> scopes;
+  std::vector<AccessScope> scopes;
   std::vector<std::string> model_patterns;  // As in a shell: *, ? and [a-z].
   TokenDigest digest{};
 };

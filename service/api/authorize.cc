@@ -39,7 +39,7 @@ absl::Status PermitModels(const Caller& caller,
 
 }  // namespace
 
-absl::Status Authorize(const Caller& caller, Scope scope,
+absl::Status Authorize(const Caller& caller, AccessScope scope,
                        const google::protobuf::Message& request) {
   RETURN_IF_ERROR(caller.Permit(scope));
   return caller.MaySeeEveryModel() ? absl::OkStatus()

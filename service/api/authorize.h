@@ -11,7 +11,7 @@ namespace stepscope {
 // Whether `caller` has `scope`, and may see every model that `request` names:
 // each string field called `model`, at any depth, so that a new method is
 // guarded without anyone's thinking of it. An empty one names none.
-absl::Status Authorize(const Caller& caller, Scope scope,
+absl::Status Authorize(const Caller& caller, AccessScope scope,
                        const google::protobuf::Message& request);
 
 }  // namespace stepscope

@@ -34,7 +34,7 @@ Method::Reply Dispatcher::AnswerAndWait(Call call, const Method& method,
   return reply;
 }
 
-absl::Status Dispatcher::RunAndWait(Call call, Scope scope,
+absl::Status Dispatcher::RunAndWait(Call call, AccessScope scope,
                                     const Message& request, Work work) {
   absl::Status status;
   RETURN_IF_ERROR(Wait(call.caller, request.ByteSizeLong(),
@@ -66,20 +66,20 @@ Method::Reply Dispatcher::Answer(Call& call, const Method& method,
   const bool plans_only =
       !call.caller.Permit(method.scope).ok() && IsPlanLookup(request);
   Method::Reply reply;
-  RETURN_IF_ERROR(Run(call, plans_only ? Scope::kPush : method.scope, request,
-                      [&](Context& context) {
+  RETURN_IF_ERROR(Run(call, plans_only ? AccessScope::kPush : method.scope,
+                      request, [&](Context& context) {
                         reply = method.call(context, request);
                         return absl::OkStatus();
                       }));
-  if (method.scope == Scope::kAdmin && reply.ok()) {
+  if (method.scope == AccessScope::kAdmin && reply.ok()) {
     Log(LogLevel::kInfo, "did as an administrator asked",
         {{"request", request.GetTypeName()}, {"token", call.caller.name()}});
   }
   return plans_only ? KeepOnlyPlans(reply) : std::move(reply);
 }
 
-absl::Status Dispatcher::Run(Call& call, Scope scope, const Message& request,
-                             Work work) {
+absl::Status Dispatcher::Run(Call& call, AccessScope scope,
+                             const Message& request, Work work) {
   const absl::Duration timeout = context_.options.query_timeout;
   const absl::Time timed_out = absl::Now() + timeout;
   absl::Time next_look = absl::InfinitePast();

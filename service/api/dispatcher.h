@@ -45,7 +45,7 @@ class Dispatcher {
                               const google::protobuf::Message& request);
   // For what is no method: runs `work` if the caller has `scope` for every
   // model that `request` names.
-  absl::Status RunAndWait(Call call, Scope scope,
+  absl::Status RunAndWait(Call call, AccessScope scope,
                           const google::protobuf::Message& request, Work work);
 
   // For a door that must not block: it posts a task, which calls Answer. The
@@ -58,7 +58,7 @@ class Dispatcher {
   size_t queued() const { return pool_.queued(); }
 
  private:
-  absl::Status Run(Call& call, Scope scope,
+  absl::Status Run(Call& call, AccessScope scope,
                    const google::protobuf::Message& request, Work work);
   absl::Status Wait(const Caller& caller, size_t held_bytes,
                     absl::FunctionRef<void()> task);

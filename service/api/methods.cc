@@ -26,7 +26,7 @@ struct Adapter;
 template <typename Request, typename Response,
           absl::StatusOr<Response> (*kHandler)(Context&, const Request&)>
 struct Adapter<kHandler> {
-  static Method Get(Scope scope) {
+  static Method Get(AccessScope scope) {
     return {&Request::default_instance(), scope, &Call};
   }
 
@@ -40,7 +40,7 @@ struct Adapter<kHandler> {
 };
 
 template <auto... kHandlers>
-auto MethodsOf(Scope scope) {
+auto MethodsOf(AccessScope scope) {
   return std::array{Adapter<kHandlers>::Get(scope)...};
 }
 
@@ -60,9 +60,9 @@ const Method* FindMethod(const google::protobuf::Descriptor& request_type) {
       MethodsOf<GetModels, GetRuns, GetWorkers, GetSummary, GetOpTable, GetOp,
                 GetKernelTable, GetTensorSizes, GetOutputs, GetTimeSeries,
                 ListSteps, Compare, FindStragglers, FindShifts, GetFindings,
-                GetTfStats, GetReport, GetOpPerformance>(Scope::kRead);
+                GetTfStats, GetReport, GetOpPerformance>(AccessScope::kRead);
   static const auto kAdministration =
-      MethodsOf<HandleDeleteRun, HandleDeleteModel>(Scope::kAdmin);
+      MethodsOf<HandleDeleteRun, HandleDeleteModel>(AccessScope::kAdmin);
   const Method* query = FindIn(kQueries, request_type);
   return query != nullptr ? query : FindIn(kAdministration, request_type);
 }

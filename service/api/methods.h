@@ -16,7 +16,7 @@ struct Method {
   using Reply = absl::StatusOr<std::unique_ptr<google::protobuf::Message>>;
 
   const google::protobuf::Message* request_prototype;
-  Scope scope;
+  AccessScope scope;
   // Blocks, and checks no access: doors go through the Dispatcher. `request` is
   // of the prototype's type.
   Reply (*call)(Context& context, const google::protobuf::Message& request);

@@ -111,6 +111,31 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
       ->default_str("info");
 }
 
+void AddHttpFlags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("HTTP");
+  app.add_option(
+         "--http-listen", flags.http_listen,
+         "Where to serve the dashboard, JSON and metrics; `off` for nowhere")
+      ->type_name("HOST:PORT");
+  app.add_option("--http-hosts", flags.http.hosts,
+                 "Without --tokens, the names to answer to besides localhost "
+                 "and addresses; * for any")
+      ->delimiter(',')
+      ->take_all()
+      ->default_str("")
+      ->type_name("NAME,...");
+  AddDuration(app, "--http-timeout", flags.http.timeout,
+              "For each of an idle connection, a request and a response")
+      ->default_str("1m");
+  AddCount(app, "--max-http-connections", flags.http.max_connections, 4, 10'000,
+           "Open at once; a quarter of them may be running queries");
+  AddDuration(app, "--metrics-window", flags.http.metrics.window,
+              "The recent steps that a run's metrics describe")
+      ->default_str("10m");
+  AddCount(app, "--max-metric-series", flags.http.metrics.max_run_series, 0,
+           1'000'000, "Series of runs in one scrape");
+}
+
 void AddLimits(CLI::App& app, Options& options) {
   app.option_defaults()->group("Limits");
   AddSize(app, "--memory-limit", options.memory_limit_bytes, 1 << 20, SIZE_MAX,
@@ -169,6 +194,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       ->type_name("FILE");
   app.allow_config_extras(CLI::config_extras_mode::error);
   AddServerFlags(app, flags);
+  AddHttpFlags(app, flags);
   AddLimits(app, flags.options);
   for (CLI::Option* option : app.get_options()) {
     if (option == app.get_help_ptr()) continue;

@@ -7,16 +7,19 @@
 #include "absl/time/time.h"
 #include "service/base/log.h"
 #include "service/base/options.h"
+#include "service/http/options.h"
 
 namespace stepscope {
 
 struct Flags {
   std::string listen = "127.0.0.1:7420";
+  std::string http_listen = "127.0.0.1:7421";  // Or "off".
   std::string store = "./stepscope-data";
   bool insecure = false;
   LogLevel log_level = LogLevel::kInfo;
   absl::Duration drain_timeout = absl::Seconds(10);
   Options options;
+  HttpOptions http;
 };
 
 // From the command line, else --config, else STEPSCOPE_* variables. Gives an

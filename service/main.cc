@@ -8,6 +8,8 @@
 #include <csignal>
 #include <cstdlib>
 #include <memory>
+#include <optional>
+#include <string_view>
 #include <thread>
 #include <tuple>
 #include <variant>
@@ -17,8 +19,12 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
+#include "service/access/guard.h"
+#include "service/access/tls_keys.h"
+#include "service/api/dispatcher.h"
 #include "service/base/log.h"
 #include "service/flags.h"
+#include "service/http/server.h"
 #include "service/ingest/ingestor.h"
 #include "service/registry/context.h"
 #include "service/rpc/listen_address.h"
@@ -67,26 +73,50 @@ void TuneProcess() {
          /*replace=*/0);
 }
 
-absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
+// The address that `flag` gives, if the server may and can listen on it.
+absl::StatusOr<ListenAddress> UsableAddress(const Flags& flags,
+                                            std::string_view flag,
+                                            std::string_view text) {
   ASSIGN_OR_RETURN(const ListenAddress address,
-                   ResolveListenAddress(flags.listen));
+                   ResolveListenAddress(flag, text));
   if (!address.loopback && !flags.insecure) {
     return absl::FailedPreconditionError(absl::StrCat(
-        flags.listen,
+        flag, " ", text,
         " is not a loopback address, and there is no authentication; "
         "give --insecure to let anyone who can reach it push, read and "
         "delete"));
   }
   RETURN_IF_ERROR(CheckBindable(address));
+  return address;
+}
+
+absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
+  ASSIGN_OR_RETURN(const ListenAddress address,
+                   UsableAddress(flags, "--listen", flags.listen));
+  std::optional<ListenAddress> http_address;
+  if (flags.http_listen != "off") {
+    ASSIGN_OR_RETURN(http_address,
+                     UsableAddress(flags, "--http-listen", flags.http_listen));
+  }
+  const Guard guard;
+  const TlsKeys tls;
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
                    OpenStore(flags.store, SchemaMigrations()));
   Context context(flags.options, *store);
   UpkeepThread upkeep(context);
   Ingestor ingestor(context);
-  ASSIGN_OR_RETURN(const std::unique_ptr<RpcServer> server,
-                   RpcServer::Start(address, context, ingestor));
+  Dispatcher dispatcher(context);
+  ASSIGN_OR_RETURN(
+      const std::unique_ptr<RpcServer> server,
+      RpcServer::Start(address, context, guard, tls, dispatcher, ingestor));
+  std::unique_ptr<HttpServer> http;
+  if (http_address) {
+    ASSIGN_OR_RETURN(http, HttpServer::Start(*http_address, flags.http, context,
+                                             guard, tls, dispatcher));
+  }
   Log(LogLevel::kInfo, "serving",
       {{"address", address.WithPort(server->port())},
+       {"http_address", http ? http_address->WithPort(http->port()) : "off"},
        {"store", store->Describe()}});
 
   int signal = 0;
@@ -94,7 +124,9 @@ absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
   Log(LogLevel::kInfo, "draining",
       {{"signal", signal == SIGINT ? "SIGINT" : "SIGTERM"}});
   const absl::Time start = absl::Now();
+  if (http) http->SetDraining();
   server->Drain(start + flags.drain_timeout / 2);
+  if (http) http->Drain(start + flags.drain_timeout / 2);
   upkeep.Finish(start + flags.drain_timeout);
   Log(LogLevel::kInfo, "stopped");
   return absl::OkStatus();

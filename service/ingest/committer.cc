@@ -21,6 +21,7 @@
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
 #include "service/ingest/run_writer.h"
+#include "service/metrics/counters.h"
 #include "service/tables/streams.h"
 
 namespace stepscope {
@@ -70,6 +71,7 @@ Committer::Committer(Context& context)
         for (Batch batch = NextBatch(); !batch.empty(); batch = NextBatch()) {
           const absl::Time start = absl::Now();
           CommitBatch(batch);
+          CountCommit(absl::Now() - start);
           for (const auto& push : batch) Acknowledge(context_, *push);
           const bool under_load = batch.size() > 1;
           batch.clear();

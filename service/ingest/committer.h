@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
 #include "service/ingest/push.h"
+#include "service/metrics/counters.h"
 #include "service/registry/context.h"
 
 namespace stepscope {
@@ -48,6 +49,10 @@ class Committer {
   absl::CondVar wake_;
   std::deque<std::unique_ptr<Push>> waiting_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  GaugeWatch watch_{Gauge::kQueueLength, "commit", [this] {
+                      const absl::MutexLock lock(mutex_);
+                      return waiting_.size();
+                    }};
   std::jthread thread_;
 };
 

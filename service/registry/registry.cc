@@ -12,6 +12,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "core/base/hash.h"
+#include "service/metrics/counters.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -81,16 +82,22 @@ void Registry::Trim(size_t max_bytes) {
                     [](const Held& run) { return run.entry.used_us; });
   const int64_t now_us = options_.NowUs();
   size_t bytes = 0;
+  size_t kept_bytes = 0;
   for (const auto& [model, name, entry] : held) {
     LiveRun& run = *entry.run;
     // The most recent run stays, however large: it would only be read again.
     const bool is_first = bytes == 0;
-    bytes += sizeof(run) + run.dictionary.memory_bytes() +
-             run.packers.memory_bytes() + run.totals.Settle(now_us);
+    const size_t run_bytes = sizeof(run) + run.dictionary.memory_bytes() +
+                             run.packers.memory_bytes() +
+                             run.totals.Settle(now_us);
+    bytes += run_bytes;
     if ((bytes > max_bytes && !is_first) || now_us - entry.used_us > kIdleUs) {
       Forget(model, name, run.id);
+    } else {
+      kept_bytes += run_bytes;
     }
   }
+  SetCacheBytes(kept_bytes);
 }
 
 }  // namespace stepscope

@@ -40,14 +40,14 @@ std::string ListenAddress::WithPort(int other_port) const {
 }
 
 absl::StatusOr<ListenAddress> ResolveListenAddress(
-    std::string_view host_and_port) {
+    std::string_view flag, std::string_view host_and_port) {
   const size_t colon = host_and_port.rfind(':');
   ListenAddress address;
   if (colon == std::string_view::npos ||
       !absl::SimpleAtoi(host_and_port.substr(colon + 1), &address.port) ||
       address.port < 0 || address.port > UINT16_MAX) {
     return absl::InvalidArgumentError(
-        absl::StrCat("--listen takes HOST:PORT, not ", host_and_port));
+        absl::StrCat(flag, " takes HOST:PORT, not ", host_and_port));
   }
   const std::string_view host = absl::StripSuffix(
       absl::StripPrefix(host_and_port.substr(0, colon), "["), "]");

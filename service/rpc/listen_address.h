@@ -26,7 +26,7 @@ absl::StatusOr<SocketAddresses> LookUp(const std::string& host, int port);
 // Resolves HOST:PORT to one address, preferring IPv4. An empty host is every
 // interface.
 absl::StatusOr<ListenAddress> ResolveListenAddress(
-    std::string_view host_and_port);
+    std::string_view flag, std::string_view host_and_port);
 
 // Why the address cannot be listened on, if it cannot. gRPC does not say.
 absl::Status CheckBindable(const ListenAddress& address);

@@ -36,7 +36,7 @@ def error_line(result, status=1):
 
 def start_up_error(*flags, **options):
     """The single line with which the server must refuse to start."""
-    result = run(built("service/stepscoped"), *flags, **options)
+    result = run(built("service/stepscoped"), "--http-listen", "127.0.0.1:0", *flags, **options)
     assert result.returncode > 0, result.stderr
     return error_line(result, result.returncode)
 

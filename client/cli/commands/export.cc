@@ -1,0 +1,43 @@
+#include "client/cli/commands/export.h"
+
+#include <cerrno>
+#include <cstdio>
+#include <fstream>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "core/views/pprof.h"
+
+namespace stepscope::cli {
+
+absl::StatusOr<Output> Export(const Query& query,
+                              const v1::GetOpTableRequest& request,
+                              const std::string& path) {
+  if (path.empty() && SizeOfTerminal(stdout)) {
+    return absl::InvalidArgumentError(
+        "a pprof profile is binary; give --output PATH, or redirect it");
+  }
+  v1::GetOpTableRequest selected = request;
+  *selected.mutable_selector() = query.selector;
+  Notes notes;
+  ASSIGN_OR_RETURN(std::string profile,
+                   Pprof(selected, [&](const v1::GetOpTableRequest& page) {
+                     auto reply =
+                         Ask<v1::GetOpTableResponse>(query, "GetOpTable", page);
+                     if (reply.ok()) notes = reply->notes();
+                     return reply;
+                   }));
+  Output output = PresentText("", notes);
+  if (path.empty()) {
+    output.text = std::move(profile);
+    return output;
+  }
+  std::ofstream file(path, std::ios::binary);
+  file << profile;
+  file.close();
+  if (!file)
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path));
+  return output;
+}
+
+}  // namespace stepscope::cli

@@ -1,0 +1,33 @@
+// The queries over HTTP. Each blocks until the dispatcher has answered.
+#ifndef STEPSCOPE_SERVICE_HTTP_API_H_
+#define STEPSCOPE_SERVICE_HTTP_API_H_
+
+#include <string_view>
+
+#include "absl/status/statusor.h"
+#include "google/protobuf/descriptor.h"
+#include "service/access/guard.h"
+#include "service/api/dispatcher.h"
+#include "service/http/message.h"
+
+namespace stepscope {
+
+// Null unless QueryService has it. Nothing that HTTP offers changes the store.
+const google::protobuf::MethodDescriptor* FindQuery(std::string_view name);
+
+// The error for a name that FindQuery does not know.
+absl::Status UnknownQuery(std::string_view name);
+
+absl::StatusOr<HttpResponse> AnswerQuery(
+    Dispatcher& dispatcher, const Caller& caller,
+    const google::protobuf::MethodDescriptor& query, const HttpRequest& request,
+    std::string_view body);
+
+absl::StatusOr<HttpResponse> AnswerPprof(Dispatcher& dispatcher,
+                                         const Caller& caller,
+                                         const HttpRequest& request,
+                                         std::string_view body);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_SERVICE_HTTP_API_H_

@@ -1,0 +1,74 @@
+#include "service/http/message.h"
+
+#include <cstddef>
+
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "core/model/text.h"
+#include "rapidjson/stringbuffer.h"
+#include "rapidjson/writer.h"
+
+namespace stepscope {
+namespace {
+
+int HttpStatusOf(absl::StatusCode code) {
+  switch (code) {
+    case absl::StatusCode::kInvalidArgument:
+    case absl::StatusCode::kFailedPrecondition:
+    case absl::StatusCode::kOutOfRange:
+      return 400;
+    case absl::StatusCode::kUnauthenticated:
+      return 401;
+    case absl::StatusCode::kPermissionDenied:
+      return 403;
+    case absl::StatusCode::kNotFound:
+      return 404;
+    // Always a matter of size. Overload is UNAVAILABLE.
+    case absl::StatusCode::kResourceExhausted:
+      return 413;
+    case absl::StatusCode::kCancelled:
+      return 499;
+    case absl::StatusCode::kUnimplemented:
+      return 501;
+    case absl::StatusCode::kUnavailable:
+      return 503;
+    case absl::StatusCode::kDeadlineExceeded:
+      return 504;
+    default:
+      return 500;
+  }
+}
+
+}  // namespace
+
+std::string_view HttpRequest::Header(std::string_view name) const {
+  for (const auto& [key, value] : headers) {
+    if (absl::EqualsIgnoreCase(key, name)) return value;
+  }
+  return {};
+}
+
+HttpResponse ErrorResponse(const absl::Status& error) {
+  constexpr size_t kMaxMessageBytes = 2048;
+  HttpResponse response{
+      HttpStatusOf(error.code()), kJsonType,
+      absl::StrCat(R"({"code":")", absl::StatusCodeToString(error.code()),
+                   R"(","message":)")};
+  AppendJsonString(CleanUpName(error.message(), kMaxMessageBytes).text,
+                   response.body);
+  response.body += "}\n";
+  if (absl::IsUnauthenticated(error))
+    response.headers.emplace_back("WWW-Authenticate", "Bearer");
+  if (absl::IsUnavailable(error))
+    response.headers.emplace_back("Retry-After", "1");
+  return response;
+}
+
+void AppendJsonString(std::string_view text, std::string& json) {
+  rapidjson::StringBuffer quoted;
+  rapidjson::Writer<rapidjson::StringBuffer>(quoted).String(text.data(),
+                                                            text.size());
+  json.append(quoted.GetString(), quoted.GetSize());
+}
+
+}  // namespace stepscope

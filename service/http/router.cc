@@ -1,0 +1,115 @@
+#include "service/http/router.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "absl/cleanup/cleanup.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
+#include "absl/time/clock.h"
+#include "core/base/status_macros.h"
+#include "service/http/api.h"
+#include "service/http/origin.h"
+#include "service/metrics/counters.h"
+
+namespace stepscope {
+namespace {
+
+constexpr std::string_view kApiPrefix = "/api/v1/";
+
+const google::protobuf::MethodDescriptor* QueryAt(std::string_view path) {
+  return absl::ConsumePrefix(&path, kApiPrefix) ? FindQuery(path) : nullptr;
+}
+
+bool IsHealthCheck(std::string_view path) {
+  return path == "/healthz" || path == "/readyz";
+}
+
+bool TakesPost(std::string_view path) {
+  return path.starts_with(kApiPrefix) || path == "/pprof";
+}
+
+}  // namespace
+
+HttpResponse Router::Handle(const HttpRequest& request) {
+  const absl::Time start = absl::Now();
+  absl::StatusOr<HttpResponse> response = Route(request);
+  CountRequest("http", RouteName(request.path), response.status().code(),
+               absl::Now() - start);
+  if (response.ok()) return *std::move(response);
+  HttpResponse error = ErrorResponse(response.status());
+  if (absl::IsUnimplemented(response.status())) {
+    error.status = 405;
+    error.headers.emplace_back(
+        "Allow", TakesPost(request.path) ? "GET, HEAD, POST" : "GET, HEAD");
+  }
+  return error;
+}
+
+std::string_view Router::RouteName(const std::string& path) const {
+  if (const auto* query = QueryAt(path)) return query->name();
+  for (const std::string_view fixed :
+       {"/healthz", "/readyz", "/metrics", "/pprof"}) {
+    if (path == fixed) return fixed;
+  }
+  return files_.Has(path) ? "/" : "other";
+}
+
+absl::StatusOr<HttpResponse> Router::Route(const HttpRequest& request) {
+  if (request.method != "GET" &&
+      (request.method != "POST" || !TakesPost(request.path)))
+    return absl::UnimplementedError(
+        absl::StrCat(request.path, " does not take ", request.method));
+  if (IsHealthCheck(request.path)) {
+    if (request.path == "/readyz") RETURN_IF_ERROR(CheckReady());
+    return HttpResponse{.content_type = kTextType, .body = "ok\n"};
+  }
+  if (!guard_.has_tokens()) {
+    if (!is_tls_) RETURN_IF_ERROR(CheckHost(request, options_.hosts));
+    RETURN_IF_ERROR(CheckOrigin(request));
+  }
+  if (files_.Has(request.path)) return files_.Serve(request);
+  ASSIGN_OR_RETURN(const Caller caller,
+                   guard_.Authenticate(request.Header("Authorization")));
+  return RouteGuarded(caller, request);
+}
+
+absl::StatusOr<HttpResponse> Router::RouteGuarded(const Caller& caller,
+                                                  const HttpRequest& request) {
+  RETURN_IF_ERROR(caller.Permit(AccessScope::kRead));
+  if (request.path == "/metrics") {
+    return HttpResponse{.content_type = Exporter::kContentType,
+                        .body = exporter_.Scrape([&](std::string_view model) {
+                          return caller.MaySee(model);
+                        })};
+  }
+  const auto* query = QueryAt(request.path);
+  if (query == nullptr && request.path != "/pprof") {
+    return request.path.starts_with(kApiPrefix)
+               ? UnknownQuery(request.path.substr(kApiPrefix.size()))
+               : absl::NotFoundError(
+                     absl::StrCat("there is nothing at ", request.path));
+  }
+  // Its body may be slow to come, and it takes no turn until then.
+  ASSIGN_OR_RETURN(const std::string body, request.read_body());
+  // The other connections stay free for health checks and scrapes.
+  const size_t most = std::max<size_t>(options_.max_connections / 4, 1);
+  const absl::Cleanup leave = [this] { --queries_; };
+  if (++queries_ > most) {
+    return absl::UnavailableError(absl::StrCat(
+        "already ", most,
+        " queries are under way, a quarter of --max-http-connections"));
+  }
+  return query != nullptr
+             ? AnswerQuery(dispatcher_, caller, *query, request, body)
+             : AnswerPprof(dispatcher_, caller, request, body);
+}
+
+absl::Status Router::CheckReady() const {
+  if (draining_) return absl::UnavailableError("the server is shutting down");
+  return context_.health.healthy()
+             ? absl::OkStatus()
+             : absl::UnavailableError("the store takes no writes");
+}
+
+}  // namespace stepscope

@@ -1,0 +1,70 @@
+// The series of the runs that pushed lately. Scrapes drive the work, but it is
+// done on a thread of its own and on a budget: however many runs and scrapers
+// there are, it takes at most 2% of a core, and a slow store delays no scrape
+// for long. Thread-safe.
+#ifndef STEPSCOPE_SERVICE_METRICS_RUN_METRICS_H_
+#define STEPSCOPE_SERVICE_METRICS_RUN_METRICS_H_
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "absl/base/thread_annotations.h"
+#include "absl/status/status.h"
+#include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
+#include "prometheus/metric_family.h"
+#include "service/base/worker_pool.h"
+#include "service/metrics/options.h"
+#include "service/metrics/run_series.h"
+#include "service/registry/context.h"
+
+namespace stepscope {
+
+class RunMetrics {
+ public:
+  RunMetrics(Context& context, const MetricsOptions& options)
+      : context_(context), options_(options) {}
+  ~RunMetrics() { stopping_ = true; }
+
+  std::vector<prometheus::MetricFamily> Collect(
+      const Context::ModelFilter& may_see) ABSL_LOCKS_EXCLUDED(mutex_);
+
+ private:
+  struct Entry {
+    bool is_stale() const { return is_live && read_serial != row.next_serial; }
+
+    RunRow row;
+    bool is_live = false;  // It pushed within the window.
+    std::vector<RunSeries> recent;
+    int64_t read_serial = -1;  // The row's, when `recent` was read.
+    absl::Time tried = absl::InfinitePast();
+  };
+
+  void Refresh() ABSL_LOCKS_EXCLUDED(mutex_);
+  absl::Status ReadRuns(Context& context, absl::Time deadline)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+  // Gives the runs whose series are out of date, the longest untried first.
+  std::vector<RunRow> TakeRows(std::vector<RunRow> rows)
+      ABSL_LOCKS_EXCLUDED(mutex_);
+
+  Context& context_;
+  const MetricsOptions options_;
+  std::atomic<bool> stopping_ = false;
+  // When the work so far will have been paid for. Only the thread uses it.
+  absl::Time paid_until_ = absl::InfinitePast();
+
+  absl::Mutex mutex_;
+  std::map<int64_t, Entry> runs_ ABSL_GUARDED_BY(mutex_);  // By id, so by age.
+  bool at_rest_ ABSL_GUARDED_BY(mutex_) = true;
+  bool listed_ ABSL_GUARDED_BY(mutex_) = true;  // At the last try.
+
+  WorkerPool thread_{"metrics", 1, Urgency::kBackground};
+};
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_SERVICE_METRICS_RUN_METRICS_H_

@@ -1,0 +1,41 @@
+// What /metrics says of one run.
+#ifndef STEPSCOPE_SERVICE_METRICS_RUN_SERIES_H_
+#define STEPSCOPE_SERVICE_METRICS_RUN_SERIES_H_
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "service/metrics/family.h"
+#include "service/registry/context.h"
+#include "service/tables/runs.h"
+
+namespace stepscope {
+
+struct RunFamily {
+  const char* name;
+  const char* help;
+};
+
+// Its labels lack the model and the run.
+struct RunSeries {
+  const RunFamily* family;
+  double value;
+  MetricLabels labels = {};
+};
+
+// What a run's row tells by itself.
+std::vector<RunSeries> ActivitySeries(const RunRow& run);
+
+// Of the steps within `window` of the run's newest. It reads each worker's
+// small summaries, the ops of only a few, and never the lifetime totals, which
+// would make every later commit add to them.
+absl::StatusOr<std::vector<RunSeries>> RecentSeries(Context& context,
+                                                    const RunRow& run,
+                                                    absl::Duration window);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_SERVICE_METRICS_RUN_SERIES_H_

@@ -1,0 +1,193 @@
+import type { ComponentChildren, FunctionComponent } from "preact";
+import { useEffect, useErrorBoundary } from "preact/hooks";
+
+import { access, hasToken, signOut } from "./data/api";
+import { useModels, useRuns } from "./data/listings";
+import { messageOf, refreshAll } from "./data/query";
+import { change, href, type Route, type Scope, scopeOf, useRoute, viewLink } from "./data/route";
+import { useStore } from "./data/store";
+import { IconButton, Select, Switch } from "./ui/controls";
+import { Answer, Empty } from "./ui/panel";
+import { RangePicker } from "./ui/range_picker";
+import { toggleTheme } from "./ui/theme";
+import { Compare } from "./views/compare";
+import { Flame } from "./views/flame";
+import { Home } from "./views/home";
+import { Memory } from "./views/memory";
+import { OpDrawer } from "./views/op";
+import { Ops } from "./views/ops";
+import { Overview } from "./views/overview";
+import { Roofline } from "./views/roofline";
+import { SignIn } from "./views/sign_in";
+import { Workers } from "./views/workers";
+
+interface View {
+  id: string;
+  title: string;
+  Page: FunctionComponent<{ scope: Scope }>;
+}
+
+const VIEWS: [View, ...View[]] = [
+  { id: "overview", title: "Overview", Page: Overview },
+  { id: "ops", title: "Ops", Page: Ops },
+  { id: "flame", title: "Flame graph", Page: Flame },
+  { id: "roofline", title: "Roofline", Page: Roofline },
+  { id: "memory", title: "Memory", Page: Memory },
+  { id: "workers", title: "Workers", Page: Workers },
+  { id: "compare", title: "Compare", Page: Compare },
+];
+
+function viewOf(route: Route): View {
+  return VIEWS.find(({ id }) => id === route.view) ?? VIEWS[0];
+}
+
+function TopBar({ children }: { children?: ComponentChildren }) {
+  const { live } = useRoute();
+  return (
+    <header class="top">
+      <a class="brand" href={href({ live })}>
+        <img src="icon.svg" alt="" width={20} height={20} />
+        Stepscope
+      </a>
+      {children}
+      <div class="tools">
+        <Switch
+          label="Live"
+          hint="Refreshes every 5 seconds, and slow queries less often."
+          on={live !== "off"}
+          onChange={(on) => change({ live: on ? undefined : "off" }, "replace")}
+        />
+        <IconButton icon="refresh" label="Refresh now" onClick={refreshAll} />
+        <IconButton icon="theme" label="Switch between light and dark" onClick={toggleTheme} />
+        {hasToken() && <button onClick={signOut}>Sign out</button>}
+      </div>
+    </header>
+  );
+}
+
+function Filter({ name, value }: { name: "worker" | "label"; value?: string }) {
+  if (!value) return null;
+  return (
+    <span class="filter">
+      <span title={value}>
+        {name} <b>{value}</b>
+      </span>
+      <IconButton
+        icon="close"
+        label={`Clear the ${name} filter`}
+        onClick={() => change({ [name]: undefined })}
+      />
+    </span>
+  );
+}
+
+function Tabs({ route }: { route: Route }) {
+  return (
+    <div class="bar">
+      <nav aria-label="Views">
+        {VIEWS.map((view) => (
+          <a
+            key={view.id}
+            href={viewLink(view.id)}
+            aria-current={view === viewOf(route) ? "page" : undefined}
+          >
+            {view.title}
+          </a>
+        ))}
+      </nav>
+      <div class="tools">
+        <Filter name="worker" value={route.worker} />
+        <Filter name="label" value={route.label} />
+        <Switch
+          label="Skip warm-up"
+          hint="Leaves out each worker's first trace and first timing. Findings, stragglers and comparisons always do."
+          on={route.warmup === "skip"}
+          onChange={(on) => change({ warmup: on ? "skip" : undefined })}
+        />
+        <RangePicker label="Time range" scope={route} recent onChange={change} />
+      </div>
+    </div>
+  );
+}
+
+/** Keeps a view that fails to draw from taking the navigation with it. */
+function Guard({ children }: { children: ComponentChildren }) {
+  const [error] = useErrorBoundary(console.error) as [unknown, unknown];
+  if (!error) return <>{children}</>;
+  return (
+    <p class="error" role="alert">
+      This view could not be drawn: {messageOf(error)}
+    </p>
+  );
+}
+
+function RunPage({ route }: { route: Route }) {
+  const { model, run, live } = route;
+  const { id, Page } = viewOf(route);
+  const [models, runs] = [useModels(), useRuns(model)];
+  const newest = runs.loading ? undefined : runs.data?.[0]?.name;
+  useEffect(() => {
+    if (!run && newest) change({ run: newest }, "replace");
+  }, [run, newest]);
+  const names = (list: { name: string }[] = []) =>
+    list.map(({ name }): [string, string] => [name, name]);
+  const open = (to: Scope) => (location.hash = href({ view: id, live, ...to }));
+  const scope = scopeOf(route);
+  return (
+    <>
+      <TopBar>
+        <div class="place">
+          <Select
+            label="Model"
+            value={model}
+            options={names(models.data).sort()}
+            onChange={(name) => open({ model: name })}
+          />
+          <Select
+            label="Run"
+            value={run}
+            options={names(runs.data)}
+            onChange={(name) => open({ model, run: name, warmup: route.warmup })}
+          />
+        </div>
+      </TopBar>
+      <Tabs route={route} />
+      <main>
+        {run ? (
+          <Guard key={JSON.stringify([id, model, run])}>
+            <Page scope={scope} />
+            {route.op && <OpDrawer key={route.op} scope={scope} name={route.op} />}
+          </Guard>
+        ) : (
+          <Answer query={runs}>
+            {(all) => all.length === 0 && <Empty>This model has no runs.</Empty>}
+          </Answer>
+        )}
+      </main>
+    </>
+  );
+}
+
+export function App() {
+  const route = useRoute();
+  const gate = useStore(access);
+  const place = route.model ? [viewOf(route).title, route.run, route.model] : [];
+  const title = [...place, "Stepscope"].filter(Boolean).join(" · ");
+  useEffect(() => {
+    document.title = title;
+    scrollTo(0, 0);
+  }, [title]);
+  if (gate !== "open") return <SignIn refused={gate === "refused"} />;
+  if (route.model) return <RunPage route={route} />;
+  return (
+    <>
+      <TopBar />
+      <main>
+        <Home />
+        <footer>
+          <a href="licenses.txt">Third-party licences</a>
+        </footer>
+      </main>
+    </>
+  );
+}

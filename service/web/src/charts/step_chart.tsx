@@ -1,0 +1,135 @@
+// Step time by minute or, for a run too short for that, by step.
+import type { EChartsOption } from "echarts";
+
+import { call } from "../data/api";
+import type { GetTimeSeriesResponse, ListStepsResponse, Shift } from "../data/protos";
+import { type Query, useQuery } from "../data/query";
+import { rangeOf, type Scope, selectorOf } from "../data/route";
+import { count, duration, moment, percent, signed } from "../ui/format";
+import { Answer, Empty, Notes } from "../ui/panel";
+import { useTheme } from "../ui/theme";
+import { axisStyle, Chart, type Hovered, tooltip } from "./chart";
+import { type Line, TimeChart } from "./time_chart";
+
+const LEAST_WINDOWS = 4;
+const MOST_STEPS = 5000;
+
+type StepTimes = { windows: GetTimeSeriesResponse } | { steps: ListStepsResponse };
+
+/** `axis` is "time", "step", or unset for whichever suits the run. */
+export function useStepTimes(scope: Scope, axis?: string): Query<StepTimes> {
+  return useQuery([scope, axis], async (signal) => {
+    const selector = selectorOf(scope);
+    const windows = await call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal);
+    const enough = (windows.series[0]?.points.length ?? 0) >= LEAST_WINDOWS;
+    if (axis === "time" || (axis !== "step" && enough)) return { windows };
+    const request = { selector, page_size: MOST_STEPS, newest_first: true };
+    const steps = await call("listSteps", request, signal);
+    // Windows outlive single steps.
+    return steps.steps.length > 0 || axis === "step" ? { steps } : { windows };
+  });
+}
+
+interface Props {
+  heightPx: number;
+  shifts?: Shift[];
+  onRange: (range: Scope) => void;
+}
+
+const NO_STEPS = <Empty>No steps fall in this range.</Empty>;
+
+function ByStep({ reply, heightPx, onRange }: Props & { reply: ListStepsResponse }) {
+  const theme = useTheme();
+  const steps = reply.steps.toReversed();
+  if (steps.length === 0) return NO_STEPS;
+  const numbered = steps.every((step) => step.step !== undefined);
+  const xOf = (index: number) => (numbered ? (steps[index]?.step ?? 0) : index);
+  const option: EChartsOption = {
+    grid: { left: 64, right: 16, top: 12, bottom: 40 },
+    xAxis: {
+      ...axisStyle(theme, count),
+      type: "value",
+      name: numbered ? "Step" : "Steps in order of time",
+      nameGap: 24,
+      min: ({ min }) => min - 0.5,
+      max: ({ max }) => max + 0.5,
+      minInterval: 1,
+      splitLine: { show: false },
+      axisLabel: { ...axisStyle(theme, count).axisLabel, showMinLabel: false, showMaxLabel: false },
+    },
+    yAxis: { ...axisStyle(theme, duration), type: "value", splitNumber: 4 },
+    tooltip: {
+      trigger: "item",
+      formatter: (hovered) => {
+        const step = steps[(hovered as Hovered).dataIndex];
+        return tooltip(`Step ${count(step?.step)}${step?.warmup ? " (warm-up)" : ""}`, [
+          { name: "Step time", value: duration(step?.duration_us) },
+          { name: "Worker", value: step?.worker ?? "" },
+          { name: "Time", value: moment(step?.time) },
+        ]);
+      },
+    },
+    series: {
+      type: "scatter",
+      color: theme.blue,
+      symbolSize: steps.length > 300 ? 4 : 8,
+      progressive: 0,
+      data: steps.map((step, index) => [xOf(index), step.duration_us]),
+    },
+  };
+  const onDrag = (from: number, to: number) => {
+    const times = steps
+      .filter((_, index) => xOf(index) >= from && xOf(index) <= to)
+      .map((step) => Number(step.time));
+    if (times.length === 0) return;
+    onRange(rangeOf(new Date(Math.min(...times)), new Date(Math.max(...times) + 1)));
+  };
+  return (
+    <>
+      <Chart label="Step time by step" heightPx={heightPx + 24} option={option} onDrag={onDrag} />
+      {reply.next_page_token && <p class="notes">These are the newest {count(steps.length)}.</p>}
+      <Notes of={{ notes: reply.notes }} />
+    </>
+  );
+}
+
+function ByTime({ reply, shifts = [], ...props }: Props & { reply: GetTimeSeriesResponse }) {
+  if (!reply.series.some((series) => series.points.length > 0)) return NO_STEPS;
+  const named = (name: string) => reply.series.find((series) => series.name === name);
+  const lines: Line[] = [
+    { name: "mean", hue: "blue", series: named("step_time_avg") },
+    { name: "p50", hue: "green", faint: true, series: named("step_time_p50") },
+    { name: "p95", hue: "orange", faint: true, series: named("step_time_p95") },
+  ];
+  const marks = shifts.map((shift) => ({
+    timeMs: Number(shift.time),
+    label: signed(percent)(shift.relative_change),
+  }));
+  return (
+    <>
+      <TimeChart
+        {...props}
+        label="Step time over time"
+        reply={reply}
+        lines={lines}
+        format={duration}
+        marks={marks}
+      />
+      <Notes of={{ notes: reply.notes }} />
+    </>
+  );
+}
+
+export function StepChart({ query, ...props }: Props & { query: Query<StepTimes> }) {
+  return (
+    <Answer query={query} heightPx={props.heightPx + 24}>
+      {(times) =>
+        "steps" in times ? (
+          <ByStep reply={times.steps} {...props} />
+        ) : (
+          <ByTime reply={times.windows} {...props} />
+        )
+      }
+    </Answer>
+  );
+}

@@ -1,0 +1,115 @@
+import { QueryServiceDefinition, type Selector } from "./protos";
+import { Store } from "./store";
+
+type Methods = QueryServiceDefinition["methods"];
+export type Method = keyof Methods;
+export type Reply<M extends Method> = ReturnType<Methods[M]["responseType"]["fromJSON"]>;
+type Fields<Message> = {
+  [F in keyof Message]?: Message[F] extends Selector | undefined ? Partial<Selector> : Message[F];
+};
+export type Request<M extends Method> = Fields<ReturnType<Methods[M]["requestType"]["fromJSON"]>>;
+type PagedMethod = {
+  [M in Method]: Reply<M> extends { next_page_token: string } ? M : never;
+}[Method];
+
+const TOKEN_KEY = "stepscope-token";
+
+/** Whether the server wants a token, and whether it refused the one that it got. */
+export const access = new Store<"open" | "missing" | "refused">("open");
+
+export function hasToken(): boolean {
+  return sessionStorage.getItem(TOKEN_KEY) !== null;
+}
+
+export function signIn(token: string): void {
+  sessionStorage.setItem(TOKEN_KEY, token);
+  access.set("open");
+}
+
+export function signOut(): void {
+  sessionStorage.removeItem(TOKEN_KEY);
+  access.set("missing");
+}
+
+/** `path` is relative to the page, so that a proxy may serve both under a prefix. */
+async function send(path: string, init: RequestInit = {}): Promise<Response> {
+  const token = sessionStorage.getItem(TOKEN_KEY);
+  const headers = new Headers(init.headers);
+  if (token !== null) headers.set("Authorization", `Bearer ${token}`);
+  const response = await fetch(path, { ...init, headers }).catch(() => {
+    throw new Error("The server cannot be reached.");
+  });
+  if (response.ok) return response;
+  // Another request may already have forgotten this token, or the user replaced it.
+  if (response.status === 401 && token === sessionStorage.getItem(TOKEN_KEY)) {
+    sessionStorage.removeItem(TOKEN_KEY);
+    if (access.value === "open") access.set(token === null ? "missing" : "refused");
+  }
+  // A proxy's error page is not JSON.
+  const error = (await response.json().catch(() => null)) as { message?: string } | null;
+  throw new Error(error?.message ?? `The server answered with status ${response.status}.`);
+}
+
+export async function call<M extends Method>(
+  method: M,
+  request: Request<M>,
+  signal: AbortSignal,
+): Promise<Reply<M>> {
+  const { name, responseType } = QueryServiceDefinition.methods[method];
+  const response = await send(`api/v1/${name}`, {
+    method: "POST",
+    headers: { "Content-Type": "application/json" },
+    body: JSON.stringify(request),
+    signal,
+  });
+  return responseType.fromJSON(await response.json()) as Reply<M>;
+}
+
+export async function allPages<M extends PagedMethod>(
+  method: M,
+  request: Request<M>,
+  signal: AbortSignal,
+): Promise<[Reply<M>, ...Reply<M>[]]> {
+  let page = await call(method, request, signal);
+  const pages: [Reply<M>, ...Reply<M>[]] = [page];
+  for (let token; (token = page.next_page_token);) {
+    page = await call(method, { ...request, page_token: token }, signal);
+    pages.push(page);
+  }
+  return pages;
+}
+
+/** The request as a GET's parameters, such as `selector.model`. */
+function parameters(value: unknown, name = ""): [string, string][] {
+  if (value === undefined) return [];
+  if (value instanceof Date) return [[name, value.toISOString()]];
+  if (Array.isArray(value)) return value.flatMap((item) => parameters(item, name));
+  if (typeof value !== "object") return [[name, (value as string | number | boolean).toString()]];
+  return Object.entries(value ?? {}).flatMap(([field, inner]) =>
+    parameters(inner, name ? `${name}.${field}` : field),
+  );
+}
+
+/** Fetches and then saves, because a plain link could not carry the token. */
+async function download(path: string, request: object, fileName: string): Promise<void> {
+  const response = await send(`${path}?${new URLSearchParams(parameters(request)).toString()}`);
+  const link = document.createElement("a");
+  link.href = URL.createObjectURL(await response.blob());
+  link.download = fileName;
+  link.click();
+  setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+export function downloadCsv<M extends Method>(method: M, request: Request<M>, stem: string) {
+  const { name } = QueryServiceDefinition.methods[method];
+  return download(`api/v1/${name}`, { ...request, format: "csv" }, `${stem}.csv`);
+}
+
+export function downloadPprof(selector: Partial<Selector>, stem: string) {
+  return download("pprof", { selector }, `${stem}.pb.gz`);
+}
+
+/** Escapes text for the RE2 patterns that filters take. */
+export function literalPattern(text: string): string {
+  return text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&");
+}

@@ -1,0 +1,30 @@
+import { allPages } from "./api";
+import type { Activity } from "./protos";
+import { useQuery } from "./query";
+import { type Scope, selectorOf } from "./route";
+
+function newestFirst(a: { activity?: Activity }, b: { activity?: Activity }): number {
+  const timeMs = ({ activity }: typeof a) => activity?.last_step_time?.getTime() ?? 0;
+  return timeMs(b) - timeMs(a);
+}
+
+export function useModels() {
+  return useQuery("models", async (signal) => {
+    const pages = await allPages("listModels", {}, signal);
+    return pages.flatMap((page) => page.models).sort(newestFirst);
+  });
+}
+
+export function useRuns(model?: string) {
+  return useQuery(model, async (signal) => {
+    const pages = await allPages("listRuns", { selector: { model } }, signal);
+    return pages.flatMap((page) => page.runs).sort(newestFirst);
+  });
+}
+
+export function useWorkers(scope: Scope) {
+  return useQuery(scope, async (signal) => {
+    const pages = await allPages("listWorkers", { selector: selectorOf(scope) }, signal);
+    return pages.flatMap((page) => page.workers);
+  });
+}

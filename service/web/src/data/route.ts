@@ -1,0 +1,110 @@
+// All that a link must reproduce lives in the URL's fragment, which works under any path prefix.
+import type { Selector } from "./protos";
+import { Store, useStore } from "./store";
+
+/** Which steps are looked at. */
+export interface Scope {
+  model?: string;
+  run?: string;
+  worker?: string;
+  /** KEY=VALUE. */
+  label?: string;
+  /** A key of RECENT. Without it, `from` and `to` apply. */
+  since?: string;
+  from?: string;
+  to?: string;
+  warmup?: string;
+}
+
+type Setting =
+  | "view"
+  | "live"
+  | "op"
+  | "search"
+  | "regex"
+  | "side"
+  | "idle"
+  | "group"
+  | "depth"
+  | "sort"
+  | "order"
+  | "columns"
+  | "axis"
+  | "zoom"
+  | "metric"
+  | "peers"
+  | "device"
+  | "base"
+  | "base_from"
+  | "base_to";
+
+export type Route = Scope & Partial<Record<Setting, string>>;
+
+export const RECENT = new Map([
+  ["15m", { title: "Last 15 minutes", minutes: 15 }],
+  ["1h", { title: "Last hour", minutes: 60 }],
+  ["6h", { title: "Last 6 hours", minutes: 6 * 60 }],
+  ["24h", { title: "Last 24 hours", minutes: 24 * 60 }],
+  ["7d", { title: "Last 7 days", minutes: 7 * 24 * 60 }],
+]);
+
+function parse(): Route {
+  return Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+}
+
+export const route = new Store(parse());
+addEventListener("hashchange", () => route.set(parse()));
+
+export function useRoute(): Route {
+  return useStore(route);
+}
+
+export function href(to: Route): string {
+  const given = Object.entries(to).filter((entry): entry is [string, string] => Boolean(entry[1]));
+  return `#${new URLSearchParams(given).toString()}`;
+}
+
+/** A link to the present page with some settings changed. */
+export function changed(settings: Route): string {
+  return href({ ...route.value, ...settings });
+}
+
+/** A link to another view of the same steps. */
+export function viewLink(view: string, settings: Route = {}): string {
+  return href({ view, ...scopeOf(route.value), live: route.value.live, ...settings });
+}
+
+/** `replace` keeps the change out of the browser's history, as typing should be. */
+export function change(settings: Route, how: "push" | "replace" = "push"): void {
+  history[how === "push" ? "pushState" : "replaceState"](null, "", changed(settings));
+  route.set(parse());
+}
+
+export function scopeOf({ model, run, worker, label, since, from, to, warmup }: Route): Scope {
+  return { model, run, worker, label, since, from, to, warmup };
+}
+
+export function rangeOf(from?: Date, to?: Date): Scope {
+  return { since: undefined, from: from?.toISOString(), to: to?.toISOString() };
+}
+
+/** A mistyped time leaves that end of the range open, as the range's label then shows. */
+export function parseTime(text?: string): Date | undefined {
+  const time = new Date(text ?? NaN);
+  return Number.isNaN(time.getTime()) ? undefined : time;
+}
+
+/** Call it for each request, since a recent range moves with the clock. */
+export function selectorOf(scope: Scope): Partial<Selector> {
+  const recent = RECENT.get(scope.since ?? "");
+  const [key = "", ...value] = scope.label?.split("=") ?? [];
+  return {
+    model: scope.model,
+    run: scope.run,
+    workers: scope.worker ? [scope.worker] : undefined,
+    labels: key ? { [key]: value.join("=") } : undefined,
+    start_time: recent ? new Date(Date.now() - recent.minutes * 60_000) : parseTime(scope.from),
+    end_time: recent ? undefined : parseTime(scope.to),
+    skip_warmup: scope.warmup === "skip",
+  };
+}

@@ -1,0 +1,158 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+
+import { messageOf } from "../data/query";
+import { change, useRoute } from "../data/route";
+import { hinted } from "./hint";
+
+interface ChoiceProps {
+  label: string;
+  value?: string;
+  /** Values and their titles. The value "" stands for the default, which stays out of the URL. */
+  options: [string, string][];
+  onChange: (value: string) => void;
+}
+
+export function Segments({ label, value = "", options, onChange }: ChoiceProps) {
+  return (
+    <div class="segments" role="group" aria-label={label}>
+      {options.map(([each, title]) => (
+        <button key={each} aria-pressed={each === value} onClick={() => onChange(each)}>
+          {title}
+        </button>
+      ))}
+    </div>
+  );
+}
+
+export function Select({ label, value = "", options, onChange }: ChoiceProps) {
+  const known = options.some(([each]) => each === value);
+  return (
+    <label class="select">
+      <span>{label}</span>
+      <select aria-label={label} value={value} onChange={(e) => onChange(e.currentTarget.value)}>
+        {!known && <option value={value}>{value}</option>}
+        {options.map(([each, title]) => (
+          <option key={each} value={each}>
+            {title}
+          </option>
+        ))}
+      </select>
+    </label>
+  );
+}
+
+interface SwitchProps {
+  label: string;
+  hint: string;
+  on: boolean;
+  onChange: (on: boolean) => void;
+}
+
+export function Switch({ label, hint, on, onChange }: SwitchProps) {
+  return (
+    <label class="switch" data-hint={hint}>
+      <input
+        type="checkbox"
+        role="switch"
+        aria-description={hint}
+        checked={on}
+        onChange={(event) => onChange(event.currentTarget.checked)}
+      />
+      {label}
+    </label>
+  );
+}
+
+/** Edits the URL's `search` once typing pauses. The key / focuses it. */
+export function Search({ label }: { label: string }) {
+  const { search = "" } = useRoute();
+  const [text, setText] = useState(search);
+  const input = useRef<HTMLInputElement>(null);
+  useEffect(() => setText(search), [search]);
+  useEffect(() => {
+    if (text === search) return undefined;
+    const timer = setTimeout(() => change({ search: text }, "replace"), 150);
+    return () => clearTimeout(timer);
+  }, [text, search]);
+  useEffect(() => {
+    const focus = (event: KeyboardEvent) => {
+      if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+      event.preventDefault();
+      input.current?.select();
+    };
+    addEventListener("keydown", focus);
+    return () => removeEventListener("keydown", focus);
+  }, []);
+  return (
+    <input
+      ref={input}
+      type="search"
+      aria-label={label}
+      aria-keyshortcuts="/"
+      placeholder={`${label}  /`}
+      spellcheck={false}
+      value={text}
+      onInput={(event) => setText(event.currentTarget.value)}
+    />
+  );
+}
+
+interface DownloadProps {
+  label: string;
+  hint: string;
+  start: () => Promise<void>;
+}
+
+export function Download({ label, hint, start }: DownloadProps) {
+  const [{ busy, error }, setState] = useState<{ busy?: boolean; error?: string }>({});
+  const run = () => {
+    if (busy) return;
+    setState({ busy: true });
+    start().then(
+      () => setState({}),
+      (cause: unknown) => setState({ error: messageOf(cause) }),
+    );
+  };
+  return (
+    <>
+      <button aria-busy={busy} onClick={run} {...hinted(hint)}>
+        <Icon name="download" /> {label}
+      </button>
+      {error && (
+        <span class="bad" role="alert">
+          {error}
+        </span>
+      )}
+    </>
+  );
+}
+
+const ICONS = {
+  clock: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 5v3l2 2",
+  close: "M4 4l8 8M12 4l-8 8",
+  download: "M8 2v8M5 7l3 3 3-3M3 13h10",
+  refresh: "M13.5 8a5.5 5.5 0 1 1-1.8-4.1L13.5 5.5M13.5 2v3.5H10",
+  theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zv12M10 3v10M12 4v8",
+};
+
+export function Icon({ name }: { name: keyof typeof ICONS }) {
+  return (
+    <svg class="icon" viewBox="0 0 16 16" aria-hidden="true">
+      <path d={ICONS[name]} />
+    </svg>
+  );
+}
+
+interface IconButtonProps {
+  icon: keyof typeof ICONS;
+  label: string;
+  onClick: () => void;
+}
+
+export function IconButton({ icon, label, onClick }: IconButtonProps) {
+  return (
+    <button class="plain" aria-label={label} title={label} onClick={onClick}>
+      <Icon name={icon} />
+    </button>
+  );
+}

@@ -1,0 +1,108 @@
+// Figures as the command line shows them: three digits and a unit. Unknown ones are a dash.
+import type { Side, TensorInfo } from "../data/protos";
+
+export const UNKNOWN = "–";
+
+export type Format = (value?: number) => string;
+
+function threeDigits(value: number): string {
+  if (value === 0) return "0";
+  const size = Math.abs(value);
+  if (size < 0.9995) return String(Number(value.toPrecision(2)));
+  return value.toFixed(size < 9.995 ? 2 : size < 99.95 ? 1 : 0);
+}
+
+/** Each unit comes with how many of it make the next. */
+function scaled(...units: [string, number][]): Format {
+  return (value) => {
+    if (value === undefined) return UNKNOWN;
+    for (const [unit, next] of units) {
+      if (Math.abs(value) < next * 0.9995) return `${threeDigits(value)} ${unit}`;
+      value /= next;
+    }
+    return UNKNOWN;
+  };
+}
+
+export const duration = scaled(["µs", 1000], ["ms", 1000], ["s", 60], ["min", 60], ["h", Infinity]);
+export const flopRate = scaled(["GFLOP/s", 1000], ["TFLOP/s", 1000], ["PFLOP/s", Infinity]);
+export const bandwidth = scaled(["GB/s", 1000], ["TB/s", Infinity]);
+const kibibytes = scaled(["KiB", 1024], ["MiB", 1024], ["GiB", 1024], ["TiB", Infinity]);
+
+export const bytes: Format = (value) => {
+  if (value === undefined) return UNKNOWN;
+  return Math.abs(value) < 1024 ? `${Math.round(value)} B` : kibibytes(value / 1024);
+};
+
+const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+export const count: Format = (value) => (value === undefined ? UNKNOWN : grouped.format(value));
+
+export const decimal: Format = (value) =>
+  value === undefined || Math.abs(value) >= 1000 ? count(value) : threeDigits(value);
+
+export const percent: Format = (value) =>
+  value === undefined ? UNKNOWN : `${(value * 100).toFixed(1)}%`;
+
+export function signed(format: Format): Format {
+  return (value) => (value ? `${value > 0 ? "+" : "−"}${format(Math.abs(value))}` : format(value));
+}
+
+/** For an axis, where 20.0 ms reads better as 20 ms. */
+export function trimmed(format: Format): Format {
+  return (value) => format(value).replace(/(\.\d*?[1-9])0+\b|\.0+\b/, "$1");
+}
+
+export function counted(value: number, noun: string): string {
+  return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
+}
+
+const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
+const DAY = { month: "short", day: "numeric" } as const;
+const [clockFormat, dayFormat] = [CLOCK, DAY].map((each) => new Intl.DateTimeFormat("en-US", each));
+
+export function clock(time: Date | number): string {
+  return clockFormat?.format(time) ?? UNKNOWN;
+}
+
+export function day(time: Date | number): string {
+  return dayFormat?.format(time) ?? UNKNOWN;
+}
+
+/** In the browser's time zone. */
+export function moment(time?: Date | number): string {
+  return time === undefined ? UNKNOWN : `${day(time)}, ${clock(time)}`;
+}
+
+export function period(from?: Date, to?: Date): string {
+  if (!from) return to ? `Before ${moment(to)}` : "Whole run";
+  if (!to) return `Since ${moment(from)}`;
+  return `${moment(from)} to ${day(from) === day(to) ? clock(to) : moment(to)}`;
+}
+
+export function ago(time?: Date): string {
+  if (!time) return UNKNOWN;
+  const minutes = Math.floor((Date.now() - time.getTime()) / 60_000);
+  if (minutes < 1) return "just now";
+  if (minutes < 120) return `${minutes} min ago`;
+  const hours = Math.floor(minutes / 60);
+  return hours < 48 ? `${hours} h ago` : `${Math.floor(hours / 24)} days ago`;
+}
+
+/** "OP_KIND_COPY" less "OP_KIND" is "copy". */
+export function words(value: string, prefix: string): string {
+  if (value === `${prefix}_UNSPECIFIED` || !value.startsWith(prefix)) return "";
+  return value
+    .slice(prefix.length + 1)
+    .toLowerCase()
+    .replaceAll("_", " ");
+}
+
+export function sideName(side: Side): string {
+  return words(side, "SIDE");
+}
+
+export function tensor(info?: TensorInfo): string {
+  if (!info) return UNKNOWN;
+  const dims = info.unknown_rank ? ["…"] : info.dims.map((size) => (size < 0 ? "?" : size));
+  return `${info.dtype === "INVALID" ? "" : info.dtype}[${dims.join(", ")}]`;
+}

@@ -1,0 +1,58 @@
+// One tooltip serves the page. It shows the `data-hint` of whatever is hovered or focused.
+import type { ComponentChildren } from "preact";
+
+const tip = document.createElement("div");
+tip.className = "hint";
+tip.role = "tooltip";
+// In the top layer, so that neither a scrolling table nor a dialog covers it.
+tip.popover = "manual";
+
+/** Shows `text` below `anchor`, or above it where there is no room. */
+export function showHint(text: string, anchor: { left: number; top: number; bottom: number }) {
+  tip.textContent = text;
+  tip.style.left = "0";
+  tip.togglePopover(true);
+  const { width, height } = tip.getBoundingClientRect();
+  const fitsBelow = anchor.bottom + height + 12 < innerHeight;
+  tip.style.left = `${Math.max(8, Math.min(anchor.left, innerWidth - width - 20))}px`;
+  tip.style.top = `${fitsBelow ? anchor.bottom + 6 : anchor.top - height - 6}px`;
+}
+
+export function hideHint(): void {
+  tip.togglePopover(false);
+}
+
+function follow(event: Event): void {
+  const owner = (event.target as Element).closest<HTMLElement>("[data-hint]");
+  if (!owner?.dataset.hint) {
+    hideHint();
+    return;
+  }
+  const { left, top, bottom } = owner.getBoundingClientRect();
+  const nearLeft = event instanceof PointerEvent ? Math.max(left, event.clientX - 80) : left;
+  showHint(owner.dataset.hint, { left: nearLeft, top, bottom });
+}
+
+export function installHints(): void {
+  document.body.append(tip);
+  addEventListener("pointerover", follow);
+  addEventListener("focusin", follow);
+  for (const type of ["focusout", "wheel", "hashchange"]) addEventListener(type, hideHint);
+  addEventListener("keydown", (event) => {
+    if (event.key === "Escape") hideHint();
+  });
+}
+
+export function hinted(text?: string) {
+  return { "data-hint": text, "aria-description": text };
+}
+
+/** A term that explains itself. */
+export function Term({ hint, children }: { hint?: string; children: ComponentChildren }) {
+  if (!hint) return <span>{children}</span>;
+  return (
+    <span class="term" tabIndex={0} {...hinted(hint)}>
+      {children}
+    </span>
+  );
+}

@@ -1,0 +1,120 @@
+import type { ComponentChildren } from "preact";
+
+import type { Note, TimeRange } from "../data/protos";
+import { type Query, refreshAll } from "../data/query";
+import { period } from "./format";
+import { Term } from "./hint";
+import type { Hue } from "./theme";
+
+interface PanelProps {
+  title: string;
+  hint?: string;
+  tools?: ComponentChildren;
+  half?: boolean;
+  children: ComponentChildren;
+}
+
+export function Panel({ title, hint, tools, half, children }: PanelProps) {
+  return (
+    <section class={half ? "panel half" : "panel"} aria-label={title}>
+      <header>
+        <h2>
+          <Term hint={hint}>{title}</Term>
+        </h2>
+        {tools && <div class="tools">{tools}</div>}
+      </header>
+      {children}
+    </section>
+  );
+}
+
+interface AnswerProps<T> {
+  query: Query<T>;
+  /** The room to hold while the first answer loads. */
+  heightPx?: number;
+  children: (data: T) => ComponentChildren;
+}
+
+/** A query's answer, or that it is loading, or why it failed. */
+export function Answer<T>({ query, heightPx = 120, children }: AnswerProps<T>) {
+  const { data, error, loading } = query;
+  return (
+    <div class="answer" aria-busy={loading}>
+      {error && (
+        <p class="error" role="alert">
+          <span>
+            {error} {data !== undefined && "These are the last figures received."}
+          </span>
+          <button onClick={refreshAll}>Try again</button>
+        </p>
+      )}
+      {data !== undefined && children(data)}
+      {data === undefined && loading && (
+        <div class="skeleton" role="status" style={{ height: `${heightPx}px` }}>
+          Loading…
+        </div>
+      )}
+    </div>
+  );
+}
+
+export function Empty({ children }: { children: ComponentChildren }) {
+  return <p class="empty">{children}</p>;
+}
+
+export const NO_TRACES =
+  "No traced steps are selected. Widen the range, or include warm-up if the run has only one trace.";
+
+/** What the server dropped or estimated, and the range that it used, which may be wider. */
+export function Notes({ of: { notes, range } }: { of: { notes: Note[]; range?: TimeRange } }) {
+  const shown = notes.filter((note) => note.code !== "NOTE_CODE_NO_STEPS");
+  const limited = range?.start_time ?? range?.end_time;
+  if (shown.length === 0 && !limited) return null;
+  return (
+    <ul class="notes" aria-label="Notes">
+      {limited && <li>Range used: {period(range?.start_time, range?.end_time)}.</li>}
+      {shown.map((note) => (
+        <li key={note.message}>{note.message}</li>
+      ))}
+    </ul>
+  );
+}
+
+export interface Stat {
+  title: string;
+  value: string;
+  detail?: string;
+  hint?: string;
+  tone?: "good" | "bad";
+}
+
+export function Stats({ stats }: { stats: (Stat | false)[] }) {
+  return (
+    <dl class="stats">
+      {stats
+        .filter((stat) => stat !== false)
+        .map(({ title, value, detail, hint, tone }) => (
+          <div key={title}>
+            <dt>
+              <Term hint={hint}>{title}</Term>
+            </dt>
+            <dd class={tone}>{value}</dd>
+            {detail && <dd class="detail">{detail}</dd>}
+          </div>
+        ))}
+    </dl>
+  );
+}
+
+export function Legend({ items }: { items: { name: string; hue: Hue; hint?: string }[] }) {
+  return (
+    <ul class="legend">
+      {items.map(({ name, hue, hint }) => (
+        <li key={name}>
+          <i class={`swatch ${hue}`} />
+          <Term hint={hint}>{name}</Term>
+        </li>
+      ))}
+    </ul>
+  );
+}

@@ -1,0 +1,110 @@
+import { useEffect, useRef, useState } from "preact/hooks";
+
+import { parseTime, rangeOf, RECENT, type Scope } from "../data/route";
+import { Icon, IconButton } from "./controls";
+import { period } from "./format";
+
+/** As a datetime-local input takes it. */
+function localText(time?: Date): string {
+  if (!time) return "";
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+}
+
+interface RangeProps {
+  label: string;
+  scope: Scope;
+  /** Offers ranges that move with the clock. */
+  recent?: boolean;
+  onChange: (range: Scope) => void;
+}
+
+function RangeForm({ scope, recent, onChange }: Omit<RangeProps, "label">) {
+  const [from, setFrom] = useState(localText(parseTime(scope.from)));
+  const [to, setTo] = useState(localText(parseTime(scope.to)));
+  return (
+    <form
+      class="menu"
+      onSubmit={(event) => {
+        event.preventDefault();
+        onChange(rangeOf(parseTime(from), parseTime(to)));
+      }}
+    >
+      <button type="button" class="plain" onClick={() => onChange(rangeOf())}>
+        Whole run
+      </button>
+      {[...(recent ? RECENT : [])].map(([since, { title }]) => (
+        <button
+          key={since}
+          type="button"
+          class="plain"
+          onClick={() => onChange({ ...rangeOf(), since })}
+        >
+          {title}
+        </button>
+      ))}
+      <label>
+        From
+        <input type="datetime-local" value={from} onInput={(e) => setFrom(e.currentTarget.value)} />
+      </label>
+      <label>
+        To
+        <input
+          type="datetime-local"
+          min={from}
+          value={to}
+          onInput={(event) => setTo(event.currentTarget.value)}
+        />
+      </label>
+      <small>Times are in {new Intl.DateTimeFormat().resolvedOptions().timeZone}.</small>
+      <button class="primary">Apply</button>
+    </form>
+  );
+}
+
+export function RangePicker({ label, scope, recent, onChange }: RangeProps) {
+  const [open, setOpen] = useState(false);
+  const box = useRef<HTMLDivElement>(null);
+  useEffect(() => {
+    const leave = ({ target }: Event) => {
+      if (!box.current?.contains(target as Node)) setOpen(false);
+    };
+    addEventListener("pointerdown", leave);
+    addEventListener("focusin", leave);
+    return () => {
+      removeEventListener("pointerdown", leave);
+      removeEventListener("focusin", leave);
+    };
+  }, []);
+  const close = () => {
+    setOpen(false);
+    box.current?.querySelector("button")?.focus();
+  };
+  const choose = (range: Scope) => {
+    close();
+    onChange(range);
+  };
+  const title =
+    RECENT.get(scope.since ?? "")?.title ?? period(parseTime(scope.from), parseTime(scope.to));
+  const limited = Boolean(scope.since ?? scope.from ?? scope.to);
+  return (
+    <div
+      ref={box}
+      class={limited ? "range limited" : "range"}
+      onKeyDown={(event) => {
+        if (event.key === "Escape") close();
+      }}
+    >
+      <button aria-label={`${label}: ${title}`} aria-expanded={open} onClick={() => setOpen(!open)}>
+        <Icon name="clock" /> {title}
+      </button>
+      {limited && (
+        <IconButton
+          icon="close"
+          label={`Clear the ${label.toLowerCase()}`}
+          onClick={() => choose(rangeOf())}
+        />
+      )}
+      {open && <RangeForm scope={scope} recent={recent} onChange={choose} />}
+    </div>
+  );
+}

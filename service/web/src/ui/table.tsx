@@ -1,0 +1,240 @@
+// Tables draw only the rows in view, so their length costs nothing.
+import type { ComponentChildren } from "preact";
+import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
+
+import { change, useRoute } from "../data/route";
+import type { Format } from "./format";
+import { hinted, Term } from "./hint";
+
+/** As in table.css. */
+const ROW_PX = 28;
+const SPARE_ROWS = 12;
+const FLEXIBLE_COLUMN_PX = 200;
+
+export interface Column<Row> {
+  title: string;
+  hint?: string;
+  /** Without one, the column takes the room that is left. */
+  widthPx?: number;
+  numeric?: boolean;
+  cell: (row: Row) => ComponentChildren;
+  /** What a ListTable sorts by. */
+  value?: (row: Row) => number | string | undefined;
+}
+
+export function figure<Row>(
+  title: string,
+  hint: string,
+  value: (row: Row) => number | undefined,
+  format: Format,
+  widthPx = 84,
+): Column<Row> {
+  return { title, hint, widthPx, numeric: true, value, cell: (row) => format(value(row)) };
+}
+
+export function text<Row>(
+  title: string,
+  hint: string,
+  value: (row: Row) => string,
+  widthPx?: number,
+): Column<Row> {
+  return {
+    title,
+    hint,
+    widthPx,
+    value,
+    cell: (row) => <span title={value(row)}>{value(row)}</span>,
+  };
+}
+
+export interface Sorting<Row> {
+  /** The title of the column that the rows are in order of. */
+  title?: string;
+  descending: boolean;
+  /** What a click on the column's header does, if it sorts. */
+  action: (column: Column<Row>) => (() => void) | undefined;
+}
+
+interface TableProps<Row> {
+  label: string;
+  columns: Column<Row>[];
+  count: number;
+  /** Undefined while the row loads. */
+  rowAt: (index: number) => Row | undefined;
+  sorting: Sorting<Row>;
+  /** The most rows to show at once. Without it, the table fills the window. */
+  maxRows?: number;
+  /** Hears which rows are drawn, from `first` up to `end`. */
+  onView?: (first: number, end: number) => void;
+  /** The table goes back to its top when this changes. */
+  resetKey?: string;
+}
+
+function Header<Row>({ column, sorting }: { column: Column<Row>; sorting: Sorting<Row> }) {
+  const sort = sorting.action(column);
+  const order = sorting.descending ? "descending" : "ascending";
+  return (
+    <th
+      scope="col"
+      class={column.numeric ? "number" : undefined}
+      aria-sort={sorting.title === column.title ? order : undefined}
+      style={{ width: column.widthPx && `${column.widthPx}px` }}
+    >
+      {sort ? (
+        <button onClick={sort} {...hinted(column.hint)}>
+          {column.title}
+        </button>
+      ) : (
+        <Term hint={column.hint}>{column.title}</Term>
+      )}
+    </th>
+  );
+}
+
+function Spacer({ rows }: { rows: number }) {
+  return rows > 0 ? <tr aria-hidden="true" style={{ height: `${rows * ROW_PX}px` }} /> : null;
+}
+
+/** A click on a row, or Enter, follows the row's first link. */
+export function Table<Row>(props: TableProps<Row>) {
+  const { label, columns, count, rowAt, sorting, maxRows, onView, resetKey } = props;
+  const box = useRef<HTMLDivElement>(null);
+  const [top, setTop] = useState(0);
+  const [cursor, setCursor] = useState(0);
+  const wantsFocus = useRef(false);
+  const inView = maxRows ?? Math.ceil(Math.max(innerHeight, screen.height) / ROW_PX);
+  const end = Math.min(count, top + inView + SPARE_ROWS);
+  const first = Math.max(0, Math.min(top, end - inView) - SPARE_ROWS);
+  const tabStop = cursor >= first && cursor < end ? cursor : Math.min(top, count - 1);
+
+  useEffect(() => onView?.(first, end), [onView, first, end]);
+  useLayoutEffect(() => {
+    box.current?.scrollTo({ top: 0 });
+    setTop(0);
+    setCursor(0);
+  }, [resetKey]);
+  useLayoutEffect(() => {
+    if (!wantsFocus.current) return;
+    wantsFocus.current = false;
+    box.current?.querySelector<HTMLElement>("tr[tabindex='0']")?.focus({ preventScroll: true });
+  });
+
+  const move = (event: KeyboardEvent, from: number) => {
+    const scroller = box.current;
+    if (!scroller) return;
+    const page = Math.max(1, Math.floor(scroller.clientHeight / ROW_PX) - 1);
+    const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page };
+    const by = new Map(Object.entries({ ...moves, End: count, Home: -count })).get(event.key);
+    if (by === undefined) return;
+    event.preventDefault();
+    const to = Math.max(0, Math.min(count - 1, from + by));
+    const lowestPx = (to + 2) * ROW_PX - scroller.clientHeight;
+    scroller.scrollTop = Math.min(to * ROW_PX, Math.max(scroller.scrollTop, lowestPx));
+    wantsFocus.current = to !== from;
+    setTop(Math.floor(scroller.scrollTop / ROW_PX));
+    setCursor(to);
+  };
+
+  const rows = Array.from({ length: end - first }, (_, offset) => {
+    const index = first + offset;
+    const row = rowAt(index);
+    return (
+      <tr
+        key={index}
+        aria-rowindex={index + 2}
+        tabIndex={index === tabStop ? 0 : -1}
+        onFocus={() => setCursor(index)}
+        onClick={({ target, currentTarget }) => {
+          const plain = !(target as Element).closest("a") && getSelection()?.type !== "Range";
+          if (plain) currentTarget.querySelector("a")?.click();
+        }}
+        onKeyDown={(event) => {
+          if (event.key !== "Enter" || event.target !== event.currentTarget) move(event, index);
+          else {
+            event.preventDefault();
+            event.currentTarget.querySelector("a")?.click();
+          }
+        }}
+      >
+        {columns.map((column) => (
+          <td key={column.title} class={column.numeric ? "number" : undefined}>
+            {row === undefined ? <i class="pending" /> : column.cell(row)}
+          </td>
+        ))}
+      </tr>
+    );
+  });
+
+  const widthPx = columns.reduce((sum, each) => sum + (each.widthPx ?? FLEXIBLE_COLUMN_PX), 0);
+  return (
+    <div
+      ref={box}
+      class={maxRows ? "table" : "table filling"}
+      style={maxRows && count > maxRows ? { maxHeight: `${(maxRows + 1.5) * ROW_PX}px` } : {}}
+      onScroll={(event) => setTop(Math.floor(event.currentTarget.scrollTop / ROW_PX))}
+    >
+      <table aria-label={label} aria-rowcount={count + 1} style={{ minWidth: `${widthPx}px` }}>
+        <thead>
+          <tr aria-rowindex={1}>
+            {columns.map((column) => (
+              <Header key={column.title} column={column} sorting={sorting} />
+            ))}
+          </tr>
+        </thead>
+        <tbody>
+          <Spacer key="above" rows={first} />
+          {rows}
+          <Spacer key="below" rows={count - end} />
+        </tbody>
+      </table>
+    </div>
+  );
+}
+
+const collator = new Intl.Collator("en", { numeric: true });
+
+/** Rows without the value come last, either way. */
+function sorted<Row>(rows: Row[], value: NonNullable<Column<Row>["value"]>, descending: boolean) {
+  return rows.toSorted((first, second) => {
+    const [a, b] = [value(first), value(second)];
+    if (a === undefined || b === undefined)
+      return Number(a === undefined) - Number(b === undefined);
+    const order = typeof a === "number" ? a - Number(b) : collator.compare(a, String(b));
+    return descending ? -order : order;
+  });
+}
+
+interface ListTableProps<Row> {
+  label: string;
+  columns: Column<Row>[];
+  rows: Row[];
+  maxRows?: number;
+}
+
+/** A table whose rows are all at hand. The URL's `order` is LABEL.COLUMN, after "-" to descend. */
+export function ListTable<Row>({ label, columns, rows, maxRows = 12 }: ListTableProps<Row>) {
+  const { order = "" } = useRoute();
+  const descending = order.startsWith("-");
+  const keyOf = (column: Column<Row>) => `${label}.${column.title}`;
+  const by = columns.find((column) => keyOf(column) === order.replace(/^-/, ""));
+  const value = by?.value;
+  const shown = useMemo(
+    () => (value ? sorted(rows, value, descending) : rows),
+    [rows, value, descending],
+  );
+  const action = (column: Column<Row>) => {
+    const descend = column === by ? !descending : column.numeric;
+    return column.value && (() => change({ order: (descend ? "-" : "") + keyOf(column) }));
+  };
+  return (
+    <Table
+      label={label}
+      columns={columns}
+      count={shown.length}
+      rowAt={(index) => shown[index]}
+      sorting={{ title: by?.title, descending, action }}
+      maxRows={maxRows}
+      resetKey={by && order}
+    />
+  );
+}

@@ -1,0 +1,79 @@
+import { TimeChart } from "../charts/time_chart";
+import type { GetSummaryResponse } from "../data/protos";
+import { type Query, useRpc } from "../data/query";
+import { change, type Scope } from "../data/route";
+import { duration, percent } from "../ui/format";
+import { Term } from "../ui/hint";
+import { Answer, Empty, NO_TRACES, Panel } from "../ui/panel";
+
+export const PARTS = [
+  { name: "compute", hue: "blue", hint: "Some op was computing." },
+  { name: "communication", hue: "violet", hint: "Collectives and receives that no compute hid." },
+  { name: "copy", hue: "green", hint: "Copies that neither compute nor communication hid." },
+  { name: "input", hue: "orange", hint: "Waiting for the input pipeline, with nothing to run." },
+  { name: "idle", hue: "grey", hint: "Nothing ran." },
+] as const;
+
+interface BreakdownProps {
+  scope: Scope;
+  summary: Query<GetSummaryResponse>;
+}
+
+export function Breakdown({ scope, summary }: BreakdownProps) {
+  const history = useRpc("getTimeSeries", scope, { metric: "METRIC_BREAKDOWN" });
+  return (
+    <Panel
+      half
+      title="Breakdown"
+      hint="Where an average traced step went, on an accelerator, or on the host if there is none. Each instant goes to the first part that applies."
+    >
+      <Answer query={summary} heightPx={64}>
+        {({ breakdown, steps }) => {
+          if (!breakdown || steps === 0) return <Empty>{NO_TRACES}</Empty>;
+          const parts = PARTS.map((part) => ({ ...part, us: breakdown[`${part.name}_us`] }));
+          const totalUs = parts.reduce((sum, part) => sum + part.us, 0) || 1;
+          return (
+            <>
+              <div class="stack" aria-hidden="true">
+                {parts.map(({ name, hue, us }) => (
+                  <i key={name} class={hue} style={{ width: `${(us / totalUs) * 100}%` }} />
+                ))}
+              </div>
+              <dl class="parts">
+                {parts.map(({ name, hue, hint, us }) => (
+                  <div key={name}>
+                    <dt>
+                      <i class={`swatch ${hue}`} />
+                      <Term hint={hint}>{name}</Term>
+                    </dt>
+                    <dd>
+                      {duration(us)} <span class="muted">{percent(us / totalUs)}</span>
+                    </dd>
+                  </div>
+                ))}
+              </dl>
+            </>
+          );
+        }}
+      </Answer>
+      <Answer query={history} heightPx={160}>
+        {(reply) =>
+          (reply.series[0]?.points.length ?? 0) > 1 && (
+            <TimeChart
+              label="Breakdown over time"
+              reply={reply}
+              lines={PARTS.map((part) => ({
+                ...part,
+                series: reply.series.find((series) => series.name === part.name),
+              }))}
+              format={duration}
+              heightPx={160}
+              stacked
+              onRange={change}
+            />
+          )
+        }
+      </Answer>
+    </Panel>
+  );
+}

@@ -1,0 +1,134 @@
+import { useMemo } from "preact/hooks";
+
+import { allPages, downloadPprof } from "../data/api";
+import type { OpRow } from "../data/protos";
+import { useQuery } from "../data/query";
+import { change, changed, type Scope, selectorOf, useRoute } from "../data/route";
+import { opLink } from "../ui/cells";
+import { Download, Search, Segments } from "../ui/controls";
+import { bytes, duration, percent, sideName } from "../ui/format";
+import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
+import { type Frame, layOut, type Placed, trail, treeOf } from "./flame_tree";
+
+const FRAME_PX = 24;
+/** About a pixel of a wide screen. */
+const LEAST_WIDTH = 1 / 1500;
+const LEAST_LABELLED_WIDTH = 0.015;
+const HUES = ["blue", "green", "violet", "orange", "rose"];
+
+/** Equal names get equal colours, so that a layer is known again among the gradients. */
+function hueOf({ segment }: Frame): string | undefined {
+  let hash = 0;
+  for (let i = 0; i < segment.length; i++) hash = (hash * 31 + segment.charCodeAt(i)) % 65_521;
+  return HUES[hash % HUES.length];
+}
+
+function Graph({ rows }: { rows: OpRow[] }) {
+  const { zoom = "", search = "", metric } = useRoute();
+  const memory = metric === "memory";
+  const root = useMemo(
+    () =>
+      treeOf(rows, (row) => (memory ? row.allocated_bytes_per_step : row.self_time_per_step_us)),
+    [rows, memory],
+  );
+  if (root.value === 0) return <Empty>This side records no {memory ? "memory" : "time"}.</Empty>;
+  const format = memory ? bytes : duration;
+  const above = trail(root, zoom);
+  const placed: Placed[] = [
+    ...above.map((frame, depth) => ({ frame, depth, left: 0, width: 1 })),
+    ...layOut(above.at(-1) ?? root, above.length, LEAST_WIDTH),
+  ];
+  const depth = placed.reduce((most, each) => Math.max(most, each.depth), 0);
+  return (
+    <nav class="flame" aria-label="Name scopes" style={{ height: `${(depth + 1) * FRAME_PX}px` }}>
+      {placed.map(({ frame, depth, left, width }) => {
+        const name = frame.path || frame.segment;
+        const figures = `${format(frame.value)} a step, ${percent(frame.value / root.value)}`;
+        const opens = frame.isOp && (frame.children.size === 0 || frame === above.at(-1));
+        const dimmed = !frame.path.toLowerCase().includes(search.toLowerCase());
+        const labelled = width >= LEAST_LABELLED_WIDTH;
+        return (
+          <a
+            key={frame.path}
+            class={dimmed || depth < above.length ? "grey" : hueOf(frame)}
+            href={opens ? opLink(frame.path) : changed({ zoom: frame.path })}
+            tabIndex={labelled ? 0 : -1}
+            aria-label={`${name}: ${figures}`}
+            data-hint={`${name}\n${figures}`}
+            style={{
+              top: `${depth * FRAME_PX}px`,
+              left: `${left * 100}%`,
+              width: `${width * 100}%`,
+            }}
+          >
+            {labelled && (
+              <span>
+                {frame.segment} <small>{format(frame.value)}</small>
+              </span>
+            )}
+          </a>
+        );
+      })}
+    </nav>
+  );
+}
+
+export function Flame({ scope }: { scope: Scope }) {
+  const route = useRoute();
+  const query = useQuery(scope, async (signal) => {
+    const request = { selector: selectorOf(scope), exclude_idle: true };
+    const pages = await allPages("getOpTable", request, signal);
+    const rows = pages.flatMap((page) => page.rows);
+    const notes = pages[0].notes.filter((note) => note.code !== "NOTE_CODE_REPLY_CUT");
+    return { sides: Map.groupBy(rows, (row) => sideName(row.side)), notes, range: pages[0].range };
+  });
+  const sides = [...(query.data?.sides.keys() ?? [])];
+  const side = sides.find((each) => each === route.side) ?? sides[0] ?? "";
+  const save = () => downloadPprof(selectorOf(scope), [scope.model, scope.run].join("-"));
+  return (
+    <Panel
+      title="Name scopes"
+      hint="A frame is as wide as all the ops in its scope, per step and without idle. Colours only tell names apart."
+      tools={
+        <>
+          <Search label="Highlight names" />
+          {sides.length > 1 && (
+            <Segments
+              label="Side"
+              value={side}
+              options={[
+                ["device", "Device"],
+                ["host", "Host"],
+              ]}
+              onChange={(value) => change({ side: value })}
+            />
+          )}
+          <Segments
+            label="Width"
+            value={route.metric}
+            options={[
+              ["", "Self time"],
+              ["memory", "Allocated"],
+            ]}
+            onChange={(metric) => change({ metric })}
+          />
+          <Download label="pprof" hint="For pprof, Pyroscope or speedscope." start={save} />
+        </>
+      }
+    >
+      <Answer query={query} heightPx={200}>
+        {(reply) => {
+          const rows = reply.sides.get(side);
+          if (!rows) return <Empty>{NO_TRACES}</Empty>;
+          return (
+            <>
+              <Graph rows={rows} />
+              <p class="notes">Choose a scope to zoom in, a bar above it to go back, or an op.</p>
+              <Notes of={reply} />
+            </>
+          );
+        }}
+      </Answer>
+    </Panel>
+  );
+}

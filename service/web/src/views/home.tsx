@@ -1,0 +1,206 @@
+import { useState } from "preact/hooks";
+
+import { call } from "../data/api";
+import { useModels, useRuns } from "../data/listings";
+import type { Activity, ModelInfo, RunInfo } from "../data/protos";
+import { useQuery } from "../data/query";
+import { href, route, useRoute } from "../data/route";
+import { Search } from "../ui/controls";
+import { ago, count, counted, duration, moment, UNKNOWN } from "../ui/format";
+import { hinted } from "../ui/hint";
+import { Answer, Empty } from "../ui/panel";
+import { type Column, figure, ListTable } from "../ui/table";
+import { findingTitle } from "./findings";
+import { FirstSteps } from "./first_steps";
+
+const MODELS_AT_ONCE = 10;
+const ACTIVE_MS = 2 * 60_000;
+/** How often a run that keeps pushing is examined again. Findings are the costliest query. */
+const EXAMINE_MS = 30_000;
+
+interface RunProps {
+  model: string;
+  run: RunInfo;
+}
+
+/** Changes when the run has news, and once more when it falls silent. */
+function revision({ activity }: RunInfo): number {
+  const pushedMs = Number(activity?.last_push_time ?? 0);
+  return Date.now() - pushedMs > EXAMINE_MS ? pushedMs : Math.floor(pushedMs / EXAMINE_MS);
+}
+
+function Health({ model, run }: RunProps) {
+  const selector = { model, run: run.name };
+  const { data, error } = useQuery(
+    [selector, revision(run)],
+    (signal) => call("getFindings", { selector }, signal),
+    false,
+  );
+  if (!data && !error) return <i class="pending" />;
+  if (!data || data.findings.length === 0) {
+    return (
+      <span class={data?.healthy ? "badge good" : "badge"} {...hinted(error ?? data?.message)}>
+        {!data ? "Unavailable" : data.healthy ? "Healthy" : "Too few steps"}
+      </span>
+    );
+  }
+  return (
+    <>
+      {[...Map.groupBy(data.findings, findingTitle)].map(([title, findings]) => (
+        <span key={title} class="badge warn" {...hinted(findings[0]?.message)}>
+          {title}
+        </span>
+      ))}
+    </>
+  );
+}
+
+function Trend({ model, run }: RunProps) {
+  const selector = { model, run: run.name };
+  const { data, error } = useQuery(
+    [selector, revision(run)],
+    (signal) => call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal),
+    false,
+  );
+  if (!data) return error ? <>{UNKNOWN}</> : <i class="pending" />;
+  const points = data.series.find((series) => series.name === "step_time_avg")?.points ?? [];
+  const values = points.map((point) => point.value);
+  const highest = Math.max(...values) || 1;
+  // Half the highest value is the least span, so that noise stays small.
+  const lowest = Math.min(highest / 2, ...values);
+  const line = values.map((value, x) => `${x},${(highest - value) / (highest - lowest)}`);
+  return (
+    <span class="trend">
+      {values.length > 1 && (
+        <svg viewBox={`0 0 ${values.length - 1} 1`} preserveAspectRatio="none" aria-hidden="true">
+          <polyline points={line.join(" ")} />
+        </svg>
+      )}
+      <span>{duration(values.at(-1))}</span>
+    </span>
+  );
+}
+
+export function lastPushColumn<Row>(activity: (row: Row) => Activity | undefined): Column<Row> {
+  return {
+    title: "Last push",
+    hint: "When the newest stored request arrived. A dot means within two minutes.",
+    widthPx: 108,
+    numeric: true,
+    value: (row) => activity(row)?.last_push_time?.getTime(),
+    cell: (row) => {
+      const time = activity(row)?.last_push_time;
+      return (
+        <span title={moment(time)}>
+          {Date.now() - Number(time) < ACTIVE_MS && <i class="dot green" />}
+          {ago(time)}
+        </span>
+      );
+    },
+  };
+}
+
+export function Refusal({ activity }: { activity?: Activity }) {
+  const rejection = activity?.last_rejection;
+  if (!rejection) return null;
+  return (
+    <span class="badge bad" tabIndex={0} {...hinted(rejection.reason)}>
+      Push refused {ago(rejection.time)}
+    </span>
+  );
+}
+
+function runColumns(model: string): Column<RunInfo>[] {
+  return [
+    {
+      title: "Run",
+      hint: "One job. The run with the newest step comes first.",
+      value: (run) => run.name,
+      cell: ({ name }) => (
+        <a href={href({ model, run: name, live: route.value.live })} title={name} tabIndex={-1}>
+          {name}
+        </a>
+      ),
+    },
+    {
+      title: "Health",
+      hint: "The findings over the whole run, and the last push that this server refused.",
+      cell: (run) => (
+        <>
+          <Refusal activity={run.activity} />
+          <Health key={run.name} model={model} run={run} />
+        </>
+      ),
+    },
+    {
+      title: "Step time",
+      hint: "The mean over the run's life, and in its newest minute, hour or day.",
+      widthPx: 210,
+      numeric: true,
+      cell: (run) => <Trend key={run.name} model={model} run={run} />,
+    },
+    figure("Workers", "Workers that have pushed.", (run) => run.workers, count),
+    figure("Traced", "Traced steps, summed over workers.", (run) => run.activity?.steps, count),
+    figure(
+      "Timed",
+      "Steps whose duration was reported, summed over workers.",
+      (run) => run.activity?.timed_steps,
+      count,
+      96,
+    ),
+    lastPushColumn((run) => run.activity),
+  ];
+}
+
+function Model({ model }: { model: ModelInfo }) {
+  const runs = useRuns(model.name);
+  return (
+    <section class="panel" aria-label={model.name}>
+      <header>
+        <h2>
+          <a href={href({ model: model.name, live: route.value.live })}>{model.name}</a>
+        </h2>
+        <span class="muted">{counted(model.runs, "run")}</span>
+      </header>
+      <Answer query={runs} heightPx={28 * (Math.min(model.runs, 6) + 1)}>
+        {(rows) => (
+          <ListTable label="Runs" columns={runColumns(model.name)} rows={rows} maxRows={6} />
+        )}
+      </Answer>
+    </section>
+  );
+}
+
+function Models({ models }: { models: ModelInfo[] }) {
+  const { search = "" } = useRoute();
+  const [limit, setLimit] = useState(MODELS_AT_ONCE);
+  const found = models.filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()));
+  return (
+    <div class="grid">
+      <header class="heading">
+        <h1>Models</h1>
+        <span class="muted">{count(found.length)}</span>
+        <div class="tools">
+          <Search label="Search models" />
+        </div>
+      </header>
+      {found.slice(0, limit).map((model) => (
+        <Model key={model.name} model={model} />
+      ))}
+      {found.length === 0 && <Empty>No model's name contains that.</Empty>}
+      {found.length > limit && (
+        <button onClick={() => setLimit(limit + MODELS_AT_ONCE)}>
+          Show more ({count(found.length - limit)} left)
+        </button>
+      )}
+    </div>
+  );
+}
+
+export function Home() {
+  return (
+    <Answer query={useModels()} heightPx={240}>
+      {(models) => (models.length === 0 ? <FirstSteps /> : <Models models={models} />)}
+    </Answer>
+  );
+}

@@ -1,0 +1,115 @@
+// The columns of an OpRow, explained as in docs/columns.md.
+import type { OpRow } from "../data/protos";
+import { opLink, ScopedName, Share } from "../ui/cells";
+import * as format from "../ui/format";
+import { type Column, figure, text } from "../ui/table";
+
+const { bandwidth, bytes, count, decimal, duration, flopRate, percent } = format;
+
+type NumericField = {
+  [F in keyof OpRow]-?: OpRow[F] extends number | undefined ? F : never;
+}[keyof OpRow];
+
+function of(field: NumericField, title: string, hint: string, show = duration, widthPx?: number) {
+  return figure<OpRow>(title, hint, (row) => row[field], show, widthPx);
+}
+
+function share(field: NumericField, title: string, hint: string): Column<OpRow> {
+  return {
+    ...of(field, title, hint, percent, 124),
+    cell: (row) => (
+      <Share fraction={row[field]} hue={row.kind === "OP_KIND_IDLE" ? "grey" : "blue"} />
+    ),
+  };
+}
+
+export function nameColumn(link: (row: OpRow) => string | undefined): Column<OpRow> {
+  return {
+    title: "Name",
+    hint: "The op or the group. IDLE is the part of the step in which nothing ran on that side.",
+    value: (row) => row.name,
+    cell: (row) => (
+      <ScopedName name={row.name} link={row.kind === "OP_KIND_IDLE" ? undefined : link(row)} />
+    ),
+  };
+}
+
+export const OP = {
+  rank: of("rank", "#", "The row's place in the whole table. A search keeps it.", count, 60),
+  name: nameColumn((row) => opLink(row.name)),
+  side: text<OpRow>(
+    "Side",
+    "Device is an accelerator's kernels and copies. Host is CPU work, which includes launching them.",
+    (row) => format.sideName(row.side),
+    64,
+  ),
+  type: text<OpRow>("Type", "Empty if unknown, or if a group mixes types.", (row) => row.type, 150),
+  selfPerStep: of(
+    "self_time_per_step_us",
+    "Self/step",
+    "Time less that of nested ops, over the traced steps.",
+    duration,
+    92,
+  ),
+  selfShare: share(
+    "self_time_fraction",
+    "Self %",
+    "Of the side's summed self time, which includes idle while that is shown.",
+  ),
+  cumulative: of(
+    "cumulative_self_time_fraction",
+    "Cum. %",
+    "The running sum of Self %, within the side.",
+    percent,
+    72,
+  ),
+  calls: of("occurrences", "Calls", "Executions, not kernels, over all steps and workers.", count),
+  average: of("avg_time_us", "Mean", "Of one execution, nested ops included."),
+  p99: of("p99_us", "p99", "99% of executions took no longer. It is within 2%."),
+  total: of("total_time_us", "Total", "Summed over executions, nested ops included."),
+  allocated: of(
+    "allocated_bytes_per_step",
+    "Alloc/step",
+    "What the op took from all allocators in a step, whether or not it freed it.",
+    bytes,
+    96,
+  ),
+  memoryShare: share("memory_fraction", "Alloc %", "Of all that the side allocated."),
+  peak: of("peak_bytes", "Peak", "The most that one execution held.", bytes),
+  temporary: of("temporary_bytes", "Temporary", "The most scratch of one execution.", bytes, 96),
+  rate: of(
+    "gflops_per_second",
+    "FLOP rate",
+    "FLOPs, from the shapes, over the time of the executions that have them.",
+    flopRate,
+    112,
+  ),
+  bandwidth: of(
+    "memory_gb_per_second",
+    "Bandwidth",
+    "The bytes of inputs and outputs, each counted once, over time.",
+    bandwidth,
+    96,
+  ),
+  intensity: of("flops_per_byte", "FLOP/byte", "Operational intensity.", decimal, 96),
+  bound: text<OpRow>(
+    "Bound by",
+    "Compute if the intensity reaches the device's ridge point, and else memory. Unknown without peaks.",
+    (row) => row.bound_by,
+    92,
+  ),
+  tensorCores: of(
+    "tensor_core_utilization",
+    "Tensor cores",
+    "The share of kernel time in kernels whose names show tensor cores.",
+    percent,
+    104,
+  ),
+  min: of("min_us", "Min", "The shortest execution."),
+  p50: of("p50_us", "p50", "The median execution, within 2%."),
+  p95: of("p95_us", "p95", "95% of executions took no longer. It is within 2%."),
+  max: of("max_us", "Max", "The longest execution."),
+  deviation: of("stddev_us", "Std. dev.", "The executions' population standard deviation."),
+  first: of("first_us", "First", "The first execution."),
+  start: of("avg_start_us", "Start", "When it starts on average, from the start of the step."),
+};

@@ -1,0 +1,224 @@
+// The server sorts, groups and filters. Only the pages in view are fetched.
+import { useCallback, useState } from "preact/hooks";
+
+import { call, downloadCsv, literalPattern, type Request } from "../data/api";
+import type { GroupBy, OpRow, Side, SortBy } from "../data/protos";
+import { useQuery } from "../data/query";
+import { change, changed, type Route, type Scope, selectorOf, useRoute } from "../data/route";
+import { Download, Search, Segments, Select, Switch } from "../ui/controls";
+import { counted } from "../ui/format";
+import { Answer, Empty, NO_TRACES, Notes } from "../ui/panel";
+import { type Column, Table } from "../ui/table";
+import { nameColumn, OP } from "./op_columns";
+
+const PAGE_ROWS = 500;
+
+const GROUPS: [string, string, GroupBy][] = [
+  ["", "Op", "GROUP_BY_OP"],
+  ["type", "Type", "GROUP_BY_TYPE"],
+  ["scope", "Name scope", "GROUP_BY_NAME_SCOPE"],
+  ["device", "Device", "GROUP_BY_DEVICE"],
+  ["class", "Device class", "GROUP_BY_DEVICE_CLASS"],
+  ["worker", "Worker", "GROUP_BY_WORKER"],
+];
+
+const SORTS: [string, Column<OpRow>, SortBy][] = [
+  ["", OP.selfPerStep, "SORT_BY_SELF_TIME"],
+  ["total", OP.total, "SORT_BY_TOTAL_TIME"],
+  ["mean", OP.average, "SORT_BY_AVG_TIME"],
+  ["p99", OP.p99, "SORT_BY_P99"],
+  ["calls", OP.calls, "SORT_BY_OCCURRENCES"],
+  ["memory", OP.allocated, "SORT_BY_MEMORY"],
+  ["name", OP.name, "SORT_BY_NAME"],
+  ["type", OP.type, "SORT_BY_TYPE"],
+];
+
+const COLUMN_SETS: [string, string, Column<OpRow>[]][] = [
+  ["", "Time", [OP.cumulative, OP.calls, OP.average, OP.p99, OP.total, OP.allocated]],
+  ["spread", "Spread", [OP.min, OP.p50, OP.p95, OP.p99, OP.max, OP.deviation, OP.first, OP.start]],
+  ["memory", "Memory", [OP.allocated, OP.memoryShare, OP.peak, OP.temporary]],
+  ["rates", "Rates", [OP.rate, OP.bandwidth, OP.intensity, OP.bound, OP.tensorCores]],
+];
+
+function chosen<T extends [string, ...unknown[]]>(options: T[], value = ""): T {
+  return (options.find(([each]) => each === value) ?? options[0]) as T;
+}
+
+export function sideOf(name?: string): Side | undefined {
+  return name === "host" ? "SIDE_HOST" : name === "device" ? "SIDE_DEVICE" : undefined;
+}
+
+function requestOf(route: Route): Request<"getOpTable"> {
+  const { search, regex } = route;
+  return {
+    side: sideOf(route.side),
+    exclude_idle: route.idle === "off",
+    group_by: chosen(GROUPS, route.group)[2],
+    scope_depth: Number(route.depth) || 1,
+    sort_by: chosen(SORTS, route.sort)[2],
+    name_filter: search && (regex ? search : `(?i)${literalPattern(search)}`),
+  };
+}
+
+/** A group's row leads to its ops, where the server can pick those out. */
+const GROUP_NAME = new Map([
+  [
+    "scope",
+    nameColumn(({ name }) =>
+      changed({
+        group: undefined,
+        regex: "on",
+        search: name === "(root)" ? "^[^/]*$" : `^${literalPattern(name)}/`,
+      }),
+    ),
+  ],
+  ["worker", nameColumn(({ name }) => changed({ group: undefined, search: "", worker: name }))],
+]);
+const PLAIN_NAME = nameColumn(() => undefined);
+
+function columnsOf(route: Route): Column<OpRow>[] {
+  const [group] = chosen(GROUPS, route.group);
+  return [
+    OP.rank,
+    ...(group ? [GROUP_NAME.get(group) ?? PLAIN_NAME] : [OP.name, OP.type]),
+    OP.side,
+    OP.selfPerStep,
+    OP.selfShare,
+    ...chosen(COLUMN_SETS, route.columns)[2],
+  ];
+}
+
+function Toolbar({ scope, route }: { scope: Scope; route: Route }) {
+  const save = () =>
+    downloadCsv(
+      "getOpTable",
+      { ...requestOf(route), selector: selectorOf(scope) },
+      [scope.model, scope.run, "ops"].join("-"),
+    );
+  return (
+    <header>
+      <Search label="Search names" />
+      <Switch
+        label="Regex"
+        hint="Takes the search as an RE2 pattern, in which case matters."
+        on={Boolean(route.regex)}
+        onChange={(on) => change({ regex: on ? "on" : undefined })}
+      />
+      <Select
+        label="Group by"
+        value={route.group}
+        options={GROUPS.map(([value, title]) => [value, title])}
+        onChange={(group) => change({ group })}
+      />
+      {route.group === "scope" && (
+        <Select
+          label="Depth"
+          value={route.depth ?? "1"}
+          options={["1", "2", "3", "4", "5", "6"].map((depth) => [depth, depth])}
+          onChange={(depth) => change({ depth })}
+        />
+      )}
+      <Segments
+        label="Side"
+        value={route.side}
+        options={[
+          ["", "Both"],
+          ["device", "Device"],
+          ["host", "Host"],
+        ]}
+        onChange={(side) => change({ side })}
+      />
+      <Switch
+        label="Idle"
+        hint="Shows each side's IDLE row, and counts it in the percentages."
+        on={route.idle !== "off"}
+        onChange={(on) => change({ idle: on ? undefined : "off" })}
+      />
+      <div class="tools">
+        <Segments
+          label="Columns"
+          value={route.columns}
+          options={COLUMN_SETS.map(([value, title]) => [value, title])}
+          onChange={(columns) => change({ columns })}
+        />
+        <Download label="CSV" hint="Saves these rows with every column." start={save} />
+      </div>
+    </header>
+  );
+}
+
+export function Ops({ scope }: { scope: Scope }) {
+  const route = useRoute();
+  const request = requestOf(route);
+  const question = JSON.stringify([scope, request]);
+  const [view, setView] = useState({ question, firstPage: 0, lastPage: 0 });
+  const { firstPage, lastPage } = view.question === question ? view : { firstPage: 0, lastPage: 0 };
+  const onView = useCallback(
+    (first: number, end: number) => {
+      // Some way ahead, so that rows are there before they scroll in.
+      const [firstPage, lastPage] = [first - PAGE_ROWS / 4, end + PAGE_ROWS / 4].map((row) =>
+        Math.max(0, Math.floor(row / PAGE_ROWS)),
+      ) as [number, number];
+      setView({ question, firstPage, lastPage });
+    },
+    [question],
+  );
+
+  const query = useQuery([question, firstPage, lastPage], async (signal) => {
+    // A drag of the scroll bar passes many pages that nobody will read.
+    if (firstPage > 0) await new Promise((resume) => setTimeout(resume, 60));
+    const [offset, size] = [firstPage * PAGE_ROWS, (lastPage - firstPage + 1) * PAGE_ROWS];
+    const page = (page_token: string, page_size: number) =>
+      call(
+        "getOpTable",
+        { ...request, selector: selectorOf(scope), page_token, page_size },
+        signal,
+      );
+    // A token is an offset. Rows with long names may need several replies.
+    const reply = await page(String(offset), size);
+    for (let last = reply; reply.rows.length < size && last.next_page_token;) {
+      last = await page(last.next_page_token, size - reply.rows.length);
+      reply.rows.push(...last.rows);
+    }
+    return { question, offset, reply };
+  });
+
+  const [, sortedBy] = chosen(SORTS, route.sort);
+  const action = ({ title }: Column<OpRow>) => {
+    const sort = SORTS.find(([, column]) => column.title === title)?.[0];
+    return sort === undefined ? undefined : () => change({ sort });
+  };
+  return (
+    <section class="panel" aria-label="Ops">
+      <Toolbar scope={scope} route={route} />
+      <Answer
+        query={{ ...query, loading: query.loading && query.data?.question !== question }}
+        heightPx={400}
+      >
+        {({ offset, reply }) => (
+          <>
+            {reply.total_rows > 0 ? (
+              <Table
+                label="Ops"
+                columns={columnsOf(route)}
+                count={reply.total_rows}
+                rowAt={(index) => reply.rows[index - offset]}
+                sorting={{ title: sortedBy.title, descending: Boolean(sortedBy.numeric), action }}
+                onView={onView}
+                resetKey={question}
+              />
+            ) : (
+              <Empty>
+                {reply.steps > 0 ? "No row matches the search and the side." : NO_TRACES}
+              </Empty>
+            )}
+            <p class="notes" role="status">
+              {counted(reply.total_rows, "row")} over {counted(reply.steps, "traced step")}.
+            </p>
+            <Notes of={reply} />
+          </>
+        )}
+      </Answer>
+    </section>
+  );
+}

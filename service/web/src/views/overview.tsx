@@ -1,0 +1,181 @@
+import { StepChart, useStepTimes } from "../charts/step_chart";
+import { useWorkers } from "../data/listings";
+import type { GetSummaryResponse, OpRow } from "../data/protos";
+import { useRpc } from "../data/query";
+import { change, type Scope, useRoute, viewLink } from "../data/route";
+import { Share } from "../ui/cells";
+import { Segments } from "../ui/controls";
+import * as format from "../ui/format";
+import { Answer, Empty, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
+import { Breakdown } from "./breakdown";
+import { Findings, shiftLink } from "./findings";
+
+const { bytes, count, decimal, duration, flopRate, moment, percent, signed } = format;
+
+/** The labels that all the selected workers share. */
+function Labels({ scope: { model, run, worker, label } }: { scope: Scope }) {
+  const workers = useWorkers({ model, run, worker, label }).data ?? [];
+  const shared = Object.entries(workers[0]?.labels ?? {})
+    .filter(([key, value]) => workers.every(({ labels }) => labels[key] === value))
+    .sort();
+  if (shared.length === 0) return null;
+  return (
+    <ul class="labels" aria-label="Labels">
+      {shared.map(([key, value]) => (
+        <li key={key} class="chip" title={`${key}=${value}`}>
+          <span class="muted">{key}</span> {value}
+        </li>
+      ))}
+    </ul>
+  );
+}
+
+function Figures({ summary }: { summary: GetSummaryResponse }) {
+  const { step_time: time, allocators, flop_utilization: utilization } = summary;
+  return (
+    <Stats
+      stats={[
+        {
+          title: "Step time",
+          hint: "The mean, from timings if workers send them, and else from traced steps.",
+          value: duration(time?.avg_us),
+          detail: `p50 ${duration(time?.p50_us)} · p99 ${duration(time?.p99_us)}`,
+        },
+        summary.examples_per_second !== undefined && {
+          title: "Throughput",
+          hint: "Each worker's examples over its step time, summed over workers.",
+          value: decimal(summary.examples_per_second),
+          detail: "examples/s",
+        },
+        {
+          title: "Traced steps",
+          hint: "Summed over workers. Timed steps report only their duration.",
+          value: count(summary.steps),
+          detail: `${count(summary.timed_steps)} timed`,
+        },
+        {
+          title: "Workers",
+          value: count(summary.workers),
+          detail: summary.device_type,
+        },
+        summary.achieved_gflops_per_second !== undefined && {
+          title: "FLOP rate",
+          hint: "A step's FLOPs over its time, per device, idle included.",
+          value: flopRate(summary.achieved_gflops_per_second),
+          detail: utilization === undefined ? "peak unknown" : `${percent(utilization)} of peak`,
+        },
+        allocators.length > 0 && {
+          title: "Peak memory",
+          hint: "The most that one allocator held in a step.",
+          value: bytes(Math.max(...allocators.map((each) => each.max_peak_bytes))),
+          detail: `${bytes(summary.allocated_bytes_per_step)} allocated a step`,
+        },
+        {
+          title: "Ops",
+          hint: "Distinct names that ran.",
+          value: count(summary.ops_observed),
+          detail: summary.ops_defined ? `${count(summary.ops_defined)} in the graph` : undefined,
+        },
+      ]}
+    />
+  );
+}
+
+function SideTypes({ side, rows, shown }: { side: string; rows: OpRow[]; shown: number }) {
+  const isIdle = (row: OpRow) => row.kind === "OP_KIND_IDLE";
+  const busy = rows.filter((row) => !isIdle(row));
+  const busyUs = busy.reduce((sum, row) => sum + (row.self_time_per_step_us ?? 0), 0);
+  return (
+    <div class="side">
+      <h3>
+        <a href={viewLink("ops", { side, group: "type" })}>{side === "host" ? "Host" : "Device"}</a>
+        <span class="muted">{duration(busyUs)} of ops a step</span>
+      </h3>
+      {[...busy.slice(0, shown), ...rows.filter(isIdle)].map((row) => (
+        <div key={row.rank}>
+          <span title={row.name}>{row.name}</span>
+          <span class="number">{duration(row.self_time_per_step_us)}</span>
+          <Share
+            fraction={row.self_time_fraction}
+            hue={isIdle(row) ? "grey" : side === "host" ? "blue" : "green"}
+          />
+        </div>
+      ))}
+    </div>
+  );
+}
+
+function HostAndDevice({ scope }: { scope: Scope }) {
+  const types = useRpc("getOpTable", scope, { group_by: "GROUP_BY_TYPE" });
+  return (
+    <Panel
+      half
+      title="Host against device"
+      hint="Each side's self time per step, by op type. Ops that overlap count in full, so a side can exceed the step time."
+    >
+      <Answer query={types} heightPx={224}>
+        {({ rows }) => {
+          if (rows.length === 0) return <Empty>{NO_TRACES}</Empty>;
+          const sides = Map.groupBy(rows, (row) => format.sideName(row.side));
+          return (
+            <>
+              {[...sides].map(([side, own]) => (
+                <SideTypes key={side} side={side} rows={own} shown={sides.size > 1 ? 4 : 7} />
+              ))}
+              {!sides.has("device") && <p class="notes">No op ran on an accelerator.</p>}
+            </>
+          );
+        }}
+      </Answer>
+    </Panel>
+  );
+}
+
+export function Overview({ scope }: { scope: Scope }) {
+  const { axis } = useRoute();
+  const findings = useRpc("getFindings", scope);
+  const summary = useRpc("getSummary", scope);
+  const times = useStepTimes(scope, axis);
+  const shifts = useRpc("findShifts", scope).data?.shifts ?? [];
+  return (
+    <div class="grid">
+      <Labels scope={scope} />
+      <Findings query={findings} shifts={shifts} />
+      <Answer query={summary} heightPx={82}>
+        {(reply) => <Figures summary={reply} />}
+      </Answer>
+      <Panel
+        title="Step time"
+        hint="Over all selected workers. A dashed line marks a lasting change."
+        tools={
+          <>
+            <span class="muted">Drag to set the range for every view</span>
+            <Segments
+              label="Axis"
+              value={times.data && "steps" in times.data ? "step" : "time"}
+              options={[
+                ["time", "By time"],
+                ["step", "By step"],
+              ]}
+              onChange={(value) => change({ axis: value })}
+            />
+          </>
+        }
+      >
+        <StepChart query={times} heightPx={190} shifts={shifts} onRange={change} />
+        <ul class="notes">
+          {shifts.slice(-3).map((shift) => (
+            <li key={shift.message}>
+              {moment(shift.time)}: from {duration(shift.before_us)} to {duration(shift.after_us)} (
+              {signed(percent)(shift.relative_change)}).{" "}
+              <a href={shiftLink(shift, shifts)}>See what changed</a>
+            </li>
+          ))}
+        </ul>
+      </Panel>
+      <Breakdown scope={scope} summary={summary} />
+      <HostAndDevice scope={scope} />
+      {summary.data && <Notes of={summary.data} />}
+    </div>
+  );
+}

@@ -41,10 +41,26 @@ std::pair<Uint128, uint64_t> Reduce(Unsigned value) {
   return {value / kScales[3], 3};
 }
 
+Uint128 Expand(uint64_t head) {
+  return Uint128{head >> 4} * kScales[(head >> 2) & 3];
+}
+
 }  // namespace
+
+void ByteWriter::LongUint(uint64_t value, char* out) {
+  size_t size = 0;
+  for (; value >= 0x80; value >>= 7)
+    out[size++] = static_cast<char>(value | 0x80);
+  out[size++] = static_cast<char>(value);
+  size_ += size;
+}
 
 void ByteWriter::Round(Int128 value) {
   const auto bits = static_cast<Uint128>(value);
+  if (bits >> kQuotientBits == 0) [[likely]] {
+    const auto [quotient, scale] = Reduce(static_cast<uint64_t>(bits));
+    return Uint(static_cast<uint64_t>(quotient) << 4 | scale << 2);
+  }
   Magnitude(value < 0 ? 0 - bits : bits, value < 0);
 }
 
@@ -99,20 +115,18 @@ uint64_t ByteReader::LongUint() {
 }
 
 Int128 ByteReader::Round() {
-  bool negative = false;
-  const auto bits = static_cast<Uint128>(Magnitude(negative));
-  return static_cast<Int128>(negative ? 0 - bits : bits);
+  const uint64_t head = Uint();
+  const auto bits =
+      (head & 1) == 0 ? Expand(head) : static_cast<Uint128>(Limbs());
+  return static_cast<Int128>((head & 2) != 0 ? 0 - bits : bits);
 }
 
 Uint192 ByteReader::RoundSquares() {
-  bool negative = false;
-  return Magnitude(negative);
+  const uint64_t head = Uint();
+  return (head & 1) == 0 ? Expand(head) : Limbs();
 }
 
-Uint192 ByteReader::Magnitude(bool& negative) {
-  const uint64_t head = Uint();
-  negative = (head & 2) != 0;
-  if ((head & 1) == 0) return Uint128{head >> 4} * kScales[(head >> 2) & 3];
+Uint192 ByteReader::Limbs() {
   Uint192 value = 0;
   for (int shift = 0; shift < 192; shift += 64)
     value |= Uint192{Uint()} << shift;

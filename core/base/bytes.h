@@ -3,6 +3,7 @@
 #define STEPSCOPE_CORE_BASE_BYTES_H_
 
 #include <algorithm>
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
@@ -28,11 +29,17 @@ class ByteWriter {
  public:
   [[gnu::always_inline]] void Uint(uint64_t value) {
     char* out = Room(kMaxVarintBytes);
-    size_t size = 0;
-    for (; value >= 0x80; value >>= 7)
-      out[size++] = static_cast<char>(value | 0x80);
-    out[size++] = static_cast<char>(value);
-    size_ += size;
+    if (value >> 56 != 0) [[unlikely]] {
+      return LongUint(value, out);
+    }
+    // Without a branch on the length, which is unpredictable.
+    const size_t more = (std::bit_width(value | 1) - 1) * 37 / 256;  // ÷ 7
+    uint64_t word = (value & 0x0fffffff) | (value & 0x00fffffff0000000) << 4;
+    word = (word & 0x00003fff00003fff) | (word & 0x0fffc0000fffc000) << 2;
+    word = (word & 0x007f007f007f007f) | (word & 0x3f803f803f803f80) << 1;
+    word |= 0x8080808080808080 & ((uint64_t{1} << 8 * more) - 1);
+    std::memcpy(out, &word, sizeof(word));
+    size_ += more + 1;
   }
   void Int(int64_t value) { Uint(ZigZag(value)); }
   void OptionalInt(std::optional<int64_t> value) {
@@ -66,6 +73,7 @@ class ByteWriter {
     return buffer_.data() + size_;
   }
   void Grow(size_t bytes);
+  void LongUint(uint64_t value, char* out);
   void Magnitude(Uint192 value, bool negative);
 
   std::string buffer_;
@@ -113,7 +121,7 @@ class ByteReader {
  private:
   uint64_t LongUint();
   std::string_view Raw(uint64_t size);
-  Uint192 Magnitude(bool& negative);
+  Uint192 Limbs();
 
   const char* next_;
   const char* end_;

@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/base/prefetch.h"
 #include "core/base/hash.h"
 #include "core/cost/graph.h"
 #include "core/cost/op_cost.h"
@@ -164,16 +165,21 @@ void StepPacker::IdentifyEvents(Step& step, const Graph& graph) {
         HashMix(texts_.Hash(lane.device), static_cast<uint64_t>(lane.side)));
   }
   events_.resize(step.events.size());
-  // Two short loops, so that the cache misses of each overlap.
+  // Reading the step has pushed the memo out of the cache, so ask ahead.
+  constexpr size_t kAhead = 16;
+  const auto key_of = [&](const Event& event) {
+    return event.digest + lane_hashes_[event.lane];
+  };
   const auto& by_digest = memo_.event_ids_by_digest;
   for (uint32_t i = 0; i < events_.size(); ++i) {
+    if (i + kAhead < events_.size())
+      by_digest.prefetch(key_of(step.events[i + kAhead]));
     const Event& event = step.events[i];
     const auto found =
-        event.digest == 0
-            ? by_digest.end()
-            : by_digest.find(event.digest + lane_hashes_[event.lane]);
+        event.digest == 0 ? by_digest.end() : by_digest.find(key_of(event));
     const uint32_t known =
         found != by_digest.end() ? found->second : LearnEvent(step, i, graph);
+    absl::PrefetchToLocalCache(&memo_.events[known]);
     events_[i] = {known, CostSource(step, i)};
   }
   for (uint32_t i = 0; i < events_.size(); ++i) {
@@ -204,13 +210,12 @@ uint32_t StepPacker::LearnEvent(Step& step, uint32_t index,
         .name_hash = op.name_hash,
         .op = op_id->second,
         .producer = event.output_count > 0 ? op.producer : kNeverRead,
+        .more_inputs_begin = op.more_inputs_begin,
+        .more_inputs_end = op.more_inputs_end,
         .kind = event.kind,
         .scope = event.scope};
-    known.has_more_inputs = op.inputs.size() > known.first_inputs.size();
-    for (size_t i = 0;
-         i < std::min(op.inputs.size(), known.first_inputs.size()); ++i) {
+    for (size_t i = 0; i < std::min(op.inputs.size(), kFirstInputs); ++i)
       known.first_inputs[i] = op.inputs[i].producer;
-    }
     memo_.events.push_back(known);
     memo_.bytes += 2 * sizeof(KnownEvent);
   }
@@ -231,7 +236,9 @@ uint32_t StepPacker::LearnOp(const Step& step, const Event& event,
       .name_hash = HashMix(texts_.Hash(event.name), texts_.Hash(event.type)),
       .producer = ProducerId(event.name)};
   const auto clean = [&](std::string_view raw) {
+    if (out_of_room()) return std::string();
     CleanName name = texts_.Clean(raw);
+    name_room_bytes_ -= std::min(name_room_bytes_, name.text.size());
     known.name_cut |= name.cut;
     known.name_repaired |= name.repaired;
     memo_.bytes += name.text.size();
@@ -266,6 +273,10 @@ uint32_t StepPacker::LearnOp(const Step& step, const Event& event,
           {ProducerId(input.node), input.port, graph.StaticShape(input)});
     }
   }
+  known.more_inputs_begin = memo_.more_inputs.size();
+  for (size_t i = kFirstInputs; i < known.inputs.size(); ++i)
+    memo_.more_inputs.push_back(known.inputs[i].producer);
+  known.more_inputs_end = memo_.more_inputs.size();
   memo_.bytes += sizeof(Op) + sizeof(KnownOp) + op.inputs.size() +
                  known.inputs.size() * sizeof(Input);
   memo_.known_ops.push_back(std::move(known));
@@ -292,10 +303,8 @@ inline uint64_t StepPacker::InputsHash(uint32_t cost_source) const {
   uint64_t hash =
       HashMix(HashMix(HashMix(0, id), shapes_of(source.first_inputs[0])),
               shapes_of(source.first_inputs[1]));
-  if (source.has_more_inputs) [[unlikely]] {
-    for (const Input& input : memo_.known_ops[source.op].inputs)
-      hash = HashMix(hash, shapes_of(input.producer));
-  }
+  for (uint32_t i = source.more_inputs_begin; i < source.more_inputs_end; ++i)
+    hash = HashMix(hash, shapes_of(memo_.more_inputs[i]));
   return hash;
 }
 

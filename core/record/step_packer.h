@@ -38,10 +38,17 @@ class StepPacker {
 
   size_t memory_bytes() const { return memo_.bytes; }
 
+  // Each new op copies names that its profile may hold only once, such as its
+  // device's. This bounds those copies from now on. Once out of room, neither
+  // the packer nor its results are any good.
+  void set_name_room_bytes(size_t bytes) { name_room_bytes_ = bytes; }
+  bool out_of_room() const { return name_room_bytes_ == 0; }
+
  private:
   // Two producers without a name, which spare branches.
   static constexpr uint32_t kNeverRead = 0;
   static constexpr uint32_t kNeverWritten = 1;
+  static constexpr size_t kFirstInputs = 2;
 
   // Where an op with a cost rule takes one input from.
   struct Input {
@@ -57,6 +64,8 @@ class StepPacker {
     bool has_cost_rule = false;
     bool name_cut = false;
     bool name_repaired = false;
+    uint32_t more_inputs_begin = 0;
+    uint32_t more_inputs_end = 0;
     std::vector<Input> inputs;
   };
 
@@ -76,8 +85,11 @@ class StepPacker {
     uint32_t last_site = kNoIndex;
     uint32_t op = 0;
     uint32_t producer = kNeverRead;
-    std::array<uint32_t, 2> first_inputs = {kNeverWritten, kNeverWritten};
-    bool has_more_inputs = false;
+    std::array<uint32_t, kFirstInputs> first_inputs = {kNeverWritten,
+                                                       kNeverWritten};
+    // Its other inputs' producers, in Memo::more_inputs.
+    uint32_t more_inputs_begin = 0;
+    uint32_t more_inputs_end = 0;
     OpKind kind = OpKind::kCompute;
     Scope scope = Scope::kTablesAndReport;
   };
@@ -96,6 +108,7 @@ class StepPacker {
     std::vector<KnownOp> known_ops;       // Beside `ops`.
     std::vector<uint32_t> op_last_steps;  // Likewise.
     std::vector<KnownEvent> events;
+    std::vector<uint32_t> more_inputs;
     AppendOnly<Site> sites;
     std::vector<Producer> producers = {{}, {}};
     // By hash. An event is found by its contents, and by its digest too.
@@ -129,6 +142,7 @@ class StepPacker {
   void PackAllocators(const Step& step, StepRecord& record);
 
   StepTexts texts_;
+  size_t name_room_bytes_ = SIZE_MAX;
   uint32_t step_ = 0;  // Counts the calls of Pack.
   Memo memo_;
   Timeline timeline_;

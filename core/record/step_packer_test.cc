@@ -172,6 +172,8 @@ class DeferredTest : public testing::Test {
  protected:
   // Returns whether the bytes were valid.
   bool ExpectSameRecord(std::string_view bytes) {
+    for (const size_t most_bytes : {40, 70'000})
+      ExpectSameInPieces(bytes, most_bytes);
     Step complete;
     const bool valid = StepStatsImporter().Import(bytes, complete).ok();
     Step deferred;
@@ -192,12 +194,50 @@ class DeferredTest : public testing::Test {
     return true;
   }
 
+  // Cuts `bytes` into pieces of up to `most_bytes`, each an allocation of its
+  // own so that a sanitizer sees any read past one.
+  void ExpectSameInPieces(std::string_view bytes, size_t most_bytes) {
+    std::vector<std::vector<char>> copies;
+    for (std::string_view rest = bytes; !rest.empty();) {
+      const std::string_view piece = rest.substr(0, cuts_() % (most_bytes + 1));
+      copies.emplace_back(piece.begin(), piece.end());
+      rest.remove_prefix(piece.size());
+    }
+    std::vector<std::string_view> pieces;
+    pieces.reserve(copies.size());
+    for (const auto& copy : copies)
+      pieces.emplace_back(copy.data(), copy.size());
+
+    constexpr auto kDeferred = StepStatsImporter::Mode::kDeferred;
+    StepStatsImporter importer({}, kDeferred);
+    Step whole;
+    Step scattered;
+    const absl::Status status =
+        StepStatsImporter({}, kDeferred).Import(bytes, whole);
+    const absl::Status scattered_status =
+        importer.ImportScattered(pieces, scattered);
+    // The last record may be deferred in only one of them, and its faults too.
+    const auto spell = [&](const absl::Status& imported, Step& step) {
+      std::optional<decltype(Spelled(StepRecord(), Catalog()))> spelled;
+      if (!imported.ok()) return spelled;
+      PackedStep packed = packer_.Pack(step, Graph());
+      if (step.status.ok()) {
+        const StepRecord record = builder_.Bind(std::move(packed));
+        spelled = Spelled(record, builder_.catalog());
+      }
+      return spelled;
+    };
+    EXPECT_EQ(spell(scattered_status, scattered), spell(status, whole));
+    if (!scattered_status.ok()) EXPECT_EQ(scattered_status, status);
+  }
+
   static std::string_view StepStatsOf(std::string_view run_metadata) {
     RunMetadataParts parts;
     CHECK_OK(SplitRunMetadata(run_metadata, parts));
     return parts.step_stats.front();
   }
 
+  std::mt19937 cuts_{1};
   CatalogBuilder builder_{
       {.max_outputs_per_op = 10'000, .max_variants_per_op = 10'000}};
   StepPacker packer_;
@@ -271,6 +311,21 @@ TEST_F(MemoTest, ANewBuilderGetsNoIdsFromADroppedOne) {
   builder_ = CatalogBuilder();
   Record(StepOf({{.name = "p"}, {.name = "q"}, {.name = "r"}}), builder_);
   ExpectAsIfNew(MatMulStep(2, 3));
+}
+
+TEST(StepPackerTest, StopsCopyingNamesOnceItsRoomIsUsed) {
+  const std::string type(1000, 't');
+  Step step = StepOf({{.name = "a", .type = type},
+                      {.name = "b", .type = type},
+                      {.name = "c", .type = type}});
+  StepPacker roomy;
+  roomy.set_name_room_bytes(3100);
+  EXPECT_EQ(roomy.Pack(step, Graph()).ops[2].type, type);
+  EXPECT_FALSE(roomy.out_of_room());
+  StepPacker cramped;
+  cramped.set_name_room_bytes(1500);
+  EXPECT_EQ(cramped.Pack(step, Graph()).ops[2].type, "");
+  EXPECT_TRUE(cramped.out_of_room());
 }
 
 TEST(CatalogBuilderTest, OpsBeyondTheLimitAddToOtherWithTheirTimeAndMemory) {

@@ -4,12 +4,32 @@
 #include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
 #include "core/base/bytes.h"
 
 namespace stepscope {
+namespace {
+
+constexpr size_t kMinSlots = 16;
+
+// With no branch on whether a slot is free, which is unpredictable.
+template <typename Visit>
+void ForEachUsed(std::span<const uint64_t> slots, Visit visit) {
+  constexpr size_t kGroupSlots = 64;
+  for (size_t first = 0; first < slots.size(); first += kGroupSlots) {
+    uint64_t used = 0;
+    const size_t size = std::min(kGroupSlots, slots.size() - first);
+    for (size_t i = 0; i < size; ++i)
+      used |= static_cast<uint64_t>(slots[first + i] != 0) << i;
+    for (; used != 0; used &= used - 1)
+      visit(slots[first + std::countr_zero(used)]);
+  }
+}
+
+}  // namespace
 
 void QuantileSketch::Probe(uint64_t added) {
   const uint64_t key = added & kKeyMask;
@@ -29,15 +49,12 @@ void QuantileSketch::Probe(uint64_t added) {
 }
 
 void QuantileSketch::Reserve(size_t buckets) {
-  constexpr size_t kMinSlots = 16;
   if (2 * buckets <= slots_.size()) return;
   const std::vector<uint64_t> old = std::exchange(
       slots_,
       std::vector<uint64_t>(std::max(kMinSlots, std::bit_ceil(2 * buckets))));
   used_ = 0;
-  for (const uint64_t slot : old) {
-    if (slot != 0) Probe(slot);
-  }
+  ForEachUsed(old, [&](uint64_t slot) { Probe(slot); });
 }
 
 void QuantileSketch::Merge(const QuantileSketch& other) {
@@ -45,32 +62,27 @@ void QuantileSketch::Merge(const QuantileSketch& other) {
     *this = other;
     return;
   }
-  for (const uint64_t slot : other.slots_) {
-    if (slot != 0) AddSlot(slot);
-  }
+  ForEachUsed(other.slots_, [&](uint64_t slot) { AddSlot(slot); });
 }
 
 std::vector<QuantileSketch::Bucket> QuantileSketch::Buckets() const {
   std::vector<Bucket> buckets;
   buckets.reserve(used_);
-  for (const uint64_t slot : slots_) {
-    if (slot == 0) continue;
+  ForEachUsed(slots_, [&](uint64_t slot) {
     const uint64_t index = (slot & kKeyMask) - 1;
     const uint64_t shift = std::max(index / kSubBuckets, uint64_t{1}) - 1;
     const uint64_t min = (index - shift * kSubBuckets) << shift;
     buckets.push_back({static_cast<int64_t>(min),
                        static_cast<int64_t>(min + (uint64_t{1} << shift) - 1),
                        slot / kOne});
-  }
+  });
   std::ranges::sort(buckets, {}, &Bucket::min);
   return buckets;
 }
 
 void QuantileSketch::Write(ByteWriter& writer) const {
   writer.Uint(used_);
-  for (const uint64_t slot : slots_) {
-    if (slot != 0) writer.Uint(slot);
-  }
+  ForEachUsed(slots_, [&](uint64_t slot) { writer.Uint(slot); });
 }
 
 QuantileSketch QuantileSketch::Read(ByteReader& reader) {

@@ -32,6 +32,7 @@ class QuantileSketch {
   // Ascending, without the empty ones.
   std::vector<Bucket> Buckets() const;
   size_t memory_bytes() const { return slots_.size() * sizeof(uint64_t); }
+  const void* memory() const { return slots_.data(); }
 
   void Write(ByteWriter& writer) const;
   static QuantileSketch Read(ByteReader& reader);

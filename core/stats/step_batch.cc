@@ -32,9 +32,9 @@ StepBatch::~StepBatch() {
       Flush(column, catalog_.variant(column.variant), durations_ps_[i].data());
   }
   for (const auto& [op, group] : name_groups_)
-    calculator_.name_squares_[op] += groups_[group].squares;
+    calculator_.name_squares_[op] += group_squares_[group];
   for (const auto& [op, group] : type_groups_)
-    calculator_.type_squares_[op] += groups_[group].squares;
+    calculator_.type_squares_[op] += group_squares_[group];
   calculator_.DropUnusedKeys();
 }
 
@@ -48,7 +48,8 @@ void StepBatch::Add(const StepKey& key, const StepRecord& record) {
     column_indexes_.resize(catalog_.variant_count());
     columns_.resize(1);
     durations_ps_.resize(1);
-    groups_.resize(1);
+    group_step_ps_.resize(1);
+    group_squares_.resize(1);
   }
   const auto step = static_cast<uint32_t>(calculator_.keys_.size());
   calculator_.keys_.push_back(key);
@@ -63,13 +64,11 @@ void StepBatch::Add(const StepKey& key, const StepRecord& record) {
 }
 
 void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
-  step_groups_.resize(2 * record.samples.size() + 1);
+  step_groups_.resize(2 * record.samples.size());
   uint32_t* touched = step_groups_.data();
   const auto add_to_group = [&](uint32_t group, uint64_t self_ps) {
-    // Without a branch: whether a group is new to the step is unpredictable.
-    uint64_t& step_ps = groups_[group].step_ps;
-    *touched = group;
-    touched += step_ps == 0 ? 1 : 0;
+    uint64_t& step_ps = group_step_ps_[group];
+    *touched++ = group;
     step_ps = std::min<uint64_t>(step_ps + self_ps, INT64_MAX);
   };
 
@@ -114,10 +113,15 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
     ++seen.position;
   }
 
-  for (const uint32_t index : std::span(step_groups_.data(), touched)) {
-    Group& group = groups_[index];
-    group.squares +=
-        Square(static_cast<int64_t>(std::exchange(group.step_ps, 0)));
+  const auto close = [&](size_t group) {
+    group_squares_[group] +=
+        Square(static_cast<int64_t>(std::exchange(group_step_ps_[group], 0)));
+  };
+  // Most steps have most groups, and then a sweep is quicker.
+  if (group_step_ps_.size() <= step_groups_.size()) {
+    for (size_t group = 0; group < group_step_ps_.size(); ++group) close(group);
+  } else {
+    for (const uint32_t group : step_groups_) close(group);
   }
   calculator_.AddToSeries(step, Saturate(report_ps),
                           calculator_.report_time_ps_);
@@ -150,8 +154,9 @@ uint32_t StepBatch::OpenColumn(const Sample& sample, const StepRecord& record) {
 uint32_t StepBatch::GroupOf(OpId op, IdMap<uint32_t>& indexes) {
   uint32_t& index = indexes[op];
   if (index == kSpare) {
-    index = static_cast<uint32_t>(groups_.size());
-    groups_.emplace_back();
+    index = static_cast<uint32_t>(group_step_ps_.size());
+    group_step_ps_.emplace_back();
+    group_squares_.emplace_back();
   }
   return index;
 }

@@ -37,7 +37,7 @@ class StepBatch {
   // Executions of one variant. All that each of them touches is in here.
   struct alignas(64) Column {
     uint32_t size = 0;
-    uint32_t name_group = 0;  // These two are indexes into groups_.
+    uint32_t name_group = 0;  // These two number groups.
     uint32_t type_group = 0;
     bool in_report = false;
     Sighting first;
@@ -51,12 +51,6 @@ class StepBatch {
   // One line more than it needs, or all columns would compete for a quarter of
   // the cache's sets.
   using Durations = std::array<int64_t, kColumnSize + 8>;
-
-  // Ops whose self time is summed in each step.
-  struct Group {
-    uint64_t step_ps = 0;  // Stops at 106 days.
-    Uint192 squares = 0;
-  };
 
   uint32_t OpenColumn(const Sample& sample, const StepRecord& record);
   uint32_t GroupOf(OpId op, IdMap<uint32_t>& indexes);
@@ -72,9 +66,10 @@ class StepBatch {
   std::vector<Durations> durations_ps_;  // Beside columns_.
   IdMap<uint32_t> name_groups_;
   IdMap<uint32_t> type_groups_;
-  std::vector<Group> groups_;
-  std::vector<uint32_t>
-      step_groups_;  // Those that the current step has touched.
+  // By group: ops whose self time is summed in each step.
+  std::vector<uint64_t> group_step_ps_;  // Stops at 106 days.
+  std::vector<Uint192> group_squares_;
+  std::vector<uint32_t> step_groups_;  // Those of the current step's samples.
 };
 
 }  // namespace stepscope

@@ -1,6 +1,7 @@
 #include "core/import/stepstats/allocator_tracker.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <string_view>
@@ -27,18 +28,13 @@ void AllocatorTracker::SetTask(std::string_view task) {
   latest_ = kNoIndex;
 }
 
-void AllocatorTracker::Attribute(std::string_view name, int64_t held_bytes) {
-  if (latest_ == kNoIndex || allocators_[latest_].name != name) {
-    const auto [entry, is_new] =
-        ids_.try_emplace({task_id_, name}, allocators_.size());
-    if (is_new) allocators_.push_back({.task = task_, .name = name});
-    latest_ = entry->second;
-  }
-  absl::int128& peak_bytes = allocators_[latest_].peak_bytes;
-  peak_bytes = std::max<absl::int128>(peak_bytes, held_bytes);
-  for (; attributed_changes_ < changes_.size(); ++attributed_changes_) {
-    changes_[attributed_changes_].allocator = latest_;
-  }
+void AllocatorTracker::Select(std::string_view name) {
+  const auto [entry, is_new] =
+      ids_.try_emplace({task_id_, name}, allocators_.size());
+  if (is_new) allocators_.push_back({.task = task_, .name = name});
+  latest_ = entry->second;
+  for (size_t i = attributed_changes_; i < changes_.size(); ++i)
+    changes_[i].allocator = latest_;
 }
 
 void AllocatorTracker::Finish(std::vector<AllocatorPeak>& peaks) {
@@ -62,8 +58,9 @@ void AllocatorTracker::Finish(std::vector<AllocatorPeak>& peaks) {
     allocators_[id].peak_bytes = peak_bytes;
   }
   for (const Allocator& allocator : allocators_) {
-    const absl::int128 bytes = std::min<absl::int128>(
-        allocator.peak_bytes, std::numeric_limits<int64_t>::max());
+    const absl::int128 bytes =
+        std::clamp<absl::int128>(allocator.peak_bytes, allocator.seen_bytes,
+                                 std::numeric_limits<int64_t>::max());
     peaks.push_back({.task = allocator.task,
                      .name = allocator.name,
                      .bytes = static_cast<int64_t>(bytes)});

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_ALLOCATOR_TRACKER_H_
 #define STEPSCOPE_CORE_IMPORT_STEPSTATS_ALLOCATOR_TRACKER_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -24,12 +25,21 @@ class AllocatorTracker {
 
   // Notes an allocation, or with negative `bytes` a free.
   void AddChange(int64_t micros, int64_t bytes) {
-    changes_.push_back({.micros = micros, .bytes = bytes});
+    changes_.push_back(
+        {.micros = micros, .bytes = bytes, .allocator = latest_});
   }
 
   // Gives the changes since the last call to the allocator `name`, which was
   // seen to hold `held_bytes`.
-  void Attribute(std::string_view name, int64_t held_bytes);
+  [[gnu::always_inline]] void Attribute(std::string_view name,
+                                        int64_t held_bytes) {
+    if (latest_ == kNoIndex || allocators_[latest_].name != name) [[unlikely]] {
+      Select(name);
+    }
+    int64_t& seen_bytes = allocators_[latest_].seen_bytes;
+    seen_bytes = std::max(seen_bytes, held_bytes);
+    attributed_changes_ = changes_.size();
+  }
 
   // Forgets the changes since change_count() was `count`.
   size_t change_count() const { return changes_.size(); }
@@ -50,9 +60,13 @@ class AllocatorTracker {
   struct Allocator {
     std::string_view task;
     std::string_view name;
+    int64_t seen_bytes = 0;
     absl::int128 held_bytes = 0;
     absl::int128 peak_bytes = 0;
   };
+
+  // Makes `name` the latest, and that of the changes not yet attributed.
+  void Select(std::string_view name);
 
   // Tasks are numbered, so that a long name is hashed once for each lane.
   absl::flat_hash_map<std::string_view, uint32_t> task_ids_;

@@ -4,18 +4,20 @@
 #include <cstddef>
 #include <cstdint>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
 
-#include "absl/base/prefetch.h"
 #include "absl/functional/function_ref.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
 #include "core/base/limit_error.h"
+#include "core/base/prefetch.h"
 #include "core/base/status_macros.h"
 #include "core/import/in_order_reader.h"
 #include "core/import/limits.h"
+#include "core/import/piece_reader.h"
 #include "core/import/stepstats/allocator_tracker.h"
 #include "core/import/stepstats/lane_name.h"
 #include "core/import/stepstats/record.h"
@@ -54,13 +56,9 @@ int64_t ClampBytes(absl::int128 bytes) {
 // cache at each, in strides too uneven for the processor to foresee.
 void PrefetchAhead(std::string_view part, std::string_view record) {
   constexpr size_t kDistanceBytes = 2048;
-  constexpr size_t kLineBytes = 64;
-  constexpr size_t kLines = 6;  // Most records are shorter.
+  constexpr size_t kBytes = 384;  // Most records are shorter.
   const size_t first = record.data() - part.data() + kDistanceBytes;
-  if (first + kLines * kLineBytes > part.size()) return;
-  for (size_t i = 0; i < kLines; ++i) {
-    absl::PrefetchToLocalCache(&part[first + i * kLineBytes]);
-  }
+  if (first + kBytes <= part.size()) PrefetchBytes(&part[first], kBytes);
 }
 
 // Calls `visit(part, bytes, name, record_count)` for each DeviceStepStats.
@@ -84,14 +82,22 @@ absl::Status ForEachLane(std::span<const std::string_view> parts,
   return absl::OkStatus();
 }
 
+bool MayPassEventLimit(size_t bytes, const ImportLimits& limits) {
+  constexpr size_t kSmallestRecordBytes = 2;
+  return bytes / kSmallestRecordBytes > limits.max_step_events;
+}
+
+bool HasOnlyThreadNames(PieceReader lane) {
+  while (lane.Field(BytesTag(3))) {
+  }
+  return lane.empty();
+}
+
 absl::Status CheckEventLimit(std::span<const std::string_view> parts,
                              const ImportLimits& limits) {
-  constexpr size_t kSmallestRecordBytes = 2;
   size_t bytes = 0;
   for (const std::string_view part : parts) bytes += part.size();
-  if (bytes / kSmallestRecordBytes <= limits.max_step_events) {
-    return absl::OkStatus();
-  }
+  if (!MayPassEventLimit(bytes, limits)) return absl::OkStatus();
   size_t total = 0;
   RETURN_IF_ERROR(
       ForEachLane(parts, limits.max_nesting,
@@ -274,8 +280,30 @@ absl::Status ListLanes(std::span<const std::string_view> parts,
                      [&](std::string_view part, std::string_view bytes,
                          std::string_view name, size_t records) {
                        if (records == 0) return;
-                       lanes.push_back({LaneName(name), bytes, part});
+                       lanes.push_back({LaneName(name), bytes, part, {}});
                      });
+}
+
+bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
+                        std::vector<EncodedLane>& lanes) {
+  constexpr int kRecordNesting = 3;
+  lanes.clear();
+  PieceReader reader(pieces);
+  if (MayPassEventLimit(reader.size(), limits) ||
+      limits.max_nesting < kRecordNesting) {
+    return false;
+  }
+  while (std::optional<PieceReader> lane = reader.Field(BytesTag(1))) {
+    const std::optional<PieceReader> name = lane->Field(BytesTag(1));
+    if (!name) return false;
+    if (lane->Peek() == BytesTag(2)) {
+      lanes.push_back(
+          {.name = LaneName(step.Keep(name->Join())), .scattered = *lane});
+    } else if (!HasOnlyThreadNames(*lane)) {
+      return false;
+    }
+  }
+  return reader.empty();
 }
 
 absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
@@ -283,6 +311,38 @@ absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
                            absl::FunctionRef<void(const Record&)> visit,
                            uint32_t skim_into_lane) {
   allocators.SetTask(lane.name.task);
+  const auto skim = [&](std::string_view part, std::string_view bytes) {
+    return skim_into_lane != kNoIndex &&
+           SkimRecord(part, bytes, skim_into_lane, step, allocators);
+  };
+  const auto decode = [&](std::string_view part, std::string_view bytes) {
+    Record record;
+    if (!InOrderReader::CanRead(part, bytes) ||
+        !ReadInOrder(bytes, record, step, allocators)) {
+      RETURN_IF_ERROR(
+          ReadInAnyOrder(WireReader(part, bytes, limits.max_nesting), record,
+                         step, allocators));
+    }
+    if (record.start_ps == 0) PreferNanos(bytes, limits.max_nesting, record);
+    visit(record);
+    return absl::OkStatus();
+  };
+
+  PieceReader scattered = lane.scattered;
+  while (const std::optional<PieceReader> record =
+             scattered.Field(BytesTag(2))) {
+    std::string_view part = record->piece();
+    if (part.size() < record->size() + InOrderReader::kSlackBytes)
+        [[unlikely]] {
+      part = step.Keep(record->Join(InOrderReader::kSlackBytes));
+    }
+    const std::string_view bytes = part.substr(0, record->size());
+    PrefetchAhead(part, bytes);
+    if (!skim(part, bytes)) RETURN_IF_ERROR(decode(part, bytes));
+  }
+  if (!HasOnlyThreadNames(scattered))
+    return absl::InvalidArgumentError("the lane must be read in one piece");
+
   WireReader reader(lane.part, lane.bytes, limits.max_nesting);
   while (reader.Next()) {
     if (reader.tag() != BytesTag(2)) {
@@ -290,18 +350,7 @@ absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
       continue;
     }
     const std::string_view bytes = reader.Bytes();
-    if (skim_into_lane != kNoIndex &&
-        SkimRecord(lane.part, bytes, skim_into_lane, step, allocators))
-      continue;
-    Record record;
-    if (!InOrderReader::CanRead(lane.part, bytes) ||
-        !ReadInOrder(bytes, record, step, allocators)) {
-      RETURN_IF_ERROR(
-          ReadInAnyOrder(WireReader(lane.part, bytes, limits.max_nesting),
-                         record, step, allocators));
-    }
-    if (record.start_ps == 0) PreferNanos(bytes, limits.max_nesting, record);
-    visit(record);
+    if (!skim(lane.part, bytes)) RETURN_IF_ERROR(decode(lane.part, bytes));
   }
   return reader.status(kSubject);
 }

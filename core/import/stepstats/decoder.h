@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/import/limits.h"
+#include "core/import/piece_reader.h"
 #include "core/import/stepstats/allocator_tracker.h"
 #include "core/import/stepstats/lane_name.h"
 #include "core/import/stepstats/record.h"
@@ -21,6 +22,7 @@ struct EncodedLane {
   LaneName name;
   std::string_view bytes;
   std::string_view part;  // The StepStats that holds `bytes`.
+  PieceReader scattered;  // In place of those two: its fields after the name.
 };
 
 // Replaces `lanes` with those of `parts` that have records, in order. Applies
@@ -28,6 +30,11 @@ struct EncodedLane {
 absl::Status ListLanes(std::span<const std::string_view> parts,
                        const ImportLimits& limits,
                        std::vector<EncodedLane>& lanes);
+
+// The same for a StepStats in pieces, with names that `step` keeps. False
+// unless it is as protobuf's writers make it and too small to reach a limit.
+bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
+                        std::vector<EncodedLane>& lanes);
 
 // Calls `visit` for each record of `lane`, in order. Appends their outputs and
 // dimensions to `step`, and tells `allocators` of their memory. Given

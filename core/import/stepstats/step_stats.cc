@@ -56,6 +56,22 @@ void DescribeTransfer(const Record& record, Event& event, Step& step) {
 
 absl::Status StepStatsImporter::Import(std::span<const std::string_view> parts,
                                        Step& step) {
+  Start(step);
+  RETURN_IF_ERROR(stepstats::ListLanes(parts, limits_, lanes_));
+  return Finish(step);
+}
+
+absl::Status StepStatsImporter::ImportScattered(Pieces pieces, Step& step) {
+  Start(step);
+  if (stepstats::ListScatteredLanes(pieces, limits_, step, lanes_) &&
+      Finish(step).ok()) {
+    return absl::OkStatus();
+  }
+  joined_ = PieceReader(pieces).Join();
+  return Import(joined_, step);
+}
+
+void StepStatsImporter::Start(Step& step) {
   step.Clear();
   step.complete = [max_nesting = limits_.max_nesting](Step& owner,
                                                       Event& event) {
@@ -69,7 +85,9 @@ absl::Status StepStatsImporter::Import(std::span<const std::string_view> parts,
   host_threads_.Clear();
   report_.Clear();
   tracers_.Clear();
-  RETURN_IF_ERROR(stepstats::ListLanes(parts, limits_, lanes_));
+}
+
+absl::Status StepStatsImporter::Finish(Step& step) {
   if (absl::Status status = ImportLanes(step); !status.ok()) {
     step.Clear();
     return status;

@@ -4,11 +4,13 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "core/import/limits.h"
+#include "core/import/piece_reader.h"
 #include "core/import/stepstats/allocator_tracker.h"
 #include "core/import/stepstats/decoder.h"
 #include "core/import/stepstats/host_threads.h"
@@ -43,7 +45,12 @@ class StepStatsImporter {
     return Import(std::span(&bytes, 1), step);
   }
 
+  // The same for one occurrence that is cut into pieces anywhere.
+  absl::Status ImportScattered(Pieces pieces, Step& step);
+
  private:
+  void Start(Step& step);
+  absl::Status Finish(Step& step);
   absl::Status ImportLanes(Step& step);
   absl::Status ImportExecutor(const stepstats::EncodedLane& lane,
                               bool has_streams, Step& step);
@@ -55,6 +62,7 @@ class StepStatsImporter {
 
   ImportLimits limits_;
   Mode mode_;
+  std::string joined_;
   std::vector<stepstats::EncodedLane> lanes_;
   stepstats::AllocatorTracker allocators_;
   stepstats::HostThreads host_threads_;

@@ -7,9 +7,11 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/base/prefetch.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/prefetch.h"
 #include "core/base/status_macros.h"
 #include "core/views/devices.h"
 #include "core/views/grouping.h"
@@ -22,6 +24,14 @@
 
 namespace stepscope {
 namespace {
+
+// A large table does not fit the cache, and sorting scatters its rows.
+constexpr size_t kRowsAhead = 6;
+
+template <typename T>
+void Prefetch(const T& object) {
+  PrefetchBytes(&object, sizeof(T));
+}
 
 absl::Status UnknownValue(std::string_view field, int value) {
   return absl::InvalidArgumentError(
@@ -41,46 +51,6 @@ absl::Status Validate(const v1::GetOpTableRequest& request) {
       "cdf_cutoff must be from 0 to 1, not ", request.cdf_cutoff()));
 }
 
-// A row, and its place in the unfiltered table.
-struct Line {
-  const Row* row = nullptr;
-  Side side = Side::kHost;
-  uint32_t rank = 0;
-  std::optional<double> cumulative_time;
-  std::optional<double> cumulative_memory;
-};
-
-// Adds those of one side's `sorted` rows that pass the filter and the cutoff.
-void AddLines(const std::vector<const Row*>& sorted, Line line,
-              const Totals& totals, const v1::GetOpTableRequest& request,
-              const NameFilter& filter, std::vector<Line>& lines) {
-  Totals so_far;
-  for (const Row* row : sorted) {
-    so_far.Add(*row);
-    line.row = row;
-    ++line.rank;
-    line.cumulative_time = Ratio(so_far.self_ps, totals.self_ps);
-    line.cumulative_memory =
-        Ratio(so_far.allocated_bytes, totals.allocated_bytes);
-    if (filter.Matches(row->name)) lines.push_back(line);
-
-    const std::optional<double> reached =
-        request.sort_by() == v1::SORT_BY_MEMORY ? line.cumulative_memory
-                                                : line.cumulative_time;
-    if (request.cdf_cutoff() > 0 && reached >= request.cdf_cutoff()) return;
-  }
-}
-
-void FillLine(const Line& line, const Totals& totals, const Hardware& hardware,
-              v1::OpRow& out) {
-  FillOpRow(*line.row, line.side, totals, hardware, out);
-  out.set_rank(line.rank);
-  if (line.cumulative_time)
-    out.set_cumulative_self_time_fraction(*line.cumulative_time);
-  if (line.cumulative_memory && line.row->has_memory)
-    out.set_cumulative_memory_fraction(*line.cumulative_memory);
-}
-
 void AddTableNotes(const v1::GetOpTableRequest& request, const Profile& profile,
                    const std::array<Totals, 2>& totals, Notes& notes) {
   AddProfileNotes(profile, notes);
@@ -97,41 +67,92 @@ void AddTableNotes(const v1::GetOpTableRequest& request, const Profile& profile,
 
 }  // namespace
 
-absl::StatusOr<v1::GetOpTableResponse> OpTable(
-    const v1::GetOpTableRequest& request, const Profile& profile,
-    WorkerProfiles workers) {
+absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
+                                  WorkerProfiles workers) {
   RETURN_IF_ERROR(Validate(request));
   ASSIGN_OR_RETURN(const NameFilter filter,
                    NameFilter::Compile(request.name_filter()));
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
-  Grouping grouping;
-  RETURN_IF_ERROR(grouping.Build(request, profile, workers));
-
-  std::array<Totals, 2> totals;  // By Side.
-  std::vector<Line> lines;
+  RETURN_IF_ERROR(grouping_.Build(request, profile_, workers));
   uint32_t ranked = 0;
   for (const Side side : kSidesInTableOrder) {
-    const std::vector<Row>& rows = grouping.rows(side);
-    Totals& side_totals = totals[static_cast<size_t>(side)] = Totals::Of(rows);
-    AddLines(SortRows(rows, request.sort_by(), profile.stats),
-             {.side = side, .rank = ranked}, side_totals, request, filter,
-             lines);
+    const std::vector<Row>& rows = grouping_.rows(side);
+    totals_[static_cast<size_t>(side)] = Totals::Of(rows);
+    AddLines(SortRows(rows, request.sort_by(), profile_.stats),
+             {.side = side, .rank = ranked}, request, filter);
     ranked += rows.size();
   }
+  head_.set_steps(profile_.stats.summary().traced_steps());
+  head_.set_total_rows(lines_.size());
+  AddTableNotes(request, profile_, totals_, *head_.mutable_notes());
+  return absl::OkStatus();
+}
 
-  v1::GetOpTableResponse reply;
-  reply.set_steps(profile.stats.summary().traced_steps());
-  reply.set_total_rows(lines.size());
-  AddTableNotes(request, profile, totals, *reply.mutable_notes());
-  const Hardware hardware = Hardware::Of(profile);
+// Adds those of one side's `sorted` rows that pass the filter and the cutoff.
+void SortedOpTable::AddLines(const std::vector<const Row*>& sorted, Line line,
+                             const v1::GetOpTableRequest& request,
+                             const NameFilter& filter) {
+  const Totals& totals = totals_[static_cast<size_t>(line.side)];
+  lines_.reserve(lines_.size() + sorted.size());
+  Int128 self_ps = 0;
+  Int128 allocated_bytes = 0;
+  for (size_t i = 0; i < sorted.size(); ++i) {
+    if (i + kRowsAhead < sorted.size()) Prefetch(*sorted[i + kRowsAhead]);
+    const Row* row = line.row = sorted[i];
+    self_ps += row->self_ps;
+    allocated_bytes += row->allocated_bytes;
+    ++line.rank;
+    line.cumulative_time = Ratio(self_ps, totals.self_ps);
+    line.cumulative_memory = Ratio(allocated_bytes, totals.allocated_bytes);
+    if (filter.Matches(row->name)) lines_.push_back(line);
+
+    const std::optional<double> reached =
+        request.sort_by() == v1::SORT_BY_MEMORY ? line.cumulative_memory
+                                                : line.cumulative_time;
+    if (request.cdf_cutoff() > 0 && reached >= request.cdf_cutoff()) return;
+  }
+}
+
+// Each stage follows pointers that the one before has fetched.
+void SortedOpTable::PrefetchAfter(size_t index) const {
+  if (index + kRowsAhead >= lines_.size()) return;
+  Prefetch(*lines_[index + kRowsAhead].row);
+  const Row& nearer = *lines_[index + kRowsAhead / 2].row;
+  absl::PrefetchToLocalCache(nearer.name.data());
+  absl::PrefetchToLocalCache(nearer.type.data());
+  if (!nearer.ops.empty()) Prefetch(nearer.ops[0]->time_ps);
+  const Row& next = *lines_[index + 1].row;
+  if (next.ops.empty()) return;
+  const QuantileSketch& sketch = next.ops[0]->time_ps.sketch();
+  PrefetchBytes(sketch.memory(), sketch.memory_bytes());
+}
+
+v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
+  v1::GetOpTableResponse reply = head_;
+  const Hardware hardware = Hardware::Of(profile_);
   reply.set_next_page_token(page.Append(
-      lines.size(), *reply.mutable_rows(), *reply.mutable_notes(),
+      lines_.size(), *reply.mutable_rows(), *reply.mutable_notes(),
       [&](size_t index, v1::OpRow& out) {
-        const Line& line = lines[index];
-        FillLine(line, totals[static_cast<size_t>(line.side)], hardware, out);
+        PrefetchAfter(index);
+        const Line& line = lines_[index];
+        FillOpRow(*line.row, line.side, totals_[static_cast<size_t>(line.side)],
+                  hardware, out);
+        out.set_rank(line.rank);
+        if (line.cumulative_time)
+          out.set_cumulative_self_time_fraction(*line.cumulative_time);
+        if (line.cumulative_memory && line.row->has_memory)
+          out.set_cumulative_memory_fraction(*line.cumulative_memory);
       }));
   return reply;
+}
+
+absl::StatusOr<v1::GetOpTableResponse> OpTable(
+    const v1::GetOpTableRequest& request, const Profile& profile,
+    WorkerProfiles workers) {
+  ASSIGN_OR_RETURN(const Page page,
+                   Page::Parse(request.page_size(), request.page_token()));
+  SortedOpTable table(profile);
+  RETURN_IF_ERROR(table.Build(request, workers));
+  return table.Render(page);
 }
 
 }  // namespace stepscope

@@ -215,7 +215,8 @@ void RunWriter::AddRecord(Transaction& transaction,
                           LiveTotals::Commit::Entry entry, Worker& worker) {
   Record& record = entry.record;
   record.worker_id = worker.row.id;
-  record.key.serial = run_->next_serial++;
+  record.serial = run_->next_serial++;
+  record.key.serial = record.serial;
   std::optional<StepKey>& warmup =
       record.figures ? worker.row.traced_warmup : worker.row.timed_warmup;
   // This record waits for a fold, or else the one that it replaces as warm-up.
@@ -223,7 +224,7 @@ void RunWriter::AddRecord(Transaction& transaction,
   record.warmup = !warmup || record.key < *warmup;
   if (record.warmup && warmup) {
     DemoteWarmup(transaction, run_->id, record.worker_id,
-                 static_cast<int64_t>(warmup->serial));
+                 static_cast<int64_t>(warmup->serial), run_->next_serial++);
     warmup_replaced_ = true;
   }
   if (record.warmup) warmup = record.key;
@@ -238,6 +239,7 @@ void RunWriter::Save(Transaction& transaction) {
   for (const auto& [name, worker] : workers_) {
     if (worker.changed) PutWorker(transaction, run_->id, worker.row);
     if (worker.backlog_weight > 0) {
+      run_->unfolded_weight += worker.backlog_weight;
       ChangeBacklog(transaction,
                     {run_->id, worker.row.id, worker.backlog_weight, now_us});
     }

@@ -2,11 +2,18 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
+#include <string>
+#include <string_view>
+#include <tuple>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/numbers.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "core/base/status_macros.h"
 #include "core/views/kernel_table.h"
 #include "core/views/notes.h"
@@ -17,11 +24,19 @@
 #include "core/views/summary.h"
 #include "core/views/tensor_sizes.h"
 #include "core/views/tf_stats.h"
+#include "google/protobuf/text_format.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/summary_reader.h"
 
 namespace stepscope {
+
+struct OpenTable {
+  Profile profile;
+  SortedOpTable table{profile};
+  v1::GetOpTableResponse range_and_notes;
+};
+
 namespace {
 
 // A trace without step markers is one step, and so is all warm-up.
@@ -35,13 +50,11 @@ void ExplainNoSteps(const v1::Selector& selector, Notes& notes) {
   }
 }
 
-// `view` takes a Profile.
-template <typename Response, typename View>
-absl::StatusOr<Response> Answer(Context& context, const v1::Selector& selector,
-                                View view) {
-  Profile profile;
-  Response range_and_notes;
-  RETURN_IF_ERROR(WithSelection(
+// Gives `range_and_notes` what the reply must say of the selection.
+template <typename Response>
+absl::Status ReadSelected(Context& context, const v1::Selector& selector,
+                          Profile& profile, Response& range_and_notes) {
+  return WithSelection(
       context, selector, ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
         const Range range = selection.Widen(OwnerOf(selection));
@@ -50,12 +63,41 @@ absl::StatusOr<Response> Answer(Context& context, const v1::Selector& selector,
         ASSIGN_OR_RETURN(profile,
                          ReadProfile(context, transaction, selection, range));
         return absl::OkStatus();
-      }));
+      });
+}
+
+// `view` takes a Profile.
+template <typename Response, typename View>
+absl::StatusOr<Response> Answer(Context& context, const v1::Selector& selector,
+                                View view) {
+  Profile profile;
+  Response range_and_notes;
+  RETURN_IF_ERROR(ReadSelected(context, selector, profile, range_and_notes));
   absl::StatusOr<Response> response = view(profile);
   if (!response.ok()) return response;
   response->MergeFrom(range_and_notes);
   ExplainNoSteps(selector, *response->mutable_notes());
   return response;
+}
+
+absl::StatusOr<std::shared_ptr<const OpenTable>> Open(
+    Context& context, const v1::GetOpTableRequest& request) {
+  auto open = std::make_shared<OpenTable>();
+  RETURN_IF_ERROR(ReadSelected(context, request.selector(), open->profile,
+                               open->range_and_notes));
+  RETURN_IF_ERROR(open->table.Build(request, [](WorkerVisitor) {
+    return absl::InternalError("no workers were read");
+  }));
+  return open;
+}
+
+// Text, because maps in the wire format have no fixed order.
+std::string QuestionOf(v1::GetOpTableRequest request) {
+  request.clear_page_size();
+  request.clear_page_token();
+  std::string question;
+  std::ignore = google::protobuf::TextFormat::PrintToString(request, &question);
+  return question;
 }
 
 // `view` takes a request, a Profile and WorkerProfiles.
@@ -135,12 +177,41 @@ absl::StatusOr<v1::GetOpTableResponse> GetOpTable(
   if (request.group_by() == v1::GROUP_BY_WORKER) {
     return AnswerByWorker<v1::GetOpTableResponse>(context, request, OpTable);
   }
-  return Answer<v1::GetOpTableResponse>(
-      context, request.selector(), [&](const Profile& profile) {
-        return OpTable(request, profile, [](WorkerVisitor) {
-          return absl::InternalError("no workers were read");
-        });
-      });
+  // A token is an offset, and then perhaps the id of the table that was kept.
+  const std::pair<std::string_view, std::string_view> token =
+      absl::StrSplit(request.page_token(), absl::MaxSplits('.', 1));
+  ASSIGN_OR_RETURN(const Page page,
+                   Page::Parse(request.page_size(), token.first));
+  uint64_t id = 0;
+  std::shared_ptr<const OpenTable> open;
+  if (absl::SimpleHexAtoi(token.second, &id))
+    open = context.open_tables.Find(id, QuestionOf(request));
+  const bool was_open = open != nullptr;
+  if (!was_open) {
+    ASSIGN_OR_RETURN(open, Open(context, request));
+  }
+
+  v1::GetOpTableResponse reply = open->table.Render(page);
+  reply.MergeFrom(open->range_and_notes);
+  ExplainNoSteps(request.selector(), *reply.mutable_notes());
+  if (reply.next_page_token().empty()) {
+    if (was_open) context.open_tables.Close(id);
+    return reply;
+  }
+  // Most who ask for the first few rows want no more.
+  if (token.first.empty() &&
+      std::cmp_equal(reply.rows_size(), request.page_size())) {
+    return reply;
+  }
+  if (!was_open) {
+    const StatsCalculator& stats = open->profile.stats;
+    id = context.open_tables.Keep(
+        QuestionOf(request), open,
+        stats.memory_bytes() + stats.ops().size() * sizeof(Row),
+        context.options.NowUs());
+  }
+  absl::StrAppend(reply.mutable_next_page_token(), ".", absl::Hex(id));
+  return reply;
 }
 
 absl::StatusOr<v1::GetOpResponse> GetOp(Context& context,

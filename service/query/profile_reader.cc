@@ -21,7 +21,7 @@
 namespace stepscope {
 namespace {
 
-// These three add the steps of one worker, or of kWholeRun, to `profile`.
+// These two add the steps of one worker, or of kWholeRun, to `profile`.
 absl::Status AddWindows(Transaction& transaction, int64_t run_id,
                         int64_t worker_id, std::span<const WindowSpan> spans,
                         Profile& profile) {
@@ -42,12 +42,16 @@ absl::Status AddWindows(Transaction& transaction, int64_t run_id,
   return absl::OkStatus();
 }
 
-absl::Status AddRecords(Transaction& transaction, const Selection& selection,
-                        int64_t run_id, int64_t worker_id, Range range,
-                        Profile& profile) {
+absl::Status AddStored(Transaction& transaction, const Selection& selection,
+                       const RunRow& run, int64_t worker_id, Range range,
+                       Profile& profile) {
+  RETURN_IF_ERROR(AddWindows(transaction, run.id, worker_id,
+                             selection.Spans(range), profile));
   RecordBatch batch(profile.stats, profile.catalog);
-  return ForEachRecord(
-      transaction, run_id, RecordsOf(worker_id), range, Events::kRead,
+  return ForEachUnfolded(
+      transaction, run, worker_id, range,
+      selection.skip_warmup && !selection.keep_first_traces ? Warmup::kSkip
+                                                            : Warmup::kInclude,
       [&](const Record& record, std::string_view events) {
         if (!selection.Counts(record)) return absl::OkStatus();
         if (record.warmup && record.figures) {
@@ -55,14 +59,6 @@ absl::Status AddRecords(Transaction& transaction, const Selection& selection,
         }
         return batch.Add(record, events);
       });
-}
-
-absl::Status AddStored(Transaction& transaction, const Selection& selection,
-                       int64_t run_id, int64_t worker_id, Range range,
-                       Profile& profile) {
-  RETURN_IF_ERROR(AddWindows(transaction, run_id, worker_id,
-                             selection.Spans(range), profile));
-  return AddRecords(transaction, selection, run_id, worker_id, range, profile);
 }
 
 // With the run's catalog and graph, and no steps.
@@ -85,13 +81,13 @@ absl::StatusOr<Profile> ReadRun(Context& context, Transaction& transaction,
   }
   Profile profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
   if (run.whole) {
-    RETURN_IF_ERROR(AddStored(transaction, selection, run.row.id, kWholeRun,
-                              range, profile));
+    RETURN_IF_ERROR(
+        AddStored(transaction, selection, run.row, kWholeRun, range, profile));
     return profile;
   }
   for (const WorkerRow& worker : run.workers) {
-    RETURN_IF_ERROR(AddStored(transaction, selection, run.row.id, worker.id,
-                              range, profile));
+    RETURN_IF_ERROR(
+        AddStored(transaction, selection, run.row, worker.id, range, profile));
   }
   return profile;
 }
@@ -161,7 +157,7 @@ absl::Status ForEachWorkerProfile(Context& context, Transaction& transaction,
       Profile profile{.catalog = dictionary.catalog,
                       .graph = dictionary.graph,
                       .device = ParseDevice(run.DeviceOf(worker))};
-      RETURN_IF_ERROR(AddStored(transaction, selection, run.row.id, worker.id,
+      RETURN_IF_ERROR(AddStored(transaction, selection, run.row, worker.id,
                                 range, profile));
       if (!profile.stats.summary().empty())
         visit(run.row.name, worker.name, profile);
@@ -178,7 +174,7 @@ absl::StatusOr<Profile> ReadWorkersProfile(Context& context,
   ASSIGN_OR_RETURN(Profile profile,
                    EmptyProfile(context, transaction, run.row));
   for (const size_t index : indexes) {
-    RETURN_IF_ERROR(AddStored(transaction, selection, run.row.id,
+    RETURN_IF_ERROR(AddStored(transaction, selection, run.row,
                               run.workers[index].id,
                               selection.Widen(Owner::kWorker), profile));
   }
@@ -203,8 +199,14 @@ absl::StatusOr<Profile> SampleProfile(Context& context,
     const int64_t id = run.workers[i * run.workers.size() / count].id;
     if (!run.whole)
       RETURN_IF_ERROR(AddWindows(transaction, run.row.id, id, spans, profile));
-    RETURN_IF_ERROR(AddRecords(transaction, {.skip_warmup = true}, run.row.id,
-                               id, range, profile));
+    RecordBatch batch(profile.stats, profile.catalog);
+    RETURN_IF_ERROR(ForEachUnfolded(
+        transaction, run.row, id, range, Warmup::kSkip,
+        [&](const Record& record, std::string_view events) {
+          return run.whole && record.serial < run.row.folded_below_serial
+                     ? absl::OkStatus()
+                     : batch.Add(record, events);
+        }));
   }
   return profile;
 }

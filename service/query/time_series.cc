@@ -165,11 +165,11 @@ class SeriesReader {
         known_ops_.insert(catalog.op(id).name);
     }
     if (owner_ == Owner::kRun) {
-      return ReadCalculators(transaction, selection, run.row.id, kWholeRun, {},
+      return ReadCalculators(transaction, selection, run.row, kWholeRun, {},
                              catalog);
     }
     for (const WorkerRow& worker : workers) {
-      RETURN_IF_ERROR(ReadCalculators(transaction, selection, run.row.id,
+      RETURN_IF_ERROR(ReadCalculators(transaction, selection, run.row,
                                       worker.id, SubjectOf(run, worker),
                                       catalog));
     }
@@ -177,12 +177,12 @@ class SeriesReader {
   }
 
   absl::Status ReadCalculators(Transaction& transaction,
-                               const Selection& selection, int64_t run_id,
+                               const Selection& selection, const RunRow& run,
                                int64_t worker_id,
                                const SeriesSet::Subject& subject,
                                const Catalog& catalog) {
     RETURN_IF_ERROR(ForEachCalculator(
-        transaction, run_id, worker_id, span_,
+        transaction, run.id, worker_id, span_,
         [&](int64_t start_us, std::string_view block) {
           ASSIGN_OR_RETURN(const StatsCalculator window,
                            StatsCalculator::Decode(block, catalog));
@@ -198,10 +198,10 @@ class SeriesReader {
       series_.Add(subject, unfolded_start_us, std::exchange(unfolded, {}),
                   catalog);
     };
-    RETURN_IF_ERROR(ForEachRecord(
-        transaction, run_id, RecordsOf(worker_id), span_.range, Events::kRead,
+    RETURN_IF_ERROR(ForEachUnfolded(
+        transaction, run, worker_id, span_.range,
+        selection.skip_warmup ? Warmup::kSkip : Warmup::kInclude,
         [&](const Record& record, std::string_view events) {
-          if (!selection.Counts(record)) return absl::OkStatus();
           const int64_t start_us = WindowStart(span_.level, record.key.time_us);
           if (!batch || start_us != unfolded_start_us) {
             add_unfolded();

@@ -8,6 +8,7 @@
 
 #include "service/base/options.h"
 #include "service/base/store_health.h"
+#include "service/registry/open_tables.h"
 #include "service/registry/registry.h"
 #include "service/registry/rejection_log.h"
 #include "service/store/store.h"
@@ -21,6 +22,7 @@ class Context {
 
     const Options options;
     Registry registry{options};
+    OpenTables open_tables{options.memory_limit_bytes / 8};
     RejectionLog rejections;
     StoreHealth health;
   };
@@ -39,6 +41,7 @@ class Context {
   const Options& options = shared_->options;
   Store& store;
   Registry& registry = shared_->registry;
+  OpenTables& open_tables = shared_->open_tables;
   RejectionLog& rejections = shared_->rejections;
   StoreHealth& health = shared_->health;
   // No reply or error may show that any other model exists.

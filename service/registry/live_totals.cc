@@ -20,6 +20,8 @@ constexpr size_t kEnoughEvents = 128 << 10;
 // What is not queued is read from the store, should a query want it.
 constexpr size_t kMaxQueuedEvents = 16 * kEnoughEvents;
 
+constexpr int64_t kMaxReplayedRecords = 64;
+
 constexpr int64_t kWatchedUs = kUsPerHour;
 
 // Adds each record to the calculator that it belongs in.
@@ -72,8 +74,7 @@ void LiveTotals::ApplyQueued() {
   TotalsBatch batch(totals_->steady, totals_->warmup,
                     totals_->dictionary.catalog);
   for (const Commit& commit : commits) {
-    if (commit.entries.front().record.serial() != totals_->next_serial)
-      continue;
+    if (commit.entries.front().record.serial != totals_->next_serial) continue;
     for (const auto& [record, step] : commit.entries)
       batch.For(record).Add(record, step);
     totals_->next_serial += std::ssize(commit.entries);
@@ -81,13 +82,20 @@ void LiveTotals::ApplyQueued() {
 }
 
 absl::Status LiveTotals::CatchUp(Transaction& transaction, const RunRow& run,
-                                 const DictionarySnapshot& dictionary) {
+                                 const DictionarySnapshot& dictionary,
+                                 bool needs_warmup) {
+  if (totals_ && needs_warmup && !totals_->has_warmup) totals_.reset();
   if (totals_ && totals_->next_serial >= run.next_serial)
     return absl::OkStatus();
   // Out of totals_ meanwhile, so that an error leaves nothing half done.
   std::optional<Totals> totals = std::exchange(totals_, std::nullopt);
-  if (!totals || totals->next_serial < run.reload_below_serial) {
-    totals = Totals();
+  // Far behind the run's windows, reading those is quicker than catching up.
+  const bool reload = !totals ||
+                      totals->next_serial < run.reload_below_serial ||
+                      totals->next_serial + kMaxReplayedRecords + run.workers <
+                          run.folded_below_serial;
+  if (reload) {
+    totals = {.has_warmup = needs_warmup || (totals && totals->has_warmup)};
     RETURN_IF_ERROR(ForEachCalculator(
         transaction, run.id, kWholeRun, WindowSpan(),
         [&](int64_t, std::string_view block) {
@@ -98,11 +106,15 @@ absl::Status LiveTotals::CatchUp(Transaction& transaction, const RunRow& run,
   }
   {
     TotalsBatch batch(totals->steady, totals->warmup, dictionary.catalog);
-    RETURN_IF_ERROR(
-        ForEachRecordFrom(transaction, run.id, totals->next_serial,
-                          [&](const Record& record, std::string_view events) {
-                            return batch.For(record).Add(record, events);
-                          }));
+    const auto add = [&](const Record& record, std::string_view events) {
+      return batch.For(record).Add(record, events);
+    };
+    SerialScan scan{.warmup = true, .first_serial = totals->next_serial};
+    if (totals->has_warmup)
+      RETURN_IF_ERROR(ForEachRecordFrom(transaction, run.id, scan, add));
+    scan.warmup = false;
+    if (reload) scan.first_serial = run.folded_below_serial;
+    RETURN_IF_ERROR(ForEachRecordFrom(transaction, run.id, scan, add));
   }
   totals->next_serial = run.next_serial;
   totals->dictionary = dictionary;
@@ -118,7 +130,7 @@ absl::StatusOr<Profile> LiveTotals::Get(Transaction& transaction,
   watched_ = true;
   queried_us_.reset();
   ApplyQueued();
-  RETURN_IF_ERROR(CatchUp(transaction, run, dictionary));
+  RETURN_IF_ERROR(CatchUp(transaction, run, dictionary, !skip_warmup));
   ApplyQueued();
   const DictionarySnapshot& newest =
       totals_->dictionary.chunks > dictionary.chunks ? totals_->dictionary

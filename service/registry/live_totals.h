@@ -59,12 +59,14 @@ class LiveTotals {
     DictionarySnapshot dictionary;
     StatsCalculator steady;
     StatsCalculator warmup;
+    // A thousand workers' warm-up is slow to load, and diagnoses never want it.
+    bool has_warmup = false;
   };
 
   void ApplyQueued() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_)
       ABSL_LOCKS_EXCLUDED(queue_mutex_);
   absl::Status CatchUp(Transaction& transaction, const RunRow& run,
-                       const DictionarySnapshot& dictionary)
+                       const DictionarySnapshot& dictionary, bool needs_warmup)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
   mutable absl::Mutex mutex_ ABSL_ACQUIRED_BEFORE(queue_mutex_);

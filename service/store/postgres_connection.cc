@@ -74,7 +74,7 @@ class BinaryParams {
   size_t total_bytes_ = 0;
 };
 
-absl::Status IgnoreRow(const Row& /*row*/) { return absl::OkStatus(); }
+absl::Status IgnoreRow(const SqlRow& /*row*/) { return absl::OkStatus(); }
 
 PGconn* Connect(const std::string& url, absl::Duration timeout) {
   const std::string timeout_s =
@@ -126,7 +126,7 @@ void PostgresConnection::Execute(const char* sql, Params params) {
 
 absl::Status PostgresConnection::Query(
     const char* sql, Params params,
-    absl::FunctionRef<absl::Status(const Row&)> on_row) {
+    absl::FunctionRef<absl::Status(const SqlRow&)> on_row) {
   Execute(sql, params);
   if (status_.ok()) status_ = ReceiveAll(on_row);
   return status_;
@@ -199,7 +199,7 @@ absl::StatusOr<PostgresConnection::Result> PostgresConnection::NextResult() {
 
 // `on_row` gets the rows of the last statement.
 absl::Status PostgresConnection::ReceiveAll(
-    absl::FunctionRef<absl::Status(const Row&)> on_row) {
+    absl::FunctionRef<absl::Status(const SqlRow&)> on_row) {
   if (PQsendPipelineSync(handle()) != 1) return ConnectionError();
   RETURN_IF_ERROR(Flush());
   while (unanswered_ > 1) RETURN_IF_ERROR(ReceiveOne(IgnoreRow));
@@ -213,7 +213,7 @@ absl::Status PostgresConnection::ReceiveAll(
 }
 
 absl::Status PostgresConnection::ReceiveOne(
-    absl::FunctionRef<absl::Status(const Row&)> on_row) {
+    absl::FunctionRef<absl::Status(const SqlRow&)> on_row) {
   bool complete = false;
   while (true) {
     ASSIGN_OR_RETURN(const Result result, NextResult());

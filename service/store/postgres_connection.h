@@ -29,7 +29,7 @@ class PostgresConnection final : public Transaction {
   void Execute(const char* sql, Params params) override;
   absl::Status Query(
       const char* sql, Params params,
-      absl::FunctionRef<absl::Status(const Row&)> on_row) override;
+      absl::FunctionRef<absl::Status(const SqlRow&)> on_row) override;
   void Lock(int64_t key) override;
 
   // Waits for the outcome of everything executed so far.
@@ -57,8 +57,10 @@ class PostgresConnection final : public Transaction {
   absl::Status Flush();
   absl::Status WaitForSocket(bool to_write);
   absl::StatusOr<Result> NextResult();
-  absl::Status ReceiveAll(absl::FunctionRef<absl::Status(const Row&)> on_row);
-  absl::Status ReceiveOne(absl::FunctionRef<absl::Status(const Row&)> on_row);
+  absl::Status ReceiveAll(
+      absl::FunctionRef<absl::Status(const SqlRow&)> on_row);
+  absl::Status ReceiveOne(
+      absl::FunctionRef<absl::Status(const SqlRow&)> on_row);
   absl::Status ConnectionError() const;
 
   PGconn* handle() const { return connection_.get(); }

@@ -32,7 +32,7 @@ constexpr char kStoreBlobsUncompressed[] = R"(
 
 absl::StatusOr<int64_t> QueryInt(Transaction& transaction, const char* sql) {
   int64_t value = 0;
-  RETURN_IF_ERROR(transaction.Query(sql, {}, [&](const Row& row) {
+  RETURN_IF_ERROR(transaction.Query(sql, {}, [&](const SqlRow& row) {
     value = row.Int(0);
     return absl::OkStatus();
   }));

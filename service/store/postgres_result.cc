@@ -11,7 +11,7 @@
 namespace stepscope {
 namespace {
 
-class PostgresRow final : public Row {
+class PostgresRow final : public SqlRow {
  public:
   PostgresRow(const PGresult* result, int row) : result_(result), row_(row) {}
 
@@ -54,7 +54,7 @@ absl::StatusCode CodeOf(std::string_view sqlstate) {
 }  // namespace
 
 absl::Status ForEachRow(const PGresult* result,
-                        absl::FunctionRef<absl::Status(const Row&)> on_row) {
+                        absl::FunctionRef<absl::Status(const SqlRow&)> on_row) {
   for (int column = 0; column < PQnfields(result); ++column) {
     if (PQftype(result, column) == kNumericType) {
       return absl::InternalError(absl::StrCat(

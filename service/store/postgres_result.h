@@ -19,7 +19,7 @@ inline constexpr Oid kNumericType = 1700;
 
 // `result` must be in the binary format.
 absl::Status ForEachRow(const PGresult* result,
-                        absl::FunctionRef<absl::Status(const Row&)> on_row);
+                        absl::FunctionRef<absl::Status(const SqlRow&)> on_row);
 
 enum class ErrorKind : uint8_t {
   kStatement,   // The server refused a statement.

@@ -17,7 +17,7 @@
 namespace stepscope {
 namespace {
 
-class SqliteRow final : public Row {
+class SqliteRow final : public SqlRow {
  public:
   explicit SqliteRow(sqlite3_stmt* statement) : statement_(statement) {}
 
@@ -46,7 +46,7 @@ class SqliteTransaction final : public Transaction {
 
   absl::Status Query(
       const char* sql, Params params,
-      absl::FunctionRef<absl::Status(const Row&)> on_row) override {
+      absl::FunctionRef<absl::Status(const SqlRow&)> on_row) override {
     if (status_.ok()) status_ = connection_.Query(sql, params, on_row);
     return status_;
   }
@@ -113,12 +113,12 @@ absl::Status SqliteConnection::RunScript(const std::string& sql) {
 
 absl::Status SqliteConnection::Run(const char* sql,
                                    Transaction::Params params) {
-  return Query(sql, params, [](const Row&) { return absl::OkStatus(); });
+  return Query(sql, params, [](const SqlRow&) { return absl::OkStatus(); });
 }
 
 absl::Status SqliteConnection::Query(
     const char* sql, Transaction::Params params,
-    absl::FunctionRef<absl::Status(const Row&)> on_row) {
+    absl::FunctionRef<absl::Status(const SqlRow&)> on_row) {
   ASSIGN_OR_RETURN(const Statement* statement, Prepare(sql));
   sqlite3_stmt* const prepared = statement->handle.get();
   if (reading_ && sqlite3_stmt_readonly(prepared) == 0) {
@@ -140,7 +140,7 @@ absl::Status SqliteConnection::Query(
 
 absl::StatusOr<int64_t> SqliteConnection::QueryInt(const char* sql) {
   int64_t value = 0;
-  RETURN_IF_ERROR(Query(sql, {}, [&](const Row& row) {
+  RETURN_IF_ERROR(Query(sql, {}, [&](const SqlRow& row) {
     value = row.Int(0);
     return absl::OkStatus();
   }));

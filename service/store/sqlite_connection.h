@@ -33,7 +33,7 @@ class SqliteConnection {
   // Runs one statement, and keeps it prepared.
   absl::Status Run(const char* sql, Transaction::Params params = {});
   absl::Status Query(const char* sql, Transaction::Params params,
-                     absl::FunctionRef<absl::Status(const Row&)> on_row);
+                     absl::FunctionRef<absl::Status(const SqlRow&)> on_row);
   absl::StatusOr<int64_t> QueryInt(const char* sql);
 
   sqlite3* handle() const { return db_.get(); }

@@ -100,7 +100,7 @@ absl::Status CheckPages(SqliteConnection& connection, const std::string& path) {
     return Damaged("stepscope.db is cut short");
   }
   if (bytes > kLargestCheckedBytes) return absl::OkStatus();
-  return connection.Query("PRAGMA quick_check(1)", {}, [](const Row& row) {
+  return connection.Query("PRAGMA quick_check(1)", {}, [](const SqlRow& row) {
     if (row.Bytes(0) == "ok") return absl::OkStatus();
     return Damaged(absl::StrReplaceAll(
         row.Bytes(0), {{"*** in database main ***\n", ""}, {"\n", "; "}}));

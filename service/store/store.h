@@ -20,9 +20,9 @@ namespace stepscope {
 using SqlValue = std::variant<int64_t, std::string_view>;
 
 // One row of a result, valid during the callback that receives it.
-class Row {
+class SqlRow {
  public:
-  virtual ~Row() = default;
+  virtual ~SqlRow() = default;
   // NULL reads as 0. Cast sums to BIGINT: PostgreSQL widens them.
   virtual int64_t Int(int column) const = 0;
   virtual std::string_view Bytes(int column) const = 0;
@@ -45,7 +45,7 @@ class Transaction {
   // must not use this transaction.
   virtual absl::Status Query(
       const char* sql, Params params,
-      absl::FunctionRef<absl::Status(const Row&)> on_row) = 0;
+      absl::FunctionRef<absl::Status(const SqlRow&)> on_row) = 0;
 
   // In a write: waits for the lock `key`, held until the transaction ends.
   // Later statements see all that its former holders committed. Take locks

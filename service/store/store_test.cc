@@ -63,7 +63,7 @@ TEST_P(StoreTest, NullReadsAsZeroOrEmpty) {
   ASSERT_OK(store_->Read([&](Transaction& transaction) {
     return transaction.Query(
         "SELECT MAX(id), (SELECT data FROM items) FROM items", {},
-        [&](const Row& row) {
+        [&](const SqlRow& row) {
           EXPECT_EQ(row.Int(0), 0);
           EXPECT_EQ(row.Bytes(1), "");
           ++rows;
@@ -167,7 +167,7 @@ TEST_P(StoreTest, ARowsErrorEndsTheQueryAndTheTransaction) {
       transaction.Execute(kInsertItem, {id, "a"});
     transaction
         .Query("SELECT id FROM items", {},
-               [&](const Row&) {
+               [&](const SqlRow&) {
                  ++rows;
                  return absl::DataLossError("bad row");
                })

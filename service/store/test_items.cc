@@ -39,11 +39,11 @@ absl::Status PutItem(Store& store, int64_t id, std::string_view data) {
 
 Items ReadItems(Transaction& transaction) {
   Items items;
-  EXPECT_OK(
-      transaction.Query("SELECT id, data FROM items", {}, [&](const Row& row) {
-        items[row.Int(0)] = row.Bytes(1);
-        return absl::OkStatus();
-      }));
+  EXPECT_OK(transaction.Query("SELECT id, data FROM items", {},
+                              [&](const SqlRow& row) {
+                                items[row.Int(0)] = row.Bytes(1);
+                                return absl::OkStatus();
+                              }));
   return items;
 }
 
@@ -59,7 +59,7 @@ Items ReadItems(Store& store) {
 absl::StatusOr<int64_t> QueryInt(Transaction& transaction, const char* sql,
                                  Transaction::Params params) {
   int64_t value = -1;
-  absl::Status status = transaction.Query(sql, params, [&](const Row& row) {
+  absl::Status status = transaction.Query(sql, params, [&](const SqlRow& row) {
     value = row.Int(0);
     return absl::OkStatus();
   });

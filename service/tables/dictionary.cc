@@ -30,7 +30,7 @@ absl::Status Dictionary::CatchUp(Transaction& transaction, const RunRow& run) {
       transaction.Query("SELECT kind, data FROM chunks WHERE run_id = $1 AND "
                         "number >= $2 AND number < $3 "
                         "ORDER BY number",
-                        {run.id, chunks_, run.chunks}, [&](const Row& row) {
+                        {run.id, chunks_, run.chunks}, [&](const SqlRow& row) {
                           // Not the query's error, so that one damaged run does
                           // not fail a shared commit.
                           if (loaded.ok())

@@ -47,16 +47,17 @@ absl::Status DecodeHead(std::string_view head, Record& record) {
   return reader.Finish("a record");
 }
 
-// `sql` selects worker_id, warmup, head and perhaps events.
+// `sql` selects worker_id, serial, warmup, head and perhaps events.
 absl::Status QueryRecords(Transaction& transaction, const char* sql,
                           Transaction::Params params, Events events,
                           RecordVisitor visit) {
   Record record;
-  return transaction.Query(sql, params, [&](const Row& row) {
+  return transaction.Query(sql, params, [&](const SqlRow& row) {
     record.worker_id = row.Int(0);
-    record.warmup = row.Int(1) != 0;
-    RETURN_IF_ERROR(DecodeHead(row.Bytes(2), record));
-    return visit(record, events == Events::kRead ? row.Bytes(3) : "");
+    record.serial = row.Int(1);
+    record.warmup = row.Int(2) != 0;
+    RETURN_IF_ERROR(DecodeHead(row.Bytes(3), record));
+    return visit(record, events == Events::kRead ? row.Bytes(4) : "");
   });
 }
 
@@ -85,16 +86,16 @@ void InsertRecord(Transaction& transaction, int64_t run_id,
                   const Record& record, std::string_view events) {
   transaction.Execute(
       "INSERT INTO records VALUES ($1, $2, $3, $4, $5, $6, $7)",
-      {run_id, record.worker_id, record.serial(), record.key.time_us,
+      {run_id, record.worker_id, record.serial, record.key.time_us,
        int64_t{record.warmup}, EncodeHead(record), events});
 }
 
 void DemoteWarmup(Transaction& transaction, int64_t run_id, int64_t worker_id,
-                  int64_t serial) {
+                  int64_t serial, int64_t new_serial) {
   transaction.Execute(
-      "UPDATE records SET warmup = 0 WHERE run_id = $1 AND worker_id = $2 AND "
-      "serial = $3",
-      {run_id, worker_id, serial});
+      "UPDATE records SET warmup = 0, serial = $4 "
+      "WHERE run_id = $1 AND worker_id = $2 AND serial = $3",
+      {run_id, worker_id, serial, new_serial});
 }
 
 absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
@@ -103,32 +104,38 @@ absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
   return QueryRecords(
       transaction,
       events == Events::kRead
-          ? "SELECT worker_id, warmup, head, events FROM records WHERE run_id "
-            "= $1 "
-            "AND worker_id BETWEEN $2 AND $3 AND time_us >= $4 AND time_us < $5"
-          : "SELECT worker_id, warmup, head FROM records WHERE run_id = $1 "
-            "AND worker_id BETWEEN $2 AND $3 AND time_us >= $4 AND time_us < "
-            "$5",
+          ? "SELECT worker_id, serial, warmup, head, events FROM records "
+            "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
+            "AND time_us >= $4 AND time_us < $5"
+          : "SELECT worker_id, serial, warmup, head FROM records "
+            "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
+            "AND time_us >= $4 AND time_us < $5",
       {run_id, workers.first, workers.last, range.start_us, range.end_us},
       events, visit);
 }
 
 absl::Status ForEachRecordFrom(Transaction& transaction, int64_t run_id,
-                               int64_t first_serial, RecordVisitor visit) {
-  return QueryRecords(transaction,
-                      "SELECT worker_id, warmup, head, events FROM records "
-                      "WHERE run_id = $1 AND serial >= $2",
-                      {run_id, first_serial}, Events::kRead, visit);
+                               const SerialScan& scan, RecordVisitor visit) {
+  return QueryRecords(
+      transaction,
+      "SELECT worker_id, serial, warmup, head, events FROM records "
+      "WHERE run_id = $1 AND warmup = $2 AND serial >= $3 "
+      "AND time_us >= $4 AND time_us < $5 ORDER BY serial LIMIT $6",
+      {run_id, int64_t{scan.warmup}, scan.first_serial, scan.range.start_us,
+       scan.range.end_us, scan.limit},
+      Events::kRead, visit);
 }
 
 absl::Status ForEachFoldable(Transaction& transaction, int64_t run_id,
                              int64_t worker_id, int64_t limit,
                              RecordVisitor visit) {
-  return QueryRecords(transaction,
-                      "SELECT worker_id, warmup, head, events FROM records "
-                      "WHERE run_id = $1 AND worker_id = $2 AND warmup = 0 "
-                      "ORDER BY serial LIMIT $3",
-                      {run_id, worker_id, limit}, Events::kRead, visit);
+  // As `warmup = 0`, the test could make a planner scan every worker's records.
+  return QueryRecords(
+      transaction,
+      "SELECT worker_id, serial, warmup, head, events FROM records "
+      "WHERE run_id = $1 AND worker_id = $2 AND warmup <> 1 "
+      "ORDER BY serial LIMIT $3",
+      {run_id, worker_id, limit}, Events::kRead, visit);
 }
 
 void DeleteRecord(Transaction& transaction, int64_t run_id, int64_t worker_id,
@@ -163,7 +170,7 @@ absl::StatusOr<std::vector<Backlog>> ListBacklogs(Transaction& transaction) {
   RETURN_IF_ERROR(transaction.Query(
       "SELECT run_id, worker_id, weight, since_us FROM backlogs ORDER BY "
       "run_id, worker_id",
-      {}, [&](const Row& row) {
+      {}, [&](const SqlRow& row) {
         backlogs.push_back({row.Int(0), row.Int(1), row.Int(2), row.Int(3)});
         return absl::OkStatus();
       }));

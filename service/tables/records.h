@@ -23,10 +23,10 @@ namespace stepscope {
 
 // A traced step, or some timings of one minute. No window ever splits a record.
 struct Record {
-  int64_t serial() const { return static_cast<int64_t>(key.serial); }
   void AddTo(StepSummary& summary) const;
 
   int64_t worker_id = 0;
+  int64_t serial = 0;  // That of its key, unless it was once a warm-up.
   // The worker's first trace or first timing, which is never folded.
   bool warmup = false;
   StepKey key;  // Of the step, or of the earliest timing.
@@ -63,9 +63,10 @@ struct WorkerIds {
 // `events` is what StepRecord::EncodeEvents gave, or empty for timings.
 void InsertRecord(Transaction& transaction, int64_t run_id,
                   const Record& record, std::string_view events);
-// Makes a former warm-up record an ordinary one.
+// Makes a former warm-up record an ordinary one. It needs a new serial, since
+// the run's windows may have been folded past its old one.
 void DemoteWarmup(Transaction& transaction, int64_t run_id, int64_t worker_id,
-                  int64_t serial);
+                  int64_t serial, int64_t new_serial);
 
 using RecordVisitor =
     absl::FunctionRef<absl::Status(const Record&, std::string_view events)>;
@@ -75,8 +76,16 @@ enum class Events : bool { kOmit, kRead };
 absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
                            WorkerIds workers, Range range, Events events,
                            RecordVisitor visit);
+
+struct SerialScan {
+  bool warmup = false;  // The warm-up records, or else the others.
+  int64_t first_serial = 0;
+  Range range;
+  int64_t limit = INT64_MAX;
+};
+// Those of all workers, by serial.
 absl::Status ForEachRecordFrom(Transaction& transaction, int64_t run_id,
-                               int64_t first_serial, RecordVisitor visit);
+                               const SerialScan& scan, RecordVisitor visit);
 // A worker's oldest records, warm-up aside, by serial.
 absl::Status ForEachFoldable(Transaction& transaction, int64_t run_id,
                              int64_t worker_id, int64_t limit,

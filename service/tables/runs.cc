@@ -25,7 +25,7 @@ absl::StatusOr<std::vector<RunRow>> QueryRuns(Transaction& transaction,
                                               Transaction::Params params) {
   std::vector<RunRow> runs;
   std::vector<std::string> states;
-  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const Row& row) {
+  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
     runs.push_back({.id = row.Int(0),
                     .model = std::string(row.Bytes(1)),
                     .name = std::string(row.Bytes(2))});
@@ -36,8 +36,9 @@ absl::StatusOr<std::vector<RunRow>> QueryRuns(Transaction& transaction,
   for (size_t i = 0; i < runs.size(); ++i) {
     RunRow& run = runs[i];
     ByteReader reader(states[i]);
-    for (int64_t* number : {&run.next_serial, &run.chunks, &run.folds,
-                            &run.reload_below_serial, &run.workers}) {
+    for (int64_t* number :
+         {&run.next_serial, &run.chunks, &run.folds, &run.reload_below_serial,
+          &run.folded_below_serial, &run.unfolded_weight, &run.workers}) {
       *number = reader.Int();
     }
     run.activity = Activity::Read(reader);
@@ -124,7 +125,7 @@ absl::StatusOr<std::vector<RunRow>> ListAllRuns(Transaction& transaction) {
 absl::StatusOr<std::vector<int64_t>> ListRunIds(Transaction& transaction) {
   std::vector<int64_t> ids;
   RETURN_IF_ERROR(
-      transaction.Query("SELECT id FROM runs", {}, [&](const Row& row) {
+      transaction.Query("SELECT id FROM runs", {}, [&](const SqlRow& row) {
         ids.push_back(row.Int(0));
         return absl::OkStatus();
       }));
@@ -135,7 +136,7 @@ absl::StatusOr<std::vector<std::string>> ListModelNames(
     Transaction& transaction) {
   std::vector<std::string> names;
   RETURN_IF_ERROR(transaction.Query("SELECT DISTINCT model FROM runs", {},
-                                    [&](const Row& row) {
+                                    [&](const SqlRow& row) {
                                       names.emplace_back(row.Bytes(0));
                                       return absl::OkStatus();
                                     }));
@@ -165,8 +166,9 @@ absl::StatusOr<std::optional<int64_t>> AllocateRunId(Transaction& transaction,
 
 void PutRun(Transaction& transaction, const RunRow& run) {
   ByteWriter writer;
-  for (const int64_t number : {run.next_serial, run.chunks, run.folds,
-                               run.reload_below_serial, run.workers}) {
+  for (const int64_t number :
+       {run.next_serial, run.chunks, run.folds, run.reload_below_serial,
+        run.folded_below_serial, run.unfolded_weight, run.workers}) {
     writer.Int(number);
   }
   run.activity.Write(writer);

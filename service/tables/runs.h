@@ -58,6 +58,10 @@ struct RunRow {
   // Totals that end before this serial cannot be brought up to date from the
   // records: some that they lack are folded, or a warm-up step has changed.
   int64_t reload_below_serial = 0;
+  // The run's own windows have every record below this serial, warm-up aside,
+  // though its worker's may not. The other records weigh `unfolded_weight`.
+  int64_t folded_below_serial = 0;
+  int64_t unfolded_weight = 0;
 
   int64_t workers = 0;  // Their ids run from 1 to this.
   Activity activity;

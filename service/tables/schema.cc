@@ -77,7 +77,7 @@ CREATE TABLE records (
   head BYTEA NOT NULL,
   events BYTEA NOT NULL,
   PRIMARY KEY (run_id, worker_id, serial));
-CREATE INDEX records_by_serial ON records (run_id, serial);
+CREATE INDEX records_by_serial ON records (run_id, warmup, serial);
 
 CREATE TABLE calculators (
   run_id BIGINT NOT NULL,

@@ -17,7 +17,7 @@ namespace stepscope {
 inline absl::StatusOr<std::optional<int64_t>> QueryInt(
     Transaction& transaction, const char* sql, Transaction::Params params) {
   std::optional<int64_t> value;
-  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const Row& row) {
+  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
     value = row.Int(0);
     return absl::OkStatus();
   }));
@@ -27,7 +27,7 @@ inline absl::StatusOr<std::optional<int64_t>> QueryInt(
 inline absl::StatusOr<std::optional<std::string>> QueryBytes(
     Transaction& transaction, const char* sql, Transaction::Params params) {
   std::optional<std::string> value;
-  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const Row& row) {
+  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
     value = row.Bytes(0);
     return absl::OkStatus();
   }));

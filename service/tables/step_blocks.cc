@@ -84,7 +84,7 @@ absl::Status ForEachStep(
   return transaction.Query(
       "SELECT worker_id, data FROM step_blocks "
       "WHERE run_id = $1 AND minute_us = $2 AND worker_id BETWEEN $3 AND $4",
-      {run_id, minute_us, workers.first, workers.last}, [&](const Row& row) {
+      {run_id, minute_us, workers.first, workers.last}, [&](const SqlRow& row) {
         ByteReader reader(row.Bytes(1));
         uint64_t number = 0;
         while (!reader.AtEnd()) {

@@ -21,7 +21,28 @@ absl::Status ForEachCalculator(
       "AND level = $3 AND start_us >= $4 AND start_us < $5 ORDER BY start_us",
       {run_id, worker_id, static_cast<int64_t>(span.level), span.range.start_us,
        span.range.end_us},
-      [&](const Row& row) { return visit(row.Int(0), row.Bytes(1)); });
+      [&](const SqlRow& row) { return visit(row.Int(0), row.Bytes(1)); });
+}
+
+absl::Status ForEachUnfolded(Transaction& transaction, const RunRow& run,
+                             int64_t worker_id, Range range, Warmup warmup,
+                             RecordVisitor visit) {
+  if (worker_id != kWholeRun) {
+    return ForEachRecord(transaction, run.id, {worker_id, worker_id}, range,
+                         Events::kRead,
+                         [&](const Record& record, std::string_view events) {
+                           return record.warmup && warmup == Warmup::kSkip
+                                      ? absl::OkStatus()
+                                      : visit(record, events);
+                         });
+  }
+  if (warmup == Warmup::kInclude) {
+    RETURN_IF_ERROR(ForEachRecordFrom(transaction, run.id,
+                                      {.warmup = true, .range = range}, visit));
+  }
+  return ForEachRecordFrom(
+      transaction, run.id,
+      {.first_serial = run.folded_below_serial, .range = range}, visit);
 }
 
 void PutCalculator(Transaction& transaction, int64_t run_id, Window window,
@@ -37,7 +58,7 @@ void PutCalculator(Transaction& transaction, int64_t run_id, Window window,
 absl::Status ForEachSummary(
     Transaction& transaction, int64_t run_id, WorkerIds workers,
     WindowSpan span, absl::FunctionRef<void(Window, StepSummary&)> visit) {
-  const auto on_row = [&](const Row& row) {
+  const auto on_row = [&](const SqlRow& row) {
     ByteReader reader(row.Bytes(2));
     StepSummary summary = StepSummary::Read(reader);
     RETURN_IF_ERROR(reader.Finish("a worker's summary"));
@@ -79,7 +100,7 @@ void PutSummary(Transaction& transaction, int64_t run_id, Window window,
 absl::StatusOr<Calendar> GetCalendar(Transaction& transaction) {
   Calendar calendar;
   RETURN_IF_ERROR(transaction.Query("SELECT aged_us, expired_us FROM globals",
-                                    {}, [&](const Row& row) {
+                                    {}, [&](const SqlRow& row) {
                                       calendar = {row.Int(0), row.Int(1)};
                                       return absl::OkStatus();
                                     }));

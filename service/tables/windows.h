@@ -14,16 +14,12 @@
 #include "service/store/store.h"
 #include "service/tables/calendar.h"
 #include "service/tables/records.h"
+#include "service/tables/runs.h"
 
 namespace stepscope {
 
 // In place of a worker's id: all workers merged.
 inline constexpr int64_t kWholeRun = 0;
-
-// The workers whose records add to the windows of `worker_id`.
-inline WorkerIds RecordsOf(int64_t worker_id) {
-  return worker_id == kWholeRun ? WorkerIds() : WorkerIds{worker_id, worker_id};
-}
 
 struct Window {
   friend auto operator<=>(const Window&, const Window&) = default;
@@ -44,6 +40,11 @@ absl::Status ForEachCalculator(
     absl::FunctionRef<absl::Status(int64_t start_us,
                                    std::string_view calculator)>
         visit);
+// Visits the records in `range` that those calculators lack, with their events.
+enum class Warmup : bool { kSkip, kInclude };
+absl::Status ForEachUnfolded(Transaction& transaction, const RunRow& run,
+                             int64_t worker_id, Range range, Warmup warmup,
+                             RecordVisitor visit);
 void PutCalculator(Transaction& transaction, int64_t run_id, Window window,
                    std::string_view calculator);
 

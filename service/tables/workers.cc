@@ -56,7 +56,7 @@ absl::StatusOr<std::vector<WorkerRow>> ListWorkers(Transaction& transaction,
   std::vector<WorkerRow> workers;
   RETURN_IF_ERROR(transaction.Query(
       "SELECT name, state FROM workers WHERE run_id = $1 ORDER BY name",
-      {run_id}, [&](const Row& row) {
+      {run_id}, [&](const SqlRow& row) {
         ASSIGN_OR_RETURN(workers.emplace_back(),
                          DecodeWorker(row.Bytes(0), row.Bytes(1)));
         return absl::OkStatus();
@@ -107,7 +107,7 @@ absl::Status ForEachCostGraph(
   return transaction.Query(
       "SELECT worker_id, time_us, data FROM cost_graphs WHERE run_id = $1 "
       "ORDER BY time_us DESC, step DESC, worker_id",
-      {run_id}, [&](const Row& row) {
+      {run_id}, [&](const SqlRow& row) {
         ByteReader reader(row.Bytes(2));
         const std::string_view cost_graph = reader.Text();
         RETURN_IF_ERROR(reader.Finish("a cost graph"));

@@ -19,10 +19,12 @@
 #include "absl/time/time.h"
 #include "gtest/gtest.h"
 #include "service/store/test_postgres.h"
+#include "service/tables/runs.h"
 #include "service/testing/facts.h"
 #include "service/testing/reference.h"
 #include "service/testing/replica.h"
 #include "service/testing/requests.h"
+#include "service/upkeep/fold.h"
 
 namespace stepscope {
 namespace {
@@ -196,6 +198,17 @@ class Simulation {
         std::make_unique<Replica>(*stores_[index], clock_.Drive(options));
   }
 
+  static void FoldEachRunAhead(Replica& replica) {
+    std::vector<int64_t> ids;
+    ASSERT_EQ(replica.context.store.Read([&](Transaction& transaction) {
+      ids = ListRunIds(transaction).value();
+      return absl::OkStatus();
+    }),
+              absl::OkStatus());
+    for (const int64_t id : ids)
+      EXPECT_EQ(FoldAhead(replica.context, id, 0).status(), absl::OkStatus());
+  }
+
   void Act(size_t index) {
     Replica& replica = *replicas_[index];
     const int64_t percent = invent_.Below(100);
@@ -206,7 +219,9 @@ class Simulation {
           invent_.OneIn(12) ? 25 * kDayUs
                             : invent_.Pick({kMinuteUs / 6, 10 * kMinuteUs,
                                             5 * kHourUs, kDayUs})));
-    } else if (percent < 80) {
+    } else if (percent < 75) {
+      FoldEachRunAhead(replica);
+    } else if (percent < 82) {
       // As if the server stopped after some transactions.
       int64_t left = invent_.Below(12);
       EXPECT_EQ(replica.upkeep.FoldAll([&] { return left-- > 0; }),

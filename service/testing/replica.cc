@@ -34,7 +34,7 @@ std::unique_ptr<Store> OpenTestStore(std::string_view location) {
 int64_t RunSql(Store& store, const char* sql) {
   int64_t number = 0;
   CHECK_OK(store.Write([&](Transaction& transaction) {
-    return transaction.Query(sql, {}, [&](const Row& row) {
+    return transaction.Query(sql, {}, [&](const SqlRow& row) {
       number = row.Int(0);
       return absl::OkStatus();
     });

@@ -24,6 +24,13 @@ struct FoldResult {
 absl::StatusOr<FoldResult> Fold(Context& context, int64_t run_id,
                                 std::span<const int64_t> worker_ids);
 
+// Adds the oldest records that the run's own windows lack to those alone, if
+// all that they lack weighs `min_weight`. The records stay for their workers'
+// folds, but a query of the whole run no longer replays them. Returns whether
+// it did.
+absl::StatusOr<bool> FoldAhead(Context& context, int64_t run_id,
+                               int64_t min_weight);
+
 }  // namespace stepscope
 
 #endif  // STEPSCOPE_SERVICE_UPKEEP_FOLD_H_

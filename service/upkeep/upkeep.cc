@@ -13,6 +13,7 @@
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
+#include "core/base/wide_int.h"
 #include "service/base/log.h"
 #include "service/tables/garbage.h"
 #include "service/tables/runs.h"
@@ -23,12 +24,13 @@
 namespace stepscope {
 namespace {
 
-// Bounds what a restart or a query by time must replay, however many workers.
+// Bounds what a query of single workers or steps must read, however many
+// workers there are.
 constexpr int64_t kMaxRunBacklogSteps = 16'384;
-// A backlog this long slows such a query noticeably, so its steps wait less.
-// That costs each worker two folds a minute at most.
-constexpr int64_t kLongRunBacklogSteps = 1024;
-constexpr int64_t kLongBacklogWaitUs = 30 * kUsPerSecond;
+// A query of the whole run replays about this many steps at most. More are
+// folded ahead, unless their workers' own folds come soon: it is double work.
+constexpr int64_t kFoldAheadWeight = 512 * Backlog::kTracedWeight;
+constexpr int64_t kSoonUs = 10 * kUsPerSecond;
 // How long the fold of a replica that died keeps the others from its run.
 constexpr int64_t kClaimUs = 15 * kUsPerSecond;
 
@@ -43,10 +45,20 @@ absl::StatusOr<bool> WriteOnce(Store& store, Body body) {
   return result;
 }
 
+absl::StatusOr<std::optional<RunRow>> ReadRun(Store& store, int64_t id) {
+  std::optional<RunRow> run;
+  RETURN_IF_ERROR(store.Read([&](Transaction& transaction) {
+    ASSIGN_OR_RETURN(run, FindRun(transaction, id));
+    return absl::OkStatus();
+  }));
+  return run;
+}
+
 }  // namespace
 
 bool Upkeep::RunOnce(KeepGoing keep_going) {
   context_.registry.Trim(context_.options.memory_limit_bytes / 4);
+  context_.open_tables.CloseOld(context_.options.NowUs());
   absl::Status status = AdvanceCalendar();
   const absl::StatusOr<bool> folded = FoldBacklogs(Which::kDue, keep_going);
   const absl::StatusOr<bool> purged = Purge(keep_going);
@@ -91,9 +103,11 @@ absl::StatusOr<bool> Upkeep::FoldBacklogs(Which which, KeepGoing keep_going) {
     const auto end = std::ranges::upper_bound(first, backlogs.end(), run_id, {},
                                               &Backlog::run_id);
     const std::vector<int64_t> workers = DueWorkers({first, end}, which);
+    const bool ahead = which == Which::kDue && WaitsLong({first, end});
     first = end;
-    if (workers.empty()) continue;
-    const absl::StatusOr<bool> folded = FoldRun(run_id, workers, keep_going);
+    if (workers.empty() && !ahead) continue;
+    const absl::StatusOr<bool> folded =
+        FoldRun(run_id, workers, ahead, keep_going);
     // One damaged run must not keep the others from being folded.
     if (!folded.ok() && !absl::IsDataLoss(folded.status())) return folded;
     damage.Update(folded.status());
@@ -108,7 +122,6 @@ std::vector<int64_t> Upkeep::DueWorkers(std::span<Backlog> run,
   const Options& options = context_.options;
   const absl::Time now = options.clock();
   const int64_t due_us = absl::ToUnixMicros(now - options.fold_after);
-  const int64_t long_due_us = absl::ToUnixMicros(now) - kLongBacklogWaitUs;
   int64_t total = 0;
   for (const Backlog& backlog : run) total += backlog.weight;
   constexpr int64_t kMaxTotal = kMaxRunBacklogSteps * Backlog::kTracedWeight;
@@ -118,10 +131,8 @@ std::vector<int64_t> Upkeep::DueWorkers(std::span<Backlog> run,
   std::ranges::stable_sort(run, std::greater(), &Backlog::weight);
   std::vector<int64_t> workers;
   for (const Backlog& backlog : run) {
-    const bool is_long = total > kLongRunBacklogSteps * Backlog::kTracedWeight;
     if (which == Which::kAll || total > wanted_total ||
         backlog.since_us <= due_us ||
-        (is_long && backlog.since_us <= long_due_us) ||
         backlog.weight / Backlog::kTracedWeight >= options.fold_steps) {
       workers.push_back(backlog.worker_id);
       total -= backlog.weight;
@@ -130,10 +141,30 @@ std::vector<int64_t> Upkeep::DueWorkers(std::span<Backlog> run,
   return workers;
 }
 
+bool Upkeep::WaitsLong(std::span<const Backlog> run) const {
+  const int64_t now_us = context_.options.NowUs();
+  const Int128 due_weight =
+      context_.options.fold_steps * Backlog::kTracedWeight;
+  int64_t slow_weight = 0;
+  for (const Backlog& backlog : run) {
+    // At its pace so far, it takes longer to fill.
+    if (Int128{backlog.weight} * kSoonUs <
+        due_weight * (now_us - backlog.since_us)) {
+      slow_weight += backlog.weight;
+    }
+  }
+  return slow_weight >= kFoldAheadWeight;
+}
+
 absl::StatusOr<bool> Upkeep::FoldRun(int64_t run_id,
                                      std::span<const int64_t> worker_ids,
-                                     KeepGoing keep_going) {
+                                     bool ahead, KeepGoing keep_going) {
   Store& store = context_.store;
+  if (worker_ids.empty()) {
+    // Spares a claim, which is a write.
+    ASSIGN_OR_RETURN(const std::optional<RunRow> run, ReadRun(store, run_id));
+    if (!run || run->unfolded_weight < kFoldAheadWeight) return false;
+  }
   const int64_t until_us = context_.options.NowUs() + kClaimUs;
   if (!store.exclusive()) {
     ASSIGN_OR_RETURN(
@@ -143,8 +174,13 @@ absl::StatusOr<bool> Upkeep::FoldRun(int64_t run_id,
     if (!claimed) return false;
   }
   bool folded = false;
-  while (!worker_ids.empty() && keep_going() &&
-         context_.options.NowUs() < until_us) {
+  while (keep_going() && context_.options.NowUs() < until_us) {
+    if (ahead) {
+      ASSIGN_OR_RETURN(const bool advanced,
+                       FoldAhead(context_, run_id, kFoldAheadWeight));
+      folded |= advanced;
+    }
+    if (worker_ids.empty()) break;
     ASSIGN_OR_RETURN(const FoldResult result,
                      Fold(context_, run_id, worker_ids));
     worker_ids = worker_ids.subspan(result.workers);
@@ -223,11 +259,8 @@ absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
 }
 
 absl::Status Upkeep::RemoveIfExpired(int64_t run_id) {
-  std::optional<RunRow> run;
-  RETURN_IF_ERROR(context_.store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(run, FindRun(transaction, run_id));
-    return absl::OkStatus();
-  }));
+  ASSIGN_OR_RETURN(const std::optional<RunRow> run,
+                   ReadRun(context_.store, run_id));
   if (!run || !IsIdleSince(*run, calendar_.expired_us)) return absl::OkStatus();
   return RemoveRun(context_, run->model, run->name, calendar_.expired_us)
       .status();

@@ -41,13 +41,15 @@ class Upkeep {
   // These return whether they found anything to do.
   absl::StatusOr<bool> FoldBacklogs(Which which, KeepGoing keep_going);
   absl::StatusOr<bool> FoldRun(int64_t run_id,
-                               std::span<const int64_t> worker_ids,
+                               std::span<const int64_t> worker_ids, bool ahead,
                                KeepGoing keep_going);
   absl::StatusOr<bool> Purge(KeepGoing keep_going);
   absl::StatusOr<bool> PurgeRun(int64_t run_id);
   absl::Status RemoveIfExpired(int64_t run_id);
 
   std::vector<int64_t> DueWorkers(std::span<Backlog> run, Which which) const;
+  // Whether many of a run's steps will not be folded soon.
+  bool WaitsLong(std::span<const Backlog> run) const;
   void Complain(const absl::Status& status);
 
   Context& context_;

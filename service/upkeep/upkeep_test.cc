@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "gtest/gtest.h"
+#include "service/query/profile_queries.h"
 #include "service/query/step_list.h"
 #include "service/testing/faulty_store.h"
 #include "service/testing/replica.h"
@@ -77,20 +78,51 @@ class UpkeepTest : public testing::Test {
   Replica other_{*store_, clock_.Drive()};
 };
 
-TEST_F(UpkeepTest, ALongBacklogWaitsOnlyHalfAMinute) {
-  Replica server(*store_, clock_.Drive());
-  // Each of 20 workers has a warm-up, and 100 steps that wait.
-  std::vector<v1::PushRequest> requests(20 * 101, Trace({{"a", 1}}));
+TEST_F(UpkeepTest, StepsThatWillWaitLongAreFoldedAheadForTheRun) {
+  // Each of two workers has a warm-up, and 500 of the 1,000 steps that it
+  // needs.
+  Replica server(*store_, clock_.Drive({.fold_steps = 1000}));
+  std::vector<v1::PushRequest> requests(1002, Trace({{"a", 1}}));
   for (size_t i = 0; i < requests.size(); ++i)
-    requests[i].mutable_source()->set_worker(std::to_string(i % 20));
+    requests[i].mutable_source()->set_worker(i % 2 == 0 ? "w1" : "w2");
   server.PushAll(requests);
-  clock_.Advance(29 * kUsPerSecond);
+  clock_.Advance(4 * kUsPerSecond);
   server.Settle();
-  EXPECT_EQ(CountUnfolded(), 2000);
-  clock_.Advance(kUsPerSecond);
+  EXPECT_EQ(Count("SELECT COUNT(*) FROM calculators"), 0);
+  clock_.Advance(2 * kUsPerSecond);
   server.Settle();
-  // Whole workers, until at most 1,024 steps are left.
   EXPECT_EQ(CountUnfolded(), 1000);
+  EXPECT_EQ(Count("SELECT COUNT(*) FROM calculators WHERE worker_id = 0"), 4);
+  ExpectTotal(1002);
+  ExpectTotal(1000, "skip_warmup: true");
+
+  // The run's table no longer needs them.
+  Count("UPDATE records SET events = head WHERE warmup = 0");
+  EXPECT_EQ(Replica(*store_, clock_.Drive()).Totals("model: 'm'")["a"], 1002);
+}
+
+TEST_F(UpkeepTest, FoldsAheadOnlyWhatWeighsEnough) {
+  PushSteps();
+  constexpr int64_t kWeight = 4 * Backlog::kTracedWeight;
+  EXPECT_FALSE(FoldAhead(server_.context, 1, kWeight + 1).value());
+  EXPECT_TRUE(FoldAhead(server_.context, 1, kWeight).value());
+  PushSteps();
+  EXPECT_TRUE(Fold(server_.context, 1, std::array<int64_t, 1>{1}).ok());
+  // Three steps of the second worker are left.
+  EXPECT_FALSE(FoldAhead(server_.context, 1, kWeight).value());
+  EXPECT_TRUE(FoldAhead(server_.context, 1, kWeight * 3 / 4).value());
+  ExpectTotal(444);
+}
+
+TEST_F(UpkeepTest, AWarmUpThatIsReplacedAfterAFoldAheadCountsOnce) {
+  PushSteps();
+  EXPECT_TRUE(FoldAhead(server_.context, 1, 0).value());
+  server_.Push(At(TestClock::kStartUs - 1,
+                  Trace({{"a", 1000}}, "source { worker: 'w1' }")));
+  ExpectTotal(221, "skip_warmup: true");
+  EXPECT_EQ(server_.FoldAll(), absl::OkStatus());
+  ExpectTotal(221, "skip_warmup: true");
+  ExpectTotal(1222);
 }
 
 TEST_F(UpkeepTest, FoldsAWorkerThatHasEnoughStepsOrHasWaited) {
@@ -120,8 +152,8 @@ TEST_F(UpkeepTest, AFailedFoldChangesNoTotalWhateverItsOutcome) {
   ExpectTotal(222);
 }
 
-// A fold of two workers has four transactions: a read for each, a read of the
-// windows, and the write. The parameter is how many go before the rival.
+// A fold of two workers has six transactions: two reads for each, a read of the
+// run's windows, and the write. The parameter is how many go before the rival.
 class FoldRaceTest : public UpkeepTest,
                      public testing::WithParamInterface<int> {
  protected:
@@ -144,7 +176,7 @@ class FoldRaceTest : public UpkeepTest,
   }
 };
 
-INSTANTIATE_TEST_SUITE_P(Before, FoldRaceTest, testing::Range(0, 4));
+INSTANTIATE_TEST_SUITE_P(Before, FoldRaceTest, testing::Range(0, 6));
 
 TEST_P(FoldRaceTest, AnotherReplicaFoldsTheSameStepsAndNewOps) {
   Race([&] {
@@ -159,6 +191,13 @@ TEST_P(FoldRaceTest, AnotherReplicaFoldsOneOfTheWorkers) {
   Race([&] {
     EXPECT_TRUE(Fold(other_.context, 1, std::array<int64_t, 1>{1}).ok());
   });
+  ExpectTotal(222);
+  FoldTheRest();
+  ExpectTotal(222);
+}
+
+TEST_P(FoldRaceTest, AnotherReplicaFoldsAhead) {
+  Race([&] { EXPECT_TRUE(FoldAhead(other_.context, 1, 0).value()); });
   ExpectTotal(222);
   FoldTheRest();
   ExpectTotal(222);
@@ -272,22 +311,43 @@ TEST_F(UpkeepTest, IdleRunsLeaveMemoryAndComeBack) {
   ExpectTotal(222);
 }
 
-TEST_F(UpkeepTest, AFoldOfTimingsHoldsFewCalculatorsOfALargeModel) {
+TEST_F(UpkeepTest, AFoldTakesFewWorkersOfALargeModelButMoreThanOne) {
   std::vector<OpTime> ops;
-  ops.reserve(10'000);
-  for (int i = 0; i < 10'000; ++i) ops.push_back({absl::StrCat("op", i), 1});
-  std::vector<v1::PushRequest> requests = {Trace(ops)};
-  std::vector<int64_t> worker_ids(64);
-  std::iota(worker_ids.begin(), worker_ids.end(), 2);
+  ops.reserve(20'000);
+  for (int i = 0; i < 20'000; ++i) ops.push_back({absl::StrCat("op", i), 1});
+  std::vector<int64_t> worker_ids(12);
+  std::iota(worker_ids.begin(), worker_ids.end(), 1);
+  v1::PushRequest request = Trace(ops);
   for (const int64_t id : worker_ids) {
-    requests.push_back(FromText<v1::PushRequest>(
-        absl::StrCat("source { model: 'm' worker: '", id,
-                     "' } timings { steps {} steps {} }")));
+    request.mutable_source()->set_worker(absl::StrCat(id));
+    server_.PushAll(std::vector(2, request));
   }
-  server_.PushAll(requests);
-  EXPECT_LT(Fold(server_.context, 1, worker_ids).value().workers, 32U);
+  EXPECT_EQ(Fold(server_.context, 1, worker_ids).value().workers, 8U);
   EXPECT_EQ(server_.FoldAll(), absl::OkStatus());
   EXPECT_EQ(CountUnfolded(), 0);
+}
+
+TEST_F(UpkeepTest, ATableIsKeptBetweenItsPagesForHalfAMinute) {
+  server_.Push(Trace({{"a", 40}, {"b", 30}, {"c", 20}, {"d", 10}}));
+  auto request = FromText<v1::GetOpTableRequest>(
+      "selector { model: 'm' } exclude_idle: true page_size: 1");
+  const auto row_on = [&](Replica& replica) {
+    return GetOpTable(replica.context, request).value().rows(0).name();
+  };
+  for (int page = 0; page < 2; ++page) {
+    request.set_page_token(
+        GetOpTable(server_.context, request).value().next_page_token());
+  }
+  server_.Push(Trace({{"d", 100}}));
+  EXPECT_EQ(row_on(server_), "c");
+  // Anywhere else, and for another question, the token is only an offset.
+  EXPECT_EQ(row_on(other_), "b");
+  request.set_name_filter(".");
+  EXPECT_EQ(row_on(server_), "b");
+  request.clear_name_filter();
+  clock_.Advance(31 * kUsPerSecond);
+  server_.Settle();
+  EXPECT_EQ(row_on(server_), "b");
 }
 
 TEST_F(UpkeepTest, APageOfStepsReadsOnlyNearbyBlocksWhateverItsToken) {

@@ -16,12 +16,17 @@ UpkeepThread::UpkeepThread(Context& context)
   context.health.Report(upkeep_.AdvanceCalendar());
   thread_ = std::jthread([this] {
     SetUpThisThread("upkeep", Urgency::kBackground);
-    const absl::Duration pause =
+    const absl::Duration longest_pause =
         std::min(context_.options.fold_after, absl::Seconds(1));
+    absl::Duration pause = longest_pause;
     while (!stop_.HasBeenNotified()) {
-      const bool more =
-          upkeep_.RunOnce([this] { return !stop_.HasBeenNotified(); });
-      if (!more) stop_.WaitForNotificationWithTimeout(pause);
+      if (upkeep_.RunOnce([this] { return !stop_.HasBeenNotified(); })) {
+        // Where there was work, there soon is more.
+        pause = longest_pause / 8;
+      } else {
+        stop_.WaitForNotificationWithTimeout(pause);
+        pause = std::min(2 * pause, longest_pause);
+      }
     }
   });
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/btree_set.h"
+#include "absl/functional/function_ref.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -35,10 +36,6 @@ constexpr size_t kMaxTableBytes = 64 << 20;
 const google::protobuf::ServiceDescriptor& QueryService() {
   return *google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
       "stepscope.v1.QueryService");
-}
-
-Call CallOf(const Caller& caller, const HttpRequest& request) {
-  return {caller, request.deadline, request.is_abandoned};
 }
 
 // Removes a parameter that is no field of the request, and gives its value.
@@ -148,8 +145,7 @@ absl::Status UnknownQuery(std::string_view name) {
                                           absl::StrJoin(known, ", ")));
 }
 
-absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher,
-                                         const Caller& caller,
+absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher, Call& call,
                                          const MethodDescriptor& query,
                                          const HttpRequest& request,
                                          std::string_view body) {
@@ -159,9 +155,7 @@ absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher,
   const Method& method = *FindMethod(*query.input_type());
   const std::unique_ptr<Message> message(method.request_prototype->New());
   RETURN_IF_ERROR(ReadRequest(body, parameters, *message));
-  const auto ask = [&] {
-    return dispatcher.AnswerAndWait(CallOf(caller, request), method, *message);
-  };
+  const auto ask = [&] { return dispatcher.Answer(call, method, *message); };
 
   if (format.empty() || format == "json") {
     if (!table_name.empty())
@@ -187,8 +181,7 @@ absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher,
   return response;
 }
 
-absl::StatusOr<HttpResponse> AnswerPprof(Dispatcher& dispatcher,
-                                         const Caller& caller,
+absl::StatusOr<HttpResponse> AnswerPprof(Dispatcher& dispatcher, Call& call,
                                          const HttpRequest& request,
                                          std::string_view body) {
   v1::GetOpTableRequest table;
@@ -200,8 +193,7 @@ absl::StatusOr<HttpResponse> AnswerPprof(Dispatcher& dispatcher,
             [&](const v1::GetOpTableRequest& page)
                 -> absl::StatusOr<v1::GetOpTableResponse> {
               ASSIGN_OR_RETURN(const std::unique_ptr<Message> reply,
-                               dispatcher.AnswerAndWait(CallOf(caller, request),
-                                                        method, page));
+                               dispatcher.Answer(call, method, page));
               return std::move(
                   google::protobuf::DownCastMessage<v1::GetOpTableResponse>(
                       *reply));

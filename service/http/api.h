@@ -1,4 +1,5 @@
-// The queries over HTTP. Each blocks until the dispatcher has answered.
+// The queries over HTTP. Each runs on the dispatcher's pool, parsing and
+// rendering included, so that only a few hold a large reply at once.
 #ifndef STEPSCOPE_SERVICE_HTTP_API_H_
 #define STEPSCOPE_SERVICE_HTTP_API_H_
 
@@ -6,7 +7,6 @@
 
 #include "absl/status/statusor.h"
 #include "google/protobuf/descriptor.h"
-#include "service/access/guard.h"
 #include "service/api/dispatcher.h"
 #include "service/http/message.h"
 
@@ -19,12 +19,11 @@ const google::protobuf::MethodDescriptor* FindQuery(std::string_view name);
 absl::Status UnknownQuery(std::string_view name);
 
 absl::StatusOr<HttpResponse> AnswerQuery(
-    Dispatcher& dispatcher, const Caller& caller,
+    Dispatcher& dispatcher, Call& call,
     const google::protobuf::MethodDescriptor& query, const HttpRequest& request,
     std::string_view body);
 
-absl::StatusOr<HttpResponse> AnswerPprof(Dispatcher& dispatcher,
-                                         const Caller& caller,
+absl::StatusOr<HttpResponse> AnswerPprof(Dispatcher& dispatcher, Call& call,
                                          const HttpRequest& request,
                                          std::string_view body);
 

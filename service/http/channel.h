@@ -6,6 +6,7 @@
 #include <openssl/types.h>
 #include <sys/types.h>
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <memory>
@@ -30,6 +31,10 @@ class HttpChannel {
   bool AwaitRequest(size_t max_bytes);
   // As read(2).
   ssize_t Read(std::span<char> buffer);
+  // The request takes this much memory, if that is more than has been read.
+  void Hold(size_t bytes) {
+    wait_.held_bytes = std::max(wait_.held_bytes, bytes);
+  }
   // Nothing more is read of this request.
   void EndRequest() { allowed_bytes_ = 0; }
   bool Write(std::string_view bytes);

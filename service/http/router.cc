@@ -6,6 +6,7 @@
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
 #include "service/http/api.h"
@@ -90,6 +91,12 @@ absl::StatusOr<HttpResponse> Router::RouteGuarded(const Caller& caller,
                : absl::NotFoundError(
                      absl::StrCat("there is nothing at ", request.path));
   }
+  return Query(caller, query, request);
+}
+
+absl::StatusOr<HttpResponse> Router::Query(
+    const Caller& caller, const google::protobuf::MethodDescriptor* query,
+    const HttpRequest& request) {
   // Its body may be slow to come, and it takes no turn until then.
   ASSIGN_OR_RETURN(const std::string body, request.read_body());
   // The other connections stay free for health checks and scrapes.
@@ -100,9 +107,23 @@ absl::StatusOr<HttpResponse> Router::RouteGuarded(const Caller& caller,
         "already ", most,
         " queries are under way, a quarter of --max-http-connections"));
   }
-  return query != nullptr
-             ? AnswerQuery(dispatcher_, caller, *query, request, body)
-             : AnswerPprof(dispatcher_, caller, request, body);
+  Call call{caller, request.deadline, request.is_abandoned};
+  absl::StatusOr<HttpResponse> response;
+  absl::Notification answered;
+  RETURN_IF_ERROR(dispatcher_.Post(caller, body.size(), [&] {
+    response = query != nullptr
+                   ? AnswerQuery(dispatcher_, call, *query, request, body)
+                   : AnswerPprof(dispatcher_, call, request, body);
+    answered.Notify();
+  }));
+  answered.WaitForNotification();
+  if (absl::IsDeadlineExceeded(response.status()) &&
+      absl::Now() >= request.deadline) {
+    return absl::DeadlineExceededError(absl::StrCat(
+        "the request passes the limit of ",
+        absl::FormatDuration(options_.timeout), " (--http-timeout)"));
+  }
+  return response;
 }
 
 absl::Status Router::CheckReady() const {

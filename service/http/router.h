@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "google/protobuf/descriptor.h"
 #include "service/access/guard.h"
 #include "service/api/dispatcher.h"
 #include "service/http/message.h"
@@ -41,6 +42,10 @@ class Router {
   absl::StatusOr<HttpResponse> Route(const HttpRequest& request);
   absl::StatusOr<HttpResponse> RouteGuarded(const Caller& caller,
                                             const HttpRequest& request);
+  // `query` is null for /pprof.
+  absl::StatusOr<HttpResponse> Query(
+      const Caller& caller, const google::protobuf::MethodDescriptor* query,
+      const HttpRequest& request);
   absl::Status CheckReady() const;
 
   const HttpOptions options_;

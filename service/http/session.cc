@@ -103,13 +103,17 @@ class Session : private httplib::Server {
     set_error_handler(
         [this](const httplib::Request&, httplib::Response& response) {
           if (!response.body.empty()) return;
+          response.headers.clear();
           HttpResponse error = ErrorResponse(ParsingError(response.status));
           error.status = response.status;
           Send(std::move(error), response);
         });
     set_post_routing_handler(
-        [this](const httplib::Request&, httplib::Response& response) {
-          DecideOnClosing(response);
+        [this](const httplib::Request& request, httplib::Response& response) {
+          FinishHeaders(response);
+          // The library would copy it, and hold both while the client reads.
+          if (request.method != "HEAD")
+            unsent_body_ = std::exchange(response.body, {});
         });
   }
 
@@ -119,7 +123,8 @@ class Session : private httplib::Server {
       request_ = {};
       if (!process_request(
               stream, "", 0, "", 0, /*close_connection=*/false, closing_,
-              [this](httplib::Request& request) { Take(request); }))
+              [this](httplib::Request& request) { Take(request); }) ||
+          !channel_.Write(std::exchange(unsent_body_, {})))
         return;
     }
   }
@@ -136,7 +141,8 @@ class Session : private httplib::Server {
     body_is_unread_ = request.has_header("Transfer-Encoding") ||
                       (request.has_header("Content-Length") &&
                        request.get_header_value("Content-Length") != "0");
-    if (!body_is_unread_) channel_.EndRequest();
+    // Or the library would take all that follows for a body.
+    if (!body_is_unread_) request.set_header("Content-Length", "0");
     // Ranges could make one response a thousand times as large, nothing here
     // takes an upgrade, and the library's gzip is several times slower.
     request.ranges.clear();
@@ -149,12 +155,15 @@ class Session : private httplib::Server {
                                        const httplib::ContentReader& reader) {
     std::string body;
     if (!body_is_unread_) return body;
+    if (request.get_header_value("Transfer-Encoding", "chunked") != "chunked")
+      return absl::InvalidArgumentError("Transfer-Encoding must be chunked");
     if (request.is_multipart_form_data())
       return absl::InvalidArgumentError("the body must be JSON, not a form");
     if (request.get_header_value_u64("Content-Length") > kMaxBodyBytes)
       return ParsingError(httplib::PayloadTooLarge_413);
     if (!reader([&](const char* data, size_t size) {
           body.append(data, size);
+          channel_.Hold(body.size());
           return true;
         })) {
       return response.status == httplib::BadRequest_400
@@ -184,7 +193,7 @@ class Session : private httplib::Server {
       response.set_content(std::move(given.body), given.content_type);
   }
 
-  void DecideOnClosing(httplib::Response& response) {
+  void FinishHeaders(httplib::Response& response) {
     // What is left of a body must not be taken for the next request.
     channel_.EndRequest();
     closing_ |= body_is_unread_ || response.has_header("Connection") ||
@@ -205,6 +214,7 @@ class Session : private httplib::Server {
   const absl::Duration timeout_;
   const HttpHandler& handler_;
   HttpRequest request_;
+  std::string unsent_body_;
   bool body_is_unread_ = false;
   bool closing_ = false;
 };

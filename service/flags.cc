@@ -76,10 +76,6 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
   app.add_option("--listen", flags.listen,
                  "Where to serve gRPC; port 0 picks a free one")
       ->type_name("HOST:PORT");
-  app.add_flag("--insecure", flags.insecure,
-               "Allow an address other than loopback, though anyone who can "
-               "reach it may then "
-               "push, read and delete");
   app.add_option("--store", flags.store,
                  "A folder, `memory` or a postgresql:// URL")
       ->type_name("WHERE");
@@ -109,6 +105,34 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
       ->check(CLI::IsMember(levels))
       ->type_name("LEVEL")
       ->default_str("info");
+}
+
+void AddAccessFlags(CLI::App& app, Flags& flags) {
+  app.option_defaults()->group("Access");
+  // An unset shell variable must not turn access control off.
+  const CLI::Validator not_empty(
+      [](const std::string& path) { return path.empty() ? "is empty" : ""; },
+      "");
+  const auto add_file = [&](const char* flag, std::string& path,
+                            const char* help) {
+    return app.add_option(flag, path, help)
+        ->check(not_empty)
+        ->type_name("FILE");
+  };
+  add_file("--tokens", flags.tokens,
+           "Require one of these tokens, which `stepscope token` makes");
+  CLI::Option* certificate =
+      add_file("--tls-cert", flags.tls.certificate,
+               "Serve both ports with TLS, with this PEM certificate chain");
+  certificate->needs(
+      add_file("--tls-key", flags.tls.key, "Its key")->needs(certificate));
+  add_file("--tls-client-ca", flags.tls.client_ca,
+           "Require a client certificate from one of these authorities")
+      ->needs(certificate);
+  app.add_flag("--insecure", flags.insecure,
+               "Allow an address other than loopback without --tokens or "
+               "--tls-client-ca, though anyone who can reach it may then push, "
+               "read and delete");
 }
 
 void AddHttpFlags(CLI::App& app, Flags& flags) {
@@ -166,6 +190,21 @@ void AddLimits(CLI::App& app, Options& options) {
   AddCount(app, "--max-models", options.max_models, 1, INT32_MAX, "Models");
   AddCount(app, "--max-run-workers", options.max_run_workers, 1, INT32_MAX,
            "Workers in a run");
+  AddCount(app, "--max-model-requests-per-second",
+           options.max_model_requests_per_second, 1, INT32_MAX,
+           "Pushes to one model; more are told to retry");
+  AddSize(app, "--max-model-bytes-per-second",
+          options.max_model_bytes_per_second, 1, SIZE_MAX, "4GiB",
+          "The same for their size, after decompression");
+  AddCount(app, "--max-connections", options.max_connections, 1, INT32_MAX,
+           "Open gRPC connections");
+  AddDuration(app, "--stall-timeout", options.stall_timeout,
+              "For a gRPC client to go on with a request, take a reply or "
+              "answer a ping")
+      ->default_str("1m");
+  AddDuration(app, "--query-timeout", options.query_timeout,
+              "For a query, unless its own deadline is sooner")
+      ->default_str("5m");
 }
 
 // CLI11 passes over a variable whose value fails its flag's checks.
@@ -194,6 +233,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       ->type_name("FILE");
   app.allow_config_extras(CLI::config_extras_mode::error);
   AddServerFlags(app, flags);
+  AddAccessFlags(app, flags);
   AddHttpFlags(app, flags);
   AddLimits(app, flags.options);
   for (CLI::Option* option : app.get_options()) {

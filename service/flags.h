@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "absl/time/time.h"
+#include "service/access/tls_keys.h"
 #include "service/base/log.h"
 #include "service/base/options.h"
 #include "service/http/options.h"
@@ -15,6 +16,8 @@ struct Flags {
   std::string listen = "127.0.0.1:7420";
   std::string http_listen = "127.0.0.1:7421";  // Or "off".
   std::string store = "./stepscope-data";
+  std::string tokens;  // A path, or empty.
+  TlsFiles tls;
   bool insecure = false;
   LogLevel log_level = LogLevel::kInfo;
   absl::Duration drain_timeout = absl::Seconds(10);

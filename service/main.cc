@@ -20,6 +20,7 @@
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
 #include "service/access/guard.h"
+#include "service/access/reloader.h"
 #include "service/access/tls_keys.h"
 #include "service/api/dispatcher.h"
 #include "service/base/log.h"
@@ -36,14 +37,14 @@
 namespace stepscope {
 namespace {
 
-// Returns the signals that stop the server, blocked, for sigwait. Call it
+// Returns the signals that the server acts on, blocked, for sigwait. Call it
 // before any thread starts.
 sigset_t PrepareProcess() {
-  sigset_t stop;
-  sigemptyset(&stop);
-  sigaddset(&stop, SIGINT);
-  sigaddset(&stop, SIGTERM);
-  pthread_sigmask(SIG_BLOCK, &stop, nullptr);
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGHUP, SIGINT, SIGTERM})
+    sigaddset(&signals, signal);
+  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   // A write that fails is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
@@ -52,7 +53,7 @@ sigset_t PrepareProcess() {
     files.rlim_cur = files.rlim_max;
     setrlimit(RLIMIT_NOFILE, &files);
   }
-  return stop;
+  return signals;
 }
 
 // Each of these is worth some percent of ingest. Call it before any thread
@@ -79,18 +80,49 @@ absl::StatusOr<ListenAddress> UsableAddress(const Flags& flags,
                                             std::string_view text) {
   ASSIGN_OR_RETURN(const ListenAddress address,
                    ResolveListenAddress(flag, text));
-  if (!address.loopback && !flags.insecure) {
+  const bool authenticates =
+      !flags.tokens.empty() || !flags.tls.client_ca.empty();
+  if (!address.loopback && !authenticates && !flags.insecure) {
     return absl::FailedPreconditionError(absl::StrCat(
         flag, " ", text,
         " is not a loopback address, and there is no authentication; "
-        "give --insecure to let anyone who can reach it push, read and "
-        "delete"));
+        "give --tokens or --tls-client-ca, or else --insecure to let anyone "
+        "who can reach it push, read and delete"));
+  }
+  if (!address.loopback && !flags.tokens.empty() &&
+      flags.tls.certificate.empty()) {
+    Log(LogLevel::kWarning,
+        "without --tls-cert, tokens cross the network in the clear",
+        {{"flag", flag}});
   }
   RETURN_IF_ERROR(CheckBindable(address));
   return address;
 }
 
-absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
+// Keeps tokens and certificates up to date until a signal says to stop, and
+// returns that.
+int AwaitStop(const Flags& flags, const sigset_t& signals, Guard& guard,
+              TlsKeys& tls, RpcServer& server) {
+  Reloader tokens("tokens", {flags.tokens}, [&] { return guard.Reload(); });
+  Reloader certificates(
+      "certificates",
+      {flags.tls.certificate, flags.tls.key, flags.tls.client_ca},
+      [&] { return tls.Reload(); });
+  while (true) {
+    const timespec period = {.tv_sec = 1};
+    const int signal = sigtimedwait(&signals, nullptr, &period);
+    if (signal == SIGINT || signal == SIGTERM) return signal;
+    const bool asked = signal == SIGHUP;
+    if (tokens.Update(asked)) server.OnTokensChanged();
+    certificates.Update(asked);
+  }
+}
+
+absl::Status Serve(const Flags& flags, const sigset_t& signals) {
+  Guard guard(flags.tokens);
+  RETURN_IF_ERROR(guard.Reload().status());
+  TlsKeys tls(flags.tls);
+  RETURN_IF_ERROR(tls.Reload().status());
   ASSIGN_OR_RETURN(const ListenAddress address,
                    UsableAddress(flags, "--listen", flags.listen));
   std::optional<ListenAddress> http_address;
@@ -98,8 +130,6 @@ absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
     ASSIGN_OR_RETURN(http_address,
                      UsableAddress(flags, "--http-listen", flags.http_listen));
   }
-  const Guard guard;
-  const TlsKeys tls;
   ASSIGN_OR_RETURN(const std::unique_ptr<Store> store,
                    OpenStore(flags.store, SchemaMigrations()));
   Context context(flags.options, *store);
@@ -119,8 +149,7 @@ absl::Status Serve(const Flags& flags, const sigset_t& stop_signals) {
        {"http_address", http ? http_address->WithPort(http->port()) : "off"},
        {"store", store->Describe()}});
 
-  int signal = 0;
-  sigwait(&stop_signals, &signal);
+  const int signal = AwaitStop(flags, signals, guard, tls, *server);
   Log(LogLevel::kInfo, "draining",
       {{"signal", signal == SIGINT ? "SIGINT" : "SIGTERM"}});
   const absl::Time start = absl::Now();
@@ -143,10 +172,10 @@ int main(int argc, char** argv) {
       stepscope::ParseFlags(argc, argv);
   const auto* flags = std::get_if<stepscope::Flags>(&parsed);
   if (flags == nullptr) return *std::get_if<int>(&parsed);
-  const sigset_t stop_signals = stepscope::PrepareProcess();
+  const sigset_t signals = stepscope::PrepareProcess();
   stepscope::TuneProcess();
   stepscope::StartLogging(flags->log_level);
-  const absl::Status status = stepscope::Serve(*flags, stop_signals);
+  const absl::Status status = stepscope::Serve(*flags, signals);
   if (!status.ok())
     stepscope::Log(stepscope::LogLevel::kError, status.message());
   return status.ok() ? 0 : 1;

@@ -1,46 +1,63 @@
 #include "client/cli/connection.h"
 
+#include <algorithm>
+#include <array>
 #include <utility>
 
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
+#include "client/cpp/channel.h"
 #include "core/base/status_macros.h"
 #include "google/protobuf/empty.pb.h"
 #include "google/protobuf/message_lite.h"
-#include "grpcpp/create_channel.h"
+#include "grpcpp/channel.h"
 #include "grpcpp/generic/generic_stub.h"
+#include "grpcpp/support/channel_arguments.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 
 namespace stepscope::cli {
 namespace {
 
-constexpr int kConnectTimeoutMs = 5'000;
-constexpr int kKeepaliveIntervalMs = 60'000;
-constexpr int kKeepaliveTimeoutMs = 20'000;
+using push_internal::Secrets;
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& address) {
+constexpr int kConnectTimeoutMs = 5'000;
+
+std::shared_ptr<grpc::Channel> Connect(const std::string& address,
+                                       const Secrets& secrets) {
   grpc::ChannelArguments arguments;
   // Despite its name, this is how long one attempt to connect may take.
   arguments.SetInt(GRPC_ARG_MIN_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kConnectTimeoutMs);
-  // A shell's `http_proxy` is meant for its downloads.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveIntervalMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel(address, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return push_internal::NewChannel(address, secrets, arguments);
 }
 
 // gRPC's account of a failed connection ends with the part that matters.
-std::string_view RootCause(std::string_view message) {
+std::string RootCause(std::string_view message, const Secrets& secrets) {
   if (absl::StrContains(message, "resolv") ||
       absl::StrContains(message, "DNS")) {
     return "its name does not resolve";
   }
+  if (absl::StrContains(message, "CERTIFICATE_VERIFY_FAILED") ||
+      absl::StrContains(message, "certificate verify failed")) {
+    return "its certificate has expired, or is not from a trusted authority "
+           "(see --tls-ca)";
+  }
+  if (absl::StrContains(message, "not in peer certificate"))
+    return "its certificate is for another name";
+  if (absl::StrContains(message, "wrong version number"))
+    return "it does not use TLS";
   const size_t colon = message.rfind(": ");
-  return colon == std::string_view::npos ? message : message.substr(colon + 2);
+  const std::string_view cause =
+      colon == std::string_view::npos ? message : message.substr(colon + 2);
+  // A TLS server hangs up on these without a word.
+  const bool hung_up = std::ranges::any_of(
+      std::array{"closed", "reset by peer", "Broken pipe", "alert"},
+      [&](const char* sign) { return absl::StrContains(message, sign); });
+  if (!hung_up) return std::string(cause);
+  return absl::StrCat(cause, secrets.tls
+                                 ? " (does it need another --tls-client-cert?)"
+                                 : " (does it need --tls?)");
 }
 
 std::string PathOf(std::string_view method) {
@@ -49,8 +66,7 @@ std::string PathOf(std::string_view method) {
 
 class GrpcConnection final : public Connection {
  public:
-  explicit GrpcConnection(const ServerOptions& options)
-      : options_(options), channel_(NewChannel(options.address)) {}
+  explicit GrpcConnection(const ServerOptions& options) : options_(options) {}
 
   absl::Status Call(std::string_view method, const Message& request,
                     Message& reply) override {
@@ -82,6 +98,11 @@ class GrpcConnection final : public Connection {
   absl::Status Exchange(grpc::ClientContext& context, const std::string& path,
                         const Message& request, Message& reply,
                         absl::FunctionRef<absl::Status()> on_reply) {
+    if (channel_ == nullptr) {
+      ASSIGN_OR_RETURN(secrets_, Secrets::Read(options_.credentials));
+      channel_ = Connect(options_.address, secrets_);
+    }
+    secrets_.AddTo(context);
     grpc::CompletionQueue queue;
     const auto succeeds = [&queue] {
       void* tag = nullptr;
@@ -119,7 +140,9 @@ class GrpcConnection final : public Connection {
   absl::Status Explain(const grpc::Status& status, bool started) const {
     const auto code = static_cast<absl::StatusCode>(status.error_code());
     const std::string message = status.error_message();
-    if (code == absl::StatusCode::kDeadlineExceeded) {
+    // The server's own limits name their flags.
+    if (code == absl::StatusCode::kDeadlineExceeded &&
+        !absl::StrContains(message, "(--")) {
       return {code, absl::StrCat(options_.address, " did not answer within ",
                                  absl::FormatDuration(options_.timeout),
                                  " (see --timeout)")};
@@ -127,7 +150,7 @@ class GrpcConnection final : public Connection {
     if (!started) {
       return absl::UnavailableError(absl::StrCat("cannot reach the server at ",
                                                  options_.address, ": ",
-                                                 RootCause(message)));
+                                                 RootCause(message, secrets_)));
     }
     if (code == absl::StatusCode::kUnavailable) {
       return {code,
@@ -141,7 +164,8 @@ class GrpcConnection final : public Connection {
   }
 
   const ServerOptions options_;
-  const std::shared_ptr<grpc::Channel> channel_;
+  Secrets secrets_;
+  std::shared_ptr<grpc::Channel> channel_;
 };
 
 }  // namespace

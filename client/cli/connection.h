@@ -9,6 +9,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
+#include "client/cpp/credentials.h"
 
 namespace google::protobuf {
 class MessageLite;
@@ -18,6 +19,7 @@ namespace stepscope::cli {
 
 struct ServerOptions {
   std::string address = "127.0.0.1:7420";
+  Credentials credentials;
   // How long an answer may take.
   absl::Duration timeout = absl::Minutes(1);
 };

@@ -167,7 +167,11 @@ void Outbox::Acknowledge(const v1::PushResponse& response, absl::Time now) {
 }
 
 void Outbox::EndStream(const absl::Status& status) {
-  if (in_flight_.empty()) return;
+  if (in_flight_.empty()) {
+    // It may have failed before anything could be written.
+    if (!status.ok() && !entries_.empty()) stats_.obstacle = status;
+    return;
+  }
   stats_.obstacle = status.ok()
                         ? absl::UnavailableError("the server ended the stream")
                         : status;

@@ -6,11 +6,13 @@
 #include <utility>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/log/absl_log.h"
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
+#include "client/cpp/channel.h"
 #include "client/cpp/outbox.h"
 #include "client/cpp/request.h"
 #include "client/cpp/stream.h"
@@ -21,14 +23,8 @@ namespace {
 
 using push_internal::Payload;
 using push_internal::Request;
+using push_internal::Secrets;
 using push_internal::Stream;
-
-// Straight from the system: forked workers would share a generator's state.
-std::string RandomStreamId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(),
-                         random());
-}
 
 // Keeps the workers that lost a server together from coming back together.
 absl::Duration Jitter(absl::Duration backoff) {
@@ -51,10 +47,17 @@ absl::Status Validate(const PusherOptions& options) {
   if (options.ack_timeout <= absl::ZeroDuration()) {
     return absl::InvalidArgumentError("ack_timeout must be positive");
   }
-  return absl::OkStatus();
+  return Secrets::Read(options.credentials).status();
 }
 
 }  // namespace
+
+// Straight from the system: forked workers would share a generator's state.
+std::string RandomStreamId() {
+  std::random_device random;
+  return absl::StrFormat("%08x%08x%08x%08x", random(), random(), random(),
+                         random());
+}
 
 // The outbox, its lock, and the thread that empties it. The lock is never held
 // while gRPC is called, so the network cannot hold up a producer.
@@ -118,14 +121,31 @@ class Pusher::Sender final : private push_internal::StreamListener {
 
   void Run() {
     absl::Time not_before = absl::InfinitePast();
+    bool was_refused = false;
     while (AwaitWork(not_before)) {
-      const std::unique_ptr<Stream> stream =
-          Stream::Open(options_.server, options_.gzip, *this);
-      while (const std::optional<Request> request = AwaitRequest()) {
-        stream->Write(EncodeHeader(options_, *request), request->payload);
+      const absl::Status status = RunStream();
+      // Unlike an outage, this will not pass until somebody acts.
+      const bool refused = push_internal::IsRefusal(status);
+      if (refused && !was_refused) {
+        ABSL_LOG(WARNING) << "stepscope: " << options_.server
+                          << " refuses the token, so steps wait in a bounded "
+                             "queue: "
+                          << status.message();
       }
-      not_before = EndStream(stream->Close());
+      was_refused = refused;
+      not_before = EndStream(status);
     }
+  }
+
+  absl::Status RunStream() {
+    const absl::StatusOr<Secrets> secrets = Secrets::Read(options_.credentials);
+    if (!secrets.ok()) return secrets.status();
+    const std::unique_ptr<Stream> stream =
+        Stream::Open(options_.server, *secrets, options_.gzip, *this);
+    while (const std::optional<Request> request = AwaitRequest()) {
+      stream->Write(EncodeHeader(options_, *request), request->payload);
+    }
+    return stream->Close();
   }
 
   // Waits for a reason to open a stream. False when it is time to stop.

@@ -13,6 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
+#include "client/cpp/credentials.h"
 
 namespace stepscope {
 namespace v1 {
@@ -21,6 +22,7 @@ class DeviceProperties;  // In "stepscope/v1/device.pb.h".
 
 struct PusherOptions {
   std::string server = "127.0.0.1:7420";
+  Credentials credentials;
 
   // Required.
   std::string model;
@@ -85,10 +87,14 @@ struct PusherStats {
 
   // The newest 32, oldest first.
   std::vector<Rejection> rejections;
-  // What holds delivery up: a failed connection or the server's reason to
-  // retry. OK again once something is acknowledged for good.
+  // What holds delivery up: a failed connection, a refused token
+  // (UNAUTHENTICATED or PERMISSION_DENIED) or the server's reason to retry. OK
+  // again once something is acknowledged for good.
   absl::Status obstacle;
 };
+
+// What an empty PusherOptions::stream_id becomes.
+std::string RandomStreamId();
 
 // Every method is thread-safe. Only WaitForRoom, Flush and the destructor wait;
 // the others never touch the network, and return whether the request was
@@ -96,7 +102,8 @@ struct PusherStats {
 // and counts once. A Pusher does not survive fork(): create it in the child.
 class Pusher {
  public:
-  // Fails only for bad options. The server need not be up.
+  // Fails only for bad options, or credentials that cannot be read. The server
+  // need not be up.
   static absl::StatusOr<std::unique_ptr<Pusher>> Create(PusherOptions options);
 
   // Flushes for at most `shutdown_timeout`, then abandons the rest.

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <fstream>
 #include <functional>
 #include <memory>
 #include <string>
@@ -75,8 +76,12 @@ class FakeServer : private grpc::CallbackGenericService {
  private:
   class Reactor : public grpc::ServerGenericBidiReactor {
    public:
-    explicit Reactor(FakeServer& server) : server_(server) {
-      StartRead(&buffer_);
+    Reactor(FakeServer& server, bool has_bad_token) : server_(server) {
+      if (has_bad_token) {
+        Finish({grpc::UNAUTHENTICATED, "as scripted"});
+      } else {
+        StartRead(&buffer_);
+      }
     }
 
    private:
@@ -118,7 +123,9 @@ class FakeServer : private grpc::CallbackGenericService {
   grpc::ServerGenericBidiReactor* CreateReactor(
       grpc::GenericCallbackServerContext* context) override {
     EXPECT_EQ(context->method(), "/stepscope.v1.IngestService/PushStream");
-    return new Reactor(*this);
+    const auto token = context->client_metadata().find("authorization");
+    return new Reactor(*this, token != context->client_metadata().end() &&
+                                  token->second != "Bearer good");
   }
 
   Action Receive(grpc::ByteBuffer& bytes) {
@@ -184,6 +191,26 @@ bool Eventually(const std::function<bool()>& holds) {
 
 TEST(PusherTest, NeedsAModel) {
   EXPECT_TRUE(absl::IsInvalidArgument(Pusher::Create({}).status()));
+}
+
+TEST(PusherTest, KeepsItsStepsUntilTheTokenFileIsMended) {
+  const std::string path = testing::TempDir() + "/token";
+  const PusherOptions options = {.credentials = {.token_file = path},
+                                 .model = "model"};
+  EXPECT_TRUE(absl::IsInvalidArgument(Pusher::Create(options).status()));
+
+  FakeServer server;
+  std::ofstream(path) << "revoked\n";
+  const auto pusher = NewPusher(server.port(), options);
+  pusher->PushStepStats(StepOn("a"));
+  pusher->PushStepStats(StepOn("b"));
+  ASSERT_TRUE(Eventually(
+      [&] { return absl::IsUnauthenticated(pusher->stats().obstacle); }));
+  EXPECT_EQ(pusher->stats().pending, 2U);
+
+  std::ofstream(path) << "good\r\n";
+  ASSERT_TRUE(pusher->Flush(kPatience).ok());
+  EXPECT_EQ(server.sequences(), Sequences({1, 2}));
 }
 
 TEST(PusherTest, SendsEachKindOfPayload) {

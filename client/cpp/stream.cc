@@ -7,8 +7,9 @@
 #include "absl/base/call_once.h"
 #include "absl/synchronization/notification.h"
 #include "grpc/grpc.h"
-#include "grpcpp/create_channel.h"
+#include "grpcpp/channel.h"
 #include "grpcpp/generic/generic_stub_callback.h"
+#include "grpcpp/support/channel_arguments.h"
 #include "grpcpp/support/proto_buffer_reader.h"
 #include "stepscope/v1/ingest.pb.h"
 
@@ -16,10 +17,9 @@ namespace stepscope::push_internal {
 namespace {
 
 constexpr char kMethod[] = "/stepscope.v1.IngestService/PushStream";
-constexpr int kKeepaliveIntervalMs = 60'000;
-constexpr int kKeepaliveTimeoutMs = 20'000;
 
-std::shared_ptr<grpc::Channel> NewChannel(const std::string& server) {
+std::shared_ptr<grpc::Channel> FreshChannel(const std::string& server,
+                                            const Secrets& secrets) {
   // Or gRPC would stop and start its threads between one channel and the next.
   static absl::once_flag once;
   absl::call_once(once, grpc_init);
@@ -29,13 +29,7 @@ std::shared_ptr<grpc::Channel> NewChannel(const std::string& server) {
   // anew, may reach another replica, and is spared gRPC's own backoff.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
-  // A job's `http_proxy` is meant for its downloads.
-  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveIntervalMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, kKeepaliveTimeoutMs);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
-  return grpc::CreateCustomChannel(server, grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return NewChannel(server, secrets, arguments);
 }
 
 // A slice that keeps `bytes` alive instead of copying them.
@@ -50,8 +44,10 @@ class GrpcStream final
     : public Stream,
       private grpc::ClientBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer> {
  public:
-  GrpcStream(const std::string& server, bool gzip, StreamListener& listener)
-      : listener_(listener), stub_(NewChannel(server)) {
+  GrpcStream(const std::string& server, const Secrets& secrets, bool gzip,
+             StreamListener& listener)
+      : listener_(listener), stub_(FreshChannel(server, secrets)) {
+    secrets.AddTo(context_);
     if (gzip) context_.set_compression_algorithm(GRPC_COMPRESS_GZIP);
     stub_.PrepareBidiStreamingCall(&context_, kMethod, {}, this);
     // Writes start outside reactions, so the call must last until Close.
@@ -118,9 +114,10 @@ class GrpcStream final
 
 }  // namespace
 
-std::unique_ptr<Stream> Stream::Open(const std::string& server, bool gzip,
+std::unique_ptr<Stream> Stream::Open(const std::string& server,
+                                     const Secrets& secrets, bool gzip,
                                      StreamListener& listener) {
-  return std::make_unique<GrpcStream>(server, gzip, listener);
+  return std::make_unique<GrpcStream>(server, secrets, gzip, listener);
 }
 
 }  // namespace stepscope::push_internal

@@ -6,6 +6,7 @@
 #include <string>
 
 #include "absl/status/status.h"
+#include "client/cpp/channel.h"
 
 namespace stepscope {
 namespace v1 {
@@ -30,7 +31,8 @@ class StreamListener {
 class Stream {
  public:
   // Does not wait: a failure to connect ends the stream.
-  static std::unique_ptr<Stream> Open(const std::string& server, bool gzip,
+  static std::unique_ptr<Stream> Open(const std::string& server,
+                                      const Secrets& secrets, bool gzip,
                                       StreamListener& listener);
 
   virtual ~Stream() = default;

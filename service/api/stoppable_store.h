@@ -41,9 +41,9 @@ class StoppableStore : public Store {
     }
     absl::Status Query(
         const char* sql, Params params,
-        absl::FunctionRef<absl::Status(const Row&)> on_row) override {
+        absl::FunctionRef<absl::Status(const SqlRow&)> on_row) override {
       RETURN_IF_ERROR(go_on_());
-      return inner_.Query(sql, params, [&](const Row& row) {
+      return inner_.Query(sql, params, [&](const SqlRow& row) {
         RETURN_IF_ERROR(go_on_());
         return on_row(row);
       });

@@ -35,6 +35,7 @@ class MemoryBudget {
 
   explicit MemoryBudget(size_t limit_bytes) : limit_bytes_(limit_bytes) {}
 
+  size_t used_bytes() const { return used_bytes_; }
   // Streams slow down when it is tight, and are told to retry when it is spent.
   bool tight() const { return used_bytes_ > limit_bytes_ / 2; }
   bool spent() const { return used_bytes_ > limit_bytes_; }

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <cstddef>
-#include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -44,42 +43,24 @@ WorkerPool::~WorkerPool() {
 
 void WorkerPool::Run(std::string_view party, Task task) {
   const absl::MutexLock lock(mutex_);
-  auto found = parties_.find(party);
-  if (found == parties_.end()) {
-    Party& added = turns_.emplace_back(Party{.name = std::string(party)});
-    found = parties_.emplace(added.name, &added).first;
-  }
-  found->second->tasks.push_back(std::move(task));
-  ++queued_;
+  tasks_.Push(party, std::move(task));
   wake_.Signal();
 }
 
 size_t WorkerPool::queued() const {
   const absl::MutexLock lock(mutex_);
-  return queued_;
+  return tasks_.size();
 }
 
 size_t WorkerPool::queued(std::string_view party) const {
   const absl::MutexLock lock(mutex_);
-  const auto found = parties_.find(party);
-  return found == parties_.end() ? 0 : found->second->tasks.size();
+  return tasks_.size(party);
 }
 
 WorkerPool::Task WorkerPool::Next() {
   const absl::MutexLock lock(mutex_);
-  while (turns_.empty() && !stopping_) wake_.Wait(&mutex_);
-  if (turns_.empty()) return nullptr;
-  Party& party = turns_.front();
-  Task task = std::move(party.tasks.front());
-  party.tasks.pop_front();
-  --queued_;
-  if (party.tasks.empty()) {
-    parties_.erase(party.name);
-    turns_.pop_front();
-  } else {
-    turns_.splice(turns_.end(), turns_, turns_.begin());
-  }
-  return task;
+  while (tasks_.empty() && !stopping_) wake_.Wait(&mutex_);
+  return tasks_.empty() ? nullptr : tasks_.Pop();
 }
 
 }  // namespace stepscope

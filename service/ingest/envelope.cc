@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
-#include <cstring>
 #include <optional>
 #include <string_view>
 #include <vector>
@@ -17,6 +16,7 @@
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
+#include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -177,11 +177,7 @@ void ReadTiming(WireReader& reader, WireTiming& timing) {
         timing.step = static_cast<int64_t>(reader.Varint());
         break;
       case WireTag(2, WireType::kFixed64):
-        if (reader.rest().size() >= sizeof(double)) {
-          std::memcpy(&timing.duration_us, reader.rest().data(),
-                      sizeof(double));
-        }
-        reader.Skip();
+        timing.duration_us = ReadDouble(reader);
         break;
       case VarintTag(3):
         timing.examples = reader.Varint();

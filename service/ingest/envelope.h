@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -39,6 +40,8 @@ struct Envelope {
 
   Payload payload = Payload::kNone;
   std::vector<std::string_view> payload_parts;
+  // In place of those, a step_stats in pieces: see ScatteredRequest.
+  std::span<const std::string_view> scattered_step_stats;
   std::vector<std::string_view> graph_parts;
   std::vector<std::string_view> device_parts;
 };

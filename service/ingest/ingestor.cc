@@ -103,26 +103,52 @@ Ingestor::Ingestor(Context& context)
       committer_(context) {}
 
 void Ingestor::Ingest(std::string_view request, AckCallback done) {
+  std::ignore = TryToIngest(
+      {.request = request}, [](std::string_view, size_t) { return Ack(); },
+      done);
+}
+
+bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
+                           AckCallback& done) {
+  size_t bytes = arrival.request.size();
+  for (const std::string_view piece : arrival.step_stats) bytes += piece.size();
   auto push = std::make_unique<Push>();
   push->arrival_us = context_.options.NowUs();
-  push->done = std::move(done);
   Envelope envelope;
-  push->ack.status =
-      ReadEnvelope(request, context_.options, push->arrival_us, envelope);
+  absl::Status& status = push->ack.status;
+  status = ReadEnvelope(arrival.request, context_.options, push->arrival_us,
+                        envelope);
+  envelope.scattered_step_stats = arrival.step_stats;
+  // Before any other error, which would be noted under the model's name.
+  if (!envelope.model.empty()) {
+    if (Ack refusal = admit(envelope.model, bytes); !refusal.status.ok()) {
+      refusal.sequence = envelope.sequence;
+      std::move(done)(std::move(refusal));
+      return true;
+    }
+  }
   push->ack.sequence = envelope.sequence;
   push->model = envelope.model;
   push->run = envelope.run;
   push->key = {envelope.time_us, envelope.step, std::string(envelope.worker),
                envelope.sequence};
-  if (push->ack.status.ok())
-    push->ack.status = Prepare(envelope, request.size(), *push);
-  if (push->ack.status.ok()) {
-    push->charge =
-        MemoryBudget::Charge(budget_, WaitingBytes(*push, request.size()));
+  if (status.ok())
+    status = Prepare(envelope, bytes, arrival.large_allowed, *push);
+  if (absl::IsOutOfRange(status) && !arrival.large_allowed) return false;
+  push->done = std::move(done);
+  if (status.ok()) {
+    push->charge = MemoryBudget::Charge(budget_, WaitingBytes(*push, bytes));
     Commit(std::move(push));
   } else {
     Acknowledge(context_, *push);
   }
+  return true;
+}
+
+absl::Status Ingestor::OutOfMemory() const {
+  return absl::UnavailableError(absl::StrCat(
+      "waiting requests fill their share of ",
+      context_.options.memory_limit_bytes, " bytes (--memory-limit)"));
 }
 
 void Ingestor::Commit(std::unique_ptr<Push> push) {
@@ -137,17 +163,13 @@ void Ingestor::Commit(std::unique_ptr<Push> push) {
 }
 
 absl::Status Ingestor::Prepare(const Envelope& envelope, size_t request_bytes,
-                               Push& push) {
+                               bool large_allowed, Push& push) {
   const Options& options = context_.options;
   if (request_bytes > options.max_request_bytes) {
     return LimitError("the request", options.max_request_bytes, "bytes",
                       "--max-request-bytes");
   }
-  if (budget_.spent()) {
-    return absl::UnavailableError(
-        absl::StrCat("waiting requests fill their share of ",
-                     options.memory_limit_bytes, " bytes (--memory-limit)"));
-  }
+  if (budget_.spent()) return OutOfMemory();
   push.stream_id = envelope.stream_id;
   push.labels.assign(envelope.labels.begin(), envelope.labels.end());
   if (!envelope.device_parts.empty()) {
@@ -162,12 +184,14 @@ absl::Status Ingestor::Prepare(const Envelope& envelope, size_t request_bytes,
     });
     RETURN_IF_ERROR(CheckMinutes(push.timings));
   }
-  return PackSteps(envelope, push);
+  return PackSteps(envelope, large_allowed, push);
 }
 
-absl::Status Ingestor::PackSteps(const Envelope& envelope, Push& push) {
+absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
+                                 Push& push) {
   const Options& options = context_.options;
-  ASSIGN_OR_RETURN(const Profiles profiles, Profiles::Read(envelope, options));
+  ASSIGN_OR_RETURN(const Profiles profiles,
+                   Profiles::Read(envelope, options, large_allowed));
   if (profiles.empty() && envelope.graph_parts.empty()) return absl::OkStatus();
   if (!push.device && !profiles.device().empty()) {
     const absl::StatusOr<std::string> device = ReadDevice(profiles.device());
@@ -187,14 +211,21 @@ absl::Status Ingestor::PackSteps(const Envelope& envelope, Push& push) {
   std::unique_ptr<StepPacker> packer;
   const absl::Status status = profiles.ForEachStep(
       options.import_limits, [&](std::optional<int64_t> number, Step& step) {
-        if (!packer && pooled) packer = pool.Take();
-        if (!packer)
-          packer = std::make_unique<StepPacker>(options.max_op_name_bytes);
+        if (!packer) {
+          if (pooled) packer = pool.Take();
+          if (!packer)
+            packer = std::make_unique<StepPacker>(options.max_op_name_bytes);
+          packer->set_name_room_bytes(options.max_trace_bytes);
+        }
         if (push.steps.empty())
           step.anomalies[Anomaly::kGraphCut] += intake.cut;
         if (!number) number = CountOn(envelope.step, push.steps.size());
         push.steps.push_back({number, packer->Pack(step, intake.graph)});
       });
+  if (packer && packer->out_of_room()) {
+    return LimitError("the text of the request's distinct ops",
+                      options.max_trace_bytes, "bytes", "--max-trace-bytes");
+  }
   if (packer && pooled) pool.Put(std::move(packer));
   return status;
 }

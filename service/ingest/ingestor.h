@@ -1,9 +1,12 @@
 #ifndef STEPSCOPE_SERVICE_INGEST_INGESTOR_H_
 #define STEPSCOPE_SERVICE_INGEST_INGESTOR_H_
 
+#include <cstddef>
 #include <memory>
+#include <span>
 #include <string_view>
 
+#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "service/base/memory_budget.h"
@@ -17,6 +20,16 @@ namespace stepscope {
 // The way in for a PushRequest. Thread-safe.
 class Ingestor {
  public:
+  // A request as a door has it.
+  struct Arrival {
+    std::string_view request;
+    std::span<const std::string_view> step_stats;  // See ScatteredRequest.
+    bool large_allowed = true;
+  };
+  // Whether a model may push so many bytes now. A refusal is the request's
+  // acknowledgement, and leaves no trace under that model.
+  using Admit = absl::FunctionRef<Ack(std::string_view model, size_t bytes)>;
+
   explicit Ingestor(Context& context);
 
   // Decodes and packs `request` on this thread, outside every lock, and calls
@@ -24,15 +37,22 @@ class Ingestor {
   // call. If it adds to its run's graph, which is rare, the call waits for the
   // outcome: the steps that follow need that graph for their FLOPs.
   void Ingest(std::string_view request, AckCallback done);
+  // The same, but it returns false and leaves `done` alone if a trace proves
+  // large where that is not allowed.
+  [[nodiscard]] bool TryToIngest(const Arrival& arrival, Admit admit,
+                                 AckCallback& done);
 
   // For requests that wait, here or in a transport.
   MemoryBudget& budget() { return budget_; }
+  // What a request is told when that has no room.
+  absl::Status OutOfMemory() const;
 
  private:
   void Commit(std::unique_ptr<Push> push);
   absl::Status Prepare(const Envelope& envelope, size_t request_bytes,
-                       Push& push);
-  absl::Status PackSteps(const Envelope& envelope, Push& push);
+                       bool large_allowed, Push& push);
+  absl::Status PackSteps(const Envelope& envelope, bool large_allowed,
+                         Push& push);
   // Null if the run does not exist yet. Otherwise its dictionary is loaded.
   absl::StatusOr<std::shared_ptr<LiveRun>> FindLiveRun(const Push& push);
 

@@ -27,7 +27,10 @@ struct Scratch {
   Step step;
 };
 
-absl::Status VisitStepStats(std::span<const std::string_view> parts,
+// What the parts of a StepStats are.
+enum class Parts : bool { kOccurrences, kPieces };
+
+absl::Status VisitStepStats(std::span<const std::string_view> parts, Parts form,
                             const ImportLimits& limits,
                             Profiles::Visitor visit) {
   // The memory of an unusually large step is not held on to.
@@ -42,7 +45,9 @@ absl::Status VisitStepStats(std::span<const std::string_view> parts,
     }
   };
   scratch.importer.set_limits(limits);
-  RETURN_IF_ERROR(scratch.importer.Import(parts, scratch.step));
+  RETURN_IF_ERROR(form == Parts::kPieces
+                      ? scratch.importer.ImportScattered(parts, scratch.step)
+                      : scratch.importer.Import(parts, scratch.step));
   visit(std::nullopt, scratch.step);
   return scratch.step.status;
 }
@@ -50,12 +55,14 @@ absl::Status VisitStepStats(std::span<const std::string_view> parts,
 }  // namespace
 
 absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
-                                        const Options& options) {
+                                        const Options& options,
+                                        bool large_allowed) {
   const ImportLimits& limits = options.import_limits;
   Profiles profiles;
   switch (envelope.payload) {
     case Envelope::Payload::kStepStats:
       profiles.parts_.step_stats = envelope.payload_parts;
+      profiles.scattered_step_stats_ = envelope.scattered_step_stats;
       break;
     case Envelope::Payload::kRunMetadata:
       for (const std::string_view part : envelope.payload_parts)
@@ -67,7 +74,8 @@ absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
       }
       break;
     case Envelope::Payload::kTrace:
-      RETURN_IF_ERROR(profiles.ReadTraceField(envelope, options));
+      RETURN_IF_ERROR(
+          profiles.ReadTraceField(envelope, options, large_allowed));
       break;
     case Envelope::Payload::kSteps: {
       ASSIGN_OR_RETURN(
@@ -83,9 +91,11 @@ absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
 }
 
 absl::Status Profiles::ReadTraceField(const Envelope& envelope,
-                                      const Options& options) {
-  ASSIGN_OR_RETURN(TracePayload trace,
-                   ReadTracePayload(envelope.payload_parts, options));
+                                      const Options& options,
+                                      bool large_allowed) {
+  ASSIGN_OR_RETURN(
+      TracePayload trace,
+      ReadTracePayload(envelope.payload_parts, options, large_allowed));
   if (trace.format == TraceFormat::kTimeline) {
     ASSIGN_OR_RETURN(
         timeline_step_stats_,
@@ -119,13 +129,16 @@ absl::Status Profiles::ForEachStep(const ImportLimits& limits,
   }
   if (timeline_step_stats_) {
     const std::string_view parts[] = {*timeline_step_stats_};
-    return VisitStepStats(parts, limits, [&](auto number, Step& step) {
-      ++step.anomalies[Anomaly::kNoStepMarkers];
-      visit(number, step);
-    });
+    return VisitStepStats(parts, Parts::kOccurrences, limits,
+                          [&](auto number, Step& step) {
+                            ++step.anomalies[Anomaly::kNoStepMarkers];
+                            visit(number, step);
+                          });
   }
+  if (!scattered_step_stats_.empty())
+    return VisitStepStats(scattered_step_stats_, Parts::kPieces, limits, visit);
   if (parts_.step_stats.empty()) return absl::OkStatus();
-  return VisitStepStats(parts_.step_stats, limits, visit);
+  return VisitStepStats(parts_.step_stats, Parts::kOccurrences, limits, visit);
 }
 
 }  // namespace stepscope

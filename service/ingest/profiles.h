@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -25,8 +26,10 @@ class Profiles {
   using Visitor =
       absl::FunctionRef<void(std::optional<int64_t> number, Step& step)>;
 
+  // For `large_allowed`, see ReadTracePayload.
   static absl::StatusOr<Profiles> Read(const Envelope& envelope,
-                                       const Options& options);
+                                       const Options& options,
+                                       bool large_allowed);
 
   // Whether the payload has neither steps nor graphs.
   bool empty() const;
@@ -38,10 +41,12 @@ class Profiles {
   absl::Status ForEachStep(const ImportLimits& limits, Visitor visit) const;
 
  private:
-  absl::Status ReadTraceField(const Envelope& envelope, const Options& options);
+  absl::Status ReadTraceField(const Envelope& envelope, const Options& options,
+                              bool large_allowed);
 
-  // One of these three holds the steps.
+  // One of these holds the steps.
   RunMetadataParts parts_;
+  std::span<const std::string_view> scattered_step_stats_;
   std::optional<std::string> timeline_step_stats_;
   std::optional<SplitTrace> split_;
 };

@@ -13,6 +13,7 @@
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
+#include "absl/time/time.h"
 #include "core/cost/graph.h"
 #include "core/record/packed_step.h"
 #include "core/record/step_record.h"
@@ -28,6 +29,7 @@ struct Ack {
   // OK once committed. UNAVAILABLE asks for a retry; other errors are final.
   absl::Status status;
   bool duplicate = false;
+  absl::Duration retry_delay = absl::Milliseconds(500);
 };
 
 // Called once, from any thread. It must not block.

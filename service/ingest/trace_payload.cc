@@ -1,14 +1,10 @@
 #include "service/ingest/trace_payload.h"
 
-#include <libdeflate.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <iterator>
-#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,6 +17,8 @@
 #include "core/base/status_macros.h"
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
+#include "service/ingest/unpack.h"
+#include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -47,11 +45,7 @@ void ReadFields(WireReader& reader, WireTrace& trace) {
         trace.data = reader.Bytes();
         break;
       case WireTag(3, WireType::kFixed64):
-        if (reader.rest().size() >= sizeof(double)) {
-          std::memcpy(&trace.input_wait_us, reader.rest().data(),
-                      sizeof(double));
-        }
-        reader.Skip();
+        trace.input_wait_us = ReadDouble(reader);
         break;
       default:
         reader.Skip();
@@ -59,53 +53,30 @@ void ReadFields(WireReader& reader, WireTrace& trace) {
   }
 }
 
-bool IsGzip(std::string_view data) { return data.starts_with("\x1f\x8b"); }
-
-// A guess. A gzip trailer gives the size of its own member only.
-size_t UnpackedBytes(std::string_view data) {
-  uint32_t trailer = 0;
-  if (!IsGzip(data) || data.size() < sizeof(trailer)) return data.size();
-  std::memcpy(&trailer, data.data() + data.size() - sizeof(trailer),
-              sizeof(trailer));
-  constexpr size_t kBestRatio = 1032;
-  constexpr size_t kUsualRatio = 16;
-  const bool plausible =
-      trailer >= data.size() && trailer <= kBestRatio * data.size();
-  return plausible ? trailer : kUsualRatio * data.size();
-}
-
 absl::Status TooLarge(size_t max_bytes) {
   return LimitError("the trace, unpacked,", max_bytes, "bytes",
                     "--max-trace-bytes");
 }
 
-absl::StatusOr<std::string> Gunzip(std::string_view data, size_t max_bytes) {
-  const std::unique_ptr<libdeflate_decompressor,
-                        decltype(&libdeflate_free_decompressor)>
-      decompressor(libdeflate_alloc_decompressor(),
-                   &libdeflate_free_decompressor);
-  std::string bytes(std::min(UnpackedBytes(data), max_bytes), '\0');
-  size_t size = 0;
-  // As gzip does, this ignores what follows the last member.
-  while (IsGzip(data)) {
-    size_t read = 0;
-    size_t written = 0;
-    const libdeflate_result result = libdeflate_gzip_decompress_ex(
-        decompressor.get(), data.data(), data.size(), bytes.data() + size,
-        bytes.size() - size, &read, &written);
-    if (result == LIBDEFLATE_SUCCESS) {
-      data.remove_prefix(read);
-      size += written;
-    } else if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
-      return absl::InvalidArgumentError(
-          "the trace's gzip data is damaged or cut short");
-    } else if (bytes.size() == max_bytes) {
-      return TooLarge(max_bytes);
-    } else {
-      bytes.resize(std::min(4 * bytes.size(), max_bytes));
-    }
+absl::StatusOr<std::string> Gunzip(std::string_view data, size_t max_bytes,
+                                   bool large_allowed) {
+  const size_t room =
+      large_allowed ? max_bytes : std::min(max_bytes, kLargeRequestBytes);
+  std::string bytes;
+  const absl::StatusOr<size_t> size = Unpack(data, room, [&](size_t wanted) {
+    std::string().swap(bytes);  // Or both would be held for a moment.
+    bytes.resize(wanted);
+    return bytes.data();
+  });
+  if (absl::IsResourceExhausted(size.status())) {
+    return room == max_bytes ? TooLarge(max_bytes)
+                             : absl::OutOfRangeError("the trace is large");
   }
-  bytes.resize(size);
+  if (!size.ok()) {
+    return absl::InvalidArgumentError(
+        "the trace's gzip data is damaged or cut short");
+  }
+  bytes.resize(*size);
   return bytes;
 }
 
@@ -143,12 +114,14 @@ bool IsLargeRequest(std::string_view request) {
       reader.Skip();
     }
   }
-  return UnpackedBytes(trace.data) + kStepsWeight * steps_bytes >
-         kLargeRequestBytes;
+  const size_t trace_bytes =
+      IsGzip(trace.data) ? GuessUnpackedBytes(trace.data) : trace.data.size();
+  return trace_bytes + kStepsWeight * steps_bytes > kLargeRequestBytes;
 }
 
 absl::StatusOr<TracePayload> ReadTracePayload(
-    std::span<const std::string_view> parts, const Options& options) {
+    std::span<const std::string_view> parts, const Options& options,
+    bool large_allowed) {
   WireTrace wire;
   for (const std::string_view part : parts) {
     WireReader reader(part, options.import_limits.max_nesting);
@@ -159,7 +132,8 @@ absl::StatusOr<TracePayload> ReadTracePayload(
   TracePayload payload{.input_wait_ps =
                            std::llround(wire.input_wait_us * 1000) * kPsPerNs};
   if (IsGzip(wire.data)) {
-    ASSIGN_OR_RETURN(payload.bytes, Gunzip(wire.data, options.max_trace_bytes));
+    ASSIGN_OR_RETURN(payload.bytes,
+                     Gunzip(wire.data, options.max_trace_bytes, large_allowed));
   } else {
     payload.bytes = wire.data;
   }

@@ -17,7 +17,7 @@ namespace stepscope {
 inline constexpr size_t kLargeRequestBytes = 8 << 20;
 
 // Whether a PushRequest is so much work that others should not queue behind it.
-// It unpacks nothing.
+// It unpacks nothing, so a gzip trailer can make it say no wrongly.
 bool IsLargeRequest(std::string_view request);
 
 struct TracePayload {
@@ -26,9 +26,11 @@ struct TracePayload {
   int64_t input_wait_ps = 0;
 };
 
-// `parts` are the occurrences of the field.
+// `parts` are the occurrences of the field. Unless `large_allowed`, a trace
+// that unpacks to more than kLargeRequestBytes gives OUT_OF_RANGE.
 absl::StatusOr<TracePayload> ReadTracePayload(
-    std::span<const std::string_view> parts, const Options& options);
+    std::span<const std::string_view> parts, const Options& options,
+    bool large_allowed);
 
 }  // namespace stepscope
 

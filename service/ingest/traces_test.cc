@@ -170,6 +170,17 @@ TEST_F(TracesTest, ABadTraceNamesItsCauseAndLeavesNothing) {
   EXPECT_EQ(RunSql(*store_, "SELECT COUNT(*) FROM runs"), 0);
 }
 
+TEST(ReadTracePayload, SendsATraceThatProvesLargeToTheLargeQueue) {
+  const v1::PushRequest request =
+      WithTrace(Gzip(kKineto) + Gzip(std::string(9 << 20, ' ')) + Gzip(" "));
+  ASSERT_FALSE(IsLargeRequest(request.SerializeAsString()));
+  const std::string trace = request.trace().SerializeAsString();
+  const std::string_view parts[] = {trace};
+  EXPECT_TRUE(absl::IsOutOfRange(
+      ReadTracePayload(parts, {}, /*large_allowed=*/false).status()));
+  EXPECT_TRUE(ReadTracePayload(parts, {}, /*large_allowed=*/true).ok());
+}
+
 TEST(IsLargeRequest, GoesByTheWorkAndNotByTheBytes) {
   const auto is_large = [](const v1::PushRequest& request) {
     return IsLargeRequest(request.SerializeAsString());

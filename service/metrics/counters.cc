@@ -167,7 +167,7 @@ std::vector<prometheus::MetricFamily> CollectCounters() {
                 "Memory that counts towards --memory-limit.",
                 static_cast<double>(cache_bytes), {{"use", "cache"}}),
       {"stepscope_connections",
-       "Open HTTP connections and push streams.",
+       "Open connections and push streams.",
        MetricType::Gauge,
        {}}};
   Counters& counters = TheCounters();

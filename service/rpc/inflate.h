@@ -18,6 +18,7 @@ class MessageBuffer {
   // Its earlier contents are lost.
   char* Resize(size_t bytes) {
     if (bytes > capacity_) {
+      data_.reset();  // Or both would be held for a moment.
       data_ = std::make_unique_for_overwrite<char[]>(bytes);
       capacity_ = bytes;
     }

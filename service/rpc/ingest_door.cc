@@ -1,18 +1,22 @@
 #include "service/rpc/ingest_door.h"
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <memory>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <thread>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
+#include "service/ingest/scattered_request.h"
 #include "service/ingest/trace_payload.h"
 #include "service/rpc/messages.h"
 #include "stepscope/v1/ingest.pb.h"
@@ -23,7 +27,6 @@ namespace {
 // A stream with this many requests unacknowledged is not read from, so a client
 // that never reads holds little.
 constexpr size_t kMaxUnacknowledged = 64;
-constexpr int32_t kRetryDelayNanos = 500'000'000;
 
 v1::PushResponse ToResponse(const Ack& ack) {
   v1::PushResponse response;
@@ -36,110 +39,151 @@ v1::PushResponse ToResponse(const Ack& ack) {
   response.set_outcome(ack.rejected() ? v1::OUTCOME_REJECTED
                                       : v1::OUTCOME_RETRY);
   response.set_reason(ToGrpc(ack.status).error_message());
-  if (ack.should_retry())
-    response.mutable_retry_delay()->set_nanos(kRetryDelayNanos);
+  if (ack.should_retry()) {
+    const timespec delay = absl::ToTimespec(ack.retry_delay);
+    response.mutable_retry_delay()->set_seconds(delay.tv_sec);
+    response.mutable_retry_delay()->set_nanos(delay.tv_nsec);
+  }
   return response;
+}
+
+double MonotonicSeconds() {
+  return std::chrono::duration<double>(
+             std::chrono::steady_clock::now().time_since_epoch())
+      .count();
 }
 
 }  // namespace
 
 // Decodes one request at a time, so that a worker's steps commit in order, but
-// has many waiting for their commit.
-class IngestDoor::Stream : public StreamReactor,
-                           public std::enable_shared_from_this<Stream> {
+// may have many waiting for their commit.
+class IngestDoor::PushCall : public RpcCall {
  public:
-  explicit Stream(IngestDoor& door) : door_(door) {}
-
-  void Start() ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(mutex_);
-    Advance();
-  }
-
-  void Drain() ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(mutex_);
-    if (!end_)
-      end_ = {grpc::StatusCode::UNAVAILABLE, "the server is shutting down"};
-    Advance();
+  PushCall(IngestDoor& door, bool is_stream)
+      : RpcCall(is_stream ? Shape::kPipeline : Shape::kUnary),
+        door_(door),
+        is_stream_(is_stream) {
+    door_.streams_ += is_stream_ ? 1 : 0;
   }
 
  private:
-  void OnReadDone(bool ok) override {
-    const absl::MutexLock lock(mutex_);
-    if (!ok && !end_) end_ = grpc::Status::OK;
-    if (end_) return Advance();
-    const uint64_t index = first_index_ + acks_.size();
-    acks_.emplace_back();
-    door_.Submit(
-        request_,
-        [self = shared_from_this(), index](Ack ack) {
-          self->OnAck(index, std::move(ack));
-        },
-        [self = shared_from_this()] { self->OnDecoded(); });
-    request_.Clear();
+  enum class Queue : bool { kOrdinary, kLarge };
+
+  absl::Status Permit(const Caller& caller) const override {
+    return caller.Permit(AccessScope::kPush);
+  }
+  size_t window() const override {
+    return door_.ingestor_.budget().tight() ? 1 : kMaxUnacknowledged;
+  }
+  void OnEnded(const absl::Status& status, absl::Duration /*took*/) override {
+    door_.streams_ -= is_stream_ ? 1 : 0;
+    if (absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status))
+      CountPush(status, /*duplicate=*/false);
   }
 
-  void OnDecoded() ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(mutex_);
-    reading_ = false;
-    Advance();
+  void OnRequest(Request request) override {
+    if (model_.empty()) model_ = calls().connections().ModelOf(connection());
+    admitted_ = false;
+    const bool large = request.message->Length() > kLargeRequestBytes;
+    Enqueue(std::move(request), large ? Queue::kLarge : Queue::kOrdinary);
   }
 
-  void OnAck(uint64_t index, Ack ack) ABSL_LOCKS_EXCLUDED(mutex_) {
-    const absl::MutexLock lock(mutex_);
-    acks_[index - first_index_] = std::move(ack);
-    Advance();
-  }
-
-  void OnWriteDone(bool ok) override {
-    const absl::MutexLock lock(mutex_);
-    writing_ = false;
-    if (ok) return Advance();
-    end_ = grpc::Status::CANCELLED;
-    finished_ = true;
-    Finish(*end_);
-  }
-
-  void OnDone() override {
-    const std::shared_ptr<Stream> self = shared_from_this();
-    const absl::MutexLock lock(door_.mutex_);
-    door_.streams_.erase(self);
-  }
-
-  // Starts whatever can be started.
-  void Advance() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
-    if (finished_) return;
-    if (!writing_ && !acks_.empty() && acks_.front()) {
-      response_ = Serialize(ToResponse(*acks_.front()));
-      acks_.pop_front();
-      ++first_index_;
-      writing_ = true;
-      StartWrite(&response_);
+  void Enqueue(Request request, Queue queue) {
+    MemoryBudget& budget = door_.ingestor_.budget();
+    WorkerPool& pool = queue == Queue::kLarge ? door_.large_pool_ : door_.pool_;
+    if (queue == Queue::kLarge) {
+      // It may wait for seconds, and must not keep the sockets from being read.
+      request.receipt.reset();
+      if (budget.tight() && pool.queued() > 0) {
+        Acknowledge(request.index, {.status = door_.ingestor_.OutOfMemory()});
+        return TakeNext();
+      }
     }
-    const size_t window =
-        door_.ingestor_.budget().tight() ? 1 : kMaxUnacknowledged;
-    if (!end_ && !reading_ && acks_.size() < window) {
-      reading_ = true;
-      StartRead(&request_);
+    MemoryBudget::Charge charge(budget, request.message->Length());
+    pool.Run(model_, [self = Share(this), request = std::move(request), queue,
+                      charge = std::move(charge)]() mutable {
+      charge = {};
+      if (!self->Decode(request, queue))
+        return self->Enqueue(std::move(request), Queue::kLarge);
+      request = {};
+      self->TakeNext();
+    });
+  }
+
+  // False if the request turns out to belong in the large queue.
+  bool Decode(Request& request, Queue queue) {
+    const bool large_allowed = queue == Queue::kLarge;
+    AckCallback done = [self = Share(this), index = request.index](Ack ack) {
+      self->Acknowledge(index, ack);
+    };
+    const auto ingest = [&](std::string_view bytes, Pieces step_stats) {
+      return door_.ingestor_.TryToIngest(
+          {bytes, step_stats, large_allowed},
+          [&](std::string_view model, size_t request_bytes) {
+            return Admit(request.caller, model, request_bytes);
+          },
+          done);
+    };
+
+    if (!large_allowed) {
+      std::vector<grpc::Slice> slices;
+      std::ignore = request.message->Dump(&slices);
+      std::vector<std::string_view> pieces;
+      pieces.reserve(slices.size());
+      for (const grpc::Slice& slice : slices) {
+        pieces.emplace_back(reinterpret_cast<const char*>(slice.begin()),
+                            slice.size());
+      }
+      if (const auto scattered = ScatteredRequest::Split(pieces))
+        return ingest(scattered->rest, scattered->step_stats);
     }
-    if (end_ && !writing_ && acks_.empty()) {
-      finished_ = true;
-      Finish(*end_);
+
+    const size_t max_bytes = door_.context_.options.max_request_bytes;
+    const size_t room =
+        large_allowed ? max_bytes : std::min(max_bytes, kLargeRequestBytes);
+    // Reading empties a buffer, and the large queue would need it again.
+    grpc::ByteBuffer message(*request.message);
+    if (large_allowed) request.message->Clear();
+    bool decoded = true;
+    WithBytes(message, room, [&](absl::StatusOr<std::string_view> bytes) {
+      if (bytes.ok()) {
+        decoded =
+            (large_allowed || !IsLargeRequest(*bytes)) && ingest(*bytes, {});
+      } else if (absl::IsResourceExhausted(bytes.status()) &&
+                 room < max_bytes) {
+        decoded = false;
+      } else {
+        std::move(done)({.status = bytes.status()});
+      }
+    });
+    return decoded;
+  }
+
+  Ack Admit(const Caller& caller, std::string_view model, size_t bytes) {
+    // On its way from one queue to the other, a request pays once.
+    if (std::exchange(admitted_, true)) return {};
+    if (absl::Status status = caller.PermitModel(model); !status.ok())
+      return {.status = std::move(status)};
+    if (model != model_) {
+      model_ = model;
+      calls().connections().SetModel(connection(), model);
     }
+    return door_.rates_.Admit(model, bytes, MonotonicSeconds());
+  }
+
+  void Acknowledge(uint64_t index, const Ack& ack) {
+    // The token is at fault, not the request, which its client should keep.
+    if (absl::IsPermissionDenied(ack.status)) return Reply(index, ack.status);
+    CountPush(ack.status, ack.duplicate);
+    if (!is_stream_ && !ack.status.ok()) return Reply(index, ack.status);
+    Reply(index, Serialize(ToResponse(ack)));
   }
 
   IngestDoor& door_;
-  absl::Mutex mutex_;
-  // gRPC's, while it reads or writes.
-  grpc::ByteBuffer request_;
-  grpc::ByteBuffer response_;
-  // One for each request that is read and not answered, from `first_index_` on.
-  std::deque<std::optional<Ack>> acks_ ABSL_GUARDED_BY(mutex_);
-  uint64_t first_index_ ABSL_GUARDED_BY(mutex_) = 0;
-  bool reading_ ABSL_GUARDED_BY(mutex_) = false;  // Or decoding.
-  bool writing_ ABSL_GUARDED_BY(mutex_) = false;
-  // Set once no more requests are taken.
-  std::optional<grpc::Status> end_ ABSL_GUARDED_BY(mutex_);
-  bool finished_ ABSL_GUARDED_BY(mutex_) = false;
+  const bool is_stream_;
+  // These pass from thread to thread with the one request being decoded.
+  std::string model_;  // The latest, for taking turns.
+  bool admitted_ = false;
 };
 
 IngestDoor::IngestDoor(Context& context, Ingestor& ingestor)
@@ -147,86 +191,22 @@ IngestDoor::IngestDoor(Context& context, Ingestor& ingestor)
       ingestor_(ingestor),
       large_pool_("decode-large", 1, Urgency::kBackground),
       pool_("decode", std::max(2U, std::thread::hardware_concurrency()),
-            Urgency::kBackground) {}
+            Urgency::kBackground),
+      gauges_{
+          {Gauge::kQueueLength, "decode", [this] { return pool_.queued(); }},
+          {Gauge::kQueueLength, "decode-large",
+           [this] { return large_pool_.queued(); }},
+          {Gauge::kMemoryBytes, "requests",
+           [this] { return ingestor_.budget().used_bytes(); }},
+          {Gauge::kConnections, "push_stream",
+           [this] { return streams_.load(); }}} {}
 
-void IngestDoor::Submit(const grpc::ByteBuffer& request, AckCallback done,
-                        absl::AnyInvocable<void() &&> decoded) {
-  // A copy shares the bytes. ByteBuffer itself cannot be moved.
-  Enqueue({std::make_unique<grpc::ByteBuffer>(request), std::move(done),
-           std::move(decoded), request.Length() > kLargeRequestBytes});
+std::shared_ptr<RpcCall> IngestDoor::Push() {
+  return std::make_shared<PushCall>(*this, /*is_stream=*/false);
 }
 
-void IngestDoor::Enqueue(Job job) {
-  MemoryBudget::Charge charge(ingestor_.budget(), job.request->Length());
-  WorkerPool& pool = job.is_large ? large_pool_ : pool_;
-  pool.Run([this, job = std::move(job), charge = std::move(charge)]() mutable {
-    charge = {};
-    Decode(std::move(job));
-  });
-}
-
-void IngestDoor::Decode(Job job) {
-  bool found_large = false;
-  // Reading empties a buffer, and the job may yet need its own.
-  grpc::ByteBuffer request(*job.request);
-  WithBytes(request, context_.options.max_request_bytes,
-            [&](absl::StatusOr<std::string_view> unpacked) {
-              if (!unpacked.ok())
-                return std::move(job.done)({.status = unpacked.status()});
-              found_large = !job.is_large && IsLargeRequest(*unpacked);
-              if (found_large) return;
-              job.request.reset();
-              ingestor_.Ingest(*unpacked, std::move(job.done));
-            });
-  if (!found_large) return std::move(job.decoded)();
-  job.is_large = true;
-  Enqueue(std::move(job));
-}
-
-grpc::ServerUnaryReactor* IngestDoor::Push(grpc::CallbackServerContext& call,
-                                           const grpc::ByteBuffer& request,
-                                           grpc::ByteBuffer& response) {
-  grpc::ServerUnaryReactor* reactor = call.DefaultReactor();
-  Submit(
-      request,
-      [reactor, &response](const Ack& ack) {
-        if (ack.status.ok()) response = Serialize(ToResponse(ack));
-        reactor->Finish(ToGrpc(ack.status));
-      },
-      [] {});
-  return reactor;
-}
-
-IngestDoor::StreamReactor* IngestDoor::PushStream() {
-  const auto stream = std::make_shared<Stream>(*this);
-  bool draining = false;
-  {
-    const absl::MutexLock lock(mutex_);
-    streams_.insert(stream);
-    draining = draining_;
-  }
-  if (draining) {
-    stream->Drain();
-  } else {
-    stream->Start();
-  }
-  return stream.get();
-}
-
-void IngestDoor::Drain(absl::Time deadline) {
-  std::vector<std::shared_ptr<Stream>> streams;
-  {
-    const absl::MutexLock lock(mutex_);
-    draining_ = true;
-    streams.assign(streams_.begin(), streams_.end());
-  }
-  for (const auto& stream : streams) stream->Drain();
-
-  const auto all_ended = [this]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return streams_.empty();
-  };
-  const absl::MutexLock lock(mutex_);
-  mutex_.AwaitWithDeadline(absl::Condition(&all_ended), deadline);
+std::shared_ptr<RpcCall> IngestDoor::PushStream() {
+  return std::make_shared<PushCall>(*this, /*is_stream=*/true);
 }
 
 }  // namespace stepscope

@@ -16,6 +16,7 @@
 #include "grpc/event_engine/memory_allocator.h"
 #include "grpc/impl/channel_arg_names.h"
 #include "service/base/log.h"
+#include "service/rpc/metered_endpoint.h"
 
 namespace stepscope {
 namespace {
@@ -54,7 +55,7 @@ class NoAllocators : public engine::MemoryAllocatorFactory {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
-    const ListenAddress& address,
+    const ListenAddress& address, std::shared_ptr<Connections> connections,
     std::shared_ptr<grpc::experimental::PassiveListener> server) {
   std::unique_ptr<Listener> self(new Listener);
   // Overdrawn, not 0: gRPC counts free bytes as a signed number, and starts to
@@ -64,9 +65,12 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
   ASSIGN_OR_RETURN(
       self->listener_,
       self->engine_->CreateListener(
-          [server = std::move(server)](
+          [server = std::move(server), connections = std::move(connections),
+           engine = self->engine_](
               std::unique_ptr<engine::EventEngine::Endpoint> endpoint,
               engine::MemoryAllocator /*unused*/) {
+            endpoint = Meter(std::move(endpoint), connections, engine);
+            if (endpoint == nullptr) return;
             const absl::Status status =
                 server->AcceptConnectedEndpoint(std::move(endpoint));
             if (!status.ok())

@@ -15,6 +15,7 @@
 #include "grpc/event_engine/event_engine.h"
 #include "grpcpp/passive_listener.h"
 #include "grpcpp/resource_quota.h"
+#include "service/rpc/connections.h"
 #include "service/rpc/listen_address.h"
 
 namespace stepscope {
@@ -23,7 +24,7 @@ class Listener {
  public:
   // Hands each connection to `server`, which has started.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(
-      const ListenAddress& address,
+      const ListenAddress& address, std::shared_ptr<Connections> connections,
       std::shared_ptr<grpc::experimental::PassiveListener> server);
   // Once it returns, no connection is handed over any more.
   ~Listener();

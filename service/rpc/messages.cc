@@ -3,12 +3,14 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <string>
 #include <string_view>
 #include <tuple>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "core/model/text.h"
-#include "grpcpp/support/slice.h"
+#include "core/text/printable.h"
 #include "service/rpc/inflate.h"
 
 namespace stepscope {
@@ -33,11 +35,30 @@ void WithBytes(grpc::ByteBuffer& message, size_t max_bytes,
   inflated.Trim();
 }
 
-grpc::ByteBuffer Serialize(const google::protobuf::Message& message) {
-  const grpc::Slice slice(message.ByteSizeLong());
+absl::Status CheckSize(const grpc::ByteBuffer& message, size_t max_bytes) {
+  if (message.Length() <= max_bytes) return absl::OkStatus();
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "the request passes this method's limit of ", max_bytes, " bytes"));
+}
+
+absl::Status Parse(grpc::ByteBuffer& message, size_t max_bytes,
+                   google::protobuf::Message& request) {
+  absl::Status status = CheckSize(message, max_bytes);
+  if (!status.ok()) return status;
+  WithBytes(message, max_bytes, [&](absl::StatusOr<std::string_view> bytes) {
+    if (bytes.ok() && request.ParseFromString(*bytes)) return;
+    status = absl::InvalidArgumentError(
+        absl::StrCat("the request is no valid ", request.GetTypeName(),
+                     " of at most ", max_bytes, " bytes"));
+  });
+  return status;
+}
+
+grpc::Slice Serialize(const google::protobuf::Message& message) {
+  grpc::Slice slice(message.ByteSizeLong());
   std::ignore = message.SerializeWithCachedSizesToArray(
       const_cast<uint8_t*>(slice.begin()));
-  return {&slice, 1};
+  return slice;
 }
 
 grpc::Status ToGrpc(const absl::Status& status) {
@@ -45,8 +66,11 @@ grpc::Status ToGrpc(const absl::Status& status) {
   // escaped.
   constexpr size_t kMaxMessageBytes = 2000;
   if (status.ok()) return grpc::Status::OK;
+  // Clients print it, and it may quote anyone's names.
+  const std::string message =
+      Printable(status.message().substr(0, 2 * kMaxMessageBytes));
   return {static_cast<grpc::StatusCode>(status.code()),
-          CleanUpName(status.message(), kMaxMessageBytes).text};
+          CleanUpName(message, kMaxMessageBytes).text};
 }
 
 }  // namespace stepscope

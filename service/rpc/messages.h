@@ -10,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "google/protobuf/message.h"
 #include "grpcpp/support/byte_buffer.h"
+#include "grpcpp/support/slice.h"
 #include "grpcpp/support/status.h"
 
 namespace stepscope {
@@ -19,7 +20,12 @@ namespace stepscope {
 void WithBytes(grpc::ByteBuffer& message, size_t max_bytes,
                absl::FunctionRef<void(absl::StatusOr<std::string_view>)> use);
 
-grpc::ByteBuffer Serialize(const google::protobuf::Message& message);
+// For any request but a push, whose limit is no flag. Parse empties `message`.
+absl::Status CheckSize(const grpc::ByteBuffer& message, size_t max_bytes);
+absl::Status Parse(grpc::ByteBuffer& message, size_t max_bytes,
+                   google::protobuf::Message& request);
+
+grpc::Slice Serialize(const google::protobuf::Message& message);
 
 grpc::Status ToGrpc(const absl::Status& status);
 

@@ -24,8 +24,13 @@ _HEALTH_STATUSES = ["UNKNOWN", "SERVING", "NOT_SERVING"]
 class Client:
     """Every RPC is a method that takes its request's fields: `client.ListModels(page_size=5)`."""
 
-    def __init__(self, address: str) -> None:
-        self.channel = grpc.insecure_channel(address, _OPTIONS)
+    def __init__(self, address: str, token: str | None = None, tls: Any = None) -> None:
+        """`tls` is from `grpc.ssl_channel_credentials`."""
+        if tls:
+            self.channel = grpc.secure_channel(address, tls, _OPTIONS)
+        else:
+            self.channel = grpc.insecure_channel(address, _OPTIONS)
+        self._metadata = [("authorization", f"Bearer {token}")] if token else []
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +58,7 @@ class Client:
             request_serializer=_serialize,
             response_deserializer=GetMessageClass(method.output_type).FromString,
         )
-        return stub(request, timeout=timeout_s, **options)
+        return stub(request, timeout=timeout_s, metadata=self._metadata, **options)
 
     def push_all(self, requests: Iterable[Any], **options: Any) -> list[Any]:
         """Sends the requests on one stream, half-closes it and returns the acknowledgements."""

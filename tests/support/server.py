@@ -49,6 +49,12 @@ class Server(Process):
         return True
 
     def peak_resident_bytes(self) -> int:
-        peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
-        assert peak
-        return int(peak[1]) * 1024
+        return self._status_bytes("VmHWM")
+
+    def resident_bytes(self) -> int:
+        return self._status_bytes("VmRSS")
+
+    def _status_bytes(self, name: str) -> int:
+        size = re.search(rf"{name}:\s*(\d+) kB", Path(f"/proc/{self.pid}/status").read_text())
+        assert size
+        return int(size[1]) * 1024

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <map>
-#include <random>
 #include <set>
 #include <string>
 #include <utility>
@@ -45,11 +44,6 @@ std::string StreamOf(const TraceFile& trace, std::string_view push_id) {
                          HashMix(trace.digest(), HashBytes(push_id)));
 }
 
-std::string RandomStreamId() {
-  std::random_device random;
-  return absl::StrFormat("%08x%08x", random(), random());
-}
-
 // Carries out a plan, and words how that went.
 class PushJob {
  public:
@@ -73,7 +67,7 @@ class PushJob {
     }
     for (PlannedTrace& trace : plan_.traces) {
       // Without a server, the rest would fail one by one, slowly.
-      if (absl::IsDeadlineExceeded(status)) break;
+      if (IsHopeless(status)) break;
       status = PushTrace(trace);
       Note(status);
     }
@@ -114,7 +108,7 @@ class PushJob {
 
     status = SendSteps(upload);
     // What is on its way is awaited even after an error, to know its fate.
-    if (!absl::IsDeadlineExceeded(status)) status.Update(upload.Flush());
+    if (!IsHopeless(status)) status.Update(upload.Flush());
     const PusherStats stats = upload.stats();
     Count(stats, command_.pusher.worker);
     if (status.ok() && stats.rejected > 0) status = RejectionOf(stats);

@@ -6,6 +6,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "client/cli/render/units.h"
+#include "client/cpp/channel.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
 
@@ -23,10 +24,15 @@ uint64_t DescriptionSequence(std::string_view bytes) {
 
 }  // namespace
 
+bool IsHopeless(const absl::Status& status) {
+  return absl::IsDeadlineExceeded(status) || push_internal::IsRefusal(status);
+}
+
 absl::StatusOr<Upload> Upload::Open(const ServerOptions& server,
                                     PusherOptions options, std::string what,
                                     ProgressLine& progress) {
   options.server = server.address;
+  options.credentials = server.credentials;
   options.max_queued_bytes = kQueueBytes;
   options.shutdown_timeout = absl::ZeroDuration();
   ASSIGN_OR_RETURN(auto pusher, Pusher::Create(std::move(options)));
@@ -83,6 +89,8 @@ PusherStats Upload::stats() const {
   const PusherStats& before = descriptions_ ? *descriptions_ : stats;
   stats.committed -= before.committed;
   stats.duplicate -= before.duplicate;
+  // The server acknowledges all that it took before it refuses a token.
+  if (push_internal::IsRefusal(stats.obstacle)) stats.pending = 0;
   return stats;
 }
 
@@ -104,6 +112,7 @@ absl::Status Upload::Await(absl::FunctionRef<bool()> done) {
         "Pushed ", FormatCount(now.committed + now.duplicate), " of ", what_,
         now.obstacle.ok() ? "" : "; waiting: ", now.obstacle.message()));
     if (finished) return absl::OkStatus();
+    if (push_internal::IsRefusal(now.obstacle)) return now.obstacle;
     if (now.pending < pending) {
       pending = now.pending;
       deadline = absl::Now() + timeout_;

@@ -20,8 +20,12 @@
 
 namespace stepscope::cli {
 
+// Whether an error of an Upload leaves no hope for the next.
+bool IsHopeless(const absl::Status& status);
+
 // A Pusher that waits rather than drops. Every call gives DEADLINE_EXCEEDED if
-// the server acknowledges nothing for its timeout.
+// the server acknowledges nothing for its timeout, and fails at once if it
+// refuses the token.
 class Upload {
  public:
   // `what` is to be sent, for the progress line: "5 steps".

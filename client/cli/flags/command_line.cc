@@ -10,6 +10,7 @@ std::variant<Invocation, ExitStatus> ParseCommandLine(int argc,
   AddPush(parser);
   AddQueries(parser);
   AddDiagnoses(parser);
+  AddExport(parser);
   AddAdmin(parser);
   return parser.Parse(argc, argv);
 }

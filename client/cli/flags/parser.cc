@@ -23,7 +23,9 @@ Parser::Parser() {
 
 std::variant<Invocation, ExitStatus> Parser::Parse(int argc,
                                                    const char* const* argv) {
-  for (CLI::App* command : app_.get_subcommands({})) AddServerFlags(command);
+  for (CLI::App* command : app_.get_subcommands({})) {
+    if (command->get_name() != "token") AddServerFlags(command);
+  }
   try {
     app_.parse(argc, argv);
   } catch (const CLI::Success& help) {
@@ -50,6 +52,30 @@ void Parser::AddServerFlags(CLI::App* app) {
            "How long to wait for an answer [default: 1m]", ParseInterval,
            Into(run_.server.timeout))
       ->group("Connection");
+  // No flag takes the token itself, which anyone could then read with `ps`.
+  Credentials& credentials = run_.server.credentials;
+  const auto add_file = [&](const char* name, const char* help,
+                            std::string& path) {
+    AddValue(app, name, "FILE", help, ParsePath, Into(path))
+        ->group("Connection");
+  };
+  add_file("--token-file",
+           "Holds the token [default: $STEPSCOPE_TOKEN, else the file "
+           "$STEPSCOPE_TOKEN_FILE]",
+           credentials.token_file);
+  app->add_flag_callback(
+         "--tls", [&] { credentials.tls = true; },
+         "Use TLS; the next three imply it [default: $STEPSCOPE_TLS]")
+      ->group("Connection");
+  add_file("--tls-ca",
+           "Trust this authority alone [default: $STEPSCOPE_TLS_CA, else the "
+           "system's]",
+           credentials.tls_ca);
+  add_file("--tls-client-cert",
+           "For mutual TLS [default: $STEPSCOPE_TLS_CLIENT_CERT]",
+           credentials.tls_client_cert);
+  add_file("--tls-client-key", "Its key [default: $STEPSCOPE_TLS_CLIENT_KEY]",
+           credentials.tls_client_key);
 }
 
 CLI::App* Parser::AddCommand(const std::string& name, const std::string& help,

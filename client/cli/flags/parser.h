@@ -115,6 +115,7 @@ class Parser {
 void AddPush(Parser& parser);
 void AddQueries(Parser& parser);
 void AddDiagnoses(Parser& parser);
+void AddExport(Parser& parser);
 void AddAdmin(Parser& parser);
 
 }  // namespace stepscope::cli

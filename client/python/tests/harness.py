@@ -27,7 +27,7 @@ class Server:
 
     def __init__(self, *flags):
         built = ROOT if (ROOT / "service/stepscoped").exists() else ROOT / "bazel-bin"
-        self._command = [built / "service/stepscoped", *flags]
+        self._command = [built / "service/stepscoped", "--http-listen", "off", *flags]
         self.address = "127.0.0.1:0"
         self.start()
 

@@ -8,6 +8,7 @@ import importlib
 from typing import TYPE_CHECKING
 
 from stepscope import replies
+from stepscope._channel import Credentials
 from stepscope._client import Client, QueryError, Selection
 from stepscope._loop import HookOptions
 from stepscope._profiler import Profiler
@@ -17,6 +18,7 @@ from stepscope._sender import Stats
 
 __all__ = [
     "Client",
+    "Credentials",
     "HookOptions",
     "Profiler",
     "Pusher",

@@ -55,11 +55,13 @@ class Client:
     Args:
         server: HOST:PORT; else $STEPSCOPE_SERVER, else 127.0.0.1:7420.
         timeout_s: for each call.
+        credentials: a token and TLS; see Credentials.
     """
 
-    def __init__(self, server: str | None = None, *, timeout_s: float = 60.0) -> None:
-        self._server = _channel.address(server)
-        self._channel = _channel.connect(self._server)
+    def __init__(self, server: str | None = None, *, timeout_s: float = 60.0, **credentials: Unpack[_channel.Credentials]) -> None:
+        target = _channel.find_target(server, credentials)
+        self._server = target.server
+        self._channel = _channel.Channel(target)
         self._timeout_s = timeout_s
 
     def close(self) -> None:
@@ -253,10 +255,12 @@ class Client:
         """Makes any unary call, such as "DeleteRun", and returns its protobuf message."""
         import grpc
 
-        stub = self._channel.unary_unary(_protos.rpc_path(rpc))
+        path = _protos.rpc_path(rpc)
         request = _convert.to_message(f"{rpc}Request", fields)
         try:
-            reply = stub(request.SerializeToString(), timeout=self._timeout_s)
+            reply = self._channel.start(path, request.SerializeToString(), self._timeout_s).result()
+        except _channel.CredentialsError as error:
+            raise QueryError(str(error), "UNAUTHENTICATED") from None
         except grpc.RpcError as error:
             raise QueryError(f"{self._server}: {error.details()}", error.code().name) from None
         return _protos.message(f"{rpc}Response").FromString(reply)

@@ -8,14 +8,14 @@ import os
 import socket
 import weakref
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Protocol
 
 from stepscope import _channel, _launcher, _protos, _relay
 from stepscope._log import Warnings
 from stepscope._sender import RANK_LABEL, Request, Sender, Stats
 
 if TYPE_CHECKING:
-    from typing_extensions import Self
+    from typing_extensions import Self, Unpack
 
 _MAX_DURATION_S = 86_400
 _INT64 = range(-(2**63), 2**63)
@@ -27,7 +27,7 @@ class Serializable(Protocol):
     def SerializeToString(self) -> bytes: ...  # noqa: N802
 
 
-class PusherOptions(TypedDict, total=False):
+class PusherOptions(_channel.Credentials, total=False):
     """The keywords of Pusher, which every hook takes too."""
 
     server: str | None
@@ -53,6 +53,7 @@ class Pusher:
         labels: of this worker, besides `host`, `rank` and `world_size`.
         max_queued_bytes: profiles beyond this are dropped while the server is away.
         flush_timeout_s: the most that closing, or the exit, waits.
+        credentials: a token and TLS; see Credentials.
     """
 
     def __init__(
@@ -65,13 +66,14 @@ class Pusher:
         labels: Mapping[str, object] | None = None,
         max_queued_bytes: int = 256 << 20,
         flush_timeout_s: float = 5.0,
+        **credentials: Unpack[_channel.Credentials],
     ) -> None:
         if not isinstance(model, str) or not model:
             raise ValueError(f"model must be a name, not {type(model).__name__} {model!r:.40}")
         if not (max_queued_bytes > 0 and 0 <= flush_timeout_s < float("inf")):
             raise ValueError("max_queued_bytes must be positive, and flush_timeout_s finite")
         self._model = model
-        self._server = server
+        self._target = _channel.find_target(server, credentials)
         self._run = run
         self._worker = worker
         self._labels = {str(key): str(value) for key, value in (labels or {}).items()}
@@ -186,7 +188,7 @@ class Pusher:
                 "worker": str(self._worker or f"rank-{place.rank}"),
             }
             sender = self._sender = Sender(
-                _channel.address(self._server),
+                self._target,
                 source,
                 labels,
                 place,

@@ -6,13 +6,14 @@ ends as soon as its pipe closes.
 """
 
 import contextlib
+import json
 import os
 import struct
 import subprocess
 import sys
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import IO, Any
 
 from stepscope import _channel
@@ -20,9 +21,7 @@ from stepscope import _channel
 _CALL_TIMEOUT_S = 120
 # The call's index, then the sizes of a word (a method or a status) and of a body.
 _FRAME = struct.Struct("<IIQ")
-_PROGRAM = (
-    "import sys; sys.path[:] = sys.argv[2:]; import stepscope._relay as r; r.serve(sys.argv[1])"
-)
+_PROGRAM = "import sys; sys.path[:] = sys.argv[1:]; import stepscope._relay as r; r.serve()"
 
 
 @dataclass(frozen=True)
@@ -65,8 +64,8 @@ fork_lock = threading.RLock()
 class Relay:
     """Starts its process when first called, and again if that has ended. For one thread."""
 
-    def __init__(self, server: str) -> None:
-        self._server = server
+    def __init__(self, target: _channel.Target) -> None:
+        self._target = target
         self._process: subprocess.Popen[bytes] | None = None
         self._closed = False
 
@@ -113,7 +112,7 @@ class Relay:
             if self._closed:
                 raise OSError("it was closed")
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, self._server, *map(str, sys.path)],
+                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.DEVNULL,
@@ -122,26 +121,36 @@ class Relay:
                 # Ctrl-C is for the job, which still has steps to deliver.
                 start_new_session=True,
             )
+            assert self._process.stdin
+            # Not as an argument, where anyone could read the token.
+            _write(self._process.stdin, 0, "", json.dumps(astuple(self._target)).encode())
             return self._process
 
 
-def serve(server: str) -> None:
+def serve() -> None:
     """The relay's side."""
-    channel = _channel.connect(server)
+    channel = _channel.Channel(_channel.Target(*json.loads(_read(sys.stdin.buffer)[2])))
     writing = threading.Lock()
     in_flight: dict[int, Any] = {}  # gRPC cancels a call that nothing refers to.
+
+    def reply(index: int, code: str, body: bytes) -> None:
+        with writing:
+            in_flight.pop(index, None)
+            _write(sys.stdout.buffer, index, code, body)
+            sys.stdout.buffer.flush()
 
     def answer(index: int, call: Any) -> None:
         code = call.code().name
         body = call.result() if code == "OK" else (call.details() or "").encode(errors="replace")
-        with writing:
-            del in_flight[index]
-            _write(sys.stdout.buffer, index, code, body)
-            sys.stdout.buffer.flush()
+        reply(index, code, body)
 
     with contextlib.suppress(EOFError):
         while True:
             index, path, request = _read(sys.stdin.buffer)
-            in_flight[index] = channel.unary_unary(path).future(request, timeout=_CALL_TIMEOUT_S)
-            in_flight[index].add_done_callback(lambda call, index=index: answer(index, call))
+            try:
+                call = in_flight[index] = channel.start(path, request, _CALL_TIMEOUT_S)
+            except _channel.CredentialsError as error:
+                reply(index, "UNAUTHENTICATED", str(error).encode(errors="replace"))
+            else:
+                call.add_done_callback(lambda call, index=index: answer(index, call))
     os._exit(0)

@@ -9,6 +9,7 @@ import uuid
 from dataclasses import dataclass
 
 from stepscope import _protos
+from stepscope._channel import Target
 from stepscope._launcher import Place
 from stepscope._log import Warnings, logger
 from stepscope._relay import Relay, Reply
@@ -25,10 +26,14 @@ _TIMINGS_DELAY_S = 3.0
 # A new plan leaves with the next timing.
 _PLAN_DELAY_S = 0.1
 _IN_FLIGHT = 16
+# The server holds only so much of one connection's unfinished requests.
+_IN_FLIGHT_BYTES = 24 << 20
 _GZIP_ABOVE_BYTES = 1 << 20
 _MIN_BACKOFF_S = 0.1
 _MAX_BACKOFF_S = 5.0
 _TRANSIENT = {"UNAVAILABLE", "DEADLINE_EXCEEDED"}
+# No fault of the request, which waits for a better token.
+_REFUSED = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 # A dying connection can give these, but so can a request that will never pass.
 _DOUBTFUL = {"ABORTED", "CANCELLED", "INTERNAL", "UNKNOWN"}
 _MAX_DOUBTS = 5
@@ -66,7 +71,7 @@ class Sender:
 
     def __init__(
         self,
-        server: str,
+        target: Target,
         source: dict[str, str],
         labels: dict[str, str],
         place: Place,
@@ -75,11 +80,11 @@ class Sender:
         warnings: Warnings,
     ) -> None:
         self.place = place
-        self.relay = Relay(server)
+        self.relay = Relay(target)
         self.thread = threading.Thread(target=self._run, name="stepscope-sender", daemon=True)
         # The newest plan of rank 0's that was seen.
         self.heard_plan = ""
-        self._server = server
+        self._server = target.server
         self._source = source
         self._max_queued_bytes = max_queued_bytes
         self._flush_timeout_s = flush_timeout_s
@@ -103,6 +108,7 @@ class Sender:
         self._paused_until = 0.0
         self._backoff_s = _MIN_BACKOFF_S
         self._reached = False
+        self._refused = False
         self._failing_since: float | None = None
         self._close_at: float | None = None
         self._closed = False
@@ -256,10 +262,16 @@ class Sender:
                     if now >= self._timings_due and self._failing_since is None:
                         self._pack_timings(now)
                     if self._queue or self._plan_wanted:
-                        return list(itertools.islice(self._queue, _IN_FLIGHT))
+                        return self._take_batch()
                 wake_at = self._paused_until if now < self._paused_until else self._timings_due
                 self._changed.wait(wake_at - now)
         return None
+
+    def _take_batch(self) -> list[Request]:
+        # One request is enough to learn whether a token is still refused.
+        batch = list(itertools.islice(self._queue, 1 if self._refused else _IN_FLIGHT))
+        sizes = itertools.accumulate(len(request.payload) for request in batch)
+        return batch[: max(1, sum(size <= _IN_FLIGHT_BYTES for size in sizes))]
 
     def _pack_timings(self, now: float) -> None:
         count = min(len(self._timings), _TIMINGS_PER_REQUEST)
@@ -294,12 +306,15 @@ class Sender:
         return header + _protos.embed("PushRequest", request.field, payload)
 
     def _settle(self, batch: list[Request], replies: list[Reply]) -> None:
-        obstacle = rejection = None
+        obstacle = refusal = rejection = None
         with self._changed:
             if self._closed:
                 return
             for request, reply in zip(batch, replies, strict=True):
                 request.doubts += reply.code in _DOUBTFUL
+                if reply.code in _REFUSED:
+                    refusal = self._last_error = reply.details
+                    continue
                 if reply.code in _TRANSIENT or (
                     reply.code in _DOUBTFUL and request.doubts < _MAX_DOUBTS
                 ):
@@ -311,10 +326,17 @@ class Sender:
                 self._counts["committed" if reply.code == "OK" else "rejected"] += request.pushes
                 if reply.code != "OK":
                     rejection = self._last_error = reply.details
-            self._pace(failed=obstacle is not None)
+            self._refused = refusal is not None
+            self._pace(failed=self._refused or obstacle is not None)
         # Logging may block, so it waits until the lock is free.
         if rejection is not None:
             self._warnings.once("rejected", f"{self._server} rejected a push: {rejection}")
+        if refusal is not None:
+            self._warnings.once(
+                "access",
+                f"no access to {self._server}: {refusal}. Training goes on, and steps wait in a "
+                "bounded queue for a token that is accepted.",
+            )
         if obstacle is not None:
             self._warnings.once(
                 "delivery",
@@ -337,6 +359,7 @@ class Sender:
             self._backoff_s = _MIN_BACKOFF_S
 
     def _look_up_plan(self) -> None:
+        # Exactly this request needs only the scope `push`: see service/api/plan_lookup.h.
         request = _protos.message("ListWorkersRequest")(
             selector={
                 "model": self._source["model"],

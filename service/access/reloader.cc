@@ -1,0 +1,50 @@
+#include "service/access/reloader.h"
+
+#include <sys/stat.h>
+
+#include <cstdint>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "service/base/log.h"
+
+namespace stepscope {
+
+Reloader::Reloader(std::string what, std::vector<std::string> paths,
+                   std::function<absl::StatusOr<bool>()> reload)
+    : what_(std::move(what)),
+      paths_(std::move(paths)),
+      reload_(std::move(reload)) {}
+
+bool Reloader::Update(bool now) {
+  const std::vector<int64_t> before = std::exchange(seen_, Look());
+  if (!now && (seen_ != before || seen_ == tried_)) return false;
+  tried_ = seen_;
+  const absl::StatusOr<bool> changed = reload_();
+  if (!changed.ok()) {
+    Log(LogLevel::kError,
+        absl::StrCat("cannot reload the ", what_, "; the former stay in use"),
+        {{"cause", changed.status().message()}});
+    return false;
+  }
+  if (*changed) Log(LogLevel::kInfo, absl::StrCat("reloaded the ", what_));
+  return *changed;
+}
+
+std::vector<int64_t> Reloader::Look() const {
+  std::vector<int64_t> marks;
+  for (const std::string& path : paths_) {
+    struct stat file = {};
+    if (!path.empty() && stat(path.c_str(), &file) == 0) {
+      marks.insert(marks.end(),
+                   {static_cast<int64_t>(file.st_ino), file.st_size,
+                    file.st_ctim.tv_sec, file.st_ctim.tv_nsec});
+    }
+  }
+  return marks;
+}
+
+}  // namespace stepscope

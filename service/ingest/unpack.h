@@ -1,0 +1,29 @@
+// Decompression under a cap.
+#ifndef STEPSCOPE_SERVICE_INGEST_UNPACK_H_
+#define STEPSCOPE_SERVICE_INGEST_UNPACK_H_
+
+#include <cstddef>
+#include <string_view>
+
+#include "absl/functional/function_ref.h"
+#include "absl/status/statusor.h"
+
+namespace stepscope {
+
+inline bool IsGzip(std::string_view data) {
+  return data.starts_with("\x1f\x8b");
+}
+
+// Only a guess: a gzip trailer can be wrong, and covers its own member only.
+size_t GuessUnpackedBytes(std::string_view packed);
+
+// Unpacks gzip, or else zlib data, to where `make_room(bytes)` last said, and
+// returns its size. That is never asked for more than `max_bytes`, nor to keep
+// its contents. The errors, for the caller to word, are RESOURCE_EXHAUSTED for
+// more than that, and INVALID_ARGUMENT for damage.
+absl::StatusOr<size_t> Unpack(std::string_view packed, size_t max_bytes,
+                              absl::FunctionRef<char*(size_t)> make_room);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_SERVICE_INGEST_UNPACK_H_

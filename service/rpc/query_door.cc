@@ -1,0 +1,115 @@
+#include "service/rpc/query_door.h"
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/status_macros.h"
+#include "service/api/admin.h"
+#include "service/base/log.h"
+#include "service/rpc/messages.h"
+
+namespace stepscope {
+namespace {
+
+class QueryCall : public RpcCall {
+ public:
+  QueryCall(Dispatcher& dispatcher, const Method& method)
+      : RpcCall(Shape::kUnary), dispatcher_(dispatcher), method_(method) {}
+
+ private:
+  void OnRequest(Request request) override {
+    request.receipt.reset();
+    const size_t bytes = request.message->Length();
+    const Caller caller = request.caller;
+    absl::Status status =
+        CheckSize(*request.message, Dispatcher::kMaxRequestBytes);
+    if (status.ok()) {
+      status = dispatcher_.Post(
+          caller, bytes,
+          [self = Share(this), request = std::move(request)]() mutable {
+            self->Reply(0, self->Answer(request));
+          });
+    }
+    if (!status.ok()) Reply(0, status);
+  }
+
+  absl::StatusOr<grpc::Slice> Answer(Request& request) {
+    if (calls().unsent_replies_pile_up() && connection().unsent_bytes > 0) {
+      return absl::UnavailableError(
+          "replies that were not read fill their share of --memory-limit, and "
+          "this connection has some");
+    }
+    const std::unique_ptr<google::protobuf::Message> parsed(
+        method_.request_prototype->New());
+    RETURN_IF_ERROR(
+        Parse(*request.message, Dispatcher::kMaxRequestBytes, *parsed));
+    Call call = {std::move(request.caller), deadline(),
+                 [this] { return cancelled(); }};
+    ASSIGN_OR_RETURN(const auto reply,
+                     dispatcher_.Answer(call, method_, *parsed));
+    return Serialize(*reply);
+  }
+
+  Dispatcher& dispatcher_;
+  const Method& method_;
+};
+
+class BackupCall : public RpcCall {
+ public:
+  BackupCall(Context& context, WorkerPool& pool)
+      : RpcCall(Shape::kDownload), context_(context), pool_(pool) {}
+
+ private:
+  absl::Status Permit(const Caller& caller) const override {
+    RETURN_IF_ERROR(caller.Permit(AccessScope::kAdmin));
+    return caller.PermitEveryModel();
+  }
+
+  void OnRequest(Request request) override {
+    Log(LogLevel::kInfo, "asked for a backup",
+        {{"token", request.caller.name()}, {"peer", connection().peer()}});
+    OnSent();
+  }
+
+  void OnSent() override {
+    pool_.Run([self = Share(this)] {
+      if (self->cancelled()) return;
+      const absl::Status status = self->SendNext();
+      if (!status.ok()) self->Stop(status);
+    });
+  }
+
+  absl::Status SendNext() {
+    if (!backup_) {
+      ASSIGN_OR_RETURN(Backup backup, Backup::Start(context_));
+      backup_.emplace(std::move(backup));
+    }
+    if (backup_->done()) {
+      Stop(absl::OkStatus());
+    } else {
+      ASSIGN_OR_RETURN(const v1::BackupResponse piece, backup_->Next());
+      Send(Serialize(piece));
+    }
+    return absl::OkStatus();
+  }
+
+  Context& context_;
+  WorkerPool& pool_;
+  std::optional<Backup> backup_;
+};
+
+}  // namespace
+
+std::shared_ptr<RpcCall> NewQueryCall(Dispatcher& dispatcher,
+                                      const Method& method) {
+  return std::make_shared<QueryCall>(dispatcher, method);
+}
+
+std::shared_ptr<RpcCall> NewBackupCall(Context& context, WorkerPool& pool) {
+  return std::make_shared<BackupCall>(context, pool);
+}
+
+}  // namespace stepscope

@@ -30,9 +30,6 @@ using google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 using google::protobuf::MethodDescriptor;
 
-// Of a table whose pages are joined.
-constexpr size_t kMaxTableBytes = 64 << 20;
-
 const google::protobuf::ServiceDescriptor& QueryService() {
   return *google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
       "stepscope.v1.QueryService");
@@ -96,7 +93,8 @@ void AddNoteCodes(const Message& reply, HttpResponse& response) {
 
 // A spreadsheet or a panel cannot turn pages, so unless the request has a page
 // size the table gets them all.
-absl::StatusOr<HttpResponse> AsTable(FlatTable table, Message& request,
+absl::StatusOr<HttpResponse> AsTable(FlatTable table, size_t max_bytes,
+                                     Message& request,
                                      absl::FunctionRef<Method::Reply()> ask) {
   const google::protobuf::Reflection& fields = *request.GetReflection();
   const FieldDescriptor* page_size = FieldOf(request, "page_size");
@@ -115,10 +113,11 @@ absl::StatusOr<HttpResponse> AsTable(FlatTable table, Message& request,
       AddNoteCodes(*reply, response);
       return response;
     }
-    if (table.bytes() > kMaxTableBytes) {
+    if (table.bytes() > max_bytes) {
       return absl::ResourceExhaustedError(
-          absl::StrCat("the table passes the limit of ", kMaxTableBytes,
-                       " bytes; select less, or give a page_size"));
+          absl::StrCat("the table passes the limit of ", max_bytes,
+                       " bytes (a 32nd of --memory-limit); select less, or "
+                       "give a page_size"));
     }
     fields.SetString(&request, FieldOf(request, "page_token"),
                      std::move(token));
@@ -148,7 +147,8 @@ absl::Status UnknownQuery(std::string_view name) {
 absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher, Call& call,
                                          const MethodDescriptor& query,
                                          const HttpRequest& request,
-                                         std::string_view body) {
+                                         std::string_view body,
+                                         size_t max_table_bytes) {
   HttpFields parameters = request.parameters;
   const std::string format = Take("format", parameters);
   const std::string table_name = Take("table", parameters);
@@ -174,7 +174,7 @@ absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher, Call& call,
                                      is_csv ? FlatTable::Format::kCsv
                                             : FlatTable::Format::kRows));
   ASSIGN_OR_RETURN(HttpResponse response,
-                   AsTable(std::move(table), *message, ask));
+                   AsTable(std::move(table), max_table_bytes, *message, ask));
   response.content_type = is_csv ? "text/csv; charset=utf-8" : kJsonType;
   if (is_csv)
     response.headers.push_back(SaveAs(absl::StrCat(query.name(), ".csv")));

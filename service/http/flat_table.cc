@@ -32,6 +32,15 @@ bool IsList(const FieldDescriptor& field) {
          !field.is_map();
 }
 
+// Whether a reply holds more than its lists.
+bool HasFigures(const Descriptor& type) {
+  for (int i = 0; i < type.field_count(); ++i) {
+    const FieldDescriptor& field = *type.field(i);
+    if (!IsList(field) && field.name() != "next_page_token") return true;
+  }
+  return false;
+}
+
 void ListTables(const Descriptor& type, const std::string& prefix,
                 std::vector<std::string>& names) {
   for (int i = 0; i < type.field_count(); ++i) {
@@ -50,7 +59,7 @@ absl::StatusOr<FlatTable> FlatTable::Create(const Descriptor& reply_type,
                                             Format format) {
   std::vector<std::string> known;
   ListTables(reply_type, "", known);
-  known.emplace_back(kWholeReply);
+  if (HasFigures(reply_type)) known.emplace_back(kWholeReply);
   if (name.empty()) {
     name = known.front();
     for (const auto& [type, table] : kMainTables) {

@@ -107,13 +107,14 @@ absl::StatusOr<HttpResponse> Router::Query(
         "already ", most,
         " queries are under way, a quarter of --max-http-connections"));
   }
+  const size_t max_table_bytes = context_.options.memory_limit_bytes / 32;
   Call call{caller, request.deadline, request.is_abandoned};
   absl::StatusOr<HttpResponse> response;
   absl::Notification answered;
   RETURN_IF_ERROR(dispatcher_.Post(caller, body.size(), [&] {
-    response = query != nullptr
-                   ? AnswerQuery(dispatcher_, call, *query, request, body)
-                   : AnswerPprof(dispatcher_, call, request, body);
+    response = query != nullptr ? AnswerQuery(dispatcher_, call, *query,
+                                              request, body, max_table_bytes)
+                                : AnswerPprof(dispatcher_, call, request, body);
     answered.Notify();
   }));
   answered.WaitForNotification();

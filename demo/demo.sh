@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
 # Starts a server, pushes recorded steps to it, and serves until Ctrl-C:
 #   tools/bazel run //:demo [-- --once]
-# --once exits after printing. STEPSCOPE_LISTEN replaces the default address.
+# --once exits after printing. STEPSCOPE_LISTEN and STEPSCOPE_HTTP_LISTEN replace
+# the default addresses.
 set -euo pipefail
 
 readonly DEFAULT_ADDRESS=127.0.0.1:7420
@@ -14,16 +15,17 @@ fi
 root=$(realpath "${RUNFILES_DIR:-$0.runfiles}/stepscope")
 testdata=$root/tests/testdata
 
-# Sets `address` once the server is up, or else `last_line`, which says why not.
+# Sets `address` and `http_address` once the server is up, or else `last_line`,
+# which says why not.
 start_server() {
   exec {server_log}< <(exec "$root/service/stepscoped" \
-    --store memory --listen "$1" --log-level info 2>&1)
+    --store memory --listen "$1" --http-listen "$2" --log-level info 2>&1)
   local pid=$! line
   # This pipe closes however the script ends, so not even SIGKILL strands the server.
   exec {lifeline}> >(read -r || kill "$pid" 2>/dev/null)
   while read -r -u "$server_log" line; do
-    if [[ $line =~ msg=serving.*\ address=([^ ]+) ]]; then
-      address=${BASH_REMATCH[1]}
+    if [[ $line =~ msg=serving.*\ address=([^ ]+).*\ http_address=([^ ]+) ]]; then
+      address=${BASH_REMATCH[1]} http_address=${BASH_REMATCH[2]}
       return
     fi
     last_line=$line
@@ -43,13 +45,9 @@ stepscope() {
   "$root/client/cli/stepscope" --server "$address" "$@"
 }
 
-# push_recorded MODEL WORKERS: each worker sends the model's graph and steps.
-push_recorded() {
-  local worker
-  for ((worker = 0; worker < $2; worker++)); do
-    stepscope push --model "$1" --worker "worker-$worker" --label "rack=$((worker / 2))" \
-      --graph "$testdata/$1/graph.pb.gz" "$testdata/$1"/step-*.gz >/dev/null
-  done
+# push_files MODEL RUN AGE FILE...
+push_files() {
+  stepscope push --model "$1" --run "$2" --time "$3" "${@:4}" >/dev/null
 }
 
 show() {
@@ -64,7 +62,9 @@ suggest_commands() {
 
 Try these in another terminal, from the repository's root:
 
-  $cli summary transformer --skip-warmup
+  $cli doctor transformer --run staged-regression
+  $cli diff transformer --base baseline --run staged-regression
+  $cli stragglers convnet
   $cli top convnet --no-idle --sort memory
   $cli op convnet block1/Conv2D
   $cli kernels gpu
@@ -79,12 +79,14 @@ END
 trap stop_server EXIT
 trap 'exit 0' INT TERM
 
-address='' last_line="the server stopped without a word"
+address='' http_address='' last_line="the server stopped without a word"
 wanted=${STEPSCOPE_LISTEN:-$DEFAULT_ADDRESS}
-start_server "$wanted"
+wanted_http=${STEPSCOPE_HTTP_LISTEN:-127.0.0.1:7421}
+start_server "$wanted" "$wanted_http"
 if [[ -z $address && $last_line == *"in use"* ]]; then
-  echo "$wanted is taken, so the demo picks a free port."
-  start_server 127.0.0.1:0
+  [[ $last_line == *"$wanted_http"* ]] && wanted=$wanted_http
+  echo "$wanted is taken, so the demo picks free ports."
+  start_server 127.0.0.1:0 127.0.0.1:0
 fi
 if [[ -z $address ]]; then
   echo "$last_line" >&2
@@ -92,13 +94,13 @@ if [[ -z $address ]]; then
 fi
 
 echo "Started a server on $address, with its store in memory. Pushing recorded steps."
-push_recorded transformer 4
-push_recorded convnet 2
-push_recorded mlp 1
-stepscope push --model gpu "$testdata/gpu_step.json" >/dev/null
+"$root/external/env/bin/python" "$root/demo/replay.py" "$address" "$root"
+push_files parameter-server recorded 3h "$testdata"/distributed/step-*
+push_files torch-convnet recorded 4h "$testdata"/torch_convnet/trace.*
+push_files gpu made-up 5h "$testdata/gpu_step.json"
 
 show models
-show top transformer --skip-warmup --no-idle --by type --limit 10
+show top transformer --run baseline --no-idle --by type --limit 10
 show top gpu
 
 if [[ $* == --once ]]; then
@@ -107,6 +109,10 @@ if [[ $* == --once ]]; then
 fi
 
 suggest_commands
+if [[ $http_address != off ]]; then
+  echo "The dashboard is at http://$http_address/"
+  echo "Runs named staged-* are recordings, slowed on purpose so that there is something to find."
+fi
 echo "Serving until Ctrl-C."
 while read -r -u "$server_log" line; do
   [[ $line == *" level=info "* ]] || echo "$line" >&2

@@ -15,7 +15,7 @@ const { metafile } = await build({
   outdir,
   bundle: true,
   minify: true,
-  target: ["chrome120", "firefox125", "safari17.2"],
+  target: ["chrome120", "firefox125", "safari17.4"],
   banner: { js: "/*! Includes third-party code: see licenses.txt beside this file. */" },
   legalComments: "none",
   preserveSymlinks: true,

@@ -62,6 +62,16 @@ export function axisStyle(theme: Theme, format?: Format) {
   };
 }
 
+/** A value axis from 0 to beyond `top`, in at most `ticks` round steps. */
+export function axisUpTo(top: number, ticks: number, binary = false) {
+  const least = Math.max(top, 1) / ticks;
+  const power = 10 ** Math.floor(Math.log10(least));
+  const interval = binary
+    ? 2 ** Math.ceil(Math.log2(least))
+    : power * ([1, 2, 5].find((factor) => factor * power >= least) ?? 10);
+  return { interval, max: Math.max(1, Math.ceil(top / interval)) * interval };
+}
+
 interface ChartProps {
   /** Says what the chart shows to those who cannot see it. */
   label: string;

@@ -8,13 +8,13 @@ import { rangeOf, type Scope, selectorOf } from "../data/route";
 import { count, duration, moment, percent, signed } from "../ui/format";
 import { Answer, Empty, Notes } from "../ui/panel";
 import { useTheme } from "../ui/theme";
-import { axisStyle, Chart, type Hovered, tooltip } from "./chart";
+import { axisStyle, axisUpTo, Chart, type Hovered, tooltip } from "./chart";
 import { type Line, TimeChart } from "./time_chart";
 
 const LEAST_WINDOWS = 4;
 const MOST_STEPS = 5000;
 
-type StepTimes = { windows: GetTimeSeriesResponse } | { steps: ListStepsResponse };
+export type StepTimes = { windows: GetTimeSeriesResponse } | { steps: ListStepsResponse };
 
 /** `axis` is "time", "step", or unset for whichever suits the run. */
 export function useStepTimes(scope: Scope, axis?: string): Query<StepTimes> {
@@ -30,15 +30,25 @@ export function useStepTimes(scope: Scope, axis?: string): Query<StepTimes> {
   });
 }
 
+/** The highest value that is drawn. */
+export function highestUs(times?: StepTimes): number {
+  if (!times) return 0;
+  if ("steps" in times) return Math.max(0, ...times.steps.steps.map((step) => step.duration_us));
+  const drawn = times.windows.series.filter(({ name }) => name !== "step_time_max");
+  return Math.max(0, ...drawn.flatMap(({ points }) => points.map((point) => point.value)));
+}
+
 interface Props {
   heightPx: number;
+  /** Lets two charts share a scale. */
+  topUs?: number;
   shifts?: Shift[];
   onRange: (range: Scope) => void;
 }
 
 const NO_STEPS = <Empty>No steps fall in this range.</Empty>;
 
-function ByStep({ reply, heightPx, onRange }: Props & { reply: ListStepsResponse }) {
+function ByStep({ reply, heightPx, topUs, onRange }: Props & { reply: ListStepsResponse }) {
   const theme = useTheme();
   const steps = reply.steps.toReversed();
   if (steps.length === 0) return NO_STEPS;
@@ -57,7 +67,11 @@ function ByStep({ reply, heightPx, onRange }: Props & { reply: ListStepsResponse
       splitLine: { show: false },
       axisLabel: { ...axisStyle(theme, count).axisLabel, showMinLabel: false, showMaxLabel: false },
     },
-    yAxis: { ...axisStyle(theme, duration), type: "value", splitNumber: 4 },
+    yAxis: {
+      ...axisStyle(theme, duration),
+      ...axisUpTo(topUs ?? highestUs({ steps: reply }), heightPx / 30),
+      type: "value",
+    },
     tooltip: {
       trigger: "item",
       formatter: (hovered) => {

@@ -5,20 +5,15 @@ import { rangeOf, type Scope } from "../data/route";
 import { bytes, clock, day, type Format, moment } from "../ui/format";
 import { Legend } from "../ui/panel";
 import { type Hue, useTheme } from "../ui/theme";
-import { axisStyle, Chart, type Hovered, tooltip } from "./chart";
+import { axisStyle, axisUpTo, Chart, type Hovered, tooltip } from "./chart";
 
 export function windowMs(resolution: Resolution): number {
   if (resolution === "RESOLUTION_MINUTE") return 60_000;
   return resolution === "RESOLUTION_HOUR" ? 3_600_000 : 86_400_000;
 }
 
-export function timeLabel(timeMs: number): string {
+function timeLabel(timeMs: number): string {
   return clock(timeMs) === "00:00" ? day(timeMs) : clock(timeMs);
-}
-
-/** A round step between ticks that are counted in bytes. */
-export function byteInterval(highest: number): number {
-  return 2 ** Math.ceil(Math.log2(Math.max(1, highest / 5)));
 }
 
 export interface Line {
@@ -46,6 +41,8 @@ interface TimeChartProps {
   format: Format;
   heightPx?: number;
   stacked?: boolean;
+  /** The axis reaches at least this. */
+  topUs?: number;
   marks?: { timeMs: number; label: string }[];
   onRange: (range: Scope) => void;
 }
@@ -96,7 +93,7 @@ export function TimeChart(props: TimeChartProps) {
   });
 
   const highest = Math.max(0, ...values.map((each) => Math.max(...each.values())));
-  const interval = format === bytes ? byteInterval(highest) : undefined;
+
   const option: EChartsOption = {
     grid: { left: 64, right: 16, top: marks.length > 0 ? 20 : 12, bottom: 26 },
     xAxis: {
@@ -105,15 +102,16 @@ export function TimeChart(props: TimeChartProps) {
       min: startMs,
       max: endMs,
       minInterval: 60_000,
+      splitNumber: 4,
       splitLine: { show: false },
-      axisLabel: { ...axisStyle(theme).axisLabel, formatter: timeLabel },
+      axisLabel: { ...axisStyle(theme).axisLabel, padding: [0, 6], formatter: timeLabel },
     },
     yAxis: {
       ...axisStyle(theme, format),
       type: "value",
       splitNumber: 4,
-      interval,
-      max: interval && Math.floor(highest / interval + 1) * interval,
+      ...(!stacked &&
+        axisUpTo(Math.max(highest, props.topUs ?? 0), heightPx / 30, format === bytes)),
     },
     tooltip: {
       trigger: "axis",

@@ -4,7 +4,7 @@ import type { Hue } from "./theme";
 
 /** Where room is short the scope gives way, since the last segment tells ops apart. */
 export function ScopedName({ name, link }: { name: string; link?: string }) {
-  const cut = name.lastIndexOf("/", name.length - 2) + 1;
+  const cut = Math.max(0, name.lastIndexOf("/", name.length - 2));
   const parts = (
     <>
       <span class="scope">{name.slice(0, cut)}</span>
@@ -27,11 +27,12 @@ export function opLink(name: string): string {
   return changed({ op: name });
 }
 
+/** The bar is full at the `--full-share` of its table. */
 export function Share({ fraction, hue = "blue" }: { fraction?: number; hue?: Hue }) {
   return (
     <span class="share">
       <span class="track">
-        <i class={hue} style={{ width: `${Math.min(1, fraction ?? 0) * 100}%` }} />
+        <i class={hue} style={{ "--share": String(fraction ?? 0) }} />
       </span>
       <span>{percent(fraction)}</span>
     </span>

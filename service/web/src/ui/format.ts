@@ -25,8 +25,16 @@ function scaled(...units: [string, number][]): Format {
 }
 
 export const duration = scaled(["µs", 1000], ["ms", 1000], ["s", 60], ["min", 60], ["h", Infinity]);
-export const flopRate = scaled(["GFLOP/s", 1000], ["TFLOP/s", 1000], ["PFLOP/s", Infinity]);
-export const bandwidth = scaled(["GB/s", 1000], ["TB/s", Infinity]);
+
+/** Of a figure that is counted in 10^9 of `unit`. */
+function giga(unit: string): Format {
+  const prefixes = ["k", "M", "G", "T", "P"].map((each): [string, number] => [each + unit, 1000]);
+  const format = scaled(...prefixes, [`E${unit}`, Infinity]);
+  return (value) => format(value === undefined ? undefined : value * 1e6);
+}
+
+export const flopRate = giga("FLOP/s");
+export const bandwidth = giga("B/s");
 const kibibytes = scaled(["KiB", 1024], ["MiB", 1024], ["GiB", 1024], ["TiB", Infinity]);
 
 export const bytes: Format = (value) => {
@@ -44,12 +52,16 @@ export const percent: Format = (value) =>
   value === undefined ? UNKNOWN : `${(value * 100).toFixed(1)}%`;
 
 export function signed(format: Format): Format {
-  return (value) => (value ? `${value > 0 ? "+" : "−"}${format(Math.abs(value))}` : format(value));
+  return (value) => {
+    if (value === undefined) return UNKNOWN;
+    const size = format(Math.abs(value));
+    return /[1-9]/.test(size) ? (value > 0 ? "+" : "−") + size : size;
+  };
 }
 
 /** For an axis, where 20.0 ms reads better as 20 ms. */
 export function trimmed(format: Format): Format {
-  return (value) => format(value).replace(/(\.\d*?[1-9])0+\b|\.0+\b/, "$1");
+  return (value) => (value === 0 ? "0" : format(value).replace(/(\.\d*?[1-9])0+\b|\.0+\b/, "$1"));
 }
 
 export function counted(value: number, noun: string): string {

@@ -3,13 +3,18 @@ import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
 import { change, useRoute } from "../data/route";
+import { Store, useStore } from "../data/store";
 import type { Format } from "./format";
 import { hinted, Term } from "./hint";
 
 /** As in table.css. */
 const ROW_PX = 28;
-const SPARE_ROWS = 12;
-const FLEXIBLE_COLUMN_PX = 200;
+
+const FLEXIBLE_COLUMN_PX = 176;
+
+const phoneWidth = matchMedia("(width < 640px)");
+const onPhone = new Store(phoneWidth.matches);
+phoneWidth.addEventListener("change", () => onPhone.set(phoneWidth.matches));
 
 export interface Column<Row> {
   title: string;
@@ -17,6 +22,8 @@ export interface Column<Row> {
   /** Without one, the column takes the room that is left. */
   widthPx?: number;
   numeric?: boolean;
+  /** Left out on a phone, to keep the main figures in view. */
+  minor?: boolean;
   cell: (row: Row) => ComponentChildren;
   /** What a ListTable sorts by. */
   value?: (row: Row) => number | string | undefined;
@@ -27,7 +34,7 @@ export function figure<Row>(
   hint: string,
   value: (row: Row) => number | undefined,
   format: Format,
-  widthPx = 84,
+  widthPx = 78,
 ): Column<Row> {
   return { title, hint, widthPx, numeric: true, value, cell: (row) => format(value(row)) };
 }
@@ -45,6 +52,10 @@ export function text<Row>(
     value,
     cell: (row) => <span title={value(row)}>{value(row)}</span>,
   };
+}
+
+export function minor<Row>(column: Column<Row>): Column<Row> {
+  return { ...column, minor: true };
 }
 
 export interface Sorting<Row> {
@@ -68,6 +79,8 @@ interface TableProps<Row> {
   onView?: (first: number, end: number) => void;
   /** The table goes back to its top when this changes. */
   resetKey?: string;
+  /** The fraction at which a Share's bar is full. */
+  fullShare?: number;
 }
 
 function Header<Row>({ column, sorting }: { column: Column<Row>; sorting: Sorting<Row> }) {
@@ -97,14 +110,17 @@ function Spacer({ rows }: { rows: number }) {
 
 /** A click on a row, or Enter, follows the row's first link. */
 export function Table<Row>(props: TableProps<Row>) {
-  const { label, columns, count, rowAt, sorting, maxRows, onView, resetKey } = props;
+  const { label, count, rowAt, sorting, maxRows, onView, resetKey, fullShare } = props;
+  const phone = useStore(onPhone);
+  const columns = props.columns.filter((column) => !(phone && column.minor));
   const box = useRef<HTMLDivElement>(null);
   const [top, setTop] = useState(0);
   const [cursor, setCursor] = useState(0);
   const wantsFocus = useRef(false);
   const inView = maxRows ?? Math.ceil(Math.max(innerHeight, screen.height) / ROW_PX);
-  const end = Math.min(count, top + inView + SPARE_ROWS);
-  const first = Math.max(0, Math.min(top, end - inView) - SPARE_ROWS);
+  const spare = Math.ceil(inView / 3);
+  const end = Math.min(count, top + inView + spare);
+  const first = Math.max(0, Math.min(top, end - inView) - spare);
   const tabStop = cursor >= first && cursor < end ? cursor : Math.min(top, count - 1);
 
   useEffect(() => onView?.(first, end), [onView, first, end]);
@@ -173,7 +189,11 @@ export function Table<Row>(props: TableProps<Row>) {
       style={maxRows && count > maxRows ? { maxHeight: `${(maxRows + 1.5) * ROW_PX}px` } : {}}
       onScroll={(event) => setTop(Math.floor(event.currentTarget.scrollTop / ROW_PX))}
     >
-      <table aria-label={label} aria-rowcount={count + 1} style={{ minWidth: `${widthPx}px` }}>
+      <table
+        aria-label={label}
+        aria-rowcount={count + 1}
+        style={{ minWidth: `${widthPx}px`, "--full-share": fullShare ? String(fullShare) : "1" }}
+      >
         <thead>
           <tr aria-rowindex={1}>
             {columns.map((column) => (
@@ -209,10 +229,12 @@ interface ListTableProps<Row> {
   columns: Column<Row>[];
   rows: Row[];
   maxRows?: number;
+  fullShare?: number;
 }
 
 /** A table whose rows are all at hand. The URL's `order` is LABEL.COLUMN, after "-" to descend. */
-export function ListTable<Row>({ label, columns, rows, maxRows = 12 }: ListTableProps<Row>) {
+export function ListTable<Row>(props: ListTableProps<Row>) {
+  const { label, columns, rows, maxRows = 12, fullShare } = props;
   const { order = "" } = useRoute();
   const descending = order.startsWith("-");
   const keyOf = (column: Column<Row>) => `${label}.${column.title}`;
@@ -235,6 +257,7 @@ export function ListTable<Row>({ label, columns, rows, maxRows = 12 }: ListTable
       sorting={{ title: by?.title, descending, action }}
       maxRows={maxRows}
       resetKey={by && order}
+      fullShare={fullShare}
     />
   );
 }

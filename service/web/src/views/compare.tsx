@@ -1,15 +1,15 @@
-import { StepChart, useStepTimes } from "../charts/step_chart";
+import { highestUs, StepChart, type StepTimes, useStepTimes } from "../charts/step_chart";
 import { call, downloadCsv, type Request } from "../data/api";
 import { useRuns } from "../data/listings";
 import type * as pb from "../data/protos";
-import { useQuery } from "../data/query";
+import { type Query, useQuery } from "../data/query";
 import { change, type Scope, selectorOf, useRoute } from "../data/route";
 import { opLink, ScopedName } from "../ui/cells";
 import { Download, Segments, Select } from "../ui/controls";
 import { bytes, count, counted, duration, percent, sideName, signed, UNKNOWN } from "../ui/format";
 import { Answer, Empty, Notes, Panel, type Stat, Stats } from "../ui/panel";
 import { RangePicker } from "../ui/range_picker";
-import { type Column, figure, ListTable, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, text } from "../ui/table";
 import { PARTS } from "./breakdown";
 
 const MOST_ROWS = 2000;
@@ -20,7 +20,7 @@ const VERDICTS: Record<pb.Verdict, [string, Stat["tone"]?]> = {
   VERDICT_ADDED: ["added", "bad"],
   VERDICT_REMOVED: ["removed", "good"],
   VERDICT_WITHIN_NOISE: ["noise"],
-  VERDICT_UNSPECIFIED: ["too few steps"],
+  VERDICT_UNSPECIFIED: ["unclear"],
   UNRECOGNIZED: [UNKNOWN],
 };
 
@@ -44,21 +44,30 @@ function columnsOf(byType: boolean): Column<pb.OpChange>[] {
     {
       ...text(
         "Verdict",
-        "Of the rows called slower or faster, at most 5% are expected to be so by chance.",
+        "Of the rows called slower or faster, at most 5% are expected to be so by chance. Unclear means too few steps.",
         (row) => verdict(row)[0],
-        112,
+        96,
       ),
       cell: (row) => <span class={`badge ${verdict(row)[1] ?? ""}`}>{verdict(row)[0]}</span>,
     },
-    text("Side", "The accelerator, or its host.", (row) => sideName(row.side), 64),
-    figure("Base", "Self time per step in the base.", (row) => row.self_time?.base_us, duration),
-    figure("New", "Self time per step in the new steps.", (row) => row.self_time?.new_us, duration),
+    minor(text("Side", "The accelerator, or its host.", (row) => sideName(row.side), 64)),
+    minor(
+      figure("Base", "Self time per step in the base.", (row) => row.self_time?.base_us, duration),
+    ),
+    minor(
+      figure(
+        "New",
+        "Self time per step in the new steps.",
+        (row) => row.self_time?.new_us,
+        duration,
+      ),
+    ),
     figure("Change", "New less base.", (row) => row.self_time?.change_us, signed(duration), 92),
-    figure("%", "Of the base.", (row) => row.self_time?.relative_change, signed(percent)),
+    figure("%", "Of the base.", (row) => row.self_time?.relative_change, signed(percent), 88),
     {
       title: "95% interval",
       hint: "Where the true change lies, by Welch's method.",
-      widthPx: 172,
+      widthPx: 184,
       numeric: true,
       cell: (row) => <span class="muted">{interval(row.self_time)}</span>,
     },
@@ -173,11 +182,13 @@ interface SideProps {
   title: string;
   scope: Scope;
   runs: pb.RunInfo[];
+  times: Query<StepTimes>;
+  topUs: number;
   onRun: (run: string) => void;
   onRange: (range: Scope) => void;
 }
 
-function Selection({ title, scope, runs, onRun, onRange }: SideProps) {
+function Selection({ title, scope, runs, times, topUs, onRun, onRange }: SideProps) {
   return (
     <Panel
       half
@@ -195,48 +206,53 @@ function Selection({ title, scope, runs, onRun, onRange }: SideProps) {
         </>
       }
     >
-      <StepChart query={useStepTimes(scope)} heightPx={120} onRange={onRange} />
+      <StepChart query={times} topUs={topUs} heightPx={120} onRange={onRange} />
     </Panel>
   );
 }
 
-export function Compare({ scope }: { scope: Scope }) {
+function Comparison({ scope, runs }: { scope: Scope; runs: pb.RunInfo[] }) {
   const route = useRoute();
+  // By default, the run before this one.
+  const others = [...runs.slice(runs.findIndex(({ name }) => name === scope.run)), ...runs];
+  const run = route.base ?? others.find(({ name }) => name !== scope.run)?.name ?? scope.run;
+  const base = { ...scope, run, since: undefined, from: route.base_from, to: route.base_to };
+  const [baseTimes, newTimes] = [useStepTimes(base), useStepTimes(scope)];
+  const both = { runs, topUs: Math.max(highestUs(baseTimes.data), highestUs(newTimes.data)) };
+  return (
+    <div class="grid">
+      <Selection
+        {...both}
+        title="Base"
+        scope={base}
+        times={baseTimes}
+        onRun={(name) => change({ base: name, base_from: undefined, base_to: undefined })}
+        onRange={({ from, to }) => change({ base: run, base_from: from, base_to: to })}
+      />
+      <Selection
+        {...both}
+        title="New"
+        scope={scope}
+        times={newTimes}
+        onRun={(name) => change({ base: run, run: name, from: undefined, to: undefined })}
+        onRange={change}
+      />
+      {JSON.stringify(base) === JSON.stringify(scope) ? (
+        <Empty>
+          Both sides are the same steps. Choose another run, or drag over each chart to compare two
+          ranges of this one.
+        </Empty>
+      ) : (
+        <Result scope={scope} base={base} />
+      )}
+    </div>
+  );
+}
+
+export function Compare({ scope }: { scope: Scope }) {
   return (
     <Answer query={useRuns(scope.model)} heightPx={480}>
-      {(runs) => {
-        // By default, the run before this one.
-        const others = [...runs.slice(runs.findIndex(({ name }) => name === scope.run)), ...runs];
-        const run = route.base ?? others.find(({ name }) => name !== scope.run)?.name ?? scope.run;
-        const base = { ...scope, run, since: undefined, from: route.base_from, to: route.base_to };
-        const same = JSON.stringify(base) === JSON.stringify(scope);
-        return (
-          <div class="grid">
-            <Selection
-              title="Base"
-              scope={base}
-              runs={runs}
-              onRun={(name) => change({ base: name, base_from: undefined, base_to: undefined })}
-              onRange={({ from, to }) => change({ base: run, base_from: from, base_to: to })}
-            />
-            <Selection
-              title="New"
-              scope={scope}
-              runs={runs}
-              onRun={(name) => change({ base: run, run: name, from: undefined, to: undefined })}
-              onRange={change}
-            />
-            {same ? (
-              <Empty>
-                Both sides are the same steps. Choose another run, or drag over each chart to
-                compare two ranges of this one.
-              </Empty>
-            ) : (
-              <Result scope={scope} base={base} />
-            )}
-          </div>
-        );
-      }}
+      {(runs) => <Comparison scope={scope} runs={runs} />}
     </Answer>
   );
 }

@@ -69,7 +69,9 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
       </div>
       <div>
         <p>{finding.message}</p>
-        <p class="muted">{finding.action}</p>
+        <p class="muted">
+          {finding.action.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part))}
+        </p>
         <p class="links">
           {shift ? (
             <a href={shiftLink(shift, shifts)}>Compare before and after</a>

@@ -4,13 +4,14 @@ import { allPages, downloadPprof } from "../data/api";
 import type { OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, changed, type Scope, selectorOf, useRoute } from "../data/route";
-import { opLink } from "../ui/cells";
+import { opLink, ScopedName, Share } from "../ui/cells";
 import { Download, Search, Segments } from "../ui/controls";
 import { bytes, duration, percent, sideName } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
+import { type Column, figure, ListTable } from "../ui/table";
 import { type Frame, layOut, type Placed, trail, treeOf } from "./flame_tree";
 
-const FRAME_PX = 24;
+const FRAME_PX = 26;
 /** About a pixel of a wide screen. */
 const LEAST_WIDTH = 1 / 1500;
 const LEAST_LABELLED_WIDTH = 0.015;
@@ -39,37 +40,62 @@ function Graph({ rows }: { rows: OpRow[] }) {
     ...layOut(above.at(-1) ?? root, above.length, LEAST_WIDTH),
   ];
   const depth = placed.reduce((most, each) => Math.max(most, each.depth), 0);
+  const top = above.at(-1) ?? root;
+  const within = [...top.children.values()].sort((a, b) => b.value - a.value);
+  const linkOf = (frame: Frame) =>
+    frame.isOp && (frame.children.size === 0 || frame === top)
+      ? opLink(frame.path)
+      : changed({ zoom: frame.path });
+  const columns: Column<Frame>[] = [
+    {
+      title: `Within ${top.segment}`,
+      hint: "The scopes and ops one level down.",
+      value: (frame) => frame.segment,
+      cell: (frame) => <ScopedName name={frame.path} link={linkOf(frame)} />,
+    },
+    figure("Per step", "Summed over the ops in it.", (frame) => frame.value, format, 88),
+    {
+      ...figure("Share", "Of the whole side.", (frame) => frame.value, percent),
+      widthPx: undefined,
+      minor: true,
+      cell: (frame) => <Share fraction={frame.value / root.value} />,
+    },
+  ];
   return (
-    <nav class="flame" aria-label="Name scopes" style={{ height: `${(depth + 1) * FRAME_PX}px` }}>
-      {placed.map(({ frame, depth, left, width }) => {
-        const name = frame.path || frame.segment;
-        const figures = `${format(frame.value)} a step, ${percent(frame.value / root.value)}`;
-        const opens = frame.isOp && (frame.children.size === 0 || frame === above.at(-1));
-        const dimmed = !frame.path.toLowerCase().includes(search.toLowerCase());
-        const labelled = width >= LEAST_LABELLED_WIDTH;
-        return (
-          <a
-            key={frame.path}
-            class={dimmed || depth < above.length ? "grey" : hueOf(frame)}
-            href={opens ? opLink(frame.path) : changed({ zoom: frame.path })}
-            tabIndex={labelled ? 0 : -1}
-            aria-label={`${name}: ${figures}`}
-            data-hint={`${name}\n${figures}`}
-            style={{
-              top: `${depth * FRAME_PX}px`,
-              left: `${left * 100}%`,
-              width: `${width * 100}%`,
-            }}
-          >
-            {labelled && (
-              <span>
-                {frame.segment} <small>{format(frame.value)}</small>
-              </span>
-            )}
-          </a>
-        );
-      })}
-    </nav>
+    <>
+      <nav class="flame" aria-label="Name scopes" style={{ height: `${(depth + 1) * FRAME_PX}px` }}>
+        {placed.map(({ frame, depth, left, width }) => {
+          const name = frame.path || frame.segment;
+          const figures = `${format(frame.value)} a step, ${percent(frame.value / root.value)}`;
+
+          const dimmed = !frame.path.toLowerCase().includes(search.toLowerCase());
+          const labelled = width >= LEAST_LABELLED_WIDTH;
+          return (
+            <a
+              key={frame.path}
+              class={dimmed || depth < above.length ? "grey" : hueOf(frame)}
+              href={linkOf(frame)}
+              tabIndex={labelled ? 0 : -1}
+              aria-label={`${name}: ${figures}`}
+              data-hint={`${name}\n${figures}`}
+              style={{
+                top: `${depth * FRAME_PX}px`,
+                left: `${left * 100}%`,
+                width: `${width * 100}%`,
+              }}
+            >
+              {labelled && (
+                <>
+                  <span>{frame.segment}</span>
+                  <small>{format(frame.value)}</small>
+                </>
+              )}
+            </a>
+          );
+        })}
+      </nav>
+      <ListTable label="Scopes" columns={columns} rows={within} />
+    </>
   );
 }
 

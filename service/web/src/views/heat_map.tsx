@@ -70,7 +70,8 @@ export function HeatMap({ heat }: { heat: Heat }) {
         context.globalAlpha = 1;
         context.fillStyle = theme.raised;
         context.fillRect(...box);
-        context.globalAlpha = Math.min(1, Math.abs(value) / FULL_SCALE);
+        // Squared, so that noise stays pale. The legend's gradient follows this.
+        context.globalAlpha = Math.min(1, (value / FULL_SCALE) ** 2);
         context.fillStyle = value > 0 ? theme.bad : theme.blue;
         context.fillRect(...box);
       }

@@ -65,10 +65,10 @@ function Trend({ model, run }: RunProps) {
   if (!data) return error ? <>{UNKNOWN}</> : <i class="pending" />;
   const points = data.series.find((series) => series.name === "step_time_avg")?.points ?? [];
   const values = points.map((point) => point.value);
-  const highest = Math.max(...values) || 1;
-  // Half the highest value is the least span, so that noise stays small.
-  const lowest = Math.min(highest / 2, ...values);
-  const line = values.map((value, x) => `${x},${(highest - value) / (highest - lowest)}`);
+  const [lowest, highest] = [Math.min(...values), Math.max(...values)];
+  // A third of the highest value is the least span, so that noise stays small.
+  const [middle, span] = [(lowest + highest) / 2, Math.max(highest - lowest, highest / 3) || 1];
+  const line = values.map((value, x) => `${x},${0.5 + (middle - value) / span}`);
   return (
     <span class="trend">
       {values.length > 1 && (
@@ -155,7 +155,7 @@ function runColumns(model: string): Column<RunInfo>[] {
 function Model({ model }: { model: ModelInfo }) {
   const runs = useRuns(model.name);
   return (
-    <section class="panel" aria-label={model.name}>
+    <section class="panel model" aria-label={model.name}>
       <header>
         <h2>
           <a href={href({ model: model.name, live: route.value.live })}>{model.name}</a>

@@ -11,7 +11,7 @@ import { change, type Scope, useRoute } from "../data/route";
 import { Select } from "../ui/controls";
 import { bytes, count, counted, duration, signed } from "../ui/format";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
-import { type Column, figure, ListTable, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, text } from "../ui/table";
 import { OP } from "./op_columns";
 
 const MOST_OPS = 200;
@@ -19,7 +19,7 @@ const NO_MEMORY = "The selected steps record no memory. In PyTorch, set profile_
 
 const ALLOCATORS: Column<AllocatorSummary>[] = [
   text("Allocator", "As the framework names it.", (row) => row.name),
-  text("Task", "The process that owns it.", (row) => row.task),
+  minor(text("Task", "The process that owns it.", (row) => row.task)),
   figure("Mean peak", "The most it held in an average step.", (r) => r.avg_peak_bytes, bytes, 100),
   figure("Highest", "The most it held in any step.", (row) => row.max_peak_bytes, bytes),
   figure("First", "Its peak in the first step.", (row) => row.first_peak_bytes, bytes),
@@ -158,7 +158,14 @@ export function Memory({ scope }: { scope: Scope }) {
               .filter((row) => row.allocated_bytes)
               .sort((a, b) => (b.allocated_bytes ?? 0) - (a.allocated_bytes ?? 0));
             if (rows.length === 0) return <p class="muted">No op records an allocation.</p>;
-            return <ListTable label="Ops that allocate most" columns={OPS} rows={rows} />;
+            return (
+              <ListTable
+                label="Ops that allocate most"
+                columns={OPS}
+                rows={rows}
+                fullShare={Math.max(...rows.map((row) => row.memory_fraction ?? 0))}
+              />
+            );
           }}
         </Answer>
       </Panel>

@@ -2,7 +2,7 @@
 import type { OpRow } from "../data/protos";
 import { opLink, ScopedName, Share } from "../ui/cells";
 import * as format from "../ui/format";
-import { type Column, figure, text } from "../ui/table";
+import { type Column, figure, minor, text } from "../ui/table";
 
 const { bandwidth, bytes, count, decimal, duration, flopRate, percent } = format;
 
@@ -16,7 +16,7 @@ function of(field: NumericField, title: string, hint: string, show = duration, w
 
 function share(field: NumericField, title: string, hint: string): Column<OpRow> {
   return {
-    ...of(field, title, hint, percent, 124),
+    ...of(field, title, `${hint} The bar is relative to the largest.`, percent, 112),
     cell: (row) => (
       <Share fraction={row[field]} hue={row.kind === "OP_KIND_IDLE" ? "grey" : "blue"} />
     ),
@@ -35,7 +35,7 @@ export function nameColumn(link: (row: OpRow) => string | undefined): Column<OpR
 }
 
 export const OP = {
-  rank: of("rank", "#", "The row's place in the whole table. A search keeps it.", count, 60),
+  rank: minor(of("rank", "#", "The row's place in the whole table. A search keeps it.", count, 64)),
   name: nameColumn((row) => opLink(row.name)),
   side: text<OpRow>(
     "Side",
@@ -43,7 +43,9 @@ export const OP = {
     (row) => format.sideName(row.side),
     64,
   ),
-  type: text<OpRow>("Type", "Empty if unknown, or if a group mixes types.", (row) => row.type, 150),
+  type: minor(
+    text<OpRow>("Type", "Empty if unknown, or if a group mixes types.", (row) => row.type, 140),
+  ),
   selfPerStep: of(
     "self_time_per_step_us",
     "Self/step",
@@ -63,7 +65,13 @@ export const OP = {
     percent,
     72,
   ),
-  calls: of("occurrences", "Calls", "Executions, not kernels, over all steps and workers.", count),
+  calls: of(
+    "occurrences",
+    "Calls",
+    "Executions, not kernels, over all steps and workers.",
+    count,
+    88,
+  ),
   average: of("avg_time_us", "Mean", "Of one execution, nested ops included."),
   p99: of("p99_us", "p99", "99% of executions took no longer. It is within 2%."),
   total: of("total_time_us", "Total", "Summed over executions, nested ops included."),
@@ -109,7 +117,13 @@ export const OP = {
   p50: of("p50_us", "p50", "The median execution, within 2%."),
   p95: of("p95_us", "p95", "95% of executions took no longer. It is within 2%."),
   max: of("max_us", "Max", "The longest execution."),
-  deviation: of("stddev_us", "Std. dev.", "The executions' population standard deviation."),
+  deviation: of(
+    "stddev_us",
+    "Std. dev.",
+    "The executions' population standard deviation.",
+    duration,
+    84,
+  ),
   first: of("first_us", "First", "The first execution."),
   start: of("avg_start_us", "Start", "When it starts on average, from the start of the step."),
 };

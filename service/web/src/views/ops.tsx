@@ -1,5 +1,5 @@
 // The server sorts, groups and filters. Only the pages in view are fetched.
-import { useCallback, useState } from "preact/hooks";
+import { useCallback, useRef, useState } from "preact/hooks";
 
 import { call, downloadCsv, literalPattern, type Request } from "../data/api";
 import type { GroupBy, OpRow, Side, SortBy } from "../data/protos";
@@ -164,6 +164,8 @@ export function Ops({ scope }: { scope: Scope }) {
     [question],
   );
 
+  // Of the first page, so that bars keep their scale while the table scrolls.
+  const fullShare = useRef(1);
   const query = useQuery([question, firstPage, lastPage], async (signal) => {
     // A drag of the scroll bar passes many pages that nobody will read.
     if (firstPage > 0) await new Promise((resume) => setTimeout(resume, 60));
@@ -180,6 +182,8 @@ export function Ops({ scope }: { scope: Scope }) {
       last = await page(last.next_page_token, size - reply.rows.length);
       reply.rows.push(...last.rows);
     }
+    const shares = reply.rows.map((row) => [row.self_time_fraction ?? 0, row.memory_fraction ?? 0]);
+    if (offset === 0) fullShare.current = Math.max(0, ...shares.flat());
     return { question, offset, reply };
   });
 
@@ -206,6 +210,7 @@ export function Ops({ scope }: { scope: Scope }) {
                 sorting={{ title: sortedBy.title, descending: Boolean(sortedBy.numeric), action }}
                 onView={onView}
                 resetKey={question}
+                fullShare={fullShare.current}
               />
             ) : (
               <Empty>

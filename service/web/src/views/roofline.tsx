@@ -1,4 +1,4 @@
-import type { EChartsOption, SeriesOption } from "echarts";
+import type { EChartsOption, ScatterSeriesOption, SeriesOption } from "echarts";
 
 import { axisStyle, Chart, type Hovered, tooltip } from "../charts/chart";
 import { call } from "../data/api";
@@ -7,14 +7,16 @@ import { useQuery } from "../data/query";
 import { change, type Scope, selectorOf } from "../data/route";
 import { bandwidth, count, decimal, duration, flopRate, percent, trimmed } from "../ui/format";
 import { Answer, Empty, Legend, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
-import { ListTable } from "../ui/table";
+import { ListTable, minor } from "../ui/table";
 import { type Hue, useTheme } from "../ui/theme";
 import { OP } from "./op_columns";
 
 const MOST_OPS = 3000;
+/** Of the longest op's self time. */
+const LEAST_PLOTTED = 0.005;
 const HUES: Hue[] = ["blue", "orange", "green", "violet", "rose"];
 const COLUMNS = [
-  ...[OP.name, OP.type, OP.selfPerStep, OP.selfShare],
+  ...[OP.name, OP.type, minor(OP.selfPerStep), minor(OP.selfShare)],
   ...[OP.rate, OP.bandwidth, OP.intensity, OP.bound, OP.tensorCores],
 ];
 
@@ -31,6 +33,12 @@ function byType(rows: OpRow[]): { name: string; hue: Hue; rows: OpRow[] }[] {
       .map(([name, rows], i) => ({ name, rows, hue: HUES[i] ?? "grey" })),
     ...(others.length > 0 ? [{ name: "other types", hue: "grey" as const, rows: others }] : []),
   ];
+}
+
+/** Leaves out the specks, such as ops on scalars, which would stretch the axes by decades. */
+function plotted(rows: OpRow[]): OpRow[] {
+  const leastUs = (rows[0]?.self_time_us ?? 0) * LEAST_PLOTTED;
+  return rows.filter((row) => (row.self_time_us ?? 0) >= leastUs);
 }
 
 /** The powers of ten around `values`. */
@@ -52,7 +60,7 @@ function Plot({ rows, summary }: { rows: OpRow[]; summary: GetSummaryResponse })
   const longestUs = Math.max(...rows.map((row) => row.self_time_us ?? 0)) || 1;
   const groups = byType(rows);
 
-  const series = groups.map((group, index): SeriesOption => ({
+  const series: SeriesOption[] = groups.map((group, index): ScatterSeriesOption => ({
     type: "scatter",
     color: theme[group.hue],
     z: 10 - index,
@@ -160,7 +168,7 @@ export function Roofline({ scope }: { scope: Scope }) {
             hint="A dot is an op, and its area the op's time. The line is the most that the device could do at each intensity."
           >
             {rows.length > 0 ? (
-              <Plot rows={rows} summary={summary} />
+              <Plot rows={plotted(rows)} summary={summary} />
             ) : (
               <Empty>
                 {table.steps > 0
@@ -173,11 +181,22 @@ export function Roofline({ scope }: { scope: Scope }) {
                 Only the {count(table.rows.length)} ops with the most self time are examined.
               </p>
             )}
+            {plotted(rows).length < rows.length && (
+              <p class="notes">
+                Ops that take under {percent(LEAST_PLOTTED)} of the longest one's time are only in
+                the table.
+              </p>
+            )}
             <Notes of={summary} />
           </Panel>
           {rows.length > 0 && (
             <Panel title="Ops with FLOP figures">
-              <ListTable label="Ops with FLOP figures" columns={COLUMNS} rows={rows} />
+              <ListTable
+                label="Ops with FLOP figures"
+                columns={COLUMNS}
+                rows={rows}
+                fullShare={rows[0]?.self_time_fraction}
+              />
             </Panel>
           )}
         </div>

@@ -6,7 +6,7 @@ import type { FindStragglersResponse, WorkerInfo, WorkerScore } from "../data/pr
 import { useQuery, useRpc } from "../data/query";
 import { change, changed, type Scope, selectorOf, useRoute, viewLink } from "../data/route";
 import { Search, Segments, Select } from "../ui/controls";
-import { count, decimal, duration, moment, percent, signed } from "../ui/format";
+import { count, duration, moment, percent, signed } from "../ui/format";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
 import { type Column, figure, ListTable } from "../ui/table";
 import { OpLinks } from "./findings";
@@ -52,8 +52,14 @@ const COLUMNS: Column<Row>[] = [
     signed(percent),
     96,
   ),
-  figure("Score", "That difference in standard errors.", (row) => row.score?.score, decimal, 72),
-  figure("Peers", "The number of its peer group.", (row) => row.score?.peer_group, count, 68),
+  figure(
+    "Score",
+    "That difference in standard errors.",
+    (row) => row.score?.score,
+    signed((score) => score?.toFixed(1) ?? ""),
+    72,
+  ),
+  figure("Group", "Peers have the same number.", (row) => row.score?.peer_group, count, 68),
   figure("Steps", "The steps that it is judged on.", (row) => row.score?.steps, count, 72),
   lastPushColumn((row) => row.info.activity),
   {

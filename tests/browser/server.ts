@@ -1,0 +1,63 @@
+import { type ChildProcess, execFileSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { resolve } from "node:path";
+
+export function built(path: string): string {
+  return resolve(import.meta.dirname, "../../bazel-bin", path);
+}
+
+/** A real server on free ports, with its store in memory. */
+export class Server {
+  private constructor(
+    private readonly child: ChildProcess,
+    readonly grpcAddress: string,
+    readonly url: string,
+  ) {}
+
+  static start(...flags: string[]): Promise<Server> {
+    const ready = / address=(\S+).* http_address=(\S+) /;
+    return Server.run("service/stepscoped", ["--store", "memory", ...flags], ready);
+  }
+
+  static demo(): Promise<Server> {
+    return Server.run("demo/demo", [], /server on (\S+),[^]*dashboard is at http:..(\S+)\//);
+  }
+
+  /** `ready` matches the output that gives the gRPC and the HTTP address. */
+  private static run(program: string, flags: string[], ready: RegExp): Promise<Server> {
+    const ports = { STEPSCOPE_LISTEN: "127.0.0.1:0", STEPSCOPE_HTTP_LISTEN: "127.0.0.1:0" };
+    const child = spawn(built(program), flags, { env: { PATH: process.env.PATH, ...ports } });
+    let output = "";
+    return new Promise((started, failed) => {
+      const read = (chunk: Buffer) => {
+        output += chunk.toString();
+        const [, grpc, http] = ready.exec(output) ?? [];
+        if (grpc && http) started(new Server(child, grpc, `http://${http}/`));
+      };
+      child.stdout.on("data", read);
+      child.stderr.on("data", read);
+      child.on("error", failed);
+      child.on("close", () => failed(new Error(`${program} ended:\n${output}`)));
+    });
+  }
+
+  /** Sends the JSON of PushRequests, all of which must be committed. */
+  push(requests: object[], token?: string): void {
+    const header = token ? ["-H", `authorization: Bearer ${token}`] : [];
+    const method = "stepscope.v1.IngestService/PushStream";
+    const replies = execFileSync(
+      "grpcurl",
+      ["-plaintext", ...header, "-d", "@", this.grpcAddress, method],
+      { input: requests.map((each) => JSON.stringify(each)).join("\n"), maxBuffer: Infinity },
+    ).toString();
+    if (replies.match(/OUTCOME_COMMITTED/g)?.length !== requests.length) throw new Error(replies);
+  }
+
+  link(settings: Record<string, string>): string {
+    return `${this.url}#${new URLSearchParams(settings).toString()}`;
+  }
+
+  async stop(): Promise<void> {
+    if (this.child.kill()) await once(this.child, "close");
+  }
+}

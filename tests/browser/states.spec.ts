@@ -1,0 +1,166 @@
+import { execFileSync } from "node:child_process";
+import { once } from "node:events";
+import { createServer, request } from "node:http";
+import type { AddressInfo } from "node:net";
+import { gunzipSync } from "node:zlib";
+
+import { download, expect, openView, rows, stat, test, VIEWS } from "./fixtures";
+import { job } from "./jobs";
+import { built, Server } from "./server";
+
+test("with no data it gives the lines to paste, until a push arrives", async ({ page, server }) => {
+  await page.goto(server.url);
+  await expect(page.getByText('stepscope.Profiler("my-model")')).toBeVisible();
+  server.push(job("main", 1));
+  await expect(page.getByRole("link", { name: "main" })).toBeVisible();
+});
+
+test("refreshes while live, and otherwise when asked", async ({ page, server }) => {
+  await page.clock.install();
+  server.push(job("main", 2));
+  await page.goto(server.link({ model: "net" }));
+  await expect(stat(page, "Traced steps")).toHaveText("2");
+  server.push(job("main", 1));
+  await page.clock.fastForward("10:00");
+  await expect(stat(page, "Traced steps")).toHaveText("3");
+
+  await page.getByRole("switch", { name: "Live" }).uncheck();
+  let requests = 0;
+  page.on("request", () => requests++);
+  await page.clock.runFor("01:00");
+  server.push(job("main", 1));
+  await expect(stat(page, "Traced steps")).toHaveText("3");
+  // At most the second halves of queries that were under way.
+  expect(requests).toBeLessThan(3);
+  await page.getByRole("button", { name: "Refresh now" }).click();
+  await expect(stat(page, "Traced steps")).toHaveText("4");
+});
+
+test("says that it is loading", async ({ page, server }) => {
+  server.push(job("main", 1));
+  const { promise: released, resolve: release } = Promise.withResolvers<null>();
+  await page.route("**/GetOpTable", (held) => released.then(() => held.continue()));
+  await page.goto(server.link({ model: "net", run: "main", view: "ops" }));
+  await expect(page.getByRole("status")).toHaveText("Loading…");
+  release(null);
+  await expect(rows(page, "Ops")).toHaveCount(5);
+});
+
+test("every view bears a run with only timings, and an empty range", async ({ page, server }) => {
+  const timings = { steps: [1, 2, 3].map((step) => ({ step, duration_us: 2000 })) };
+  server.push([{ source: { model: "net", run: "timed" }, timings }, ...job("main", 3)]);
+  for (const [scope, stepTime] of [
+    [{ run: "timed" }, "2.00 ms"],
+    [{ run: "main", since: "15m" }, "–"],
+  ] as const) {
+    await page.goto(server.link({ model: "net", ...scope }));
+    await expect(stat(page, "Step time")).toHaveText(stepTime);
+    for (const view of VIEWS) {
+      await openView(page, view);
+      await expect(page.getByRole("alert")).toHaveCount(0);
+      await expect(page.locator("main")).not.toContainText(/NaN|undefined|Infinity/);
+      if (view !== "Workers") await expect(page.locator(".empty").first()).toBeVisible();
+    }
+  }
+});
+
+test("follows the system's theme, and remembers another", async ({ page, server }) => {
+  await page.emulateMedia({ colorScheme: "dark" });
+  await page.goto(server.url);
+  await expect(page.locator("html")).toHaveCSS("color-scheme", "dark");
+  await page.getByRole("button", { name: "light and dark" }).click();
+  await page.reload();
+  await expect(page.locator("html")).toHaveCSS("color-scheme", "light");
+});
+
+test("works under a proxy's path prefix", async ({ page, server }) => {
+  server.push(job("main", 2));
+  const proxy = createServer((from, to) => {
+    const [, path] = /^\/tools\/profiler\/(.*)/.exec(from.url ?? "") ?? [];
+    if (path === undefined) to.writeHead(404).end();
+    else {
+      const onward = request(server.url + path, { method: from.method, headers: from.headers });
+      onward.on("response", (reply) =>
+        reply.pipe(to.writeHead(reply.statusCode ?? 502, reply.headers)),
+      );
+      onward.on("error", () => to.destroy());
+      from.pipe(onward);
+    }
+  }).listen(0, "127.0.0.1");
+  await once(proxy, "listening");
+  try {
+    await page.goto(`http://127.0.0.1:${(proxy.address() as AddressInfo).port}/tools/profiler/`);
+    await page.getByRole("link", { name: "main" }).click();
+    await openView(page, "Ops");
+    expect((await download(page, "CSV"))[1].toString()).toContain("decoder/MatMul");
+  } finally {
+    proxy.close();
+  }
+});
+
+test("serves the bundled libraries' licences", async ({ page, server }) => {
+  await page.goto(server.url);
+  await page.getByRole("link", { name: "Third-party licences" }).click();
+  await expect(page.locator("body")).toContainText(
+    /echarts [\d.]+: NOTICE[^]*preact [\d.]+: LICENSE/,
+  );
+});
+
+test.describe("when requests fail", () => {
+  test.use({ expectedErrors: /^Failed to load resource/ });
+
+  test("gives the server's reason", async ({ page, server }) => {
+    server.push(job("main", 1));
+    await page.goto(server.link({ model: "nett" }));
+    await expect(page.getByRole("alert")).toContainText(/"nett".*net/);
+    await page.goto(server.link({ model: "net", view: "ops", regex: "on", search: "(" }));
+    await expect(page.getByRole("alert")).toContainText("missing )");
+    await page.getByLabel("Search names").fill("(loss)$");
+    await expect(rows(page, "Ops")).toHaveCount(1);
+    await expect(page.getByRole("alert")).toHaveCount(0);
+  });
+
+  test("keeps the last figures, and says so", async ({ page, server }) => {
+    server.push(job("main", 1));
+    await page.goto(server.link({ model: "net", view: "ops" }));
+    await expect(rows(page, "Ops")).toHaveCount(5);
+    await server.stop();
+    await expect(page.getByRole("alert")).toContainText(/cannot be reached.*last figures/);
+    await expect(rows(page, "Ops")).toHaveCount(5);
+  });
+
+  test("asks for a token, and sends it only as a header", async ({ page }, info) => {
+    const file = info.outputPath("tokens");
+    const flags = ["--scope", "push,read", "--model", "*", "--tokens", file];
+    const token = execFileSync(built("client/cli/stepscope"), ["token", "tester", ...flags], {
+      encoding: "utf8",
+      stdio: "pipe",
+    }).trim();
+    const guarded = await Server.start("--tokens", file);
+    try {
+      guarded.push(job("main", 2), token);
+      const urls: string[] = [];
+      page.on("request", (each) => urls.push(each.url(), page.url()));
+      await page.goto(guarded.link({ model: "net", run: "main", view: "ops" }));
+      await page.getByLabel("Token").fill("wrong");
+      await page.keyboard.press("Enter");
+      await expect(page.getByRole("alert")).toContainText("did not accept");
+      await page.getByLabel("Token").fill(` ${token} `);
+      await page.keyboard.press("Enter");
+      await expect(rows(page, "Ops")).toHaveCount(5);
+
+      await page.reload();
+      expect((await download(page, "CSV"))[1].toString()).toContain("decoder/MatMul");
+      await openView(page, "Flame graph");
+      expect(gunzipSync((await download(page, "pprof"))[1]).toString()).toContain("decoder");
+      expect(urls.join()).not.toContain(token);
+      expect(await page.evaluate(() => JSON.stringify(localStorage) + document.cookie)).toBe("{}");
+
+      await page.getByRole("button", { name: "Sign out" }).click();
+      await page.reload();
+      await expect(page.getByLabel("Token")).toBeVisible();
+    } finally {
+      await guarded.stop();
+    }
+  });
+});

@@ -1,0 +1,1 @@
+"""Makes the archive of //deploy:package."""

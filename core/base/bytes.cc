@@ -23,6 +23,8 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::array<uint64_t, 4> kScales = {1, 1'000, 1'000'000,
                                              1'000'000'000'000};
 constexpr int kQuotientBits = 60;
+// No real sum comes near this, and a larger one would overflow when merged.
+constexpr int kMaxSumBits = 120;
 
 using Checksum = std::array<char, 4>;
 
@@ -118,6 +120,10 @@ Int128 ByteReader::Round() {
   const uint64_t head = Uint();
   const auto bits =
       (head & 1) == 0 ? Expand(head) : static_cast<Uint128>(Limbs());
+  if (bits >> kMaxSumBits != 0) {
+    Fail();
+    return 0;
+  }
   return static_cast<Int128>((head & 2) != 0 ? 0 - bits : bits);
 }
 

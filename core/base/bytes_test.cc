@@ -78,8 +78,8 @@ TEST(BytesTest, WideNumbersOfEverySizeAndScaleComeBack) {
     }
   }
   for (size_t i = 0; i < values.size(); ++i) {
-    const auto positive = static_cast<Int128>(values[i]);
-    const auto negative = static_cast<Int128>(0 - values[i]);
+    const auto positive = static_cast<Int128>(values[i] % (Uint192{1} << 120));
+    const Int128 negative = -positive;
     ByteWriter writer;
     writer.RoundSquares(values[i]);
     writer.Round(positive);

@@ -7,9 +7,10 @@
 
 namespace stepscope {
 
+inline constexpr size_t kLineBytes = 64;
+
 // Asks for memory that is soon to be read.
 inline void PrefetchBytes(const void* begin, size_t size) {
-  constexpr size_t kLineBytes = 64;
   for (size_t offset = 0; offset < size; offset += kLineBytes)
     absl::PrefetchToLocalCache(static_cast<const char*>(begin) + offset);
 }

@@ -173,12 +173,11 @@ void StepPacker::IdentifyEvents(Step& step, const Graph& graph) {
   const auto& by_digest = memo_.event_ids_by_digest;
   for (uint32_t i = 0; i < events_.size(); ++i) {
     if (i + kAhead < events_.size())
-      by_digest.prefetch(key_of(step.events[i + kAhead]));
+      by_digest.Prefetch(key_of(step.events[i + kAhead]));
     const Event& event = step.events[i];
-    const auto found =
-        event.digest == 0 ? by_digest.end() : by_digest.find(key_of(event));
-    const uint32_t known =
-        found != by_digest.end() ? found->second : LearnEvent(step, i, graph);
+    uint32_t known =
+        event.digest == 0 ? kNoIndex : by_digest.Find(key_of(event));
+    if (known == kNoIndex) known = LearnEvent(step, i, graph);
     absl::PrefetchToLocalCache(&memo_.events[known]);
     events_[i] = {known, CostSource(step, i)};
   }
@@ -223,8 +222,8 @@ uint32_t StepPacker::LearnEvent(Step& step, uint32_t index,
   // each time.
   if (event.digest != 0 && step.status.ok() &&
       step.anomalies[Anomaly::kBadOutput] == 0) {
-    memo_.event_ids_by_digest.emplace(event.digest + lane_hashes_[event.lane],
-                                      id->second);
+    memo_.event_ids_by_digest.Set(event.digest + lane_hashes_[event.lane],
+                                  id->second);
     memo_.bytes += sizeof(KnownEvent) / 2;
   }
   return id->second;

@@ -14,6 +14,7 @@
 #include "core/cost/graph.h"
 #include "core/model/op.h"
 #include "core/model/step.h"
+#include "core/record/digest_table.h"
 #include "core/record/packed_step.h"
 #include "core/record/step_texts.h"
 #include "core/record/timeline.h"
@@ -114,7 +115,7 @@ class StepPacker {
     // By hash. An event is found by its contents, and by its digest too.
     absl::flat_hash_map<uint64_t, uint32_t> op_ids;
     absl::flat_hash_map<uint64_t, uint32_t> event_ids;
-    absl::flat_hash_map<uint64_t, uint32_t> event_ids_by_digest;
+    DigestTable event_ids_by_digest;
     absl::flat_hash_map<uint64_t, uint32_t> producer_ids;
     absl::flat_hash_map<uint64_t, KnownSite> known_sites;
     std::shared_ptr<SiteBindings> bindings = std::make_shared<SiteBindings>();

@@ -50,7 +50,12 @@ Stat Stat::Read(ByteReader& reader) {
   stat.max_ = static_cast<int64_t>(reader.Round());
   stat.sum_ = reader.Round();
   stat.squares_ = reader.RoundSquares();
-  if (stat.min_ > stat.max_) reader.Fail();
+  // As many as a sketch can count.
+  constexpr uint64_t kMaxCount = uint64_t{1} << 53;
+  if (count >= kMaxCount || stat.sum_ < Int128{stat.min_} * count ||
+      stat.sum_ > Int128{stat.max_} * count) {
+    reader.Fail();
+  }
   return stat;
 }
 

@@ -88,15 +88,20 @@ struct Decoder {
     op.first.outputs = catalog.ReadOutputsId(reader);
     op.first.duration_ps = static_cast<int64_t>(reader.Round());
     op.variants.resize(reader.Count());
+    uint64_t uncounted = op.occurrences();
     for (VariantId& variant : op.variants) {
       variant = reader.Below(catalog.variant_count());
       const uint64_t count = reader.Uint();
-      if (count == 0 || std::exchange(variant_counts[variant], count) != 0)
+      if (count == 0 || count > uncounted ||
+          std::exchange(variant_counts[variant], count) != 0) {
         reader.Fail();
+      }
+      uncounted -= count;
     }
     op.start_ps = reader.Round();
     op.nested_ps = reader.Round();
     op.unplaced = reader.Uint();
+    if (op.unplaced > op.occurrences()) reader.Fail();
   }
 
   template <typename T, typename ReadValue>
@@ -106,7 +111,8 @@ struct Decoder {
     uint64_t id = 0;
     for (size_t i = 0; i < size && reader.ok(); ++i) {
       id += static_cast<uint64_t>(reader.Int());
-      if (id >= catalog.op_count()) return reader.Fail();
+      if (id >= catalog.op_count() || map.Find(id) != nullptr)
+        return reader.Fail();
       read_value(map[static_cast<OpId>(id)]);
     }
   }

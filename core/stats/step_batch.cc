@@ -6,7 +6,9 @@
 #include <span>
 #include <utility>
 
+#include "absl/base/prefetch.h"
 #include "core/base/id_map.h"
+#include "core/base/prefetch.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
 
@@ -63,6 +65,20 @@ void StepBatch::Add(const StepKey& key, const StepRecord& record) {
   AddSamples(step, record);
 }
 
+// The order of a step's ops is too irregular for the processor to foresee.
+inline void StepBatch::PrefetchColumns(std::span<const Sample> samples,
+                                       size_t position) const {
+  constexpr size_t kAhead = 6;
+  if (position + 2 * kAhead >= samples.size()) return;
+  const auto column_at = [&](size_t ahead) {
+    const uint32_t variant = samples[position + ahead].variant;
+    return variant < column_indexes_.size() ? column_indexes_[variant] : kSpare;
+  };
+  absl::PrefetchToLocalCache(&columns_[column_at(2 * kAhead)]);
+  const uint32_t nearer = column_at(kAhead);
+  absl::PrefetchToLocalCache(&durations_ps_[nearer][columns_[nearer].size]);
+}
+
 void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
   step_groups_.resize(2 * record.samples.size());
   uint32_t* touched = step_groups_.data();
@@ -77,6 +93,7 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
   Int128 report_ps = 0;
   Int128 report_bytes = 0;
   for (const Sample& sample : record.samples) {
+    PrefetchColumns(record.samples, seen.position);
     const bool listed = (sample.variant & StepRecord::kUnlistedBit) == 0;
     uint32_t index = listed ? column_indexes_[sample.variant] : kSpare;
     if (index == kSpare) [[unlikely]] {
@@ -164,6 +181,9 @@ uint32_t StepBatch::GroupOf(OpId op, IdMap<uint32_t>& indexes) {
 void StepBatch::Flush(Column& column, const Variant& variant,
                       const int64_t* durations_ps) {
   OpStats& op = calculator_.ops_[variant.op];
+  const QuantileSketch& sketch = op.time_ps.sketch();
+  PrefetchBytes(sketch.memory(),
+                std::min(sketch.memory_bytes(), column.size * kLineBytes));
   op.time_ps.Add(std::span(durations_ps, column.size));
   op.start_ps += std::exchange(column.start_ps, 0);
   if (calculator_.IsFirst(column.first, op.first.seen)) {

@@ -4,6 +4,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/base/wide_int.h"
@@ -54,6 +55,7 @@ class StepBatch {
 
   uint32_t OpenColumn(const Sample& sample, const StepRecord& record);
   uint32_t GroupOf(OpId op, IdMap<uint32_t>& indexes);
+  void PrefetchColumns(std::span<const Sample> samples, size_t position) const;
   void AddSamples(uint32_t step, const StepRecord& record);
 
   void Flush(Column& column, const Variant& variant,

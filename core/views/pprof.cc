@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <ranges>
 #include <string_view>
 #include <tuple>
 #include <utility>
@@ -100,8 +101,8 @@ class ProfileWriter {
     stack.push_back(FrameId(name));
 
     Fields sample;
-    for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame)
-      sample.AddVarint(/*location_id*/ 1, *frame);
+    for (const uint64_t frame : stack | std::views::reverse)
+      sample.AddVarint(/*location_id*/ 1, frame);
     for (const double value :
          {row.self_time_us() * kNsPerUs, row.self_time_per_step_us() * kNsPerUs,
           static_cast<double>(row.occurrences()), row.allocated_bytes()}) {

@@ -11,6 +11,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/functional/function_ref.h"
+#include "core/base/prefetch.h"
 #include "core/cost/hardware.h"
 #include "core/stats/usage.h"
 #include "core/views/shapes.h"
@@ -82,31 +83,50 @@ using RowKey = std::pair<std::string_view, std::string_view>;
 
 std::vector<Row> RowsByKey(const Profile& profile, Side side,
                            absl::FunctionRef<RowKey(const Op&)> key_of) {
-  // Rows are large, so count them before making any.
-  absl::flat_hash_map<RowKey, size_t> indexes;
-  std::vector<std::pair<size_t, const IdMap<OpStats>::Entry*>> members;
-  for (const auto& entry : profile.stats.ops()) {
+  using Entry = IdMap<OpStats>::Entry;
+  struct Member {
+    const Entry* entry;
+    RowKey key;
+    size_t row = 0;
+  };
+  std::vector<Member> members;
+  std::vector<const Entry*> kernels;
+  for (const Entry& entry : profile.stats.ops()) {
     const Op& op = profile.catalog.op(entry.first);
-    if (op.side != side || !InTables(op.scope)) continue;
-    members.emplace_back(
-        indexes.try_emplace(key_of(op), indexes.size()).first->second, &entry);
+    if (op.side != side) continue;
+    if (op.scope == Scope::kKernel) kernels.push_back(&entry);
+    if (InTables(op.scope)) members.push_back({&entry, key_of(op)});
+  }
+
+  // Rows are large, so count them before making any. The names of a large model
+  // do not fit the cache, so ask for them ahead, and hash each only once.
+  constexpr size_t kAhead = 8;
+  absl::flat_hash_map<RowKey, size_t> indexes(members.size());
+  for (size_t i = 0; i < members.size(); ++i) {
+    if (i + kAhead < members.size()) {
+      const auto [name, type] = members[i + kAhead].key;
+      PrefetchBytes(name.data(), name.size());
+      PrefetchBytes(type.data(), type.size());
+    }
+    members[i].row =
+        indexes.try_emplace(members[i].key, indexes.size()).first->second;
   }
 
   std::vector<Row> rows;
   rows.reserve(indexes.size() + 1);  // Callers may add the idle row.
-  rows.resize(indexes.size());
-  for (const auto& [key, index] : indexes) {
-    rows[index].name = key.first;
-    rows[index].steps = profile.stats.summary().traced_steps();
+  for (const auto& [entry, key, row] : members) {
+    if (row == rows.size()) {
+      Row& added = rows.emplace_back();
+      added.name = key.first;
+      added.steps = profile.stats.summary().traced_steps();
+    }
+    AddOp(entry->first, entry->second, profile, rows[row]);
   }
-  for (const auto& [index, entry] : members) {
-    AddOp(entry->first, entry->second, profile, rows[index]);
-  }
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
-    if (op.side != side || op.scope != Scope::kKernel) continue;
+  for (const Entry* entry : kernels) {
+    const Op& op = profile.catalog.op(entry->first);
     const auto found = indexes.find(key_of(op));
-    if (found != indexes.end()) AddKernel(op, stats, rows[found->second]);
+    if (found != indexes.end())
+      AddKernel(op, entry->second, rows[found->second]);
   }
   return rows;
 }

@@ -42,6 +42,11 @@ def test_fixture_has_both_windows_and_records(folder):
         assert database.execute("PRAGMA user_version").fetchone() == (1,)
         for table in ("calculators", "records"):
             assert database.execute(f"SELECT count(*) FROM {table}").fetchone()[0] > 0
+        owners = database.execute(
+            "SELECT DISTINCT worker_id FROM calculators JOIN runs ON id = run_id WHERE model = ?",
+            [b"ahead"],
+        )
+        assert owners.fetchall() == [(0,)]
 
 
 def test_gives_tensorflows_figures(old_store):
@@ -72,6 +77,11 @@ def test_keeps_timings_graph_device_and_labels(old_store):
 def test_keeps_kernels(old_store):
     rows = old_store.GetKernelTable(selector={"model": "gpu"}).rows
     assert [(row.occurrences, row.avg_time_us) for row in rows] == [(2, 225), (2, 200), (2, 75)]
+
+
+def test_counts_steps_that_were_folded_ahead_once(old_store):
+    assert old_store.GetOpTable(selector={"model": "ahead"}).steps == 640
+    assert old_store.GetOpTable(selector={"model": "ahead", "workers": ["7"]}).steps == 20
 
 
 def test_takes_new_steps(old_store):

@@ -8,6 +8,7 @@ Once a format is released, its fixture never changes: copy this folder for the n
 
 import gzip
 import tempfile
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -35,8 +36,8 @@ def whole_case(case):
         yield pb.PushRequest(source={"model": case}, step=number, run_metadata=step)
 
 
-def gpu_step(worker):
-    return pb.PushRequest(source={"model": "gpu", "worker": worker}, step_stats=testdata.gpu_step())
+def gpu_step(worker, model="gpu"):
+    return pb.PushRequest(source={"model": model, "worker": worker}, step_stats=testdata.gpu_step())
 
 
 def push(client, requests):
@@ -57,6 +58,9 @@ def main():
         server.start()
         with Client(server.address) as client:
             push(client, [*convnet[-6:], gpu_step("unfolded")])
+            # So many steps of so many workers are soon folded ahead.
+            push(client, [gpu_step(str(i % 32), "ahead") for i in range(640)])
+            time.sleep(5)
             backup = b"".join(piece.data for piece in client.Backup())
     Path(__file__).with_name("stepscope.db.gz").write_bytes(gzip.compress(backup, mtime=0))
 

@@ -10,8 +10,8 @@ npm_packages(
     name = "npm",
     files = [
         "//:.npmrc",
-        "//:package-lock.json",
         "//:package.json",
+        "//:package-lock.json",
     ],
 )
 

@@ -104,6 +104,21 @@ function Header<Row>({ column, sorting }: { column: Column<Row>; sorting: Sortin
   );
 }
 
+function Cells<Row>({ row, columns }: { row?: Row; columns: Column<Row>[] }) {
+  return useMemo(
+    () => (
+      <>
+        {columns.map((column) => (
+          <td key={column.title} class={column.numeric ? "number" : undefined}>
+            {row === undefined ? <i class="pending" /> : column.cell(row)}
+          </td>
+        ))}
+      </>
+    ),
+    [row, columns],
+  );
+}
+
 function Spacer({ rows }: { rows: number }) {
   return rows > 0 ? <tr aria-hidden="true" style={{ height: `${rows * ROW_PX}px` }} /> : null;
 }
@@ -112,7 +127,11 @@ function Spacer({ rows }: { rows: number }) {
 export function Table<Row>(props: TableProps<Row>) {
   const { label, count, rowAt, sorting, maxRows, onView, resetKey, fullShare } = props;
   const phone = useStore(onPhone);
-  const columns = props.columns.filter((column) => !(phone && column.minor));
+  // New whenever the parent draws, but not when the table merely scrolls.
+  const columns = useMemo(
+    () => props.columns.filter((column) => !(phone && column.minor)),
+    [props, phone],
+  );
   const box = useRef<HTMLDivElement>(null);
   const [top, setTop] = useState(0);
   const [cursor, setCursor] = useState(0);
@@ -153,7 +172,7 @@ export function Table<Row>(props: TableProps<Row>) {
 
   const rows = Array.from({ length: end - first }, (_, offset) => {
     const index = first + offset;
-    const row = rowAt(index);
+
     return (
       <tr
         key={index}
@@ -172,11 +191,7 @@ export function Table<Row>(props: TableProps<Row>) {
           }
         }}
       >
-        {columns.map((column) => (
-          <td key={column.title} class={column.numeric ? "number" : undefined}>
-            {row === undefined ? <i class="pending" /> : column.cell(row)}
-          </td>
-        ))}
+        <Cells row={rowAt(index)} columns={columns} />
       </tr>
     );
   });
@@ -187,7 +202,11 @@ export function Table<Row>(props: TableProps<Row>) {
       ref={box}
       class={maxRows ? "table" : "table filling"}
       style={maxRows && count > maxRows ? { maxHeight: `${(maxRows + 1.5) * ROW_PX}px` } : {}}
-      onScroll={(event) => setTop(Math.floor(event.currentTarget.scrollTop / ROW_PX))}
+      onScroll={(event) => {
+        // Most frames get by on the spare rows.
+        const now = Math.floor(event.currentTarget.scrollTop / ROW_PX);
+        if (now === 0 || Math.abs(now - top) >= spare * 0.6) setTop(now);
+      }}
     >
       <table
         aria-label={label}

@@ -21,6 +21,7 @@ interface BreakdownProps {
 
 export function Breakdown({ scope, summary }: BreakdownProps) {
   const history = useRpc("getTimeSeries", scope, { metric: "METRIC_BREAKDOWN" });
+  const overTime = (history.data?.series[0]?.points.length ?? 0) > 1;
   return (
     <Panel
       half
@@ -39,7 +40,7 @@ export function Breakdown({ scope, summary }: BreakdownProps) {
                   <i key={name} class={hue} style={{ width: `${(us / totalUs) * 100}%` }} />
                 ))}
               </div>
-              <dl class="parts">
+              <dl class={overTime || history.loading ? "parts" : "parts listed"}>
                 {parts.map(({ name, hue, hint, us }) => (
                   <div key={name}>
                     <dt>
@@ -58,7 +59,7 @@ export function Breakdown({ scope, summary }: BreakdownProps) {
       </Answer>
       <Answer query={history} heightPx={160}>
         {(reply) =>
-          (reply.series[0]?.points.length ?? 0) > 1 && (
+          overTime && (
             <TimeChart
               label="Breakdown over time"
               reply={reply}

@@ -159,7 +159,8 @@ export function Ops({ scope }: { scope: Scope }) {
       const [firstPage, lastPage] = [first - PAGE_ROWS / 4, end + PAGE_ROWS / 4].map((row) =>
         Math.max(0, Math.floor(row / PAGE_ROWS)),
       ) as [number, number];
-      setView({ question, firstPage, lastPage });
+      const next = { question, firstPage, lastPage };
+      setView((last) => (JSON.stringify(last) === JSON.stringify(next) ? last : next));
     },
     [question],
   );

@@ -1,6 +1,6 @@
 import { StepChart, useStepTimes } from "../charts/step_chart";
 import { useWorkers } from "../data/listings";
-import type { GetSummaryResponse, OpRow } from "../data/protos";
+import type { GetSummaryResponse, Note, OpRow } from "../data/protos";
 import { useRpc } from "../data/query";
 import { change, type Scope, useRoute, viewLink } from "../data/route";
 import { Share } from "../ui/cells";
@@ -111,7 +111,7 @@ function HostAndDevice({ scope }: { scope: Scope }) {
     <Panel
       half
       title="Host against device"
-      hint="Each side's self time per step, by op type. Ops that overlap count in full, so a side can exceed the step time."
+      hint="Each side's self time per step, by op type. Devices add up, and ops that overlap count in full, so a side can exceed the step time."
     >
       <Answer query={types} heightPx={224}>
         {({ rows }) => {
@@ -137,6 +137,7 @@ export function Overview({ scope }: { scope: Scope }) {
   const summary = useRpc("getSummary", scope);
   const times = useStepTimes(scope, axis);
   const shifts = useRpc("findShifts", scope).data?.shifts ?? [];
+  const isNew = ({ code }: Note) => !findings.data?.notes.some((note) => note.code === code);
   return (
     <div class="grid">
       <Labels scope={scope} />
@@ -175,7 +176,7 @@ export function Overview({ scope }: { scope: Scope }) {
       </Panel>
       <Breakdown scope={scope} summary={summary} />
       <HostAndDevice scope={scope} />
-      {summary.data && <Notes of={summary.data} />}
+      {summary.data && <Notes of={{ ...summary.data, notes: summary.data.notes.filter(isNew) }} />}
     </div>
   );
 }

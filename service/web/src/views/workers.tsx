@@ -123,7 +123,7 @@ function Verdicts({ reply }: { reply: FindStragglersResponse }) {
           <span class={judged ? "badge good" : "badge"}>{judged ? "None" : "Not judged"}</span>
           {judged
             ? "No worker is credibly slower than its peers."
-            : "That takes several workers with a few steps each."}
+            : "Finding stragglers takes several workers with a few steps each."}
         </p>
       )}
       <Notes of={reply} />

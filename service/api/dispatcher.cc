@@ -8,7 +8,6 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
@@ -18,29 +17,50 @@
 #include "service/base/log.h"
 
 namespace stepscope {
+namespace {
 
 using google::protobuf::Message;
+
+// Says whether a call should go on. Cheap enough for every row.
+class Watch {
+ public:
+  Watch(Call& call, absl::Duration timeout) : call_(call), timeout_(timeout) {}
+
+  absl::Status operator()() {
+    if (const absl::Time now = absl::Now(); stop_.ok() && now >= next_look_) {
+      next_look_ = now + absl::Milliseconds(1);
+      stop_ = Look(now);
+    }
+    return stop_;
+  }
+
+ private:
+  absl::Status Look(absl::Time now) {
+    if (now >= call_.deadline)
+      return absl::DeadlineExceededError("the query's deadline has passed");
+    if (now >= start_ + timeout_) {
+      return absl::DeadlineExceededError(
+          absl::StrCat("the query passes the limit of ",
+                       absl::FormatDuration(timeout_), " (--query-timeout)"));
+    }
+    if (call_.cancelled())
+      return absl::CancelledError("the query was cancelled");
+    return call_.caller.Renew();
+  }
+
+  Call& call_;
+  const absl::Duration timeout_;
+  const absl::Time start_ = absl::Now();
+  absl::Time next_look_ = absl::InfinitePast();
+  absl::Status stop_;
+};
+
+}  // namespace
 
 Dispatcher::Dispatcher(Context& context)
     : context_(context),
       pool_("query", std::max(4U, std::thread::hardware_concurrency()),
             Urgency::kInteractive) {}
-
-Method::Reply Dispatcher::AnswerAndWait(Call call, const Method& method,
-                                        const Message& request) {
-  Method::Reply reply;
-  RETURN_IF_ERROR(Wait(call.caller, request.ByteSizeLong(),
-                       [&] { reply = Answer(call, method, request); }));
-  return reply;
-}
-
-absl::Status Dispatcher::RunAndWait(Call call, AccessScope scope,
-                                    const Message& request, Work work) {
-  absl::Status status;
-  RETURN_IF_ERROR(Wait(call.caller, request.ByteSizeLong(),
-                       [&] { status = Run(call, scope, request, work); }));
-  return status;
-}
 
 absl::Status Dispatcher::Post(const Caller& caller, size_t held_bytes,
                               WorkerPool::Task task) {
@@ -62,65 +82,24 @@ absl::Status Dispatcher::Post(const Caller& caller, size_t held_bytes,
 
 Method::Reply Dispatcher::Answer(Call& call, const Method& method,
                                  const Message& request) {
-  RETURN_IF_ERROR(call.caller.Renew());
+  Watch watch(call, context_.options.query_timeout);
+  RETURN_IF_ERROR(watch());
   const bool plans_only =
       !call.caller.Permit(method.scope).ok() && IsPlanLookup(request);
-  Method::Reply reply;
-  RETURN_IF_ERROR(Run(call, plans_only ? AccessScope::kPush : method.scope,
-                      request, [&](Context& context) {
-                        reply = method.call(context, request);
-                        return absl::OkStatus();
-                      }));
-  if (method.scope == AccessScope::kAdmin && reply.ok()) {
-    Log(LogLevel::kInfo, "did as an administrator asked",
-        {{"request", request.GetTypeName()}, {"token", call.caller.name()}});
-  }
-  return plans_only ? KeepOnlyPlans(reply) : std::move(reply);
-}
+  RETURN_IF_ERROR(Authorize(
+      call.caller, plans_only ? AccessScope::kPush : method.scope, request));
 
-absl::Status Dispatcher::Run(Call& call, AccessScope scope,
-                             const Message& request, Work work) {
-  const absl::Duration timeout = context_.options.query_timeout;
-  const absl::Time timed_out = absl::Now() + timeout;
-  absl::Time next_look = absl::InfinitePast();
-  absl::Status stop;
-  const auto look = [&](absl::Time now) {
-    if (now >= call.deadline)
-      return absl::DeadlineExceededError("the query's deadline has passed");
-    if (now >= timed_out) {
-      return absl::DeadlineExceededError(
-          absl::StrCat("the query passes the limit of ",
-                       absl::FormatDuration(timeout), " (--query-timeout)"));
-    }
-    if (call.cancelled())
-      return absl::CancelledError("the query was cancelled");
-    return call.caller.Renew();
-  };
-  const auto go_on = [&] {
-    if (const absl::Time now = absl::Now(); stop.ok() && now >= next_look) {
-      next_look = now + absl::Milliseconds(1);
-      stop = look(now);
-    }
-    return stop;
-  };
-  RETURN_IF_ERROR(go_on());
-  RETURN_IF_ERROR(Authorize(call.caller, scope, request));
-  StoppableStore store(context_.store, go_on);
+  StoppableStore store(context_.store, watch);
   Context own(context_, store, [&call](std::string_view model) {
     return call.caller.MaySee(model);
   });
-  return work(own);
-}
-
-absl::Status Dispatcher::Wait(const Caller& caller, size_t held_bytes,
-                              absl::FunctionRef<void()> task) {
-  absl::Notification done;
-  RETURN_IF_ERROR(Post(caller, held_bytes, [&] {
-    task();
-    done.Notify();
-  }));
-  done.WaitForNotification();
-  return absl::OkStatus();
+  Method::Reply reply = method.call(own, request);
+  if (method.scope == AccessScope::kAdmin && reply.ok() &&
+      !call.caller.name().empty()) {
+    Log(LogLevel::kInfo, "used the scope admin",
+        {{"token", call.caller.name()}, {"request", request.GetTypeName()}});
+  }
+  return plans_only ? KeepOnlyPlans(reply) : std::move(reply);
 }
 
 }  // namespace stepscope

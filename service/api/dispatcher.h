@@ -7,7 +7,6 @@
 #include <cstddef>
 #include <functional>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "google/protobuf/message.h"
@@ -34,35 +33,20 @@ class Dispatcher {
   // A request of a query may be this large.
   static constexpr size_t kMaxRequestBytes = 4 << 20;
 
-  // Its context sees only the caller's models, and stops reading when the call
-  // is over. It must not be kept.
-  using Work = absl::FunctionRef<absl::Status(Context&)>;
-
   explicit Dispatcher(Context& context);
 
-  // For a door with threads of its own. Both wait for the pool.
-  Method::Reply AnswerAndWait(Call call, const Method& method,
-                              const google::protobuf::Message& request);
-  // For what is no method: runs `work` if the caller has `scope` for every
-  // model that `request` names.
-  absl::Status RunAndWait(Call call, AccessScope scope,
-                          const google::protobuf::Message& request, Work work);
-
-  // For a door that must not block: it posts a task, which calls Answer. The
-  // task holds `held_bytes` while it waits, and never runs after an error.
+  // A door posts a task, which calls Answer. The task holds `held_bytes` while
+  // it waits, and never runs after an error.
   absl::Status Post(const Caller& caller, size_t held_bytes,
                     WorkerPool::Task task);
+  // The method gets a context that sees only the caller's models, and stops
+  // reading the store when the call is over.
   Method::Reply Answer(Call& call, const Method& method,
                        const google::protobuf::Message& request);
 
   size_t queued() const { return pool_.queued(); }
 
  private:
-  absl::Status Run(Call& call, AccessScope scope,
-                   const google::protobuf::Message& request, Work work);
-  absl::Status Wait(const Caller& caller, size_t held_bytes,
-                    absl::FunctionRef<void()> task);
-
   Context& context_;
   std::atomic<size_t> held_bytes_ = 0;
   WorkerPool pool_;

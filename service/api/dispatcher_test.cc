@@ -1,8 +1,6 @@
 #include "service/api/dispatcher.h"
 
-#include <atomic>
 #include <memory>
-#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/synchronization/notification.h"
@@ -15,42 +13,47 @@
 namespace stepscope {
 namespace {
 
+int rows_read = 0;
+
+Method::Reply ReadForEver(Context& context,
+                          const google::protobuf::Message& /*request*/) {
+  return context.store.Read([](Transaction& transaction) {
+    return transaction.Query(
+        "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) "
+        "SELECT i FROM n",
+        {}, [](const SqlRow&) {
+          ++rows_read;
+          return absl::OkStatus();
+        });
+  });
+}
+
 class DispatcherTest : public testing::Test {
  protected:
-  // Reads rows for ever, unless it is stopped.
   absl::Status ReadOnAndOn(Call call) {
-    return dispatcher_.RunAndWait(
-        std::move(call), AccessScope::kRead, v1::ListModelsRequest(),
-        [&](Context& context) {
-          return context.store.Read([&](Transaction& transaction) {
-            return transaction.Query(
-                "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM "
-                "n) SELECT i FROM n",
-                {}, [&](const SqlRow&) {
-                  ++rows_;
-                  return absl::OkStatus();
-                });
-          });
-        });
+    rows_read = 0;
+    const v1::ListModelsRequest request;
+    return dispatcher_
+        .Answer(call, {&request, AccessScope::kRead, &ReadForEver}, request)
+        .status();
   }
 
   std::unique_ptr<Store> store_ = *OpenStore("memory", SchemaMigrations());
   Context context_{{}, *store_};
   absl::Notification release_;
   Dispatcher dispatcher_{context_};
-  std::atomic<int> rows_ = 0;
 };
 
 TEST_F(DispatcherTest, StopsAQueryInTheMiddleOfItsRows) {
   EXPECT_TRUE(absl::IsCancelled(
-      ReadOnAndOn({.cancelled = [&] { return rows_ > 1000; }})));
+      ReadOnAndOn({.cancelled = [] { return rows_read > 1000; }})));
   EXPECT_TRUE(absl::IsDeadlineExceeded(
       ReadOnAndOn({.deadline = absl::Now() + absl::Milliseconds(20)})));
 }
 
 TEST_F(DispatcherTest, StartsNoQueryThatIsOver) {
   EXPECT_TRUE(absl::IsDeadlineExceeded(ReadOnAndOn({.deadline = absl::Now()})));
-  EXPECT_EQ(rows_, 0);
+  EXPECT_EQ(rows_read, 0);
 }
 
 TEST_F(DispatcherTest, RefusesQueriesOnceTooManyWait) {

@@ -110,8 +110,7 @@ void Ingestor::Ingest(std::string_view request, AckCallback done) {
 
 bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
                            AckCallback& done) {
-  size_t bytes = arrival.request.size();
-  for (const std::string_view piece : arrival.step_stats) bytes += piece.size();
+  const size_t bytes = arrival.bytes;
   auto push = std::make_unique<Push>();
   push->arrival_us = context_.options.NowUs();
   Envelope envelope;
@@ -205,6 +204,10 @@ absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
                    TakeInGraphs(envelope.graph_parts, profiles.parts(),
                                 live.get(), options, push));
 
+  constexpr size_t kLeastNameRoomBytes = 16 << 20;
+  const size_t name_room_bytes =
+      std::min(options.max_trace_bytes,
+               std::max(kLeastNameRoomBytes, options.memory_limit_bytes / 8));
   // A pooled packer must see only graphs that are committed.
   const bool pooled = !push.has_nodes();
   PackerPool& pool = live ? live->packers : new_run_packers_;
@@ -215,7 +218,7 @@ absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
           if (pooled) packer = pool.Take();
           if (!packer)
             packer = std::make_unique<StepPacker>(options.max_op_name_bytes);
-          packer->set_name_room_bytes(options.max_trace_bytes);
+          packer->set_name_room_bytes(name_room_bytes);
         }
         if (push.steps.empty())
           step.anomalies[Anomaly::kGraphCut] += intake.cut;
@@ -223,8 +226,10 @@ absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
         push.steps.push_back({number, packer->Pack(step, intake.graph)});
       });
   if (packer && packer->out_of_room()) {
-    return LimitError("the text of the request's distinct ops",
-                      options.max_trace_bytes, "bytes", "--max-trace-bytes");
+    return LimitError(
+        "the text of the request's distinct ops", name_room_bytes, "bytes",
+        name_room_bytes == options.max_trace_bytes ? "--max-trace-bytes"
+                                                   : "--memory-limit");
   }
   if (packer && pooled) pool.Put(std::move(packer));
   return status;

@@ -24,6 +24,7 @@ class Ingestor {
   struct Arrival {
     std::string_view request;
     std::span<const std::string_view> step_stats;  // See ScatteredRequest.
+    size_t bytes = request.size();                 // Of it whole.
     bool large_allowed = true;
   };
   // Whether a model may push so many bytes now. A refusal is the request's

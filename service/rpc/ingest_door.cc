@@ -116,9 +116,9 @@ class IngestDoor::PushCall : public RpcCall {
     AckCallback done = [self = Share(this), index = request.index](Ack ack) {
       self->Acknowledge(index, ack);
     };
-    const auto ingest = [&](std::string_view bytes, Pieces step_stats) {
+    const auto ingest = [&](const Ingestor::Arrival& arrival) {
       return door_.ingestor_.TryToIngest(
-          {bytes, step_stats, large_allowed},
+          arrival,
           [&](std::string_view model, size_t request_bytes) {
             return Admit(request.caller, model, request_bytes);
           },
@@ -135,7 +135,8 @@ class IngestDoor::PushCall : public RpcCall {
                             slice.size());
       }
       if (const auto scattered = ScatteredRequest::Split(pieces))
-        return ingest(scattered->rest, scattered->step_stats);
+        return ingest({scattered->rest, scattered->step_stats,
+                       request.message->Length(), large_allowed});
     }
 
     const size_t max_bytes = door_.context_.options.max_request_bytes;
@@ -147,8 +148,8 @@ class IngestDoor::PushCall : public RpcCall {
     bool decoded = true;
     WithBytes(message, room, [&](absl::StatusOr<std::string_view> bytes) {
       if (bytes.ok()) {
-        decoded =
-            (large_allowed || !IsLargeRequest(*bytes)) && ingest(*bytes, {});
+        decoded = (large_allowed || !IsLargeRequest(*bytes)) &&
+                  ingest({.request = *bytes, .large_allowed = large_allowed});
       } else if (absl::IsResourceExhausted(bytes.status()) &&
                  room < max_bytes) {
         decoded = false;

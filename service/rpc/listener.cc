@@ -55,7 +55,8 @@ class NoAllocators : public engine::MemoryAllocatorFactory {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
-    const ListenAddress& address, std::shared_ptr<Connections> connections,
+    const ListenAddress& address, bool carries_tls,
+    std::shared_ptr<Connections> connections,
     std::shared_ptr<grpc::experimental::PassiveListener> server) {
   std::unique_ptr<Listener> self(new Listener);
   // Overdrawn, not 0: gRPC counts free bytes as a signed number, and starts to
@@ -65,11 +66,12 @@ absl::StatusOr<std::unique_ptr<Listener>> Listener::Start(
   ASSIGN_OR_RETURN(
       self->listener_,
       self->engine_->CreateListener(
-          [server = std::move(server), connections = std::move(connections),
-           engine = self->engine_](
+          [server = std::move(server), carries_tls,
+           connections = std::move(connections), engine = self->engine_](
               std::unique_ptr<engine::EventEngine::Endpoint> endpoint,
               engine::MemoryAllocator /*unused*/) {
-            endpoint = Meter(std::move(endpoint), connections, engine);
+            endpoint =
+                Meter(std::move(endpoint), carries_tls, connections, engine);
             if (endpoint == nullptr) return;
             const absl::Status status =
                 server->AcceptConnectedEndpoint(std::move(endpoint));

@@ -24,7 +24,8 @@ class Listener {
  public:
   // Hands each connection to `server`, which has started.
   static absl::StatusOr<std::unique_ptr<Listener>> Start(
-      const ListenAddress& address, std::shared_ptr<Connections> connections,
+      const ListenAddress& address, bool carries_tls,
+      std::shared_ptr<Connections> connections,
       std::shared_ptr<grpc::experimental::PassiveListener> server);
   // Once it returns, no connection is handed over any more.
   ~Listener();

@@ -163,12 +163,20 @@ class MeteredSocket : public Socket,
 class MeteredEndpoint : public Endpoint {
  public:
   MeteredEndpoint(std::shared_ptr<MeteredSocket> socket, const Address& peer,
-                  const Address& local)
-      : socket_(std::move(socket)), peer_(peer), local_(local) {}
+                  const Address& local, bool carries_tls)
+      : socket_(std::move(socket)),
+        peer_(peer),
+        local_(local),
+        carries_tls_(carries_tls) {}
   ~MeteredEndpoint() override { socket_->Shut(); }
 
   bool Read(Callback done, SliceBuffer* buffer, ReadArgs args) override {
-    return socket_->Read(std::move(done), buffer, args.read_hint_bytes());
+    // A read waits for all of its hint, which is what HTTP/2 lacks. TLS may
+    // hold some of that already, as part of a record, and it would never come.
+    constexpr int64_t kHeldByTlsBytes = 36 << 10;
+    return socket_->Read(
+        std::move(done), buffer,
+        args.read_hint_bytes() - (carries_tls_ ? kHeldByTlsBytes : 0));
   }
   bool Write(Callback done, SliceBuffer* data, WriteArgs args) override {
     return socket_->Write(std::move(done), data, std::move(args));
@@ -183,11 +191,13 @@ class MeteredEndpoint : public Endpoint {
   const std::shared_ptr<MeteredSocket> socket_;
   const Address peer_;
   const Address local_;
+  const bool carries_tls_;
 };
 
 }  // namespace
 
 std::unique_ptr<Endpoint> Meter(std::unique_ptr<Endpoint> endpoint,
+                                bool carries_tls,
                                 std::shared_ptr<Connections> connections,
                                 std::shared_ptr<EventEngine> engine) {
   std::string peer = HostOf(endpoint->GetPeerAddress());
@@ -196,8 +206,8 @@ std::unique_ptr<Endpoint> Meter(std::unique_ptr<Endpoint> endpoint,
       std::move(endpoint), std::move(connections), std::move(engine));
   const Connection* connection = socket->Open(std::move(peer));
   if (connection == nullptr) return nullptr;
-  return std::make_unique<MeteredEndpoint>(std::move(socket),
-                                           AddressFor(connection->id()), local);
+  return std::make_unique<MeteredEndpoint>(
+      std::move(socket), AddressFor(connection->id()), local, carries_tls);
 }
 
 uint64_t ConnectionIdOf(std::string_view peer) {

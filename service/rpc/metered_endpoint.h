@@ -15,7 +15,7 @@ using grpc_event_engine::experimental::EventEngine;
 // `endpoint`, reading only when `connections` lets it. Null if there are too
 // many connections.
 std::unique_ptr<EventEngine::Endpoint> Meter(
-    std::unique_ptr<EventEngine::Endpoint> endpoint,
+    std::unique_ptr<EventEngine::Endpoint> endpoint, bool carries_tls,
     std::shared_ptr<Connections> connections,
     std::shared_ptr<EventEngine> engine);
 

@@ -114,6 +114,7 @@ void Configure(grpc::ServerBuilder& builder, const Options& options) {
   // A client that has vanished, or never began, is let go.
   set_duration(GRPC_ARG_KEEPALIVE_TIME_MS, options.stall_timeout);
   set_duration(GRPC_ARG_KEEPALIVE_TIMEOUT_MS, options.stall_timeout);
+  set_duration("grpc.http2.ping_timeout_ms", options.stall_timeout);
   set_duration(GRPC_ARG_SERVER_HANDSHAKE_TIMEOUT_MS, options.stall_timeout);
   // Only of a connection with no call open. Its client connects again unasked.
   set_duration(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 10 * options.stall_timeout);
@@ -133,7 +134,7 @@ class GrpcServer : public RpcServer {
 
   ~GrpcServer() override { context_.health.Listen(nullptr); }
 
-  absl::Status Listen(const ListenAddress& address) {
+  absl::Status Listen(const ListenAddress& address, bool tls) {
     grpc::ServerBuilder builder;
     for (const std::string_view name : kServices) {
       const auto* service =
@@ -150,8 +151,8 @@ class GrpcServer : public RpcServer {
     builder.experimental().AddPassiveListener(credentials_, entrance);
     server_ = builder.BuildAndStart();
     if (!server_) return absl::InternalError("gRPC did not start");
-    ASSIGN_OR_RETURN(
-        listener_, Listener::Start(address, connections_, std::move(entrance)));
+    ASSIGN_OR_RETURN(listener_, Listener::Start(address, tls, connections_,
+                                                std::move(entrance)));
     port_ = listener_->port();
     context_.health.Listen([this](bool healthy) { health_.Set(healthy); });
     return absl::OkStatus();
@@ -217,7 +218,7 @@ absl::StatusOr<std::unique_ptr<RpcServer>> RpcServer::Start(
     const TlsKeys& tls, Dispatcher& dispatcher, Ingestor& ingestor) {
   auto server =
       std::make_unique<GrpcServer>(context, guard, tls, dispatcher, ingestor);
-  RETURN_IF_ERROR(server->Listen(address));
+  RETURN_IF_ERROR(server->Listen(address, tls.enabled()));
   return server;
 }
 

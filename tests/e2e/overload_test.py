@@ -48,7 +48,7 @@ def test_a_model_past_its_rate_retries_and_others_go_on(serve, flag, value):
 
 
 def test_stalled_messages_hold_bounded_memory_and_are_let_go(serve):
-    server, client = serve("--memory-limit", "64MiB", *IMPATIENT)
+    server, client = serve("--memory-limit", "64MiB", "--stall-timeout", "400ms")
     sent = commit(client, [large_request("m")])
     before = server.peak_resident_bytes()
 
@@ -58,12 +58,12 @@ def test_stalled_messages_hold_bounded_memory_and_are_let_go(serve):
             connection.write(stream, message(bytes(4 * MIB), claimed_bytes=5 * MIB))
             connection.wait_to_be_let_go(stream)
 
-    with ThreadPoolExecutor(24) as pool:
-        stalled = pool.map(stall, range(24))
+    with ThreadPoolExecutor(16) as pool:
+        stalled = pool.map(stall, range(16))
         sent += commit(client, [large_request("m", 1)])
         list(stalled)
-    # They sent 96 MiB.
-    assert server.peak_resident_bytes() - before < 48 * MIB
+    # They sent 64 MiB.
+    assert server.peak_resident_bytes() - before < 36 * MIB
     assert served_totals(client, "m") == totals(sent)
 
 

@@ -82,6 +82,17 @@ def test_a_renewal_reaches_new_connections_and_spares_old_ones(serve, start, aut
     assert served_totals(old, "m") == totals(sent)
 
 
+def test_no_request_is_left_waiting_for_bytes_that_tls_holds(serve, start, authority):
+    server, _ = serve(*flags_of(authority.issue("server")))
+    tls = grpc.ssl_channel_credentials(authority.certificate.read_bytes())
+    client = start(Client(server.address, tls=tls))
+    requests = [push_request("m", number) for number in range(60)]
+    for number, request in enumerate(requests):
+        request.step_stats.dev_stats[0].thread_names[0] = "x" * (number**2 * 601)
+        commit(client, [request])
+    assert served_totals(client, "m") == totals(requests)
+
+
 def test_mutual_tls_follows_the_client_authority(serve, authority, other, tmp_path):
     trusted = shutil.copy(authority.certificate, tmp_path / "clients.pem")
     server, _ = serve(*flags_of(authority.issue("server")), "--tls-client-ca", trusted)

@@ -5,10 +5,10 @@ import pickle
 from pathlib import Path
 
 import pytest
+from tests.support.access import Authority, Tokens
 
 import stepscope
 from harness import Server, steps, wait_until
-from tests.support.access import Authority, Tokens
 
 
 @pytest.fixture(scope="module")

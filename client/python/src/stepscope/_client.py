@@ -58,7 +58,13 @@ class Client:
         credentials: a token and TLS; see Credentials.
     """
 
-    def __init__(self, server: str | None = None, *, timeout_s: float = 60.0, **credentials: Unpack[_channel.Credentials]) -> None:
+    def __init__(
+        self,
+        server: str | None = None,
+        *,
+        timeout_s: float = 60.0,
+        **credentials: Unpack[_channel.Credentials],
+    ) -> None:
         target = _channel.find_target(server, credentials)
         self._server = target.server
         self._channel = _channel.Channel(target)

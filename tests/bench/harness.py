@@ -93,6 +93,7 @@ class Bench:
     trials: int
     server_flags: Sequence[str]
     profiler: str
+    soak_minutes: float
     # The peak on disk, once a scenario has measured it.
     peak_trials: list[Trial] = field(default_factory=list)
 

@@ -5,7 +5,8 @@
 // A payload file is a serialized PushRequest with only its payload set. Joined
 // messages merge, so each request is a small header and a reference to such a
 // file's bytes. This uses gRPC's C API, since only that can send a message that
-// is compressed already. Any outcome but COMMITTED ends the program.
+// is compressed already. Any outcome but COMMITTED ends the program, unless
+// --count_outcomes is given.
 #include <grpc/byte_buffer.h>
 #include <grpc/byte_buffer_reader.h>
 #include <grpc/compression.h>
@@ -34,6 +35,7 @@
 #include "absl/log/initialize.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/strings/str_join.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "stepscope/v1/ingest.pb.h"
@@ -51,6 +53,11 @@ ABSL_FLAG(int64_t, first_step, 0, "The number of each worker's first step.");
 ABSL_FLAG(int64_t, first_time_s, 0,
           "The first step's time since the epoch; 0 for arrival times.");
 ABSL_FLAG(uint32_t, period_s, 1, "From one step's time to the next.");
+ABSL_FLAG(std::string, tls_ca, "", "The PEM file to trust, for TLS.");
+ABSL_FLAG(std::string, token, "", "The token to send.");
+ABSL_FLAG(bool, count_outcomes, false,
+          "Whether to bear any outcome, and print those of each payload. "
+          "Nothing is sent again.");
 ABSL_FLAG(absl::Duration, timeout, absl::Minutes(5), "When to give up.");
 
 namespace stepscope {
@@ -80,14 +87,18 @@ uint32_t Crc32(std::string_view bytes) {
   return libdeflate_crc32(0, bytes.data(), bytes.size());
 }
 
+std::string ReadFile(const std::string& path) {
+  std::ostringstream contents;
+  QCHECK(contents << std::ifstream(path, std::ios::binary).rdbuf())
+      << "cannot read " << path;
+  return std::move(contents).str();
+}
+
 // The part of a request that many requests share.
 class Payload {
  public:
   Payload(const char* path, bool gzip) : gzip_(gzip) {
-    std::ostringstream contents;
-    QCHECK(contents << std::ifstream(path, std::ios::binary).rdbuf())
-        << "cannot read " << path;
-    bytes_ = std::move(contents).str();
+    bytes_ = ReadFile(path);
     plain_bytes_ = bytes_.size();
     crc_ = Crc32(bytes_);
     if (gzip) bytes_ = Deflate(bytes_);
@@ -141,9 +152,12 @@ struct Load {
   grpc_completion_queue* queue = nullptr;
   double deadline_s = 0;
   std::string stream_id = absl::StrCat(absl::GetCurrentTimeNanos());
+  std::string authorization = "Bearer " + absl::GetFlag(FLAGS_token);
   size_t connected = 0;
   size_t pending_batches = 0;
   std::vector<double> latencies_s;  // Of the acknowledged requests.
+  std::vector<std::array<size_t, v1::Outcome_ARRAYSIZE>>
+      outcomes;  // By payload.
 };
 
 // One connection and its stream.
@@ -163,7 +177,11 @@ class Worker {
         channel_, nullptr, GRPC_PROPAGATE_DEFAULTS, load.queue,
         grpc_slice_from_static_string("/stepscope.v1.IngestService/PushStream"),
         nullptr, Deadline(load.deadline_s), nullptr);
-    Start(connected_, {{.op = GRPC_OP_SEND_INITIAL_METADATA}});
+    Start(connected_,
+          {{.op = GRPC_OP_SEND_INITIAL_METADATA,
+            .data = {.send_initial_metadata = {
+                         .count = absl::GetFlag(FLAGS_token).empty() ? 0U : 1U,
+                         .metadata = &authorization_}}}});
     Start(read_, {{.op = GRPC_OP_RECV_INITIAL_METADATA,
                    .data = {.recv_initial_metadata = {&metadata_}}},
                   ReadOp()});
@@ -204,7 +222,11 @@ class Worker {
                 absl::GetFlag(FLAGS_gzip) ? GRPC_COMPRESS_GZIP
                                           : GRPC_COMPRESS_NONE)};
     const grpc_channel_args args = {values.size(), values.data()};
-    grpc_channel_credentials* credentials = grpc_insecure_credentials_create();
+    const std::string ca = absl::GetFlag(FLAGS_tls_ca);
+    grpc_channel_credentials* credentials =
+        ca.empty() ? grpc_insecure_credentials_create()
+                   : grpc_ssl_credentials_create(ReadFile(ca).c_str(), nullptr,
+                                                 nullptr, nullptr);
     grpc_channel* channel = grpc_channel_create(
         absl::StrCat("ipv4:127.0.0.1:", absl::GetFlag(FLAGS_port)).c_str(),
         credentials, &args);
@@ -258,11 +280,14 @@ class Worker {
     QCHECK(grpc_byte_buffer_reader_init(&reader, reply_));
     const grpc_slice bytes = grpc_byte_buffer_reader_readall(&reader);
     v1::PushResponse reply;
-    QCHECK(reply.ParseFromString(View(bytes)) &&
-           reply.outcome() == v1::OUTCOME_COMMITTED &&
-           reply.sequence() == acknowledged_ && acknowledged_ < sent_)
+    QCHECK(reply.ParseFromString(View(bytes)) && acknowledged_ < sent_ &&
+           (reply.outcome() == v1::OUTCOME_COMMITTED
+                ? reply.sequence() == acknowledged_
+                : absl::GetFlag(FLAGS_count_outcomes)))
         << "request " << acknowledged_ << " of worker " << index_ << " got "
         << reply;
+    ++load_.outcomes[(index_ + acknowledged_) % load_.payloads.size()].at(
+        reply.outcome());
     grpc_slice_unref(bytes);
     grpc_byte_buffer_reader_destroy(&reader);
     grpc_byte_buffer_destroy(std::exchange(reply_, nullptr));
@@ -285,6 +310,9 @@ class Worker {
 
   grpc_channel* channel_ = Connect();
   grpc_call* call_ = nullptr;
+  grpc_metadata authorization_ = {
+      .key = grpc_slice_from_static_string("authorization"),
+      .value = grpc_slice_from_static_string(load_.authorization.c_str())};
   grpc_byte_buffer* request_ = nullptr;  // Set while it is being written.
   grpc_byte_buffer* reply_ = nullptr;
   grpc_metadata_array metadata_{};
@@ -346,9 +374,16 @@ void Run(Load& load) {
     return 1000 * load.latencies_s[(requests * percent + 99) / 100 - 1];
   };
   absl::PrintF(
-      R"({"requests": %d, "elapsed_s": %.4f, "p50_ms": %.3f, "p99_ms": %.3f})"
-      "\n",
+      R"({"requests": %d, "elapsed_s": %.4f, "p50_ms": %.3f, "p99_ms": %.3f)",
       requests, elapsed_s, percentile_ms(50), percentile_ms(99));
+  if (absl::GetFlag(FLAGS_count_outcomes)) {
+    const auto list = [](std::string* text, const auto& counts) {
+      absl::StrAppend(text, "[", absl::StrJoin(counts, ","), "]");
+    };
+    absl::PrintF(R"(, "outcomes": [%s])",
+                 absl::StrJoin(load.outcomes, ",", list));
+  }
+  absl::PrintF("}\n");
 }
 
 }  // namespace
@@ -367,6 +402,7 @@ int main(int argc, char** argv) {
   for (size_t i = 1; i < args.size(); ++i) {
     load.payloads.emplace_back(args[i], absl::GetFlag(FLAGS_gzip));
   }
+  load.outcomes.resize(load.payloads.size());
   load.queue = grpc_completion_queue_create_for_next(nullptr);
   load.deadline_s = stepscope::MonotonicSeconds() +
                     absl::ToDoubleSeconds(absl::GetFlag(FLAGS_timeout));

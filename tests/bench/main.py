@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.bench import diagnosis, history, scenarios, traces
+from tests.bench import diagnosis, history, overload, scenarios, soak, traces
 from tests.bench.harness import Bench
 
 SCENARIOS = {
@@ -21,6 +21,8 @@ SCENARIOS = {
     "scale": scenarios.scale,
     "diagnosis": diagnosis.diagnosis,
     "traces": traces.traces,
+    "overload": overload.overload,
+    "soak": soak.soak,
 }
 
 
@@ -39,7 +41,7 @@ def describe_machine(folder: Path) -> str:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="bench", description=__doc__)
     parser.add_argument(
-        "scenarios", nargs="*", choices=SCENARIOS, help="which to run; all by default"
+        "scenarios", nargs="*", choices=SCENARIOS, help="which to run; all but soak by default"
     )
     parser.add_argument("--quick", action="store_true", help="one short trial, to try it out")
     parser.add_argument("--trials", type=int, choices=range(1, 10), default=3, metavar="1..9")
@@ -55,6 +57,7 @@ def parse_arguments() -> argparse.Namespace:
         help="runs beside each server, with {pid} filled in: 'perf record -g -p {pid}'",
     )
     parser.add_argument("--server-flags", default="", metavar="FLAGS", help="for every server")
+    parser.add_argument("--soak-minutes", type=float, default=20, metavar="N")
     return parser.parse_args()
 
 
@@ -73,6 +76,7 @@ def main() -> None:
             trials=1 if arguments.quick else arguments.trials,
             server_flags=shlex.split(arguments.server_flags),
             profiler=arguments.profile,
+            soak_minutes=arguments.soak_minutes,
         )
         bench.folder.mkdir(parents=True, exist_ok=True)
         print(describe_machine(bench.folder))
@@ -80,7 +84,7 @@ def main() -> None:
             print("This is a --quick run: start-up dominates its figures.")
         else:
             print(f"Figures are the median of {bench.trials} trials, with their range.")
-        for name in arguments.scenarios or SCENARIOS:
+        for name in arguments.scenarios or [name for name in SCENARIOS if name != "soak"]:
             print(f"\n## {name}\n", flush=True)
             SCENARIOS[name](bench)
 

@@ -18,6 +18,7 @@
 #include "core/base/status_macros.h"
 #include "core/cost/torch_cost.h"
 #include "core/import/json/chrome_trace.h"
+#include "core/import/json/span_time.h"
 #include "core/import/json/value.h"
 #include "core/import/kineto/header.h"
 #include "core/import/kineto/names.h"
@@ -107,18 +108,13 @@ class EventReader {
       ++trace_.anomalies[Anomaly::kRuntimeEventsSkipped];
       return;
     }
-    const std::optional<absl::int128> start_ps = event.start_us.MicrosAsPs();
-    const std::optional<absl::int128> duration_ps =
-        event.duration_us.MicrosAsPs();
-    if (!start_ps || !duration_ps || event.name.empty()) {
-      ++trace_.anomalies[Anomaly::kUnreadableEvent];
-      return;
-    }
-    if (!trace_.Admit(*duration_ps)) return;
+    const std::optional<json::SpanTime> time =
+        json::AdmitSpan(event, trace_.anomalies);
+    if (!time) return;
     if (category <= Category::kCall) {
-      AddHost(event, category, *start_ps, static_cast<int64_t>(*duration_ps));
+      AddHost(event, category, time->start_ps, time->duration_ps);
     } else {
-      AddDevice(event, category, *start_ps, static_cast<int64_t>(*duration_ps));
+      AddDevice(event, category, time->start_ps, time->duration_ps);
     }
   }
 

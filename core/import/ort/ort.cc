@@ -20,6 +20,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/status_macros.h"
 #include "core/import/json/chrome_trace.h"
+#include "core/import/json/span_time.h"
 #include "core/import/json/value.h"
 #include "core/import/limits.h"
 #include "core/import/ort/tensors.h"
@@ -100,17 +101,12 @@ class Profile {
       ++trace_.anomalies[Anomaly::kRuntimeEventsSkipped];
       return;
     }
-    const std::optional<absl::int128> start_ps = event.start_us.MicrosAsPs();
-    const std::optional<absl::int128> duration_ps =
-        event.duration_us.MicrosAsPs();
-    if (!start_ps || !duration_ps || event.name.empty()) {
-      ++trace_.anomalies[Anomaly::kUnreadableEvent];
-      return;
-    }
-    if (!trace_.Admit(*duration_ps)) return;
+    const std::optional<json::SpanTime> time =
+        json::AdmitSpan(event, trace_.anomalies);
+    if (!time) return;
     const Span span = {
-        .start_ps = *start_ps,
-        .duration_ps = static_cast<int64_t>(*duration_ps),
+        .start_ps = time->start_ps,
+        .duration_ps = time->duration_ps,
         .lane = is_kernel ? LaneOf(Side::kDevice, event.args["stream"].text())
                           : LaneOf(Side::kHost, event.tid)};
     if (is_run) runs_.push_back(span);

@@ -1,5 +1,6 @@
 """deploy/Dockerfile, and the archive that goes into it."""
 
+import os
 import re
 import tomllib
 
@@ -10,11 +11,14 @@ from tests.support.paths import ROOT
 
 
 def test_the_programs_name_the_checked_out_commit(package):
-    git = run("git", "-c", "safe.directory=*", "rev-parse", "HEAD", cwd=ROOT)
-    commit = git.stdout.strip() if (ROOT / ".git").exists() else "unknown"
+    commits = ["unknown"]
+    if (ROOT / ".git").exists():
+        # Someone may have committed while this ran.
+        before = os.environ["HEAD_BEFORE_BUILD"]
+        commits = [before, *output("git", "rev-list", f"{before}..HEAD", cwd=ROOT).split()]
     for program in "stepscope", "stepscoped":
         line = output(package.folder / "bin" / program, "--version")
-        assert re.fullmatch(rf"{program} \S+ \(commit {commit}(-dirty)?\)\n", line)
+        assert re.fullmatch(rf"{program} \S+ \(commit (\w+)(-dirty)?\)\n", line)[1] in commits
 
 
 def test_every_file_names_the_same_release(package):

@@ -11,7 +11,7 @@ import grpc
 
 from tests.bench import ledger, payloads
 from tests.bench.figures import percentile, print_table
-from tests.bench.harness import MODEL, Bench, Load, time_table
+from tests.bench.harness import MODEL, Bench, Load
 from tests.support import pb
 from tests.support.access import Authority, Tokens
 from tests.support.client import Client
@@ -71,7 +71,9 @@ def _flood(bench: Bench, load: Load, guarded: bool = False) -> list[str]:
             while generator.poll() is None:
                 time.sleep(0.1)
                 if len(client.ListModels().models) == 2:
-                    table_ms.append(time_table(client))
+                    start_s = time.perf_counter()
+                    client.GetOpTable(selector={"model": MODEL})
+                    table_ms.append(1000 * (time.perf_counter() - start_s))
                     push_ms.append(_push_until_stored_ms(client, other))
             elapsed_s = book.add(generator)["elapsed_s"]
         finally:

@@ -127,6 +127,9 @@ TEST(BytesTest, AValueMustEndWithinTheBlock) {
   EXPECT_TRUE(fails("\x80", &ByteReader::Uint));
   EXPECT_TRUE(fails(std::string(10, '\x80') + '\x01', &ByteReader::Uint));
   EXPECT_TRUE(fails("\x01\x01\x01", &ByteReader::Round));
+  // 2^120 + 1, which no sum reaches.
+  EXPECT_TRUE(fails("\x01\x01" + std::string(8, '\x80') + '\x01' + '\0',
+                    &ByteReader::Round));
   EXPECT_TRUE(fails("\x03xy", &ByteReader::Text));
   EXPECT_TRUE(fails("\x03xy", &ByteReader::Count));
   EXPECT_FALSE(fails("\x02xy", &ByteReader::Count));

@@ -14,6 +14,7 @@
 #include "core/base/bytes.h"
 #include "core/base/hash.h"
 #include "core/model/op.h"
+#include "core/model/text.h"
 #include "core/record/catalog.h"
 #include "core/record/packed_step.h"
 #include "core/record/step_record.h"
@@ -60,6 +61,7 @@ Op ReadOp(ByteReader& reader) {
   for (std::string* text :
        {&op.device, &op.name, &op.type, &op.source_device, &op.kernel}) {
     *text = reader.Text();
+    if (!IsCleanText(*text)) reader.Fail();
   }
   for (auto* sizes : {&op.launch.grid, &op.launch.block}) {
     if (reader.Uint() == 0) continue;
@@ -72,6 +74,7 @@ Op ReadOp(ByteReader& reader) {
     *value = reader.OptionalInt();
   }
   op.inputs = reader.Text();
+  if (!IsCleanText(op.inputs)) reader.Fail();
   return op;
 }
 

@@ -157,6 +157,10 @@ bool DecodeSamples(std::string_view bytes, uint32_t listed_variants,
         (sample.variant ^ StepRecord::kUnlistedBit) >= unlisted_variants) {
       return false;
     }
+    if (sample.nested_ps != 0 &&
+        (sample.nested_ps < 0 || sample.nested_ps > sample.duration_ps)) {
+      return false;
+    }
   }
   return in == end;
 }

@@ -1,5 +1,6 @@
 #include "core/record/step_record.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <string>
@@ -54,6 +55,8 @@ StepFigures StepFigures::Read(ByteReader& reader) {
   for (Int128& sum_ps : figures.summed_idle_ps) sum_ps = reader.Round();
   figures.peak_memory_bytes = reader.OptionalInt();
   figures.op_set_hash = reader.Uint();
+  if (std::min(figures.duration_ps, std::ranges::min(figures.busy_ps)) < 0)
+    reader.Fail();
   return figures;
 }
 

@@ -61,7 +61,10 @@ absl::StatusOr<SequenceSet> SequenceSet::Decode(std::string_view block) {
   uint64_t previous = 0;
   for (Span& span : set.spans_) {
     span.first = previous + reader.Uint();
-    previous = span.last = span.first + reader.Uint();
+    span.last = span.first + reader.Uint();
+    const bool ascends = &span == set.spans_.data() || span.first > previous;
+    if (!ascends || span.last < span.first) reader.Fail();
+    previous = span.last;
   }
   RETURN_IF_ERROR(reader.Finish("a stream"));
   return set;

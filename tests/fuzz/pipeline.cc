@@ -1,0 +1,231 @@
+#include "tests/fuzz/pipeline.h"
+
+#include <algorithm>
+#include <cmath>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/log/check.h"
+#include "absl/numeric/int128.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/base/bytes.h"
+#include "core/base/status_macros.h"
+#include "core/import/steps/steps_reader.h"
+#include "core/import/steps/steps_writer.h"
+#include "core/import/stepstats/step_stats.h"
+#include "core/import/timeline/timeline.h"
+#include "core/import/trace/assemble.h"
+#include "core/model/text.h"
+#include "core/views/kernel_table.h"
+#include "core/views/op_in_depth.h"
+#include "core/views/op_table.h"
+#include "core/views/outputs.h"
+#include "core/views/report.h"
+#include "core/views/summary.h"
+#include "core/views/tensor_sizes.h"
+#include "core/views/tf_stats.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/message.h"
+#include "stepscope/v1/device.pb.h"
+#include "tests/fuzz/fuzzer.h"
+
+namespace stepscope::fuzz {
+namespace {
+
+using google::protobuf::FieldDescriptor;
+
+constexpr CatalogLimits kSmallCatalog = {
+    .max_ops = 3, .max_outputs_per_op = 1, .max_variants_per_op = 1};
+
+void CheckReply(const google::protobuf::Message& message) {
+  const google::protobuf::Reflection& reflection = *message.GetReflection();
+  std::vector<const FieldDescriptor*> fields;
+  reflection.ListFields(message, &fields);
+  for (const FieldDescriptor* field : fields) {
+    if (field->is_repeated()) {
+      if (field->message_type() == nullptr) continue;
+      for (int i = 0; i < reflection.FieldSize(message, field); ++i)
+        CheckReply(reflection.GetRepeatedMessage(message, field, i));
+    } else if (field->message_type() != nullptr) {
+      CheckReply(reflection.GetMessage(message, field));
+    } else if (field->type() == FieldDescriptor::TYPE_DOUBLE) {
+      CHECK(std::isfinite(reflection.GetDouble(message, field)))
+          << field->full_name();
+    } else if (field->type() == FieldDescriptor::TYPE_STRING) {
+      std::string text = reflection.GetString(message, field);
+      std::erase(text, '\0');  // A device's description may hold one.
+      CHECK(IsCleanText(text)) << field->full_name();
+    }
+  }
+}
+
+void CheckFigures(const StepRecord& record) {
+  CHECK_GE(record.figures.idle_ps(), 0);
+  for (const int64_t part_ps : record.figures.busy_ps) CHECK_GE(part_ps, 0);
+  for (const Int128 idle_ps : record.figures.summed_idle_ps)
+    CHECK(idle_ps >= 0);
+  for (const Sample& sample : record.samples) {
+    CHECK(sample.nested_ps == 0 ||
+          (0 < sample.nested_ps && sample.nested_ps <= sample.duration_ps));
+  }
+}
+
+// The neutral form shortens such gaps, which only a broken clock makes.
+bool SpansDays(const Trace& trace, const TraceStep& step) {
+  std::vector<absl::int128> times_ps;
+  if (step.bounds) times_ps = {step.bounds->begin_ps, step.bounds->end_ps};
+  for (const auto* spans : {&step.spans, &step.borrowed}) {
+    for (const uint32_t i : *spans) times_ps.push_back(trace.spans[i].start_ps);
+  }
+  if (times_ps.empty()) return false;
+  const auto [first_ps, last_ps] = std::ranges::minmax(times_ps);
+  return last_ps - first_ps > 3 * kPsPerDay;
+}
+
+}  // namespace
+
+Pipeline::Pipeline(std::string_view input)
+    : draws_views_(input.size() % 4 == 0),
+      builder_(input.size() % 5 == 0 ? kSmallCatalog : CatalogLimits()) {}
+
+void Pipeline::SetDevice(std::string_view bytes) {
+  auto device = std::make_shared<v1::DeviceProperties>();
+  if (device->ParseFromString(bytes)) profile_.device = std::move(device);
+}
+
+absl::StatusOr<std::string> Pipeline::Add(Step& step) {
+  PackedStep packed = packer_.Pack(step, profile_.graph);
+  RETURN_IF_ERROR(step.status);
+  const StepRecord record = builder_.Bind(std::move(packed));
+  CheckFigures(record);
+  if (const std::optional<std::string> chunk = builder_.TakeChunk())
+    CHECK_OK(loaded_.Load(*chunk));
+
+  ByteWriter writer;
+  record.figures.Write(writer);
+  const std::string figures = writer.Finish();
+  const std::string events = record.EncodeEvents();
+  ByteReader reader(figures);
+  StepRecord decoded{.figures = StepFigures::Read(reader)};
+  CHECK_OK(reader.Finish("the figures"));
+  CHECK_OK(decoded.DecodeEvents(events, loaded_.catalog()));
+  CHECK_EQ(decoded.samples.size(), record.samples.size());
+  for (size_t i = 0; i < record.samples.size(); ++i) {
+    const Sample& ours = record.samples[i];
+    const Sample& theirs = decoded.samples[i];
+    CHECK(ours.variant == theirs.variant && ours.start_ps == theirs.start_ps &&
+          ours.duration_ps == theirs.duration_ps &&
+          ours.nested_ps == theirs.nested_ps);
+  }
+  CHECK(decoded.EncodeEvents() == events);
+
+  ++steps_;
+  profile_.stats.Add({.time_us = steps_, .number = steps_}, decoded,
+                     loaded_.catalog());
+  return figures + events;
+}
+
+void Pipeline::AddSteps(const SplitTrace& split) {
+  SetDevice(split.trace.origin.device);
+  const absl::StatusOr<SplitTrace> neutral =
+      ReadSteps(WriteSteps(split.trace, split.steps), {});
+  CHECK_OK(neutral.status());
+  CHECK_EQ(neutral->steps.size(), split.steps.size());
+  StepAssembler assembler(split.trace);
+  StepAssembler neutral_assembler(neutral->trace);
+  for (size_t i = 0; i < split.steps.size(); ++i) {
+    CHECK(neutral->steps[i].number == split.steps[i].number);
+    const std::string stored = Add(assembler.Assemble(split.steps[i])).value();
+    CHECK(Add(neutral_assembler.Assemble(neutral->steps[i])).value() ==
+              stored ||
+          SpansDays(split.trace, split.steps[i]))
+        << "the neutral form differs in step " << i;
+  }
+}
+
+void Pipeline::AddTrace(TraceFormat format, std::string_view bytes) {
+  if (format != TraceFormat::kTimeline) {
+    const int64_t input_wait_ps = bytes.size() % 3 == 0 ? kPsPerUs : 0;
+    const absl::StatusOr<SplitTrace> split =
+        ReadTrace(format, std::string(bytes), kLimits, input_wait_ps);
+    if (!split.ok()) return CheckRefusal(split.status());
+    return AddSteps(*split);
+  }
+  const absl::StatusOr<std::string> step_stats =
+      TimelineToStepStats(std::string(bytes), kLimits);
+  if (!step_stats.ok()) return CheckRefusal(step_stats.status());
+  Step step;
+  CHECK_OK(StepStatsImporter().Import(*step_stats, step));
+  CHECK_OK(Add(step).status());
+}
+
+void Pipeline::Finish() {
+  if (steps_ == 0) return;
+  profile_.catalog = loaded_.catalog();
+  CHECK_EQ(profile_.catalog.variant_count(),
+           builder_.catalog().variant_count());
+  CheckCalculator(profile_);
+  if (draws_views_) CheckViews(profile_);
+}
+
+bool SameButForOrder(std::string a, std::string b) {
+  if (a == b) return true;
+  constexpr size_t kChecksumBytes = 4;
+  for (std::string* block : {&a, &b}) {
+    block->resize(block->size() - kChecksumBytes);
+    std::ranges::sort(*block);
+  }
+  return a == b;
+}
+
+void CheckCalculator(const Profile& profile) {
+  const std::string block = profile.stats.Encode();
+  absl::StatusOr<StatsCalculator> decoded =
+      StatsCalculator::Decode(block, profile.catalog);
+  CHECK_OK(decoded.status());
+  CHECK(SameButForOrder(decoded->Encode(), block));
+
+  CatalogBuilder other;
+  StatsCalculator merged = decoded->Translated(other.Absorb(profile.catalog));
+  merged.Merge(StatsCalculator(merged));
+  CHECK_EQ(merged.summary().traced_steps(),
+           2 * profile.stats.summary().traced_steps());
+}
+
+void CheckViews(const Profile& profile) {
+  const auto workers = [&](WorkerVisitor visit) {
+    visit("run", "worker", profile);
+    return absl::OkStatus();
+  };
+  const v1::GetOpTableResponse table = OpTable({}, profile, workers).value();
+  CheckReply(table);
+  CheckReply(Summary(profile));
+  CheckReply(TfStats(profile));
+  CheckReply(Report({}, profile));
+  CheckReply(TensorSizes({}, profile));
+  CheckReply(KernelTable({}, profile).value());
+  CheckReply(ListOutputs({}, profile).value());
+  for (const v1::OpRow& row : table.rows()) {
+    if (row.occurrences() == 0) continue;
+    v1::GetOpRequest request;
+    request.set_name(row.name());
+    if (const auto op = OpInDepth(request, profile, workers); op.ok())
+      CheckReply(*op);
+    break;
+  }
+}
+
+void CheckRefusal(const absl::Status& status) {
+  CHECK(absl::IsInvalidArgument(status) || absl::IsResourceExhausted(status))
+      << status;
+  CHECK(!status.message().empty());
+}
+
+}  // namespace stepscope::fuzz

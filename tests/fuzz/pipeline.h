@@ -1,0 +1,66 @@
+#ifndef STEPSCOPE_TESTS_FUZZ_PIPELINE_H_
+#define STEPSCOPE_TESTS_FUZZ_PIPELINE_H_
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/import/formats.h"
+#include "core/import/trace/split.h"
+#include "core/model/step.h"
+#include "core/record/catalog_builder.h"
+#include "core/record/step_packer.h"
+#include "core/views/profile.h"
+
+namespace stepscope::fuzz {
+
+// Takes the steps of one input the server's way, from packing to the views, and
+// aborts if anything is lost between its stages.
+class Pipeline {
+ public:
+  // The size of the input decides whether the catalog soon fills, and whether
+  // the views, which are slow, are drawn.
+  explicit Pipeline(std::string_view input);
+
+  Graph& graph() { return profile_.graph; }
+  // `bytes` may be a serialized v1::DeviceProperties.
+  void SetDevice(std::string_view bytes);
+  // Forgets the ops that the packer has seen, which must change no result.
+  void RestartPacker() { packer_ = StepPacker(kMaxNameBytes); }
+
+  // Returns the step as it would be stored.
+  absl::StatusOr<std::string> Add(Step& step);
+  // Checks too that the neutral form gives the same steps.
+  void AddSteps(const SplitTrace& split);
+  void AddTrace(TraceFormat format, std::string_view bytes);
+
+  void Finish();
+
+ private:
+  static constexpr size_t kMaxNameBytes = 128;
+
+  bool draws_views_;
+  StepPacker packer_{kMaxNameBytes};
+  CatalogBuilder builder_;
+  CatalogBuilder loaded_;  // From the chunks of `builder_`.
+  Profile profile_;
+  int64_t steps_ = 0;
+};
+
+// Whether two blocks differ at most in order, as a sketch's buckets may.
+bool SameButForOrder(std::string a, std::string b);
+
+// Stores, loads, merges and translates the profile's calculator.
+void CheckCalculator(const Profile& profile);
+
+// Draws every view of a profile. None may hold NaN, infinity or invalid UTF-8.
+void CheckViews(const Profile& profile);
+
+// An importer's error must blame the input, and say why.
+void CheckRefusal(const absl::Status& status);
+
+}  // namespace stepscope::fuzz
+
+#endif  // STEPSCOPE_TESTS_FUZZ_PIPELINE_H_

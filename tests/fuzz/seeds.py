@@ -1,0 +1,196 @@
+"""Writes FOLDER/NAME/, the first inputs of each fuzzer, and FOLDER/NAME.dict, its words.
+
+tools/env python -m tests.fuzz.seeds FOLDER
+"""
+
+import gzip
+import hashlib
+import re
+import sqlite3
+import sys
+import zlib
+from pathlib import Path
+
+from google.protobuf import json_format, text_format
+
+from tests.fuzz import trace_seeds
+from tests.support import pb, testdata
+
+ROOT = Path(__file__).parents[2]
+SEPARATOR = b"\n--\n"  # As in fuzzer.cc.
+MAX_SEED_BYTES = 4096
+
+
+def one_op(step, name):
+    """A RunMetadata with only the op `name` and those that feed it."""
+    nodes = {node.name: node for graph in step.partition_graphs for node in graph.node}
+    names = [name, *(text.lstrip("^").split(":")[0] for text in nodes[name].input[:3])]
+    small = pb.RunMetadata()
+    for lane in step.step_stats.dev_stats:
+        if records := [record for record in lane.node_stats if record.node_name in names]:
+            small.step_stats.dev_stats.add(device=lane.device, node_stats=records[:5])
+    small.partition_graphs.add(node=[nodes[name] for name in names if name in nodes])
+    small.cost_graph.node.extend(node for node in step.cost_graph.node if node.name in names)
+    return small
+
+
+def run_metadata():
+    seen = set()
+    for case in "convnet", "transformer", "distributed", "rnn_loop":
+        step = pb.RunMetadata.FromString(testdata.read(f"{case}/step-000.run_metadata.pb.gz"))
+        for node in (node for graph in step.partition_graphs for node in graph.node):
+            if node.op not in seen:
+                seen.add(node.op)
+                yield one_op(step, node.name)
+    yield pb.RunMetadata(step_stats=testdata.gpu_step())
+    transfer = "[8B] [1.0Mb/s] edge_1_a from /job:ps/task:0/cpu:0 to /job:w/task:0/gpu:0"
+    records = [
+        {"node_name": "RecvTensor", "timeline_label": transfer, "all_end_rel_micros": 3},
+        {"node_name": "a:MatMul#id=1#@@gemm", "all_start_nanos": 7, "all_end_rel_nanos": 900},
+        {"node_name": "Iterator::Map", "all_start_micros": 1, "all_end_rel_micros": 9},
+    ]
+    lanes = "/host:CPU", "/job:w/task:0/gpu:0", "/gpu:0/stream:", "/gpu:0/stream:7<MemcpyH2D>"
+    graph = {"node": [{"name": "a", "op": "MatMul", "input": ["b:1", "^c"]}]}
+    for lane in lanes:
+        yield pb.RunMetadata(
+            step_stats={"dev_stats": [{"device": lane, "node_stats": records}]},
+            function_graphs=[{"partition_graphs": [graph], "pre_optimization_graph": graph}],
+        )
+
+
+def neutral_steps():
+    kernel = {"kernel_string": 4, "grid": [1, 2, 3], "block": [4, 5, 6], "registers_per_thread": 8}
+    usage = {"flops": 9, "bytes_accessed": 9, "allocated_bytes": 8, "peak_bytes": 8}
+    events = {"op": [0, 0, 1, 1], "lane": [0, 0, 1, 1], "execution": [0, 0, 1, 1]}
+    events |= {"start_ps": [0, 10, 50, 900], "duration_ps": [800, 20, 100, 200]}
+    extras = {"allocator_peaks": [{"name_string": 3, "bytes": 8}], "borrowed_events": 1}
+    return pb.Steps(
+        strings=["", "a", "MatMul", "/device:GPU:0", "gemm"],
+        lanes=[{"side": pb.SIDE_HOST, "nests": True}, {"side": pb.SIDE_DEVICE, "device_string": 3}],
+        ops=[
+            {"name_string": 1, "type_string": 2, "outputs": [{"dtype": 1, "dims": [2]}], **usage},
+            {"name_string": 1, "type_string": 2, **kernel},
+        ],
+        steps=[events, {"step": 1, "begin_ps": 0, "end_ps": 1000, **events, **extras}],
+    )
+
+
+def requests():
+    time = {"seconds": 1_700_000_000, "nanos": 5000}
+    head = {"source": {"model": "m", "run": "r", "worker": "w", "labels": {"k": "v"}}}
+    head |= {"stream_id": "s", "sequence": 1, "step": 2, "time": time}
+    device = {"type": "GPU", "frequency": 1500, "num_cores": 80, "bandwidth": 9 * 10**8}
+    device |= {"environment": {"architecture": "7.0"}, "peak_gflops_per_second": 9}
+    trace = next(trace_seeds.xspace())
+    for payload in (
+        {"step_stats": testdata.gpu_step(), "graph": {"node": [{"name": "a"}]}, "device": device},
+        {"run_metadata": next(run_metadata())},
+        {"steps": neutral_steps()},
+        {"steps": neutral_steps(), "device": device},
+        {"timings": {"steps": [{"step": 1, "duration_us": 9, "examples": 8, "time": time}, {}]}},
+        {"trace": {"data": trace, "input_wait_us": 5}},
+        {"trace": {"data": gzip.compress(trace, mtime=0), "format": pb.TRACE_FORMAT_XSPACE}},
+    ):
+        request = pb.PushRequest(**head, **payload).SerializeToString(deterministic=True)
+        yield from (request, zlib.compress(request), gzip.compress(request, mtime=0) * 2)
+
+
+def stored():
+    store = sqlite3.connect(":memory:")
+    store.deserialize(testdata.read("store-v1/stepscope.db.gz"))
+
+    def blocks(query):
+        """Rows of blocks, less their checksums."""
+        return [[block[:-4] for block in row] for row in store.execute(f"SELECT {query} LIMIT 3")]
+
+    of_gpu = "WHERE run_id = (SELECT id FROM runs WHERE CAST(model AS TEXT) = 'gpu')"
+    catalog = [row[0] for row in blocks(f"data FROM chunks {of_gpu} AND kind = 2 ORDER BY number")]
+    for kind, query, more in [
+        (b"run", "state FROM runs", []),
+        (b"worker", "state FROM workers", []),
+        (b"stream", "sequences FROM streams", []),
+        (b"summary", "data FROM summaries", []),
+        (b"steps", "data FROM step_blocks", []),
+        (b"record", "head, events FROM records WHERE length(events) = 0", []),
+        (b"record", f"head, events FROM records {of_gpu}", catalog),
+        (b"calculator", f"data FROM calculators {of_gpu}", catalog),
+    ]:
+        yield from (SEPARATOR.join([kind, *row, *more]) for row in blocks(query))
+    graph = next(run_metadata()).partition_graphs[0].SerializeToString(deterministic=True)
+    for kind in b"graph", b"costs":
+        yield kind + SEPARATOR + trace_seeds.varint(len(graph)) + graph
+
+
+def texts():
+    step = next(run_metadata())
+    files = [next(trace_seeds.xspace()), next(trace_seeds.json_texts())]
+    for message in step, step.step_stats, step.partition_graphs[0], neutral_steps():
+        files.append(message.SerializeToString(deterministic=True))
+        files.append(json_format.MessageToJson(message, indent=None))
+        files.append(text_format.MessageToString(message, as_one_line=True))
+    families = {
+        "tokens": [f"# jobs\nci push,read res*,[a-c]? sha256:{'0f' * 32}\r\n"],
+        "http": [
+            "selector.model=m\nselector.labels.k=v\nselector.workers=a\nselector.start_time=90m",
+            "side=device\nexclude_idle=true\ncdf_cutoff=0.5\npage_size=9\nsort_by=SORT_KEY_NAME",
+            "selector.end_time=2024-01-02T03:04:05Z\nselector.start_time=1700000000000",
+            "Host=[::1]:7421\nOrigin=http://localhost:7421\nSec-Fetch-Site=same-origin",
+        ],
+        "argument": ["2024-01-02T03:04:05+01:00", "2024-01-02", "1d12h", "3:9", "k=v", "5%", "7"],
+        "name": [
+            "/job:ps/replica:0/task:1/device:GPU:0/stream:7<MemcpyH2D>",
+            "Channel_from_/job_a/task_0/cpu_0_to_/job_b/device_GPU_1",
+            "host_1.1700000000.pt.trace.json.gz",
+            "rank-3_step-007.xplane.pb",
+            "\x1b[0m\u202e\u4e16",
+        ],
+        "file": [*files, gzip.compress(files[2], mtime=0)],
+    }
+    for family, values in families.items():
+        for value in values:
+            yield (
+                family.encode() + SEPARATOR + (value.encode() if isinstance(value, str) else value)
+            )
+
+
+def serialized_run_metadata():
+    return (step.SerializeToString(deterministic=True) for step in run_metadata())
+
+
+# Each fuzzer's seeds, and the sources whose string literals are its words.
+FUZZERS = {
+    "json": (
+        trace_seeds.json_texts,
+        "core/import/kineto core/import/ort core/import/timeline core/import/json core/cost/torch",
+    ),
+    "request": (requests, "core/cost/hardware"),
+    "step_stats": (serialized_run_metadata, "core/import/stepstats core/import/op_kind core/cost"),
+    "stored": (stored, "core/record"),
+    "text": (texts, "client/cli/files client/cli/arguments service/http/parameters core/model"),
+    "xspace": (trace_seeds.xspace, "core/import/xspace core/cost/contraction core/cost/element"),
+}
+NUMBERS = ["-1", "1e308", "1e-320", "nan", "inf", str(2**31), str(2**32), str(2**63 - 1), "9e12"]
+
+
+def words(prefixes):
+    found = set(NUMBERS)
+    for prefix in prefixes.split():
+        for source in [*ROOT.glob(f"{prefix}*.cc"), *ROOT.glob(f"{prefix}/*.cc")]:
+            if "test" not in source.name:
+                code = re.sub(r"(?m)^#.*", "", source.read_text())
+                found.update(re.findall(r'"((?:[^"\\\n]|\\.)*)"', code))
+    return sorted(word for word in found if re.fullmatch(r"[ -\[\]-~]{1,40}", word))
+
+
+def main():
+    folder = Path(sys.argv[1])
+    for name, (seeds, sources) in FUZZERS.items():
+        (folder / name).mkdir(parents=True, exist_ok=True)
+        (folder / f"{name}.dict").write_text("".join(f'"{word}"\n' for word in words(sources)))
+        for seed in seeds():
+            if len(seed) <= MAX_SEED_BYTES:
+                (folder / name / hashlib.sha1(seed).hexdigest()).write_bytes(seed)
+
+
+if __name__ == "__main__":
+    main()

@@ -4,7 +4,7 @@ export default defineConfig({
   // Generous, since they only end a test that hangs.
   timeout: 180_000,
   expect: { timeout: 30_000 },
-  workers: 1,
+  workers: 2,
   forbidOnly: true,
   use: {
     viewport: { width: 1366, height: 768 },

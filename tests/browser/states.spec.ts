@@ -94,16 +94,16 @@ test("works under a proxy's path prefix", async ({ page, server }) => {
     await openView(page, "Ops");
     expect((await download(page, "CSV"))[1].toString()).toContain("decoder/MatMul");
   } finally {
+    await page.close();
     proxy.close();
   }
 });
 
 test("serves the bundled libraries' licences", async ({ page, server }) => {
   await page.goto(server.url);
-  await page.getByRole("link", { name: "Third-party licences" }).click();
-  await expect(page.locator("body")).toContainText(
-    /echarts [\d.]+: NOTICE[^]*preact [\d.]+: LICENSE/,
-  );
+  const path = await page.getByRole("link", { name: "Third-party licences" }).getAttribute("href");
+  const notices = await page.request.get(new URL(path ?? "", server.url).href);
+  expect(await notices.text()).toMatch(/echarts [\d.]+: NOTICE[^]*preact [\d.]+: LICENSE/);
 });
 
 test.describe("when requests fail", () => {

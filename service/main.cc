@@ -78,8 +78,7 @@ void TuneProcess() {
 absl::StatusOr<ListenAddress> UsableAddress(const Flags& flags,
                                             std::string_view flag,
                                             std::string_view text) {
-  ASSIGN_OR_RETURN(const ListenAddress address,
-                   ResolveListenAddress(flag, text));
+  ASSIGN_OR_RETURN(ListenAddress address, ResolveListenAddress(flag, text));
   const bool authenticates =
       !flags.tokens.empty() || !flags.tls.client_ca.empty();
   if (!address.loopback && !authenticates && !flags.insecure) {

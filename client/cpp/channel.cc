@@ -41,7 +41,7 @@ absl::Status ReadFile(const std::string& path, std::string& text) {
 absl::Status ReadPem(const std::string& path, std::string_view kind,
                      std::string& pem) {
   if (path.empty()) return absl::OkStatus();
-  const absl::Status status = ReadFile(path, pem);
+  absl::Status status = ReadFile(path, pem);
   if (!status.ok() || absl::StrContains(pem, absl::StrCat(kind, "-----")))
     return status;
   return absl::InvalidArgumentError(

@@ -212,7 +212,7 @@ absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
   const bool pooled = !push.has_nodes();
   PackerPool& pool = live ? live->packers : new_run_packers_;
   std::unique_ptr<StepPacker> packer;
-  const absl::Status status = profiles.ForEachStep(
+  absl::Status status = profiles.ForEachStep(
       options.import_limits, [&](std::optional<int64_t> number, Step& step) {
         if (!packer) {
           if (pooled) packer = pool.Take();

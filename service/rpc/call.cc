@@ -233,7 +233,7 @@ void RpcCall::SetUnsentBytes(size_t bytes) {
 
 Reactor* Calls::Start(std::string_view method,
                       grpc::CallbackServerContext& context,
-                      std::shared_ptr<RpcCall> call) {
+                      const std::shared_ptr<RpcCall>& call) {
   call->calls_ = shared_from_this();
   call->method_ = method;
   call->connection_ = connections_->StartCall(ConnectionIdOf(context.peer()));

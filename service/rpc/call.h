@@ -152,7 +152,8 @@ class Calls : public std::enable_shared_from_this<Calls> {
 
   // Keeps `call` until it is done. `method` must outlive it.
   Reactor* Start(std::string_view method, grpc::CallbackServerContext& context,
-                 std::shared_ptr<RpcCall> call) ABSL_LOCKS_EXCLUDED(mutex_);
+                 const std::shared_ptr<RpcCall>& call)
+      ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Stops the calls that their tokens no longer permit.
   void Recheck();

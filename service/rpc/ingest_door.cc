@@ -113,9 +113,8 @@ class IngestDoor::PushCall : public RpcCall {
   // False if the request turns out to belong in the large queue.
   bool Decode(Request& request, Queue queue) {
     const bool large_allowed = queue == Queue::kLarge;
-    AckCallback done = [self = Share(this), index = request.index](Ack ack) {
-      self->Acknowledge(index, ack);
-    };
+    AckCallback done = [self = Share(this), index = request.index](
+                           const Ack& ack) { self->Acknowledge(index, ack); };
     const auto ingest = [&](const Ingestor::Arrival& arrival) {
       return door_.ingestor_.TryToIngest(
           arrival,

@@ -1,4 +1,4 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { messageOf } from "../data/query";
 import { change, useRoute } from "../data/route";
@@ -68,10 +68,18 @@ export function Search({ label }: { label: string }) {
   const { search = "" } = useRoute();
   const [text, setText] = useState(search);
   const input = useRef<HTMLInputElement>(null);
-  useEffect(() => setText(search), [search]);
+  // When our own change comes back, more keys may have been pressed, which it must not undo.
+  const sent = useRef(search);
+  useLayoutEffect(() => {
+    if (search !== sent.current) setText(search);
+    sent.current = search;
+  }, [search]);
   useEffect(() => {
     if (text === search) return undefined;
-    const timer = setTimeout(() => change({ search: text }, "replace"), 150);
+    const timer = setTimeout(() => {
+      sent.current = text;
+      change({ search: text }, "replace");
+    }, 150);
     return () => clearTimeout(timer);
   }, [text, search]);
   useEffect(() => {

@@ -32,11 +32,12 @@ export function signOut(): void {
 }
 
 /** `path` is relative to the page, so that a proxy may serve both under a prefix. */
-async function send(path: string, init: RequestInit = {}): Promise<Response> {
+async function send(path: string, request: object, signal?: AbortSignal): Promise<Response> {
   const token = sessionStorage.getItem(TOKEN_KEY);
-  const headers = new Headers(init.headers);
+  const headers = new Headers({ "Content-Type": "application/json" });
   if (token !== null) headers.set("Authorization", `Bearer ${token}`);
-  const response = await fetch(path, { ...init, headers }).catch(() => {
+  const body = JSON.stringify(request);
+  const response = await fetch(path, { method: "POST", headers, body, signal }).catch(() => {
     throw new Error("The server cannot be reached.");
   });
   if (response.ok) return response;
@@ -56,12 +57,7 @@ export async function call<M extends Method>(
   signal: AbortSignal,
 ): Promise<Reply<M>> {
   const { name, responseType } = QueryServiceDefinition.methods[method];
-  const response = await send(`api/v1/${name}`, {
-    method: "POST",
-    headers: { "Content-Type": "application/json" },
-    body: JSON.stringify(request),
-    signal,
-  });
+  const response = await send(`api/v1/${name}`, request, signal);
   return responseType.fromJSON(await response.json()) as Reply<M>;
 }
 
@@ -79,20 +75,9 @@ export async function allPages<M extends PagedMethod>(
   return pages;
 }
 
-/** The request as a GET's parameters, such as `selector.model`. */
-function parameters(value: unknown, name = ""): [string, string][] {
-  if (value === undefined) return [];
-  if (value instanceof Date) return [[name, value.toISOString()]];
-  if (Array.isArray(value)) return value.flatMap((item) => parameters(item, name));
-  if (typeof value !== "object") return [[name, (value as string | number | boolean).toString()]];
-  return Object.entries(value ?? {}).flatMap(([field, inner]) =>
-    parameters(inner, name ? `${name}.${field}` : field),
-  );
-}
-
 /** Fetches and then saves, because a plain link could not carry the token. */
 async function download(path: string, request: object, fileName: string): Promise<void> {
-  const response = await send(`${path}?${new URLSearchParams(parameters(request)).toString()}`);
+  const response = await send(path, request);
   const link = document.createElement("a");
   link.href = URL.createObjectURL(await response.blob());
   link.download = fileName;
@@ -102,7 +87,7 @@ async function download(path: string, request: object, fileName: string): Promis
 
 export function downloadCsv<M extends Method>(method: M, request: Request<M>, stem: string) {
   const { name } = QueryServiceDefinition.methods[method];
-  return download(`api/v1/${name}`, { ...request, format: "csv" }, `${stem}.csv`);
+  return download(`api/v1/${name}?format=csv`, request, `${stem}.csv`);
 }
 
 export function downloadPprof(selector: Partial<Selector>, stem: string) {

@@ -178,7 +178,8 @@ export function Ops({ scope }: { scope: Scope }) {
         signal,
       );
     // A token is an offset. Rows with long names may need several replies.
-    const reply = await page(String(offset), size);
+    // Given any token, even "0", the server keeps the whole table for a next page.
+    const reply = await page(offset > 0 ? String(offset) : "", size);
     for (let last = reply; reply.rows.length < size && last.next_page_token;) {
       last = await page(last.next_page_token, size - reply.rows.length);
       reply.rows.push(...last.rows);

@@ -29,6 +29,31 @@ namespace {
 // needs.
 constexpr size_t kMaxMemoBytes = 32 << 20;
 
+// A profile may hold a list once (of outputs, dimensions or inputs) that any
+// number of its events use. So work on a longer list than this takes room.
+constexpr size_t kShortList = 32;
+
+void TakeRoom(size_t bytes, size_t& room_bytes) {
+  room_bytes -= std::min(room_bytes, bytes);
+}
+
+void TakeRoomForList(size_t size, size_t item_bytes, size_t& room_bytes) {
+  if (size > kShortList) TakeRoom((size - kShortList) * item_bytes, room_bytes);
+}
+
+void TakeRoomForShapes(const Step& step, const Event& event,
+                       size_t& room_bytes) {
+  size_t dims = 0;
+  for (const Output& output : step.OutputsOf(event)) dims += output.rank;
+  TakeRoomForList(event.output_count, sizeof(Shape), room_bytes);
+  TakeRoomForList(dims, sizeof(int64_t), room_bytes);
+}
+
+// An input whose shape has more dimensions counts as unknown.
+constexpr size_t kMaxInputRank = 32;
+constexpr size_t kMaxInputBytes =
+    sizeof(Shape) + kMaxInputRank * sizeof(int64_t);
+
 uint64_t HashDetail(const EventDetail& detail, StepTexts& texts) {
   uint64_t hash =
       HashMix(texts.Hash(detail.kernel), texts.Hash(detail.source_device));
@@ -128,10 +153,13 @@ std::optional<Shape> ShapeAt(const Step& step, const Event& event, int port) {
   // Outputs are almost always in order, and an op may have thousands.
   const bool in_order =
       std::cmp_less(port, outputs.size()) && outputs[port].slot == port;
+  constexpr size_t kMaxSearched = 1024;
+  if (!in_order && outputs.size() > kMaxSearched) return std::nullopt;
   const auto output = in_order
                           ? outputs.begin() + port
                           : std::ranges::find(outputs, port, &Output::slot);
-  if (output == outputs.end()) return std::nullopt;
+  if (output == outputs.end() || output->rank > kMaxInputRank)
+    return std::nullopt;
   const std::span<const int64_t> dims = step.DimsOf(*output);
   return Shape{output->dtype, output->unknown_rank, {dims.begin(), dims.end()}};
 }
@@ -151,6 +179,7 @@ PackedStep StepPacker::Pack(Step& step, const Graph& graph) {
   texts_.Clear();
   StepRecord record;
   IdentifyEvents(step, graph);
+  if (out_of_room()) return {};
   timeline_.Measure(step, record);
   IdentifySites(step, graph, record);
   PackAllocators(step, record);
@@ -177,7 +206,10 @@ void StepPacker::IdentifyEvents(Step& step, const Graph& graph) {
     const Event& event = step.events[i];
     uint32_t known =
         event.digest == 0 ? kNoIndex : by_digest.Find(key_of(event));
-    if (known == kNoIndex) known = LearnEvent(step, i, graph);
+    if (known == kNoIndex) {
+      if (out_of_room()) return;
+      known = LearnEvent(step, i, graph);
+    }
     absl::PrefetchToLocalCache(&memo_.events[known]);
     events_[i] = {known, CostSource(step, i)};
   }
@@ -196,6 +228,7 @@ uint32_t StepPacker::LearnEvent(Step& step, uint32_t index,
   const Event& event = step.events[index];
   const uint64_t op_hash =
       HashOp(step, event, lane_hashes_[event.lane], texts_);
+  TakeRoomForShapes(step, event, name_room_bytes_);
   const uint64_t outputs_hash = HashOutputs(step, event);
   const auto [id, added] = memo_.event_ids.try_emplace(
       HashMix(HashMix(op_hash, outputs_hash), HashSizes(step, event)),
@@ -235,9 +268,8 @@ uint32_t StepPacker::LearnOp(const Step& step, const Event& event,
       .name_hash = HashMix(texts_.Hash(event.name), texts_.Hash(event.type)),
       .producer = ProducerId(event.name)};
   const auto clean = [&](std::string_view raw) {
-    if (out_of_room()) return std::string();
     CleanName name = texts_.Clean(raw);
-    name_room_bytes_ -= std::min(name_room_bytes_, name.text.size());
+    TakeRoom(name.text.size(), name_room_bytes_);
     known.name_cut |= name.cut;
     known.name_repaired |= name.repaired;
     memo_.bytes += name.text.size();
@@ -268,8 +300,18 @@ uint32_t StepPacker::LearnOp(const Step& step, const Event& event,
   if (known.has_cost_rule) {
     for (const TensorRef& input :
          graph.DataInputs(event.name, type, event.inputs)) {
+      std::optional<Shape> shape = graph.StaticShape(input);
+      if (shape && shape->dims.size() > kMaxInputRank) {
+        TakeRoomForList(shape->dims.size(), sizeof(int64_t), name_room_bytes_);
+        shape.reset();
+      }
+      if (input.node.size() > texts_.max_name_bytes())
+        TakeRoom(input.node.size(), name_room_bytes_);
+      if (known.inputs.size() >= kShortList)
+        TakeRoom(kMaxInputBytes, name_room_bytes_);
+      if (out_of_room()) break;
       known.inputs.push_back(
-          {ProducerId(input.node), input.port, graph.StaticShape(input)});
+          {ProducerId(input.node), input.port, std::move(shape)});
     }
   }
   known.more_inputs_begin = memo_.more_inputs.size();
@@ -314,10 +356,13 @@ void StepPacker::IdentifySites(Step& step, const Graph& graph,
   for (uint32_t i = 0; i < events_.size(); ++i) {
     const KnownEvent& known = memo_.events[events_[i].known];
     const uint64_t inputs_hash = InputsHash(events_[i].cost_source);
-    record.samples[i].variant =
-        known.last_site != kNoIndex && known.last_inputs_hash == inputs_hash
-            ? known.last_site
-            : FindSite(step, i, inputs_hash, graph, record.anomalies);
+    if (known.last_site != kNoIndex && known.last_inputs_hash == inputs_hash) {
+      record.samples[i].variant = known.last_site;
+    } else {
+      if (out_of_room()) return;
+      record.samples[i].variant =
+          FindSite(step, i, inputs_hash, graph, record.anomalies);
+    }
     memo_.producers[known.producer] = {known.outputs_hash, step_, i};
     if (InTables(known.scope)) {
       op_set_hash +=
@@ -339,6 +384,15 @@ uint32_t StepPacker::FindSite(Step& step, uint32_t index, uint64_t inputs_hash,
   const KnownSite& site = entry->second;
   KnownEvent& known = memo_.events[events_[index].known];
   const KnownOp& op = memo_.known_ops[known.op];
+  // Each such event hashes its inputs, and a record may spell out its outputs.
+  const uint32_t source = events_[index].cost_source;
+  const size_t list_size =
+      std::max(memo_.sites[site.id].outputs.size(),
+               source == kNoIndex
+                   ? 0
+                   : memo_.known_ops[memo_.events[events_[source].known].op]
+                         .inputs.size());
+  TakeRoomForList(list_size, sizeof(int64_t), name_room_bytes_);
   if (known.scope != Scope::kReport &&
       (op.name_cut || op.name_repaired || site.bad_outputs > 0 ||
        site.cost_unknown)) {
@@ -347,7 +401,7 @@ uint32_t StepPacker::FindSite(Step& step, uint32_t index, uint64_t inputs_hash,
     anomalies[Anomaly::kNameRepaired] += op.name_repaired ? 1 : 0;
     anomalies[Anomaly::kBadOutput] += site.bad_outputs;
     anomalies[Anomaly::kCostUnknown] += site.cost_unknown ? 1 : 0;
-  } else {
+  } else if (list_size <= kShortList) {
     known.last_inputs_hash = inputs_hash;
     known.last_site = site.id;
   }
@@ -358,6 +412,7 @@ StepPacker::KnownSite StepPacker::LearnSite(Step& step, uint32_t index,
                                             const Graph& graph) {
   step.Complete(index);
   const Event& event = step.events[index];
+  TakeRoomForShapes(step, event, name_room_bytes_);
   KnownSite known;
   Site site{.op = memo_.events[events_[index].known].op,
             .outputs = ShapesOf(step, event, known.bad_outputs)};
@@ -377,6 +432,10 @@ StepPacker::KnownSite StepPacker::LearnSite(Step& step, uint32_t index,
   if (const uint32_t source = events_[index].cost_source;
       source != kNoIndex &&
       memo_.known_ops[memo_.events[events_[source].known].op].has_cost_rule) {
+    const KnownOp& op = memo_.known_ops[memo_.events[events_[source].known].op];
+    TakeRoomForList(op.inputs.size(), kMaxInputBytes, name_room_bytes_);
+    if (source != index)
+      TakeRoomForShapes(step, step.events[source], name_room_bytes_);
     footprint.cost = CostOf(step, source, graph);
     known.cost_unknown = !footprint.cost;
   }
@@ -412,6 +471,10 @@ void StepPacker::PackAllocators(const Step& step, StepRecord& record) {
     const auto [site, added] = memo_.known_sites.try_emplace(
         HashMix(texts_.Hash(peak.task), texts_.Hash(peak.name)));
     if (added) {
+      TakeRoom(std::min(peak.task.size() + peak.name.size(),
+                        2 * texts_.max_name_bytes()),
+               name_room_bytes_);
+      if (out_of_room()) return;
       memo_.known_ops.emplace_back();
       memo_.op_last_steps.push_back(0);
 

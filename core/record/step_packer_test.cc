@@ -313,19 +313,17 @@ TEST_F(MemoTest, ANewBuilderGetsNoIdsFromADroppedOne) {
   ExpectAsIfNew(MatMulStep(2, 3));
 }
 
-TEST(StepPackerTest, StopsCopyingNamesOnceItsRoomIsUsed) {
-  const std::string type(1000, 't');
-  Step step = StepOf({{.name = "a", .type = type},
-                      {.name = "b", .type = type},
-                      {.name = "c", .type = type}});
-  StepPacker roomy;
-  roomy.set_name_room_bytes(3100);
-  EXPECT_EQ(roomy.Pack(step, Graph()).ops[2].type, type);
-  EXPECT_FALSE(roomy.out_of_room());
-  StepPacker cramped;
-  cramped.set_name_room_bytes(1500);
-  EXPECT_EQ(cramped.Pack(step, Graph()).ops[2].type, "");
-  EXPECT_TRUE(cramped.out_of_room());
+TEST(StepPackerTest, AnInputOfOver32DimensionsGivesNoCost) {
+  for (const uint32_t rank : {32, 33}) {
+    Step step = MatMulStep(2, 3);
+    step.events[0].type = "Sum";
+    step.outputs[1].first_dim = step.dims.size();
+    step.outputs[1].rank = rank;
+    step.dims.insert(step.dims.end(), rank, 2);
+    CatalogBuilder builder;
+    EXPECT_EQ(Record(step, builder).anomalies[Anomaly::kCostUnknown],
+              rank - 32);
+  }
 }
 
 TEST(CatalogBuilderTest, OpsBeyondTheLimitAddToOtherWithTheirTimeAndMemory) {

@@ -121,7 +121,8 @@ Rewritten RewriteStream(std::string_view block) {
   ASSIGN_OR_RETURN(const SequenceSet stored, SequenceSet::Decode(block));
   SequenceSet grown = stored;
   for (const char byte : block.substr(0, 16)) {
-    const auto sequence = static_cast<uint64_t>(int64_t{byte});
+    // The smallest wrap to the largest.
+    const uint64_t sequence = uint64_t{static_cast<uint8_t>(byte)} - 2;
     if (grown.StateOf(sequence) != SequenceSet::State::kNew) continue;
     grown.Insert(sequence);
     CHECK(grown.StateOf(sequence) != SequenceSet::State::kNew);

@@ -70,6 +70,14 @@ class Folder {
     });
   }
 
+  // `most`, or as many of this run's steps as are likely to be kept.
+  int64_t RecordLimit(int64_t most) const {
+    constexpr size_t kEventBytes = 4;
+    constexpr int64_t kFewest = 128;  // A step may run few of the ops.
+    const size_t step_bytes = kEventBytes * dictionary_.catalog.op_count() + 1;
+    return std::clamp<int64_t>(kMaxRecordBytes / step_bytes, kFewest, most);
+  }
+
   // Those that `list` visits, up to a size.
   absl::StatusOr<Records> ReadRecords(
       absl::FunctionRef<absl::Status(Transaction&, RecordVisitor)> list) {
@@ -214,11 +222,12 @@ class WorkersFolder : Folder {
   };
 
   absl::Status AddWorker(int64_t worker_id) {
-    ASSIGN_OR_RETURN(Records records, ReadRecords([&](Transaction& transaction,
-                                                      RecordVisitor visit) {
-                       return ForEachFoldable(transaction, run_id_, worker_id,
-                                              kMaxWorkerRecords, visit);
-                     }));
+    ASSIGN_OR_RETURN(
+        Records records,
+        ReadRecords([&](Transaction& transaction, RecordVisitor visit) {
+          return ForEachFoldable(transaction, run_id_, worker_id,
+                                 RecordLimit(kMaxWorkerRecords), visit);
+        }));
     const size_t found = records.size();
     KeepWhatFits(records, windows_);
     full_ = records.size() < found;
@@ -226,7 +235,8 @@ class WorkersFolder : Folder {
 
     Worker& worker = workers_.emplace_back();
     // What is left, if any is, is due at once.
-    const bool all = !full_ && std::cmp_less(found, kMaxWorkerRecords);
+    const bool all =
+        !full_ && std::cmp_less(found, RecordLimit(kMaxWorkerRecords));
     worker.change = {run_id_, worker_id, 0, all ? context_.options.NowUs() : 0};
     for (const StoredRecord& stored : records)
       NoteFolded(stored.record, worker);
@@ -318,7 +328,7 @@ class RunFolder : Folder {
           if (run_->unfolded_weight < min_weight) return absl::OkStatus();
           return ForEachRecordFrom(transaction, run_id_,
                                    {.first_serial = run_->folded_below_serial,
-                                    .limit = kMaxRunRecords},
+                                    .limit = RecordLimit(kMaxRunRecords)},
                                    visit);
         }));
     if (records.empty()) return false;

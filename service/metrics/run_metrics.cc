@@ -100,6 +100,8 @@ void RunMetrics::Refresh() {
       Log(LogLevel::kDebug, "could not list runs for /metrics",
           {{"cause", status.message()}});
     paid_until_ += (absl::Now() - start) * kSecondsPerWorkSecond;
+    // A stall of the store is not work, and must not silence runs for hours.
+    paid_until_ = std::min(paid_until_, absl::Now() + absl::Minutes(1));
   }
   const absl::MutexLock lock(mutex_);
   listed_ = listed;

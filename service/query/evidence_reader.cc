@@ -76,17 +76,13 @@ absl::Status SampleWorkers(Transaction& transaction, const Selection& selection,
 absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range) {
+  ASSIGN_OR_RETURN(std::vector<StepSummary> totals,
+                   ReadWorkerTotals(transaction, selection, run, range));
   std::vector<WorkerSteps> workers;
-  workers.reserve(run.workers.size());
-  for (const WorkerRow& worker : run.workers)
-    workers.push_back({.name = worker.name});
-  for (const WindowSpan& span : selection.Spans(range)) {
-    RETURN_IF_ERROR(ForEachWorkerSummary(
-        transaction, selection, run, span,
-        [&](const WorkerRow& worker, int64_t, const StepSummary& summary) {
-          workers[run.positions[worker.id]].summary.Merge(summary);
-        }));
-  }
+  workers.reserve(totals.size());
+  for (size_t i = 0; i < totals.size(); ++i)
+    workers.push_back(
+        {.name = run.workers[i].name, .summary = std::move(totals[i])});
   return workers;
 }
 

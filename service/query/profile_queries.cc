@@ -1,13 +1,13 @@
 #include "service/query/profile_queries.h"
 
 #include <cstdint>
-#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -130,17 +130,11 @@ absl::Status CountWorkers(Transaction& transaction, const Selection& selection,
   double summed_rates = 0;
   int runs_with_rates = 0;
   for (const SelectedRun& run : selection.runs) {
-    std::map<int64_t, StepSummary> workers;
-    for (const WindowSpan& span : selection.Spans(range)) {
-      RETURN_IF_ERROR(ForEachWorkerSummary(
-          transaction, selection, run, span,
-          [&](const WorkerRow& worker, int64_t, const StepSummary& summary) {
-            workers[worker.id].Merge(summary);
-          }));
-    }
-    response.set_workers(response.workers() + workers.size());
+    ASSIGN_OR_RETURN(const std::vector<StepSummary> workers,
+                     ReadWorkerTotals(transaction, selection, run, range));
     bool has_rate = false;
-    for (const auto& [id, summary] : workers) {
+    for (const StepSummary& summary : workers) {
+      if (!summary.empty()) response.set_workers(response.workers() + 1);
       const std::optional<double> rate = ExamplesPerSecond(summary);
       summed_rates += rate.value_or(0);
       has_rate |= rate.has_value();

@@ -43,6 +43,34 @@ absl::Status ForEachWorkerSummary(
   return absl::OkStatus();
 }
 
+absl::StatusOr<std::vector<StepSummary>> ReadWorkerTotals(
+    Transaction& transaction, const Selection& selection,
+    const SelectedRun& run, Range range) {
+  std::vector<StepSummary> totals(run.workers.size());
+  const auto total_of = [&](int64_t worker_id) -> StepSummary* {
+    const WorkerRow* worker = run.FindWorker(worker_id);
+    return worker != nullptr ? &totals[run.positions[worker_id]] : nullptr;
+  };
+  for (const WindowSpan& span : selection.Spans(range)) {
+    RETURN_IF_ERROR(ForEachSummary(transaction, run.row.id, run.ids(), span,
+                                   [&](Window window, StepSummary& summary) {
+                                     if (auto* total =
+                                             total_of(window.worker_id))
+                                       total->Merge(summary);
+                                   }));
+  }
+  // Once for all spans, since it passes over every record whatever its time.
+  RETURN_IF_ERROR(
+      ForEachRecord(transaction, run.row.id, run.ids(), range, Events::kOmit,
+                    [&](const Record& record, std::string_view) {
+                      StepSummary* total = total_of(record.worker_id);
+                      if (total != nullptr && selection.Counts(record))
+                        record.AddTo(*total);
+                      return absl::OkStatus();
+                    }));
+  return totals;
+}
+
 std::optional<double> ExamplesPerSecond(const StepSummary& summary) {
   if (summary.examples_time_ps <= 0) return std::nullopt;
   return static_cast<double>(summary.examples) * kPsPerUs * kUsPerSecond /

@@ -5,9 +5,11 @@
 #include <cstdint>
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/stats/step_summary.h"
 #include "service/query/selection.h"
 #include "service/store/store.h"
@@ -25,6 +27,11 @@ absl::Status ForEachWorkerSummary(
     absl::FunctionRef<void(const WorkerRow&, int64_t start_us,
                            const StepSummary&)>
         visit);
+
+// The steps in `range` of each of `run.workers`, in that order.
+absl::StatusOr<std::vector<StepSummary>> ReadWorkerTotals(
+    Transaction& transaction, const Selection& selection,
+    const SelectedRun& run, Range range);
 
 // One worker's examples over the time of its steps that count them.
 std::optional<double> ExamplesPerSecond(const StepSummary& summary);

@@ -139,11 +139,12 @@ class Bench:
         query_period_s: float | None = None,
         queries_after: int = 0,
         beside_tensorflow: bool = False,
+        repeats: int = 1,
     ) -> list[Trial]:
         """Puts `load` on a fresh server for each trial."""
         trials = []
         rates = [self.tensorflow_rate()] if beside_tensorflow else []
-        for _ in range(self.trials):
+        for _ in range(self.trials * repeats):
             with (
                 tempfile.TemporaryDirectory(dir=self.folder) as folder,
                 self.server(folder if on_disk else "memory", *flags) as server,

@@ -20,8 +20,12 @@ def ingest(bench: Bench) -> None:
         "step_stats with gzip, 64 streams": replace(short, gzip=True),
         "RunMetadata, 64 streams": replace(short, payloads=payloads.run_metadata(bench.folder)),
     }
+    # TensorFlow's rate swings by a third between trials, so the target's row gets more of them.
+    repeats = bench.size(3, 1)
     results = {
-        name: bench.measure(load, on_disk=False, beside_tensorflow=True)
+        name: bench.measure(
+            load, on_disk=False, beside_tensorflow=True, repeats=repeats if load is plain else 1
+        )
         for name, load in loads.items()
     }
     results["step_stats, 64 streams, queried each second"] = bench.measure(
@@ -134,6 +138,7 @@ def _print_rates(results: dict[str, list[Trial]]) -> None:
     ]
     print(
         "CPU is the server's from start to exit, user and system, folding included. TensorFlow's "
-        "parser and StatSummarizer run in process, just before and after each trial.\n"
+        "parser and StatSummarizer run in process, just before and after each trial. The "
+        "first row of `ingest` has three times the trials.\n"
     )
     print_table(["", "Records per CPU-second", "TensorFlow's", "Ratio", "Steps a second"], rows)

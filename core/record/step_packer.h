@@ -39,8 +39,8 @@ class StepPacker {
 
   size_t memory_bytes() const { return memo_.bytes; }
 
-  // Each new op copies names that its profile may hold only once, such as its
-  // device's. This bounds those copies from now on. Once out of room, neither
+  // Each new op copies names, shapes and inputs that its profile may hold only
+  // once. This bounds those copies from now on. Once out of room, neither
   // the packer nor its results are any good.
   void set_name_room_bytes(size_t bytes) { name_room_bytes_ = bytes; }
   bool out_of_room() const { return name_room_bytes_ == 0; }

@@ -35,6 +35,15 @@ test("sorts, searches, groups and leaves out idle, all kept in the URL", async (
   await expect(page.getByText("No row matches")).toBeVisible();
 });
 
+test("loses no key of a search that is typed slowly", async ({ page, server }) => {
+  server.push(job("main", 1));
+  await page.goto(server.link(OPS));
+  const search = page.getByLabel("Search names");
+  await search.pressSequentially("encoder/dense", { delay: 170 });
+  await expect(search).toHaveValue("encoder/dense");
+  await expect(rows(page, "Ops").locator(".name")).toHaveText(["encoder/dense/MatMul"]);
+});
+
 test("saves the chosen rows as CSV, and the scopes for pprof", async ({ page, server }) => {
   server.push(job("main", 2));
   await page.goto(server.link({ ...OPS, search: "coder/", sort: "name", since: "6h" }));

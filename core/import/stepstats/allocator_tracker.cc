@@ -7,8 +7,8 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/numeric/int128.h"
 #include "core/base/radix_sort.h"
+#include "core/base/wide_int.h"
 #include "core/model/step.h"
 
 namespace stepscope::stepstats {
@@ -48,19 +48,19 @@ void AllocatorTracker::Finish(std::vector<AllocatorPeak>& peaks) {
   // Most steps have one allocator, whose sums can then stay in registers.
   for (auto change = changes_.begin(); change != changes_.end();) {
     const size_t id = change->allocator;
-    absl::int128 held_bytes = allocators_[id].held_bytes;
-    absl::int128 peak_bytes = allocators_[id].peak_bytes;
+    Int128 held_bytes = allocators_[id].held_bytes;
+    Int128 peak_bytes = allocators_[id].peak_bytes;
     for (; change != changes_.end() && change->allocator == id; ++change) {
       held_bytes += change->bytes;
-      peak_bytes = std::max(peak_bytes, held_bytes);
+      if (held_bytes > peak_bytes) peak_bytes = held_bytes;
     }
     allocators_[id].held_bytes = held_bytes;
     allocators_[id].peak_bytes = peak_bytes;
   }
   for (const Allocator& allocator : allocators_) {
-    const absl::int128 bytes =
-        std::clamp<absl::int128>(allocator.peak_bytes, allocator.seen_bytes,
-                                 std::numeric_limits<int64_t>::max());
+    const Int128 bytes =
+        std::clamp<Int128>(allocator.peak_bytes, allocator.seen_bytes,
+                           std::numeric_limits<int64_t>::max());
     peaks.push_back({.task = allocator.task,
                      .name = allocator.name,
                      .bytes = static_cast<int64_t>(bytes)});

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/numeric/int128.h"
+#include "core/base/wide_int.h"
 #include "core/model/step.h"
 
 namespace stepscope::stepstats {
@@ -61,8 +61,8 @@ class AllocatorTracker {
     std::string_view task;
     std::string_view name;
     int64_t seen_bytes = 0;
-    absl::int128 held_bytes = 0;
-    absl::int128 peak_bytes = 0;
+    Int128 held_bytes = 0;
+    Int128 peak_bytes = 0;
   };
 
   // Makes `name` the latest, and that of the changes not yet attributed.

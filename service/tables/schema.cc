@@ -76,7 +76,8 @@ CREATE TABLE records (
   warmup BIGINT NOT NULL,
   head BYTEA NOT NULL,
   events BYTEA NOT NULL,
-  PRIMARY KEY (run_id, worker_id, serial));
+  -- With the time, so that a query passes over others without reading them.
+  PRIMARY KEY (run_id, worker_id, serial, time_us));
 CREATE INDEX records_by_serial ON records (run_id, warmup, serial);
 
 CREATE TABLE calculators (

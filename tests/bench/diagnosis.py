@@ -23,8 +23,7 @@ BASE_MODEL = "base"
 REPEATS = 9
 # Before the shift, and after it. Times the workers, it is the most that may wait to be folded.
 HALF_STEPS = 16
-# What a worker sends in the 30 s that a long backlog waits.
-STEADY_STEPS = 30 // PERIOD_S
+STEADY_STEPS = 2
 
 
 def diagnosis(bench: Bench) -> None:

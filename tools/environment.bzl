@@ -13,6 +13,7 @@ _PKG_CONFIG = {
     "re2": ["re2"],
     "spdlog": ["spdlog"],
     "sqlite": ["sqlite3"],
+    "tcmalloc": ["libtcmalloc_minimal"],
     "zlib": ["zlib"],
 }
 

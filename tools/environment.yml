@@ -15,6 +15,7 @@ dependencies:
   # Libraries
   - cli11=2.7.2
   - cpp-httplib=0.43.2
+  - gperftools=2.18.1
   - gtest=1.18.0
   - libabseil=20260107.1
   - libdeflate=1.25

@@ -1,5 +1,7 @@
 """C++ messages from the files in proto/stepscope/v1."""
 
+load(":cc.bzl", "cc_library")
+
 def cc_proto(name, imports = [], alwayslink = False):
     """Builds `name`.proto as the library `name`, included as "stepscope/v1/`name`.pb.h".
 
@@ -20,12 +22,12 @@ def cc_proto(name, imports = [], alwayslink = False):
         cmd = "$(location @env//:bin/protoc) -Iproto --cpp_out=$(RULEDIR) proto/%s.proto" % stem,
         tools = ["@env//:bin/protoc"],
     )
-    native.cc_library(
+    cc_library(
         name = name,
         srcs = [stem + ".pb.cc"],
         hdrs = [stem + ".pb.h"],
-        # Generated code is off the hot path, and slow to optimise.
-        copts = ["-O1", "-w"],
+        copts = ["-w"],
+        tuning = "light",
         includes = ["."],
         tags = ["generated"],
         alwayslink = alwayslink,

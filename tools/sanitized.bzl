@@ -14,27 +14,19 @@ _COPTS = [
     "-DNDEBUG_SANITIZER",
 ]
 
-# In place of those in .bazelrc.
-_PER_FILE_COPTS = [
-    "^//core/(base|import|record|stats)@-maes,-mbmi,-mbmi2,-mlzcnt",
-    r"_test\.cc,\.pb\.cc@-O0,-fno-sanitize=undefined,-fno-sanitize=fuzzer-no-link",
-]
-
 _COPT = "//command_line_option:copt"
 _LINKOPT = "//command_line_option:linkopt"
-_PER_FILE_COPT = "//command_line_option:per_file_copt"
 
 def _sanitize_impl(settings, _attr):
     return {
         _COPT: settings[_COPT] + _COPTS,
         _LINKOPT: settings[_LINKOPT] + ["-fsanitize=address,undefined", "-fsanitize-link-c++-runtime"],
-        _PER_FILE_COPT: _PER_FILE_COPTS,
     }
 
 _sanitize = transition(
     implementation = _sanitize_impl,
     inputs = [_COPT, _LINKOPT],
-    outputs = [_COPT, _LINKOPT, _PER_FILE_COPT],
+    outputs = [_COPT, _LINKOPT],
 )
 
 def _sanitized_impl(ctx):

@@ -1,24 +1,7 @@
 """clang-tidy as an aspect: one cached action per source file. tools/lint runs it."""
 
-load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
-load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain", "use_cpp_toolchain")
-
-def _compiler_flags(ctx, context):
-    toolchain = find_cpp_toolchain(ctx)
-    features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)
-    return cc_common.get_memory_inefficient_command_line(
-        feature_configuration = features,
-        action_name = ACTION_NAMES.cpp_compile,
-        variables = cc_common.create_compile_variables(
-            feature_configuration = features,
-            cc_toolchain = toolchain,
-            user_compile_flags = ctx.fragments.cpp.copts + ctx.fragments.cpp.cxxopts + ctx.rule.attr.copts,
-            include_directories = context.includes,
-            quote_include_directories = context.quote_includes,
-            system_include_directories = context.system_includes,
-            preprocessor_defines = depset(ctx.rule.attr.local_defines, transitive = [context.defines]),
-        ),
-    )
+load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
+load(":compiler_flags.bzl", "compiler_flags")
 
 def _check(ctx, source, context, flags):
     stamp = ctx.actions.declare_file("_tidy/%s/%s.passed" % (ctx.label.name, source.path))
@@ -48,7 +31,7 @@ def _clang_tidy_impl(target, ctx):
         library[CcInfo].compilation_context
         for library in [target] + getattr(ctx.rule.attr, "implementation_deps", [])
     ])
-    flags = _compiler_flags(ctx, context)
+    flags = compiler_flags(ctx, context, ctx.rule.attr.copts, ctx.rule.attr.local_defines)
 
     # A header is checked with each file that includes it.
     stamps = [

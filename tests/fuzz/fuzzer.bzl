@@ -1,11 +1,6 @@
 """A libFuzzer program."""
 
-# The checks are slow to optimise, and their coverage is of no interest.
-HARNESS_COPTS = [
-    "-O0",
-    "-U_FORTIFY_SOURCE",
-    "-fno-sanitize=fuzzer-no-link",
-]
+load("//tools:cc.bzl", "cc_binary", "cc_library")
 
 def fuzzer(name, deps):
     """Builds `name`.cc as the program `name`, which links only under `sanitized`.
@@ -16,14 +11,14 @@ def fuzzer(name, deps):
     """
 
     # Not manual, so that `//...` compiles and lints it.
-    native.cc_library(
+    cc_library(
         name = name + "_source",
         srcs = [name + ".cc"],
-        copts = HARNESS_COPTS,
+        tuning = "none",
         deps = deps,
         alwayslink = True,
     )
-    native.cc_binary(
+    cc_binary(
         name = name,
         linkopts = ["-fsanitize=fuzzer"],
         tags = ["manual"],

@@ -11,11 +11,10 @@
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "core/text/duration.h"
 #include "deploy/version/version.h"
 
 namespace stepscope {
@@ -23,17 +22,11 @@ namespace {
 
 constexpr int kUsageError = 2;
 
-// Abseil's units, and days.
-absl::Duration ReadDuration(const std::string& flag, std::string_view text) {
-  absl::Duration duration;
-  double days = 0;
-  if (std::string_view number = text;
-      absl::ConsumeSuffix(&number, "d") && absl::SimpleAtod(number, &days)) {
-    duration = days * absl::Hours(24);
-  } else if (!absl::ParseDuration(text, &duration)) {
-    duration = absl::ZeroDuration();
-  }
-  if (duration <= absl::ZeroDuration() ||
+absl::Duration PositiveDuration(const std::string& flag,
+                                std::string_view text) {
+  const absl::Duration duration =
+      ReadDuration(text).value_or(absl::ZeroDuration());
+  if (duration == absl::ZeroDuration() ||
       duration > absl::Hours(24) * 100'000) {
     throw CLI::ValidationError(
         flag, absl::StrCat(text, " is no duration such as 30s, 5m or 90d"));
@@ -48,7 +41,7 @@ CLI::Option* AddDuration(CLI::App& app, const std::string& flag, Target& target,
       .add_option_function<std::string>(
           flag,
           [flag, &target](const std::string& text) {
-            target = ReadDuration(flag, text);
+            target = PositiveDuration(flag, text);
           },
           help)
       ->type_name("DURATION");

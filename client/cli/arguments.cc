@@ -4,39 +4,20 @@
 #include <cstdlib>
 #include <optional>
 
-#include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "core/text/duration.h"
 #include "utf8_validity.h"
 
 namespace stepscope::cli {
 namespace {
 
-// Keeps every moment within what a Timestamp can hold.
-constexpr absl::Duration kLongest = absl::Hours(24 * 365 * 1000);
 constexpr int64_t kLastYear = 9999;
 
 absl::Status Expected(std::string_view wanted, std::string_view text) {
   return absl::InvalidArgumentError(
       absl::StrCat("expected ", wanted, ", not '", text, "'"));
-}
-
-// Abseil's durations, and days.
-std::optional<absl::Duration> ReadDuration(std::string_view text) {
-  if (text.empty() || !absl::ascii_isdigit(text.front())) return std::nullopt;
-  absl::Duration days;
-  if (const size_t unit = text.find('d'); unit != std::string_view::npos) {
-    double count = 0;
-    if (!absl::SimpleAtod(text.substr(0, unit), &count)) return std::nullopt;
-    days = absl::Hours(24) * count;
-    text.remove_prefix(unit + 1);
-  }
-  absl::Duration rest;
-  if (!text.empty() && !absl::ParseDuration(text, &rest)) return std::nullopt;
-  if (rest < absl::ZeroDuration() || days + rest > kLongest)
-    return std::nullopt;
-  return days + rest;
 }
 
 std::optional<absl::Time> ReadTime(std::string_view text) {

@@ -2,8 +2,11 @@
 
 #include <cstddef>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "core/model/text.h"
 #include "rapidjson/stringbuffer.h"
 #include "rapidjson/writer.h"
@@ -46,6 +49,20 @@ std::string_view HttpRequest::Header(std::string_view name) const {
     if (absl::EqualsIgnoreCase(key, name)) return value;
   }
   return {};
+}
+
+bool HttpRequest::AcceptsGzip() const {
+  for (const std::string_view coding :
+       absl::StrSplit(Header("Accept-Encoding"), ',')) {
+    const std::pair<std::string_view, std::string_view> parts =
+        absl::StrSplit(coding, ';');
+    if (absl::StripAsciiWhitespace(parts.first) != "gzip") continue;
+    double quality = 1;
+    return !absl::SimpleAtod(parts.second.substr(parts.second.find('=') + 1),
+                             &quality) ||
+           quality > 0;
+  }
+  return false;
 }
 
 HttpResponse ErrorResponse(const absl::Status& error) {

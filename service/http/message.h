@@ -19,6 +19,7 @@ using HttpFields = std::vector<std::pair<std::string, std::string>>;
 struct HttpRequest {
   // Empty if there is none. Case is ignored.
   std::string_view Header(std::string_view name) const;
+  bool AcceptsGzip() const;
 
   std::string method;  // HEAD comes as GET.
   std::string path;

@@ -18,6 +18,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/status_macros.h"
 #include "core/model/text.h"
+#include "core/text/duration.h"
 #include "google/protobuf/timestamp.pb.h"
 
 namespace stepscope {
@@ -64,16 +65,8 @@ std::optional<absl::Time> ReadRelativeTime(std::string_view text,
                                            absl::Time now) {
   if (text == "now") return now;
   if (!absl::ConsumePrefix(&text, "now-")) return std::nullopt;
-  for (const auto& [unit, hours] :
-       {std::pair("d", 24), std::pair("w", 7 * 24)}) {
-    uint32_t count = 0;
-    if (text.ends_with(unit) &&
-        absl::SimpleAtoi(absl::StripSuffix(text, unit), &count))
-      return now - count * absl::Hours(hours);
-  }
-  absl::Duration ago;
-  return absl::ParseDuration(text, &ago) ? std::optional(now - ago)
-                                         : std::nullopt;
+  const std::optional<absl::Duration> ago = ReadDuration(text);
+  return ago ? std::optional(now - *ago) : std::nullopt;
 }
 
 std::optional<absl::Time> ReadTime(std::string_view text, absl::Time now) {

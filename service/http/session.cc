@@ -9,10 +9,7 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "absl/strings/ascii.h"
-#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "core/text/gzip.h"
 #include "service/http/channel.h"
@@ -47,19 +44,6 @@ class ChannelStream : public httplib::Stream {
  private:
   HttpChannel& channel_;
 };
-
-bool AcceptsGzip(std::string_view codings) {
-  for (const std::string_view coding : absl::StrSplit(codings, ',')) {
-    const std::pair<std::string_view, std::string_view> parts =
-        absl::StrSplit(coding, ';');
-    if (absl::StripAsciiWhitespace(parts.first) != "gzip") continue;
-    double quality = 1;
-    return !absl::SimpleAtod(parts.second.substr(parts.second.find('=') + 1),
-                             &quality) ||
-           quality > 0;
-  }
-  return false;
-}
 
 // For the statuses that the library gives by itself.
 absl::Status ParsingError(int status) {
@@ -184,7 +168,7 @@ class Session : private httplib::Server {
       response.set_header("Cache-Control", "no-store");
     if (!given.is_packed && given.body.size() >= kLeastPackedBytes) {
       response.set_header("Vary", "Accept-Encoding");
-      if (AcceptsGzip(request_.Header("Accept-Encoding"))) {
+      if (request_.AcceptsGzip()) {
         given.body = Gzip(given.body);
         response.set_header("Content-Encoding", "gzip");
       }

@@ -11,9 +11,6 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "core/base/status_macros.h"
 #include "core/views/kernel_table.h"
 #include "core/views/notes.h"
@@ -25,6 +22,7 @@
 #include "core/views/tensor_sizes.h"
 #include "core/views/tf_stats.h"
 #include "google/protobuf/text_format.h"
+#include "service/query/page_tokens.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/summary_reader.h"
@@ -171,15 +169,12 @@ absl::StatusOr<v1::GetOpTableResponse> GetOpTable(
   if (request.group_by() == v1::GROUP_BY_WORKER) {
     return AnswerByWorker<v1::GetOpTableResponse>(context, request, OpTable);
   }
-  // A token is an offset, and then perhaps the id of the table that was kept.
-  const std::pair<std::string_view, std::string_view> token =
-      absl::StrSplit(request.page_token(), absl::MaxSplits('.', 1));
+  TableCursor cursor = TableCursor::Parse(request.page_token());
   ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), token.first));
-  uint64_t id = 0;
+                   Page::Parse(request.page_size(), cursor.offset));
   std::shared_ptr<const OpenTable> open;
-  if (absl::SimpleHexAtoi(token.second, &id))
-    open = context.open_tables.Find(id, QuestionOf(request));
+  if (cursor.kept_id)
+    open = context.open_tables.Find(*cursor.kept_id, QuestionOf(request));
   const bool was_open = open != nullptr;
   if (!was_open) {
     ASSIGN_OR_RETURN(open, Open(context, request));
@@ -189,22 +184,23 @@ absl::StatusOr<v1::GetOpTableResponse> GetOpTable(
   reply.MergeFrom(open->range_and_notes);
   ExplainNoSteps(request.selector(), *reply.mutable_notes());
   if (reply.next_page_token().empty()) {
-    if (was_open) context.open_tables.Close(id);
+    if (was_open) context.open_tables.Close(*cursor.kept_id);
     return reply;
   }
   // Most who ask for the first few rows want no more.
-  if (token.first.empty() &&
+  if (cursor.offset.empty() &&
       std::cmp_equal(reply.rows_size(), request.page_size())) {
     return reply;
   }
   if (!was_open) {
     const StatsCalculator& stats = open->profile.stats;
-    id = context.open_tables.Keep(
+    cursor.kept_id = context.open_tables.Keep(
         QuestionOf(request), open,
         stats.memory_bytes() + stats.ops().size() * sizeof(Row),
         context.options.NowUs());
   }
-  absl::StrAppend(reply.mutable_next_page_token(), ".", absl::Hex(id));
+  cursor.offset = reply.next_page_token();
+  reply.set_next_page_token(cursor.Token());
   return reply;
 }
 

@@ -13,12 +13,10 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/numbers.h"
-#include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
 #include "core/views/paging.h"
+#include "service/query/page_tokens.h"
 #include "service/query/selection.h"
 #include "service/tables/step_blocks.h"
 
@@ -42,26 +40,6 @@ struct StepRow {
   bool warmup = false;
   int64_t traced_ps = entry.duration_ps;  // What its breakdown is of.
 };
-
-// Where a page starts. Unlike an offset, it holds while new steps arrive.
-struct Cursor {
-  int64_t time_us = 0;
-  uint32_t skip = 0;  // Rows of that very time which earlier pages gave.
-};
-
-absl::StatusOr<std::optional<Cursor>> ParseCursor(std::string_view token) {
-  if (token.empty()) return std::nullopt;
-  const std::pair<std::string_view, std::string_view> parts =
-      absl::StrSplit(token, absl::MaxSplits('.', 1));
-  Cursor cursor;
-  if (!absl::SimpleAtoi(parts.first, &cursor.time_us) ||
-      !absl::SimpleAtoi(parts.second, &cursor.skip) ||
-      !Range().Contains(cursor.time_us)) {
-    return absl::InvalidArgumentError(
-        "page_token is not one that ListSteps gave");
-  }
-  return cursor;
-}
 
 // Makes one row of a step's trace and its timing.
 void JoinTracesToTimings(std::vector<StepRow>& rows) {
@@ -169,7 +147,7 @@ void Fill(const StepRow& row, v1::StepRow& out) {
 
 absl::Status ReadPage(Transaction& transaction, const Selection& selection,
                       const v1::ListStepsRequest& request,
-                      std::optional<Cursor> cursor,
+                      std::optional<StepCursor> cursor,
                       v1::ListStepsResponse& response) {
   const bool backwards = request.newest_first();
   Range asked = selection.range.value_or(Range());
@@ -207,11 +185,11 @@ absl::Status ReadPage(Transaction& transaction, const Selection& selection,
     const int64_t time_us = rows[next].entry.time_us;
     const auto first = std::ranges::find(
         rows, time_us, [](const StepRow& row) { return row.entry.time_us; });
-    response.set_next_page_token(
-        absl::StrCat(time_us, ".", next - (first - rows.begin())));
+    const auto given = static_cast<uint32_t>(next - (first - rows.begin()));
+    response.set_next_page_token(StepCursor{time_us, given}.Token());
   } else if (read != asked) {
     response.set_next_page_token(
-        absl::StrCat(backwards ? read.start_us - 1 : read.end_us, ".0"));
+        StepCursor{backwards ? read.start_us - 1 : read.end_us}.Token());
   }
   return absl::OkStatus();
 }
@@ -220,8 +198,8 @@ absl::Status ReadPage(Transaction& transaction, const Selection& selection,
 
 absl::StatusOr<v1::ListStepsResponse> ListSteps(
     Context& context, const v1::ListStepsRequest& request) {
-  ASSIGN_OR_RETURN(const std::optional<Cursor> cursor,
-                   ParseCursor(request.page_token()));
+  ASSIGN_OR_RETURN(const std::optional<StepCursor> cursor,
+                   StepCursor::Parse(request.page_token()));
   v1::ListStepsResponse response;
   RETURN_IF_ERROR(WithSelection(
       context, request.selector(), ReadWorkers::kAlways,

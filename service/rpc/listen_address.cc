@@ -21,6 +21,17 @@
 
 namespace stepscope {
 
+std::optional<HostAndPort> SplitHostAndPort(std::string_view text) {
+  const size_t colon = text.rfind(':');
+  uint32_t port = 0;
+  if (colon == std::string_view::npos ||
+      !absl::SimpleAtoi(text.substr(colon + 1), &port) || port > UINT16_MAX)
+    return std::nullopt;
+  return HostAndPort{
+      absl::StripSuffix(absl::StripPrefix(text.substr(0, colon), "["), "]"),
+      static_cast<uint16_t>(port)};
+}
+
 absl::StatusOr<SocketAddresses> LookUp(const std::string& host, int port) {
   const addrinfo hints = {.ai_flags = AI_NUMERICSERV,
                           .ai_socktype = SOCK_STREAM};
@@ -41,16 +52,13 @@ std::string ListenAddress::WithPort(int other_port) const {
 
 absl::StatusOr<ListenAddress> ResolveListenAddress(
     std::string_view flag, std::string_view host_and_port) {
-  const size_t colon = host_and_port.rfind(':');
-  ListenAddress address;
-  if (colon == std::string_view::npos ||
-      !absl::SimpleAtoi(host_and_port.substr(colon + 1), &address.port) ||
-      address.port < 0 || address.port > UINT16_MAX) {
+  const std::optional<HostAndPort> parts = SplitHostAndPort(host_and_port);
+  if (!parts) {
     return absl::InvalidArgumentError(
         absl::StrCat(flag, " takes HOST:PORT, not ", host_and_port));
   }
-  const std::string_view host = absl::StripSuffix(
-      absl::StripPrefix(host_and_port.substr(0, colon), "["), "]");
+  const std::string_view host = parts->host;
+  ListenAddress address{.port = parts->port};
   ASSIGN_OR_RETURN(
       const SocketAddresses found,
       LookUp(host.empty() ? "0.0.0.0" : std::string(host), address.port));

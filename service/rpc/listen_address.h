@@ -3,7 +3,9 @@
 
 #include <netdb.h>
 
+#include <cstdint>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +21,12 @@ struct ListenAddress {
   int port = 0;
   bool loopback = false;
 };
+
+struct HostAndPort {
+  std::string_view host;  // Without brackets.
+  uint16_t port = 0;
+};
+std::optional<HostAndPort> SplitHostAndPort(std::string_view text);
 
 using SocketAddresses = std::unique_ptr<addrinfo, decltype(&freeaddrinfo)>;
 absl::StatusOr<SocketAddresses> LookUp(const std::string& host, int port);

@@ -129,14 +129,30 @@ def texts():
         files.append(json_format.MessageToJson(message, indent=None))
         files.append(text_format.MessageToString(message, as_one_line=True))
     families = {
-        "tokens": [f"# jobs\nci push,read res*,[a-c]? sha256:{'0f' * 32}\r\n"],
+        "tokens": [f"# jobs\nci push,read res*,[a-c]? sha256:{'0f' * 32}\r\n", "Bearer abc"],
         "http": [
             "selector.model=m\nselector.labels.k=v\nselector.workers=a\nselector.start_time=90m",
             "side=device\nexclude_idle=true\ncdf_cutoff=0.5\npage_size=9\nsort_by=SORT_KEY_NAME",
             "selector.end_time=2024-01-02T03:04:05Z\nselector.start_time=1700000000000",
             "Host=[::1]:7421\nOrigin=http://localhost:7421\nSec-Fetch-Site=same-origin",
+            "Accept-Encoding=br, gzip;q=0.5\ntable=series.points",
+            "selector.start_time=now-1w2d3h",
         ],
-        "argument": ["2024-01-02T03:04:05+01:00", "2024-01-02", "1d12h", "3:9", "k=v", "5%", "7"],
+        "argument": [
+            "2024-01-02T03:04:05+01:00",
+            "2024-01-02",
+            "1d12h",
+            "3:9",
+            "k=v",
+            "5%",
+            "7",
+            "2w",
+            "1.5s",
+            "127.0.0.1:7420",
+            "[::1]:0",
+            "1700000000000000.3",
+            "50.9fe3",
+        ],
         "name": [
             "/job:ps/replica:0/task:1/device:GPU:0/stream:7<MemcpyH2D>",
             "Channel_from_/job_a/task_0/cpu_0_to_/job_b/device_GPU_1",
@@ -166,7 +182,10 @@ FUZZERS = {
     "request": (requests, "core/cost/hardware"),
     "step_stats": (serialized_run_metadata, "core/import/stepstats core/import/op_kind core/cost"),
     "stored": (stored, "core/record"),
-    "text": (texts, "client/cli/files client/cli/arguments service/http/parameters core/model"),
+    "text": (
+        texts,
+        "client/cli/files client/cli/arguments service/http/parameters service/http/message core/model",
+    ),
     "xspace": (trace_seeds.xspace, "core/import/xspace core/cost/contraction core/cost/element"),
 }
 NUMBERS = ["-1", "1e308", "1e-320", "nan", "inf", str(2**31), str(2**32), str(2**63 - 1), "9e12"]

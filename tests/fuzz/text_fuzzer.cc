@@ -8,6 +8,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -17,6 +18,7 @@
 #include "absl/log/check.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/time/time.h"
@@ -24,15 +26,23 @@
 #include "client/cli/files/file_names.h"
 #include "client/cli/files/profile_file.h"
 #include "client/cli/files/proto_formats.h"
+#include "client/cli/render/text.h"
 #include "core/import/stepstats/lane_name.h"
 #include "core/model/device_name.h"
 #include "core/model/text.h"
+#include "core/text/csv.h"
+#include "core/text/duration.h"
 #include "core/text/printable.h"
 #include "core/views/paging.h"
+#include "service/access/guard.h"
 #include "service/access/token.h"
+#include "service/http/flat_table.h"
 #include "service/http/message.h"
 #include "service/http/origin.h"
 #include "service/http/parameters.h"
+#include "service/query/page_tokens.h"
+#include "service/rpc/listen_address.h"
+#include "stepscope/v1/history.pb.h"
 #include "stepscope/v1/op_table.pb.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -42,6 +52,8 @@ namespace {
 constexpr absl::Time kNow = absl::FromUnixSeconds(1'800'000'000);
 
 void TestTokens(std::string_view text) {
+  // As a header, to a guard that has no tokens yet.
+  CHECK(absl::IsUnauthenticated(Guard("unread").Authenticate(text).status()));
   const absl::StatusOr<std::vector<Token>> tokens = ParseTokens(text);
   if (!tokens.ok()) return;
   for (const Token& token : *tokens) {
@@ -68,9 +80,25 @@ void TestHttp(std::string_view text) {
     if (!status.ok()) CHECK(IsCleanText(ErrorResponse(status).body));
   }
   CHECK(v1::GetOpTableRequest().ParseFromString(request.SerializeAsString()));
+  CHECK(!http.AcceptsGzip() ||
+        absl::StrContains(http.Header("Accept-Encoding"), "gzip"));
+  if (absl::StatusOr<FlatTable> table =
+          FlatTable::Create(*v1::GetTimeSeriesResponse::descriptor(),
+                            http.Header("table"), FlatTable::Format::kCsv);
+      table.ok()) {
+    table->Add(v1::GetTimeSeriesResponse());
+    CHECK(!std::move(*table).Finish().empty());
+  }
 }
 
 void TestPageToken(std::string_view text) {
+  if (const auto steps = StepCursor::Parse(text).value_or(std::nullopt)) {
+    CHECK_GE(steps->time_us, 0);
+    CHECK(StepCursor::Parse(steps->Token()).value() == steps);
+  }
+  const TableCursor table = TableCursor::Parse(text);
+  CHECK(TableCursor::Parse(table.Token()) == table);
+
   const absl::StatusOr<Page> page = Page::Parse(text.size() % 3, text);
   if (!page.ok()) return;
   constexpr size_t kRows = 5;
@@ -95,6 +123,11 @@ void TestArgument(std::string_view text) {
   CHECK_GE(cli::ParseChange(text).value_or(0), 0);
   CHECK(std::isfinite(cli::ParsePositive(text).value_or(1)));
   CHECK_GE(cli::ParseCount(text).value_or(0), 0);
+  if (const auto duration = ReadDuration(text))
+    CHECK(absl::ZeroDuration() <= *duration && *duration <= kLongestDuration);
+  // Only split: the host is never looked up.
+  if (const auto address = SplitHostAndPort(text))
+    CHECK(absl::StrContains(text, address->host));
   TestPageToken(text);
 }
 
@@ -110,6 +143,11 @@ void TestName(std::string_view text) {
   const std::string printable = Printable(text);
   CHECK(IsCleanText(printable) && cli::IsText(printable, ""));
   CHECK_EQ(Printable(printable), printable);
+  CHECK(IsCleanText(CsvText(text)) &&
+        IsCleanText(cli::MarkdownCode(printable)));
+  const size_t width = 1 + text.size() % 30;
+  CHECK_LE(cli::DisplayWidth(cli::Shorten(printable, width)), width);
+  CHECK(cli::Wrap(printable, width).ends_with('\n'));
   const std::string known[] = {"other", std::string(text)};
   CHECK(!NearestNames(text, known, 1).empty());
 

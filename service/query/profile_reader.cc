@@ -21,6 +21,10 @@
 namespace stepscope {
 namespace {
 
+// What a query takes for each op of a run: its figures, its row, and its part
+// of the reply in the largest format.
+constexpr size_t kQueryBytesPerOp = 2 << 10;
+
 // These two add the steps of one worker, or of kWholeRun, to `profile`.
 absl::Status AddWindows(Transaction& transaction, int64_t run_id,
                         int64_t worker_id, std::span<const WindowSpan> spans,
@@ -66,6 +70,8 @@ absl::StatusOr<Profile> EmptyProfile(Context& context, Transaction& transaction,
                                      const RunRow& run) {
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
                    context.registry.Get(run)->dictionary.Get(transaction, run));
+  RETURN_IF_ERROR(
+      context.reserve_memory(dictionary.catalog.op_count() * kQueryBytesPerOp));
   return Profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
 }
 
@@ -75,6 +81,8 @@ absl::StatusOr<Profile> ReadRun(Context& context, Transaction& transaction,
   const std::shared_ptr<LiveRun> live = context.registry.Get(run.row);
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
                    live->dictionary.Get(transaction, run.row));
+  RETURN_IF_ERROR(
+      context.reserve_memory(dictionary.catalog.op_count() * kQueryBytesPerOp));
   if (run.whole && !selection.range && !selection.keep_first_traces) {
     return live->totals.Get(transaction, run.row, dictionary,
                             selection.skip_warmup);

@@ -177,6 +177,12 @@ absl::StatusOr<Selection> Select(Context& context, Transaction& transaction,
   }
   if (read_workers == ReadWorkers::kAlways || devices_may_differ ||
       !selector.workers().empty() || !selector.labels().empty()) {
+    // Its row, its labels and its summary.
+    constexpr size_t kQueryBytesPerWorker = 2 << 10;
+    for (const SelectedRun& run : selection.runs) {
+      RETURN_IF_ERROR(
+          context.reserve_memory(run.row.workers * kQueryBytesPerWorker));
+    }
     RETURN_IF_ERROR(SelectWorkers(transaction, selector, selection.runs));
   }
   return selection;

@@ -1,11 +1,13 @@
 #ifndef STEPSCOPE_SERVICE_REGISTRY_CONTEXT_H_
 #define STEPSCOPE_SERVICE_REGISTRY_CONTEXT_H_
 
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <string_view>
 #include <utility>
 
+#include "absl/status/status.h"
 #include "service/base/options.h"
 #include "service/base/store_health.h"
 #include "service/registry/open_tables.h"
@@ -46,6 +48,11 @@ class Context {
   StoreHealth& health = shared_->health;
   // No reply or error may show that any other model exists.
   const ModelFilter may_see = [](std::string_view) { return true; };
+  // A query calls this before it builds something that grows with a run, and
+  // returns any error: it is then run again once there is room.
+  std::function<absl::Status(size_t bytes)> reserve_memory = [](size_t) {
+    return absl::OkStatus();
+  };
 };
 
 }  // namespace stepscope

@@ -15,6 +15,7 @@
 #include "core/base/status_macros.h"
 #include "service/base/log.h"
 #include "service/query/selection.h"
+#include "service/tables/runs.h"
 #include "service/upkeep/deletion.h"
 
 namespace stepscope {
@@ -28,13 +29,17 @@ absl::StatusOr<v1::DeleteModelResponse> Delete(Context& context,
   selector.set_model(model);
   selector.set_run(run);
   std::vector<std::string> names;
-  RETURN_IF_ERROR(WithSelection(context, selector, ReadWorkers::kIfFiltered,
-                                [&](Transaction&, const Selection& selection) {
-                                  for (const SelectedRun& found :
-                                       selection.runs)
-                                    names.push_back(found.row.name);
-                                  return absl::OkStatus();
-                                }));
+  RETURN_IF_ERROR(context.store.Read([&](Transaction& transaction) {
+    // By name alone, so that a damaged run can be deleted.
+    ASSIGN_OR_RETURN(names, ListRunNames(transaction, model));
+    if (!run.empty())
+      std::erase_if(names,
+                    [&](const std::string& name) { return name != run; });
+    if (!names.empty()) return absl::OkStatus();
+    // For its NOT_FOUND, which names the nearest.
+    return Select(context, transaction, selector, ReadWorkers::kIfFiltered)
+        .status();
+  }));
   v1::DeleteModelResponse response;
   for (const std::string& name : names) {
     ASSIGN_OR_RETURN(const std::optional<RunRow> row,

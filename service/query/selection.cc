@@ -43,21 +43,22 @@ absl::StatusOr<std::vector<RunRow>> SelectRuns(Context& context,
     ASSIGN_OR_RETURN(std::optional<RunRow> run,
                      FindRun(transaction, selector.model(), selector.run()));
     if (run) return std::vector<RunRow>{*std::move(run)};
+  } else {
+    ASSIGN_OR_RETURN(std::vector<RunRow> runs,
+                     ListRuns(transaction, selector.model()));
+    if (!runs.empty()) return runs;
   }
-  ASSIGN_OR_RETURN(std::vector<RunRow> runs,
-                   ListRuns(transaction, selector.model()));
-  if (!runs.empty() && selector.run().empty()) return runs;
 
-  std::vector<std::string> known;
-  known.reserve(runs.size());
-  for (const RunRow& run : runs) known.push_back(run.name);
-  if (runs.empty()) {
+  ASSIGN_OR_RETURN(std::vector<std::string> known,
+                   ListRunNames(transaction, selector.model()));
+  const bool has_model = !known.empty();
+  if (!has_model) {
     ASSIGN_OR_RETURN(known, ListModelNames(transaction));
     std::erase_if(known, std::not_fn(context.may_see));
   }
-  std::string message = runs.empty()
-                            ? NotFoundMessage("model", selector.model(), known)
-                            : NotFoundMessage("run", selector.run(), known);
+  std::string message = has_model
+                            ? NotFoundMessage("run", selector.run(), known)
+                            : NotFoundMessage("model", selector.model(), known);
   // Often the reason why something is missing.
   if (const auto rejection =
           context.rejections.Last(selector.model(), selector.run())) {

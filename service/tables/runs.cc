@@ -56,6 +56,16 @@ absl::StatusOr<std::optional<RunRow>> OnlyRun(
   return std::move(runs->front());
 }
 
+absl::StatusOr<std::vector<std::string>> QueryNames(
+    Transaction& transaction, const char* sql, Transaction::Params params) {
+  std::vector<std::string> names;
+  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
+    names.emplace_back(row.Bytes(0));
+    return absl::OkStatus();
+  }));
+  return names;
+}
+
 }  // namespace
 
 void Activity::Merge(const Activity& other) {
@@ -122,6 +132,21 @@ absl::StatusOr<std::vector<RunRow>> ListAllRuns(Transaction& transaction) {
       "SELECT id, model, name, state FROM runs ORDER BY model, name", {});
 }
 
+absl::StatusOr<std::optional<int64_t>> FindRunId(Transaction& transaction,
+                                                 std::string_view model,
+                                                 std::string_view name) {
+  return QueryInt(transaction,
+                  "SELECT id FROM runs WHERE model = $1 AND name = $2",
+                  {model, name});
+}
+
+absl::StatusOr<std::vector<std::string>> ListRunNames(Transaction& transaction,
+                                                      std::string_view model) {
+  return QueryNames(transaction,
+                    "SELECT name FROM runs WHERE model = $1 ORDER BY name",
+                    {model});
+}
+
 absl::StatusOr<std::vector<int64_t>> ListRunIds(Transaction& transaction) {
   std::vector<int64_t> ids;
   RETURN_IF_ERROR(
@@ -134,13 +159,7 @@ absl::StatusOr<std::vector<int64_t>> ListRunIds(Transaction& transaction) {
 
 absl::StatusOr<std::vector<std::string>> ListModelNames(
     Transaction& transaction) {
-  std::vector<std::string> names;
-  RETURN_IF_ERROR(transaction.Query("SELECT DISTINCT model FROM runs", {},
-                                    [&](const SqlRow& row) {
-                                      names.emplace_back(row.Bytes(0));
-                                      return absl::OkStatus();
-                                    }));
-  return names;
+  return QueryNames(transaction, "SELECT DISTINCT model FROM runs", {});
 }
 
 absl::StatusOr<std::optional<int64_t>> AllocateRunId(Transaction& transaction,

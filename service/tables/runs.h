@@ -82,7 +82,12 @@ absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,
 absl::StatusOr<std::vector<RunRow>> ListRuns(Transaction& transaction,
                                              std::string_view model);
 absl::StatusOr<std::vector<RunRow>> ListAllRuns(Transaction& transaction);
-// These two work even if a run is damaged.
+// These work even if a run is damaged.
+absl::StatusOr<std::optional<int64_t>> FindRunId(Transaction& transaction,
+                                                 std::string_view model,
+                                                 std::string_view name);
+absl::StatusOr<std::vector<std::string>> ListRunNames(Transaction& transaction,
+                                                      std::string_view model);
 absl::StatusOr<std::vector<int64_t>> ListRunIds(Transaction& transaction);
 absl::StatusOr<std::vector<std::string>> ListModelNames(
     Transaction& transaction);

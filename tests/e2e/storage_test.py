@@ -152,6 +152,22 @@ def test_unusable_store_is_refused_and_left_untouched(serve, tmp_path, spoil, ca
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
 
 
+def test_runs_with_damaged_rows_can_be_deleted(serve, tmp_path):
+    server, client = serve(store=tmp_path)
+    commit(client, [push_request("m", run=run) for run in "abc"])
+    assert server.stop() == 0
+    with contextlib.closing(sqlite3.connect(tmp_path / "stepscope.db")) as database, database:
+        database.execute("UPDATE runs SET state = name WHERE CAST(name AS TEXT) <> 'c'")
+
+    _, client = serve(store=tmp_path)
+    refusal(grpc.StatusCode.DATA_LOSS, client.GetSummary, selector={"model": "m"})
+    refusal(grpc.StatusCode.NOT_FOUND, client.DeleteRun, model="m", run="d")
+    assert client.DeleteRun(model="m", run="a").steps == 0
+    assert client.DeleteModel(model="m") == pb.DeleteModelResponse(runs=2, steps=1)
+    sent = commit(client, [push_request("m", 1, run="a")])
+    assert served_totals(client, "m") == totals(sent)
+
+
 def test_full_disk_gives_retry_until_there_is_room(serve, tmp_path):
     server, client = serve(store=tmp_path)
     stored = commit(client, [push_request("m", number) for number in range(5)])

@@ -18,6 +18,14 @@ groups:
           summary: "{{ $labels.instance }} cannot write to its store."
           description: Its log gives the cause. Jobs drop steps once their queues are full.
 
+      - alert: StepscopeReloadFailing
+        expr: stepscope_reload_failing == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot reload its {{ $labels.files }}."
+          description: Its log gives the cause. The former stay in use, revoked tokens too, and a restart would fail.
+
       - alert: StepscopeRefusingPushes
         expr: |
           sum by (instance, reason) (rate(stepscope_push_rejections_total[5m]))

@@ -11,6 +11,8 @@ tests:
       - {series: 'up{job="stepscope", instance="well"}', values: 1+0x30}
       - {series: 'stepscope_store_writable{instance="ill"}', values: 0+0x30}
       - {series: 'stepscope_store_writable{instance="well"}', values: 1+0x30}
+      - {series: 'stepscope_reload_failing{instance="ill", files="tokens"}', values: 1+0x30}
+      - {series: 'stepscope_reload_failing{instance="well", files="tokens"}', values: 0+0x28 1 1}
       - {series: 'stepscope_pushes_total{instance="ill", outcome="committed"}', values: 0+90x30}
       - {series: 'stepscope_pushes_total{instance="ill", outcome="rejected"}', values: 0+10x30}
       - {series: 'stepscope_push_rejections_total{instance="ill", reason="max-labels"}', values: 0+10x30}
@@ -40,6 +42,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="StepscopeDown", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeStoreNotWritable", instance="ill"}', value: 1}
+          - {labels: '{alertname="StepscopeReloadFailing", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeRefusingPushes", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeSlowCommits", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeBacklog", instance="ill"}', value: 1}

@@ -21,10 +21,13 @@ Reloader::Reloader(std::string what, std::vector<std::string> paths,
 
 bool Reloader::Update(bool now) {
   const std::vector<int64_t> before = std::exchange(seen_, Look());
-  if (!now && (seen_ != before || seen_ == tried_)) return false;
-  tried_ = seen_;
+  if (!now && seen_ != before) return false;
+  const bool is_news = std::exchange(tried_, seen_) != seen_ || now;
+  if (!is_news && !failing_) return false;
   const absl::StatusOr<bool> changed = reload_();
+  failing_ = !changed.ok();
   if (!changed.ok()) {
+    if (!is_news) return false;
     Log(LogLevel::kError,
         absl::StrCat("cannot reload the ", what_, "; the former stay in use"),
         {{"cause", changed.status().message()}});

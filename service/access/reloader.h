@@ -1,13 +1,14 @@
 #ifndef STEPSCOPE_SERVICE_ACCESS_RELOADER_H_
 #define STEPSCOPE_SERVICE_ACCESS_RELOADER_H_
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "service/metrics/counters.h"
 
 namespace stepscope {
 
@@ -21,7 +22,8 @@ class Reloader {
 
   // Reloads `now`, or else once the files have changed and then stayed the same
   // from one call to the next, so that none is read while it is being written.
-  // Returns whether something new is in use.
+  // After an error it keeps trying, since the cause may lie elsewhere. Returns
+  // whether something new is in use.
   bool Update(bool now);
 
  private:
@@ -32,6 +34,9 @@ class Reloader {
   const std::function<absl::StatusOr<bool>()> reload_;
   std::vector<int64_t> seen_;
   std::vector<int64_t> tried_;
+  std::atomic<bool> failing_ = false;
+  GaugeWatch gauge_{Gauge::kReloadFailing, what_,
+                    [this] { return failing_ ? 1 : 0; }};
 };
 
 }  // namespace stepscope

@@ -71,6 +71,8 @@ struct TlsKeys::Loaded {
       ASSIGN_OR_RETURN(const Certificates authorities,
                        ReadCertificates(paths.client_ca, pem.client_ca));
       client_ca.reset(X509_STORE_new());
+      // As on the gRPC port, an authority need not be a root.
+      X509_STORE_set_flags(client_ca.get(), X509_V_FLAG_PARTIAL_CHAIN);
       for (const auto& authority : authorities)
         X509_STORE_add_cert(client_ca.get(), authority.get());
     }

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <string_view>
-#include <thread>
 #include <utility>
 
 #include "absl/status/status.h"
@@ -55,12 +54,39 @@ class Watch {
   absl::Status stop_;
 };
 
+// They also wait for the store and for memory, so a few cores need more.
+size_t QueryThreads(const Options& options) {
+  return std::max<size_t>(4, options.threads);
+}
+
+// A query learns its size inside a transaction, where it must not wait: it
+// would keep the store from those that it waits for. So it starts again.
+Method::Reply CallWithinMemory(const Method& method, const Message& request,
+                               Context& context, QueryMemory& memory,
+                               QueryMemory::Lease& lease, Watch& watch) {
+  while (true) {
+    size_t wanted_bytes = 0;
+    bool covered = true;
+    context.reserve_memory = [&](size_t bytes) {
+      wanted_bytes += bytes;
+      covered = covered && memory.TryToCover(lease, wanted_bytes);
+      return covered ? absl::OkStatus()
+                     : absl::CancelledError("the query must wait for memory");
+    };
+    if (Method::Reply reply = method.call(context, request); covered)
+      return reply;
+    // Twice as much, so that a query of many runs starts only a few times.
+    RETURN_IF_ERROR(memory.Cover(lease, 2 * wanted_bytes, watch));
+  }
+}
+
 }  // namespace
 
 Dispatcher::Dispatcher(Context& context)
     : context_(context),
-      pool_("query", std::max(4U, std::thread::hardware_concurrency()),
-            Urgency::kInteractive) {}
+      memory_(context.options.memory_limit_bytes / 4,
+              QueryThreads(context.options)),
+      pool_("query", QueryThreads(context.options), Urgency::kInteractive) {}
 
 absl::Status Dispatcher::Post(const Caller& caller, size_t held_bytes,
                               WorkerPool::Task task) {
@@ -80,6 +106,14 @@ absl::Status Dispatcher::Post(const Caller& caller, size_t held_bytes,
   return absl::OkStatus();
 }
 
+absl::Status Dispatcher::AwaitRoomToParse(Call& call, size_t bytes) {
+  // Two bytes of a list can become a whole string.
+  constexpr size_t kGrowth = 32;
+  if (memory_.TryToCover(call.memory, kGrowth * bytes)) return absl::OkStatus();
+  Watch watch(call, context_.options.query_timeout);
+  return memory_.Cover(call.memory, kGrowth * bytes, watch);
+}
+
 Method::Reply Dispatcher::Answer(Call& call, const Method& method,
                                  const Message& request) {
   Watch watch(call, context_.options.query_timeout);
@@ -93,7 +127,8 @@ Method::Reply Dispatcher::Answer(Call& call, const Method& method,
   Context own(context_, store, [&call](std::string_view model) {
     return call.caller.MaySee(model);
   });
-  Method::Reply reply = method.call(own, request);
+  Method::Reply reply =
+      CallWithinMemory(method, request, own, memory_, call.memory, watch);
   if (method.scope == AccessScope::kAdmin && reply.ok() &&
       !call.caller.name().empty()) {
     Log(LogLevel::kInfo, "used the scope admin",

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "core/model/text.h"
+#include "core/text/printable.h"
 #include "rapidjson/stringbuffer.h"
 #include "rapidjson/writer.h"
 
@@ -82,9 +83,15 @@ HttpResponse ErrorResponse(const absl::Status& error) {
 }
 
 void AppendJsonString(std::string_view text, std::string& json) {
-  rapidjson::StringBuffer quoted;
-  rapidjson::Writer<rapidjson::StringBuffer>(quoted).String(text.data(),
-                                                            text.size());
+  using Buffer = rapidjson::StringBuffer;
+  Buffer quoted;
+  // JSON itself escapes only the control characters of ASCII.
+  if (Printable(text) == text) {
+    rapidjson::Writer<Buffer>(quoted).String(text.data(), text.size());
+  } else {
+    rapidjson::Writer<Buffer, rapidjson::UTF8<>, rapidjson::ASCII<>>(quoted)
+        .String(text.data(), text.size());
+  }
   json.append(quoted.GetString(), quoted.GetSize());
 }
 

@@ -21,6 +21,7 @@ struct HttpRequest {
   std::string_view Header(std::string_view name) const;
   bool AcceptsGzip() const;
 
+  std::string peer;    // The client's address.
   std::string method;  // HEAD comes as GET.
   std::string path;
   HttpFields parameters;  // Decoded.

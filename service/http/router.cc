@@ -9,6 +9,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
+#include "service/access/refusals.h"
 #include "service/http/api.h"
 #include "service/http/origin.h"
 #include "service/metrics/counters.h"
@@ -38,6 +39,7 @@ HttpResponse Router::Handle(const HttpRequest& request) {
   CountRequest("http", RouteName(request.path), response.status().code(),
                absl::Now() - start);
   if (response.ok()) return *std::move(response);
+  LogIfRefused(response.status(), RouteName(request.path), request.peer);
   HttpResponse error = ErrorResponse(response.status());
   if (absl::IsUnimplemented(response.status())) {
     error.status = 405;
@@ -109,12 +111,16 @@ absl::StatusOr<HttpResponse> Router::Query(
   }
   const size_t max_table_bytes = context_.options.memory_limit_bytes / 32;
   Call call{caller, request.deadline, request.is_abandoned};
+  const auto answer = [&]() -> absl::StatusOr<HttpResponse> {
+    RETURN_IF_ERROR(dispatcher_.AwaitRoomToParse(call, body.size()));
+    if (query == nullptr) return AnswerPprof(dispatcher_, call, request, body);
+    return AnswerQuery(dispatcher_, call, *query, request, body,
+                       max_table_bytes);
+  };
   absl::StatusOr<HttpResponse> response;
   absl::Notification answered;
   RETURN_IF_ERROR(dispatcher_.Post(caller, body.size(), [&] {
-    response = query != nullptr ? AnswerQuery(dispatcher_, call, *query,
-                                              request, body, max_table_bytes)
-                                : AnswerPprof(dispatcher_, call, request, body);
+    response = answer();
     answered.Notify();
   }));
   answered.WaitForNotification();

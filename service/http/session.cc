@@ -45,6 +45,13 @@ class ChannelStream : public httplib::Stream {
   HttpChannel& channel_;
 };
 
+std::string PeerOf(int socket) {
+  std::string host;
+  int port = 0;
+  httplib::detail::get_remote_ip_and_port(socket, host, port);
+  return host;
+}
+
 // For the statuses that the library gives by itself.
 absl::Status ParsingError(int status) {
   switch (status) {
@@ -115,7 +122,8 @@ class Session : private httplib::Server {
 
  private:
   void Take(httplib::Request& request) {
-    request_ = {.method = request.method == "HEAD" ? "GET" : request.method,
+    request_ = {.peer = peer_,
+                .method = request.method == "HEAD" ? "GET" : request.method,
                 // It then matches the one route, whatever it was.
                 .path = std::exchange(request.path, "/any"),
                 .parameters = {request.params.begin(), request.params.end()},
@@ -197,6 +205,7 @@ class Session : private httplib::Server {
   HttpChannel channel_;
   const absl::Duration timeout_;
   const HttpHandler& handler_;
+  const std::string peer_ = PeerOf(connection_.socket());
   HttpRequest request_;
   std::string unsent_body_;
   bool body_is_unread_ = false;

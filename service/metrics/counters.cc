@@ -157,7 +157,7 @@ GaugeWatch::~GaugeWatch() {
 std::vector<prometheus::MetricFamily> CollectCounters() {
   using prometheus::MetricType;
   // These two are by Gauge.
-  constexpr std::array kLabelNames = {"queue", "use", "kind"};
+  constexpr std::array kLabelNames = {"queue", "use", "kind", "files"};
   std::vector<prometheus::MetricFamily> families = {
       {"stepscope_queue_length",
        "Work that waits for a thread.",
@@ -168,6 +168,10 @@ std::vector<prometheus::MetricFamily> CollectCounters() {
                 static_cast<double>(cache_bytes), {{"use", "cache"}}),
       {"stepscope_connections",
        "Open connections and push streams.",
+       MetricType::Gauge,
+       {}},
+      {"stepscope_reload_failing",
+       "Whether these files have an error, so that former ones stay in use.",
        MetricType::Gauge,
        {}}};
   Counters& counters = TheCounters();

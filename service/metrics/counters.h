@@ -28,7 +28,12 @@ void CountCommit(absl::Duration took);
 
 void SetCacheBytes(size_t bytes);
 
-enum class Gauge : uint8_t { kQueueLength, kMemoryBytes, kConnections };
+enum class Gauge : uint8_t {
+  kQueueLength,
+  kMemoryBytes,
+  kConnections,
+  kReloadFailing
+};
 
 // While it exists, each scrape calls `read`. Declare it after what that uses.
 class GaugeWatch {

@@ -24,6 +24,8 @@ double ResidentBytes() {
 }  // namespace
 
 std::string Exporter::Scrape(const Context::ModelFilter& may_see) {
+  runs_.AwaitRefresh();
+  const absl::MutexLock lock(writing_);
   std::vector<prometheus::MetricFamily> families = {
       OneSeries("stepscope_store_writable",
                 "Whether the last write to the store succeeded.",

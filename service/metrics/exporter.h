@@ -3,6 +3,7 @@
 
 #include <string>
 
+#include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "service/metrics/options.h"
 #include "service/metrics/run_metrics.h"
@@ -27,6 +28,8 @@ class Exporter {
   Context& context_;
   const absl::Time started_;
   RunMetrics runs_;
+  // Scrapes are written one at a time, since each may take tens of megabytes.
+  absl::Mutex writing_;
 };
 
 }  // namespace stepscope

@@ -7,6 +7,7 @@
 #include "absl/container/btree_map.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
+#include "core/text/printable.h"
 #include "service/api/stoppable_store.h"
 #include "service/base/log.h"
 
@@ -27,6 +28,8 @@ void AddRun(
   for (const RunSeries& series : all) {
     MetricLabels labels = {{"model", run.model}, {"run", run.name}};
     labels.insert(labels.end(), series.labels.begin(), series.labels.end());
+    // The format escapes line breaks, but no other control character.
+    for (auto& label : labels) label.value = PrintableLines(label.value);
     prometheus::MetricFamily& family = families[series.family->name];
     if (family.metric.empty()) {
       family = OneSeries(series.family->name, series.family->help, series.value,
@@ -39,12 +42,15 @@ void AddRun(
 
 }  // namespace
 
-std::vector<prometheus::MetricFamily> RunMetrics::Collect(
-    const Context::ModelFilter& may_see) {
+void RunMetrics::AwaitRefresh() {
   const absl::MutexLock lock(mutex_);
   if (std::exchange(at_rest_, false)) thread_.Run([this] { Refresh(); });
   mutex_.AwaitWithTimeout(absl::Condition(&at_rest_), kLongestWait);
+}
 
+std::vector<prometheus::MetricFamily> RunMetrics::Collect(
+    const Context::ModelFilter& may_see) {
+  const absl::MutexLock lock(mutex_);
   absl::btree_map<std::string_view, prometheus::MetricFamily> of_runs;
   size_t room = options_.max_run_series;
   double dropped = 0;

@@ -30,6 +30,8 @@ class RunMetrics {
       : context_(context), options_(options) {}
   ~RunMetrics() { stopping_ = true; }
 
+  // Waits a short while for the figures to be brought up to date.
+  void AwaitRefresh() ABSL_LOCKS_EXCLUDED(mutex_);
   std::vector<prometheus::MetricFamily> Collect(
       const Context::ModelFilter& may_see) ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -11,7 +11,6 @@
 #include "core/model/text.h"
 #include "core/views/conversions.h"
 #include "core/views/op_table.h"
-#include "service/query/evidence_reader.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/straggler_query.h"
@@ -137,14 +136,14 @@ absl::Status AddRecent(Context& context, Transaction& transaction,
   if (selection.runs.empty()) return absl::OkStatus();
   const SelectedRun& run = selection.runs.front();
   const Range range = selection.Widen(Owner::kRun);
-  ASSIGN_OR_RETURN(const std::vector<WorkerSteps> workers,
+  ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                    ReadWorkerSteps(transaction, selection, run, range));
   AddSteps(workers, series);
   if (workers.size() > 1) {
     ASSIGN_OR_RETURN(StragglerSearch search, StragglerSearch::For({}));
-    ASSIGN_OR_RETURN(
-        const v1::FindStragglersResponse found,
-        SearchStragglers(context, transaction, selection, std::move(search)));
+    ASSIGN_OR_RETURN(const v1::FindStragglersResponse found,
+                     SearchStragglers(context, transaction, selection, workers,
+                                      std::move(search)));
     AddStragglers(found, series);
   }
   ASSIGN_OR_RETURN(const Profile profile,

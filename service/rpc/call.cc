@@ -15,7 +15,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "service/base/log.h"
+#include "service/access/refusals.h"
 #include "service/metrics/counters.h"
 #include "service/rpc/messages.h"
 #include "service/rpc/metered_endpoint.h"
@@ -293,10 +293,9 @@ void Calls::Drain(absl::Time deadline) {
   mutex_.AwaitWithDeadline(absl::Condition(&all_ended), deadline);
 }
 
-bool Calls::unsent_replies_pile_up() const {
+size_t Calls::UnsentShareBytes() const {
   constexpr size_t kLeastShareBytes = 16 << 20;
-  return unsent_bytes_ >
-         std::max(kLeastShareBytes, options_.memory_limit_bytes / 16);
+  return std::max(kLeastShareBytes, options_.memory_limit_bytes / 16);
 }
 
 std::vector<std::shared_ptr<RpcCall>> Calls::Snapshot() {
@@ -308,15 +307,7 @@ void Calls::End(const std::shared_ptr<RpcCall>& call,
                 const absl::Status& status) {
   if (call->connection_ != nullptr) {
     connections_->EndCall(*call->connection_);
-    const bool refused =
-        absl::IsUnauthenticated(status) || absl::IsPermissionDenied(status);
-    if (const int64_t count = refused ? refusals_.Count() : 0) {
-      Log(LogLevel::kWarning, "refused a call",
-          {{"method", call->method_},
-           {"peer", call->connection_->peer()},
-           {"reason", status.message()},
-           {"refusals", count}});
-    }
+    LogIfRefused(status, call->method_, call->connection_->peer());
   }
   const absl::MutexLock lock(mutex_);
   open_.erase(call);

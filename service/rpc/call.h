@@ -25,7 +25,6 @@
 #include "grpcpp/support/server_callback.h"
 #include "grpcpp/support/slice.h"
 #include "service/access/guard.h"
-#include "service/base/log_throttle.h"
 #include "service/base/options.h"
 #include "service/rpc/connections.h"
 
@@ -164,12 +163,19 @@ class Calls : public std::enable_shared_from_this<Calls> {
   void Drain(absl::Time deadline) ABSL_LOCKS_EXCLUDED(mutex_);
 
   // Whether replies that clients have yet to take fill their share of memory.
-  bool unsent_replies_pile_up() const;
+  bool unsent_replies_pile_up() const {
+    return unsent_bytes_ > UnsentShareBytes();
+  }
+  // Whether they take twice that, as many connections with one each can.
+  bool unsent_replies_overflow() const {
+    return unsent_bytes_ > 2 * UnsentShareBytes();
+  }
   Connections& connections() const { return *connections_; }
 
  private:
   friend class RpcCall;
 
+  size_t UnsentShareBytes() const;
   std::vector<std::shared_ptr<RpcCall>> Snapshot() ABSL_LOCKS_EXCLUDED(mutex_);
   void End(const std::shared_ptr<RpcCall>& call, const absl::Status& status)
       ABSL_LOCKS_EXCLUDED(mutex_);
@@ -178,7 +184,6 @@ class Calls : public std::enable_shared_from_this<Calls> {
   const Guard& guard_;
   const std::shared_ptr<Connections> connections_;
   std::atomic<size_t> unsent_bytes_ = 0;
-  LogThrottle refusals_;
 
   absl::Mutex mutex_;
   absl::flat_hash_set<std::shared_ptr<RpcCall>> open_ ABSL_GUARDED_BY(mutex_);

@@ -8,7 +8,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <thread>
 #include <tuple>
 #include <utility>
 #include <vector>
@@ -190,7 +189,7 @@ IngestDoor::IngestDoor(Context& context, Ingestor& ingestor)
     : context_(context),
       ingestor_(ingestor),
       large_pool_("decode-large", 1, Urgency::kBackground),
-      pool_("decode", std::max(2U, std::thread::hardware_concurrency()),
+      pool_("decode", std::max<size_t>(2, context.options.threads),
             Urgency::kBackground),
       gauges_{
           {Gauge::kQueueLength, "decode", [this] { return pool_.queued(); }},

@@ -42,11 +42,15 @@ absl::Status CheckSize(const grpc::ByteBuffer& message, size_t max_bytes) {
 }
 
 absl::Status Parse(grpc::ByteBuffer& message, size_t max_bytes,
-                   google::protobuf::Message& request) {
+                   google::protobuf::Message& request,
+                   absl::FunctionRef<absl::Status(size_t)> admit) {
   absl::Status status = CheckSize(message, max_bytes);
   if (!status.ok()) return status;
   WithBytes(message, max_bytes, [&](absl::StatusOr<std::string_view> bytes) {
-    if (bytes.ok() && request.ParseFromString(*bytes)) return;
+    if (bytes.ok()) {
+      status = admit(bytes->size());
+      if (!status.ok() || request.ParseFromString(*bytes)) return;
+    }
     status = absl::InvalidArgumentError(
         absl::StrCat("the request is no valid ", request.GetTypeName(),
                      " of at most ", max_bytes, " bytes"));

@@ -20,10 +20,15 @@ namespace stepscope {
 void WithBytes(grpc::ByteBuffer& message, size_t max_bytes,
                absl::FunctionRef<void(absl::StatusOr<std::string_view>)> use);
 
-// For any request but a push, whose limit is no flag. Parse empties `message`.
+// For any request but a push, whose limit is no flag. Parse empties `message`,
+// and first asks `admit` with its unpacked size.
 absl::Status CheckSize(const grpc::ByteBuffer& message, size_t max_bytes);
-absl::Status Parse(grpc::ByteBuffer& message, size_t max_bytes,
-                   google::protobuf::Message& request);
+absl::Status Parse(
+    grpc::ByteBuffer& message, size_t max_bytes,
+    google::protobuf::Message& request,
+    absl::FunctionRef<absl::Status(size_t)> admit = [](size_t) {
+      return absl::OkStatus();
+    });
 
 grpc::Slice Serialize(const google::protobuf::Message& message);
 

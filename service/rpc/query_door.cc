@@ -1,5 +1,6 @@
 #include "service/rpc/query_door.h"
 
+#include <cstddef>
 #include <memory>
 #include <optional>
 #include <utility>
@@ -42,14 +43,24 @@ class QueryCall : public RpcCall {
           "replies that were not read fill their share of --memory-limit, and "
           "this connection has some");
     }
-    const std::unique_ptr<google::protobuf::Message> parsed(
-        method_.request_prototype->New());
-    RETURN_IF_ERROR(
-        Parse(*request.message, Dispatcher::kMaxRequestBytes, *parsed));
     Call call = {std::move(request.caller), deadline(),
                  [this] { return cancelled(); }};
+    const std::unique_ptr<google::protobuf::Message> parsed(
+        method_.request_prototype->New());
+    RETURN_IF_ERROR(Parse(*request.message, Dispatcher::kMaxRequestBytes,
+                          *parsed, [&](size_t bytes) {
+                            return dispatcher_.AwaitRoomToParse(call, bytes);
+                          }));
     ASSIGN_OR_RETURN(const auto reply,
                      dispatcher_.Answer(call, method_, *parsed));
+    // No more than its connection costs anyway.
+    constexpr size_t kSmallReplyBytes = 16 << 10;
+    if (calls().unsent_replies_overflow() &&
+        reply->ByteSizeLong() > kSmallReplyBytes) {
+      return absl::UnavailableError(
+          "replies that others have not read fill their share of "
+          "--memory-limit");
+    }
     return Serialize(*reply);
   }
 

@@ -202,10 +202,12 @@ class GrpcServer : public RpcServer {
   std::unique_ptr<Listener> listener_;
   Ticker sweeper_{"sweep", kSweepPeriod,
                   [this] { calls_->Sweep(kSweepPeriod); }};
-  GaugeWatch gauges_[4] = {
+  GaugeWatch gauges_[5] = {
       {Gauge::kConnections, "grpc", [this] { return connections_->size(); }},
       {Gauge::kMemoryBytes, "arriving",
        [this] { return connections_->held_bytes(); }},
+      {Gauge::kMemoryBytes, "queries",
+       [this] { return dispatcher_.reserved_bytes(); }},
       {Gauge::kQueueLength, "query", [this] { return dispatcher_.queued(); }},
       {Gauge::kQueueLength, "backup",
        [this] { return backup_pool_.queued(); }}};

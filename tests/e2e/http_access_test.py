@@ -44,6 +44,21 @@ def test_a_stranger_is_refused_before_the_body(serve, tokens):
     response = Http(server).request("POST", LIST, headers={"Content-Length": "1000"})
     response.error(401, "UNAUTHENTICATED")
     assert response.headers["WWW-Authenticate"] == "Bearer"
+    assert 'msg="refused a call" method=ListModels peer=127.0.0.1 ' in server.logs
+
+
+def test_a_failed_reload_shows_in_the_metrics_until_it_is_mended(serve, tokens):
+    secret = tokens.add("reader", "read")
+    server, _ = serve("--tokens", tokens.path)
+
+    def failing():
+        return Http(server, secret).metrics().by("files", "stepscope_reload_failing")
+
+    tokens.path.write_text("reader read")
+    wait_until(lambda: failing() == {"tokens": 1, "certificates": 0}, "the failure")
+    tokens.add("other", "read")
+    wait_until(lambda: failing() == {"tokens": 0, "certificates": 0}, "the recovery")
+    assert server.logs.count("cannot reload") == 1
 
 
 def test_a_revoked_token_stops_on_an_open_connection(serve, tokens):

@@ -118,6 +118,17 @@ def test_names_stay_text(http, client, model):
     ]
 
 
+def test_control_characters_reach_no_terminal(http, client):
+    name = "m\x1b[2J\x07\u009b\u202e\r层😀"
+    commit(client, [push_request(name, run=name, ops={name: 5})])
+    replies = [http.query("GetOpTable", name, format=form) for form in ("json", "rows", "csv")]
+    assert replies[1].json()[0]["name"] == name
+    replies += [http.query("GetOpTable", name + "x"), http.get("/metrics")]
+    for reply in replies:
+        assert "[2J" in reply.body.decode()
+        assert not set(reply.body.decode()) & set("\x1b\x07\u009b\u202e\r")
+
+
 def test_a_table_has_every_page_unless_it_asks_for_one(http, client, model):
     names = [f"{n:04}" + "x" * 4000 for n in range(1200)]
     commit(client, [push_request(model, ops=dict.fromkeys(names, 1))])

@@ -239,6 +239,25 @@ def test_a_table_too_large_to_hold(serve):
     assert len(http.query("GetOpTable", "m", format="csv", page_size=10).csv()) == 10
 
 
+def test_large_queries_take_turns_at_memory(serve, tmp_path):
+    server, client = serve(store=tmp_path)
+    commit(client, [push_request("m", ops={f"block/{op}/MatMul": 1 for op in range(40_000)})])
+    assert server.stop() == 0
+    server, client = serve("--memory-limit", "512MiB", "--threads", "8", store=tmp_path)
+    client.GetSummary(selector={"model": "m"})
+    before = server.peak_resident_bytes()
+
+    def ask(number):
+        if number % 2:
+            return client.GetOpTable(selector={"model": "m"}).total_rows == 40_001
+        return Http(server).get("/pprof?selector.model=m").status == 200
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(ask, range(8)))
+    # All at once they take over 400 MiB.
+    assert server.peak_resident_bytes() - before < 200 * MIB
+
+
 def test_a_stop_finishes_requests_and_closes_idle_connections(serve, start):
     server, _ = serve("--drain-timeout", "1h", "--http-timeout", "1h")
     http = Http(server)

@@ -103,6 +103,37 @@ def test_a_client_that_never_reads_is_let_go(serve, start):
     assert set(connection.ended) == set(streams)
 
 
+def test_unread_replies_on_many_connections_hold_bounded_memory(serve, start):
+    server, client = serve("--memory-limit", "256MiB", "--threads", "4")
+    commit(client, [push_request("m", ops={f"{n:04}" + "x" * 4000: 1 for n in range(1000)})])
+    before = server.peak_resident_bytes()
+    table = pb.GetOpTableRequest(selector={"model": "m"}).SerializeToString()
+    connections = [start(RawConnection(server.address, window=0)) for _ in range(80)]
+    for connection in connections:
+        connection.write(connection.call("GetOpTable"), message(table))
+    assert client.ListModels().models
+    ends = [connection.wait_to_be_let_go(1) for connection in connections]
+    assert any(b"--memory-limit" in end for end in ends)
+    # They asked for 320 MiB.
+    assert server.peak_resident_bytes() - before < 120 * MIB
+    assert client.GetOpTable(selector={"model": "m"}).total_rows == 1001
+
+
+def test_queries_that_swell_when_parsed_take_turns(serve):
+    server, client = serve("--memory-limit", "256MiB", "--threads", "4")
+    before = server.peak_resident_bytes()
+    request = pb.GetOpTableRequest(selector={"model": "m", "workers": [""] * 2_000_000})
+
+    def ask(_):
+        packed = {"compression": grpc.Compression.Gzip}
+        refusal(grpc.StatusCode.NOT_FOUND, client.call, "GetOpTable", request, **packed)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(ask, range(4)))
+    # Each takes some 100 MiB.
+    assert server.peak_resident_bytes() - before < 200 * MIB
+
+
 def test_a_vanished_client_is_let_go_and_an_idle_one_is_not(serve, start):
     server, client = serve(*IMPATIENT)
     outbox = queue.SimpleQueue()

@@ -40,21 +40,27 @@ class Identity:
 class Authority:
     """A certificate authority, whose files go in `folder`."""
 
-    def __init__(self, folder: Path, name: str) -> None:
+    def __init__(self, folder: Path, name: str, parent: "Authority | None" = None) -> None:
         self._folder = folder
-        self._own = self._make(name)
+        signer = parent._signer if parent else ()
+        self._own = self._make(name, "digitalSignature,keyCertSign", *signer)
+        self._signer: tuple[str | Path, ...] = (
+            "-CA",
+            self._own.certificate,
+            "-CAkey",
+            self._own.key,
+        )
         self.certificate = self._own.certificate
 
     def issue(self, name: str, hosts: str = "IP:127.0.0.1,DNS:localhost") -> Identity:
         """Makes, or replaces, the files called `name`."""
-        signer = ("-CA", self._own.certificate, "-CAkey", self._own.key)
         extensions = ("-addext", f"subjectAltName={hosts}", "-addext", "basicConstraints=CA:FALSE")
-        return self._make(name, *signer, *extensions)
+        return self._make(name, "digitalSignature", *self._signer, *extensions)
 
-    def _make(self, name: str, *flags: str | Path) -> Identity:
+    def _make(self, name: str, uses: str, *flags: str | Path) -> Identity:
         made = Identity(self._folder / f"{name}.pem", self._folder / f"{name}.key")
         key = ("-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-noenc")
-        usage = ("-addext", "keyUsage=digitalSignature" + ("" if flags else ",keyCertSign"))
+        usage = ("-addext", f"keyUsage={uses}")
         files = ("-out", made.certificate, "-keyout", made.key)
         subprocess.run(
             ["openssl", "req", "-x509", "-subj", f"/CN={name}", *key, *usage, *files, *flags],

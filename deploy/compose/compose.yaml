@@ -20,6 +20,8 @@ services:
       STEPSCOPE_STORE: postgresql://stepscope@postgres/stepscope
       STEPSCOPE_TOKENS: /etc/stepscope/tokens
       STEPSCOPE_MEMORY_LIMIT: 1GiB
+      # Or each replica's pools would be sized for the whole host.
+      STEPSCOPE_THREADS: "2"
       PGPASSWORD: ${DATABASE_PASSWORD:?run make-secrets first}
     volumes:
       # The folder, because a mounted file would not follow an editor's save.
@@ -104,8 +106,8 @@ services:
       GF_ANALYTICS_REPORTING_ENABLED: "false"
     volumes:
       - ./grafana-datasource.yml:/etc/grafana/provisioning/datasources/stepscope.yml:ro
-      - ./grafana-dashboards.yml:/etc/grafana/provisioning/dashboards/stepscope.yml:ro
-      - ../grafana:/etc/grafana/dashboards:ro
+      - ../grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
+      - ../grafana/stepscope.json:/etc/grafana/dashboards/stepscope.json:ro
       - grafana:/var/lib/grafana
     networks: [front]
     ports:

@@ -38,6 +38,11 @@ spec:
               value: /etc/stepscope/tokens/tokens
             - name: STEPSCOPE_MEMORY_LIMIT
               value: 2GiB
+            # Or its pools would be sized for the node.
+            - name: STEPSCOPE_THREADS
+              valueFrom:
+                resourceFieldRef:
+                  resource: requests.cpu
           ports:
             - name: grpc
               containerPort: 7420
@@ -46,7 +51,7 @@ spec:
           resources:
             # No limit on CPU: throttling would hold up every worker's acknowledgements.
             requests:
-              cpu: 500m
+              cpu: "1"
               memory: 3Gi
               ephemeral-storage: 256Mi
             limits:

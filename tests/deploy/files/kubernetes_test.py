@@ -82,9 +82,12 @@ def deploy(kubectl, image, start, folder, certificate):
     def secret(name):
         return {key: base64.b64decode(data) for key, data in read("secret", name)["data"].items()}
 
-    def value(variable):
+    def value(variable, container):
         if "value" in variable:
             return variable["value"]
+        if reference := variable["valueFrom"].get("resourceFieldRef"):
+            kind, resource = reference["resource"].split(".")
+            return container["resources"][kind][resource]
         reference = variable["valueFrom"]["secretKeyRef"]
         return secret(reference["name"])[reference["key"]].decode()
 
@@ -118,7 +121,7 @@ def deploy(kubectl, image, start, folder, certificate):
             mounts[mount.get("readOnly", False)][mount["mountPath"]] = volumes[mount["name"]]
         server = image.container(
             *container.get("args", []),
-            env={variable["name"]: value(variable) for variable in container["env"]},
+            env={variable["name"]: value(variable, container) for variable in container["env"]},
             user="{runAsUser}:{runAsGroup}".format(**pod["securityContext"]),
             readable=mounts[True],
             writable=mounts[False],

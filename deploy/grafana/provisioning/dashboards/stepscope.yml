@@ -4,4 +4,4 @@ providers:
     type: file
     options:
       # The folder that holds stepscope.json.
-      path: /var/lib/grafana/dashboards
+      path: /etc/grafana/dashboards

@@ -1,6 +1,0 @@
-apiVersion: 1
-providers:
-  - name: Stepscope
-    type: file
-    options:
-      path: /etc/grafana/dashboards

@@ -103,6 +103,37 @@ def test_mutual_tls_follows_the_client_authority(serve, authority, other, tmp_pa
     assert [admitted(server, authority, who) for who in (ours, theirs, None)] == [0, 1, 0]
 
 
+def test_a_client_authority_need_not_be_a_root(serve, authority, tmp_path):
+    team = Authority(tmp_path, "team", parent=authority)
+    server, _ = serve(*flags_of(authority.issue("server")), "--tls-client-ca", team.certificate)
+    assert admitted(server, authority, team.issue("member"))
+    assert not admitted(server, authority, authority.issue("outsider"))
+
+
+def test_files_as_people_save_them(serve, authority):
+    own, client, ca = authority.issue("server"), authority.issue("client"), authority.certificate
+    encrypted, half = client.key.with_name("encrypted"), ca.with_name("half")
+    output(
+        run(
+            "openssl", "pkey", "-in", client.key, "-aes128", "-passout", "pass:x", "-out", encrypted
+        )
+    )
+    half.write_bytes(ca.read_bytes()[:200])
+    for path in (own.certificate, own.key, client.certificate, client.key, ca):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
+    server, _ = serve(*flags_of(own), "--tls-client-ca", ca)
+    assert admitted(server, authority, client)
+
+    def models(trusted, key):
+        files = ("--tls-client-cert", client.certificate, "--tls-client-key", key)
+        return Cli(server.address).run("models", "--tls-ca", trusted, *files)
+
+    output(models(ca, client.key))
+    assert "half has no PEM certificate" in error_line(models(half, client.key))
+    assert "encrypted has no unencrypted" in error_line(models(ca, encrypted))
+    assert "server.key is not the key of" in error_line(models(ca, own.key))
+
+
 def test_clients_with_a_certificate_and_a_token(serve, authority, other, tmp_path):
     tokens = Tokens(tmp_path / "tokens")
     secret = tokens.add("all", "push,read")

@@ -1,4 +1,3 @@
-#include <malloc.h>
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
@@ -10,7 +9,6 @@
 #include <memory>
 #include <optional>
 #include <string_view>
-#include <thread>
 #include <tuple>
 #include <variant>
 
@@ -25,6 +23,7 @@
 #include "service/api/dispatcher.h"
 #include "service/base/log.h"
 #include "service/flags.h"
+#include "service/heap.h"
 #include "service/http/server.h"
 #include "service/ingest/ingestor.h"
 #include "service/registry/context.h"
@@ -59,12 +58,6 @@ sigset_t PrepareProcess() {
 // Each of these is worth some percent of ingest. Call it before any thread
 // starts.
 void TuneProcess() {
-  // Requests come and go by the megabyte. By default glibc would hand that
-  // memory back each time, and fault it in again.
-  mallopt(M_MMAP_THRESHOLD, 8 << 20);
-  mallopt(M_TRIM_THRESHOLD, 64 << 20);
-  // Any of gRPC's many threads may read next, and each arena keeps its own.
-  mallopt(M_ARENA_MAX, static_cast<int>(std::thread::hardware_concurrency()));
   // Threads hand each step on three times. If each wake-up preempted the waker,
   // they would keep evicting each other from the cache.
   const sched_param no_priority = {};
@@ -98,8 +91,8 @@ absl::StatusOr<ListenAddress> UsableAddress(const Flags& flags,
   return address;
 }
 
-// Keeps tokens and certificates up to date until a signal says to stop, and
-// returns that.
+// Keeps tokens, certificates and the heap in order until a signal says to stop,
+// and returns that.
 int AwaitStop(const Flags& flags, const sigset_t& signals, Guard& guard,
               TlsKeys& tls, RpcServer& server) {
   Reloader tokens("tokens", {flags.tokens}, [&] { return guard.Reload(); });
@@ -114,6 +107,7 @@ int AwaitStop(const Flags& flags, const sigset_t& signals, Guard& guard,
     const bool asked = signal == SIGHUP;
     if (tokens.Update(asked)) server.OnTokensChanged();
     certificates.Update(asked);
+    TrimHeap(flags.options.memory_limit_bytes);
   }
 }
 
@@ -173,6 +167,7 @@ int main(int argc, char** argv) {
   if (flags == nullptr) return *std::get_if<int>(&parsed);
   const sigset_t signals = stepscope::PrepareProcess();
   stepscope::TuneProcess();
+  stepscope::TuneHeap(flags->options.memory_limit_bytes);
   stepscope::StartLogging(flags->log_level);
   const absl::Status status = stepscope::Serve(*flags, signals);
   if (!status.ok())

@@ -1,68 +1,131 @@
 #include "service/flags.h"
 
+#include <sched.h>
+
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <iostream>
+#include <iterator>
 #include <map>
+#include <memory>
+#include <optional>
+#include <sstream>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
+#include <vector>
 
 #include "CLI/CLI.hpp"
 #include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
+#include "absl/strings/strip.h"
 #include "absl/time/time.h"
+#include "core/model/text.h"
 #include "core/text/duration.h"
+#include "core/text/printable.h"
 #include "deploy/version/version.h"
 
 namespace stepscope {
 namespace {
 
 constexpr int kUsageError = 2;
+constexpr size_t kMaxSize = size_t{1} << 50;
 
-absl::Duration PositiveDuration(const std::string& flag,
-                                std::string_view text) {
-  const absl::Duration duration =
-      ReadDuration(text).value_or(absl::ZeroDuration());
-  if (duration == absl::ZeroDuration() ||
-      duration > absl::Hours(24) * 100'000) {
+// STEPSCOPE_MAX_LABELS for --max-labels.
+std::string VariableOf(std::string_view flag) {
+  return absl::StrCat("STEPSCOPE_", absl::AsciiStrToUpper(absl::StrReplaceAll(
+                                        flag.substr(2), {{"-", "_"}})));
+}
+
+// A flag whose text goes to `store`, which says whether it is what is `wanted`.
+template <typename Store>
+CLI::Option* AddValue(CLI::App& app, const std::string& flag,
+                      const std::string& help, const std::string& wanted,
+                      const Store& store) {
+  const auto take = [=](const std::string& text) {
+    if (store(text)) return;
+    const std::string variable = VariableOf(flag);
+    const char* value = std::getenv(variable.c_str());
     throw CLI::ValidationError(
-        flag, absl::StrCat(text, " is no duration such as 30s, 5m or 90d"));
-  }
-  return duration;
+        value != nullptr && text == value ? variable : flag,
+        absl::StrCat("expected ", wanted, ", not '", text, "'"));
+  };
+  return app.add_option_function<std::string>(flag, take, help);
 }
 
 template <typename Target>
-CLI::Option* AddDuration(CLI::App& app, const std::string& flag, Target& target,
-                         const std::string& help) {
-  return app
-      .add_option_function<std::string>(
-          flag,
-          [flag, &target](const std::string& text) {
-            target = PositiveDuration(flag, text);
-          },
-          help)
-      ->type_name("DURATION");
+void AddDuration(CLI::App& app, const std::string& flag, Target& target,
+                 const std::string& help) {
+  const std::optional<absl::Duration> usual = target;
+  AddValue(app, flag, help, "a duration such as 30s, 5m or 90d",
+           [&target](const std::string& text) {
+             const absl::Duration duration =
+                 ReadDuration(text).value_or(absl::ZeroDuration());
+             target = duration;
+             return duration > absl::ZeroDuration() &&
+                    duration <= absl::Hours(24) * 100'000;
+           })
+      ->type_name("DURATION")
+      ->default_str(usual ? absl::FormatDuration(*usual) : "");
 }
 
 template <typename Number>
 void AddCount(CLI::App& app, const std::string& flag, Number& target,
               int64_t min, int64_t max, const std::string& help) {
-  app.add_option(flag, target, help)
-      ->check(CLI::Range(min, max).description(""))
-      ->type_name("N");
+  AddValue(app, flag, help,
+           absl::StrCat("a whole number from ", min, " to ", max),
+           [=, &target](const std::string& text) {
+             // TOML groups digits, as in 10_000.
+             return absl::SimpleAtoi(absl::StrReplaceAll(text, {{"_", ""}}),
+                                     &target) &&
+                    std::cmp_greater_equal(target, min) &&
+                    std::cmp_less_equal(target, max);
+           })
+      ->type_name("N")
+      ->default_str(absl::StrCat(target));
+}
+
+// As a flag would give it, such as 64MiB.
+std::string SizeText(size_t bytes) {
+  const char* unit = "";
+  for (const char* larger : {"KiB", "MiB", "GiB", "TiB", "PiB"}) {
+    if (bytes == 0 || bytes % 1024 != 0) break;
+    bytes /= 1024;
+    unit = larger;
+  }
+  return absl::StrCat(bytes, unit);
 }
 
 void AddSize(CLI::App& app, const std::string& flag, size_t& target, size_t min,
-             size_t max, const std::string& shown_default,
-             const std::string& help) {
-  app.add_option(flag, target, help)
-      ->transform(CLI::AsSizeValue(/*kb_is_1000=*/true).description(""))
-      ->check(CLI::Range(min, max).description(""))
+             size_t max, const std::string& help) {
+  AddValue(app, flag, help,
+           absl::StrCat("a whole number of bytes, MB, MiB or the like, from ",
+                        SizeText(min), " to ", SizeText(max)),
+           [=, &target](std::string text) {
+             try {
+               CLI::AsSizeValue(/*kb_is_1000=*/true)(text);
+             } catch (const CLI::ValidationError&) {
+               return false;
+             }
+             return absl::SimpleAtoi(text, &target) && target >= min &&
+                    target <= max;
+           })
       ->type_name("SIZE")
-      ->default_str(shown_default);
+      ->default_str(SizeText(target));
+}
+
+// One committer cannot keep up with more, and affinity hides a CPU quota.
+size_t DefaultThreads() {
+  constexpr int kMost = 16;
+  cpu_set_t cores;
+  // It fails where there are more cores than the set can hold.
+  if (sched_getaffinity(0, sizeof cores, &cores) != 0) return kMost;
+  return std::min(CPU_COUNT(&cores), kMost);
 }
 
 void AddServerFlags(CLI::App& app, Flags& flags) {
@@ -77,40 +140,37 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
       "Drop history, and runs, older than this; by default keep them for ever");
   AddDuration(
       app, "--fold-after", flags.options.fold_after,
-      "Fold a worker's steps into time windows once one has waited this long")
-      ->default_str("5m");
+      "Fold a worker's steps into time windows once one has waited this long");
   AddCount(app, "--fold-steps", flags.options.fold_steps, 1, 1'000'000,
            "Or once it has this many");
+  flags.options.threads = DefaultThreads();
+  AddCount(app, "--threads", flags.options.threads, 1, 1024,
+           "Cores to size the thread pools for; by default those that the "
+           "process may run on, up to 16");
   AddDuration(app, "--drain-timeout", flags.drain_timeout,
-              "How long a shutdown may take")
-      ->default_str("10s");
+              "How long a shutdown may take");
   const std::map<std::string, LogLevel> levels = {
       {"debug", LogLevel::kDebug},
       {"info", LogLevel::kInfo},
       {"warning", LogLevel::kWarning},
       {"error", LogLevel::kError}};
-  app.add_option_function<std::string>(
-         "--log-level",
-         [&flags, levels](const std::string& name) {
-           flags.log_level = levels.at(name);
-         },
-         "The least that is logged")
-      ->check(CLI::IsMember(levels))
+  AddValue(app, "--log-level",
+           "The least that is logged: debug, info, warning or error",
+           "one of debug, info, warning, error",
+           [&flags, levels](const std::string& name) {
+             const auto level = levels.find(absl::AsciiStrToLower(name));
+             if (level != levels.end()) flags.log_level = level->second;
+             return level != levels.end();
+           })
       ->type_name("LEVEL")
       ->default_str("info");
 }
 
 void AddAccessFlags(CLI::App& app, Flags& flags) {
   app.option_defaults()->group("Access");
-  // An unset shell variable must not turn access control off.
-  const CLI::Validator not_empty(
-      [](const std::string& path) { return path.empty() ? "is empty" : ""; },
-      "");
   const auto add_file = [&](const char* flag, std::string& path,
                             const char* help) {
-    return app.add_option(flag, path, help)
-        ->check(not_empty)
-        ->type_name("FILE");
+    return app.add_option(flag, path, help)->type_name("FILE");
   };
   add_file("--tokens", flags.tokens,
            "Require one of these tokens, which `stepscope token` makes");
@@ -141,28 +201,27 @@ void AddHttpFlags(CLI::App& app, Flags& flags) {
       ->take_all()
       ->default_str("")
       ->type_name("NAME,...");
-  AddDuration(app, "--http-timeout", flags.http.timeout,
-              "For each of an idle connection, a request and a response")
-      ->default_str("1m");
+  AddDuration(
+      app, "--http-timeout", flags.http.timeout,
+      "How long a connection may idle, a request take, or a response take");
   AddCount(app, "--max-http-connections", flags.http.max_connections, 4, 10'000,
-           "Open at once; a quarter of them may be running queries");
+           "Open HTTP connections; a quarter of them may be running queries");
   AddDuration(app, "--metrics-window", flags.http.metrics.window,
-              "The recent steps that a run's metrics describe")
-      ->default_str("10m");
+              "The recent steps that a run's metrics describe");
   AddCount(app, "--max-metric-series", flags.http.metrics.max_run_series, 0,
-           1'000'000, "Series of runs in one scrape");
+           1'000'000, "Series about runs in one scrape of /metrics");
 }
 
 void AddLimits(CLI::App& app, Options& options) {
   app.option_defaults()->group("Limits");
-  AddSize(app, "--memory-limit", options.memory_limit_bytes, 1 << 20, SIZE_MAX,
-          "2GiB", "For requests in flight, pending commits and the cache");
+  AddSize(app, "--memory-limit", options.memory_limit_bytes, 1 << 20, kMaxSize,
+          "For requests in flight, pending commits and the cache");
   AddSize(app, "--max-request-bytes", options.max_request_bytes, 1, 1 << 30,
-          "64MiB", "A request, after decompression");
+          "A request, after decompression");
   AddCount(app, "--max-step-events", options.import_limits.max_step_events, 1,
            500'000'000, "Events in a step");
   AddSize(app, "--max-trace-bytes", options.max_trace_bytes, 1, size_t{1} << 31,
-          "256MiB", "A trace, unpacked");
+          "A trace, unpacked");
   AddCount(app, "--max-trace-events", options.import_limits.max_trace_events, 1,
            500'000'000, "Events in all the steps of a request");
   AddCount(app, "--max-trace-steps", options.import_limits.max_trace_steps, 1,
@@ -171,13 +230,12 @@ void AddLimits(CLI::App& app, Options& options) {
            "Levels of nested messages");
   // A stream's four names make one key, and PostgreSQL's are at most 2,700
   // bytes.
-  AddCount(
-      app, "--max-name-bytes", options.max_name_bytes, 8, 512,
-      "The name of a model, run, worker or stream; a label's key or value");
+  AddSize(app, "--max-name-bytes", options.max_name_bytes, 8, 512,
+          "The name of a model, run, worker or stream; a label's key or value");
   AddCount(app, "--max-labels", options.max_labels, 0, 1024,
            "Labels of a worker");
-  AddCount(app, "--max-op-name-bytes", options.max_op_name_bytes, 32, 65'536,
-           "An op's or kernel's name; a longer one is cut");
+  AddSize(app, "--max-op-name-bytes", options.max_op_name_bytes, 32, 65'536,
+          "An op's or kernel's name; a longer one is cut");
   AddCount(app, "--max-run-ops", options.catalog_limits.max_ops, 1, 100'000'000,
            "Distinct ops in a run; later ones add to (other)");
   AddCount(app, "--max-models", options.max_models, 1, INT32_MAX, "Models");
@@ -187,29 +245,87 @@ void AddLimits(CLI::App& app, Options& options) {
            options.max_model_requests_per_second, 1, INT32_MAX,
            "Pushes to one model; more are told to retry");
   AddSize(app, "--max-model-bytes-per-second",
-          options.max_model_bytes_per_second, 1, SIZE_MAX, "4GiB",
+          options.max_model_bytes_per_second, 1, kMaxSize,
           "The same for their size, after decompression");
   AddCount(app, "--max-connections", options.max_connections, 1, INT32_MAX,
            "Open gRPC connections");
   AddDuration(app, "--stall-timeout", options.stall_timeout,
               "For a gRPC client to go on with a request, take a reply or "
-              "answer a ping")
-      ->default_str("1m");
+              "answer a ping");
   AddDuration(app, "--query-timeout", options.query_timeout,
-              "For a query, unless its own deadline is sooner")
-      ->default_str("5m");
+              "For a query, unless its own deadline is sooner");
 }
 
-// CLI11 passes over a variable whose value fails its flag's checks.
-void RefuseIgnoredVariables(const CLI::App& app) {
+// Without its dashes.
+std::string NearestFlag(const CLI::App& app, std::string_view name) {
+  std::vector<std::string> names;
   for (const CLI::Option* option : app.get_options()) {
-    const char* value = std::getenv(option->get_envname().c_str());
-    if (option->empty() && value != nullptr && *value != '\0') {
-      throw CLI::ValidationError(
-          option->get_envname(),
-          absl::StrCat(value, " is no valid ", option->get_name()));
+    names.push_back(option->get_single_name());
+  }
+  return NearestNames(name, names, 1).front();
+}
+
+// CLI11's reader of TOML, which alone would choke on a byte order mark, keep
+// the last word of a value without quotes, and not say what is wrong.
+class ConfigFile final : public CLI::ConfigTOML {
+ public:
+  explicit ConfigFile(const CLI::App& app) : app_(app) {}
+
+  std::vector<CLI::ConfigItem> from_config(std::istream& file) const override {
+    const std::string text(std::istreambuf_iterator<char>(file), {});
+    if (text.find('\0') != std::string::npos) {
+      throw Fault("it is not UTF-8 text");
+    }
+    std::istringstream lines(
+        std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    std::vector<CLI::ConfigItem> settings = CLI::ConfigTOML::from_config(lines);
+    for (const CLI::ConfigItem& setting : settings) Check(setting);
+    return settings;
+  }
+
+ private:
+  void Check(const CLI::ConfigItem& setting) const {
+    if (!setting.parents.empty()) {
+      throw Fault(absl::StrCat("it takes no sections, such as [",
+                               setting.parents.front(), "]"));
+    }
+    if (app_.get_option_no_throw("--" + setting.name) == nullptr) {
+      throw Fault(absl::StrCat("expected a line such as `",
+                               NearestFlag(app_, setting.name),
+                               " = VALUE`, not '", setting.name, "'"));
+    }
+    if (setting.inputs.size() > 1 && setting.name != "http-hosts") {
+      throw Fault(absl::StrCat(setting.name,
+                               " takes one value, in quotes if it has spaces"));
     }
   }
+
+  CLI::ValidationError Fault(const std::string& cause) const {
+    return CLI::ValidationError(app_.get_config_ptr()->as<std::string>(),
+                                cause);
+  }
+
+  const CLI::App& app_;
+};
+
+// An unset shell variable must not turn access control off.
+void RefuseEmptyPaths(const CLI::App& app) {
+  for (const CLI::Option* option : app.get_options()) {
+    if (option->get_type_name() != "FILE") continue;
+    const char* variable = std::getenv(option->get_envname().c_str());
+    if (option->empty() ? variable != nullptr
+                        : option->as<std::string>().empty()) {
+      throw CLI::ValidationError(
+          option->empty() ? option->get_envname() : option->get_name(),
+          "must not be empty");
+    }
+  }
+}
+
+int UsageError(std::string_view message) {
+  std::cerr << "stepscoped: " << Printable(message)
+            << " (see `stepscoped --help`)\n";
+  return kUsageError;
 }
 
 }  // namespace
@@ -221,19 +337,28 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       "queries op tables.",
       "stepscoped");
   app.option_defaults()->always_capture_default()->take_last();
-  app.set_config("--config", "",
-                 "A TOML file of these flags, without their dashes")
-      ->type_name("FILE");
+  CLI::Option* config =
+      app.set_config("--config", "",
+                     "A TOML file of these flags, without their dashes")
+          ->type_name("FILE");
+  // CLI11 would pass over a missing file that a variable names.
+  const char* config_variable = std::getenv("STEPSCOPE_CONFIG");
+  config->required(config_variable != nullptr && *config_variable != '\0');
+  app.config_formatter(std::make_shared<ConfigFile>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);
+  app.footer(
+      "Each flag also has a variable, such as STEPSCOPE_MAX_LABELS. The "
+      "command "
+      "line wins over --config, and that over variables.\n"
+      "A DURATION is like 30s, 5m or 90d, and a SIZE like 64MiB or 2GB.\n"
+      "Exit status: 0 a clean shutdown, 1 failure, 2 bad usage.");
   AddServerFlags(app, flags);
   AddAccessFlags(app, flags);
   AddHttpFlags(app, flags);
   AddLimits(app, flags.options);
   for (CLI::Option* option : app.get_options()) {
-    if (option == app.get_help_ptr()) continue;
-    option->envname(absl::StrCat(
-        "STEPSCOPE_", absl::AsciiStrToUpper(absl::StrReplaceAll(
-                          option->get_single_name(), {{"-", "_"}}))));
+    if (option != app.get_help_ptr())
+      option->envname(VariableOf(option->get_name()));
   }
   // Only now, so that it has no variable: STEPSCOPE_VERSION often names a tag.
   app.set_version_flag("--version", VersionLine("stepscoped"),
@@ -241,12 +366,20 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
       ->group("OPTIONS");
   try {
     app.parse(argc, argv);
-    RefuseIgnoredVariables(app);
+    RefuseEmptyPaths(app);
   } catch (const CLI::Success& help) {
     return app.exit(help);
+  } catch (const CLI::ExtrasError&) {
+    // Without its value, which may be a password.
+    const std::string word = app.remaining().front();
+    const std::string name = word.substr(0, word.find('='));
+    return UsageError(
+        name.starts_with('-')
+            ? absl::StrCat("no flag is named ", name, "; the nearest: --",
+                           NearestFlag(app, absl::StripPrefix(name, "--")))
+            : "every argument must be a flag, or the value of one");
   } catch (const CLI::Error& error) {
-    std::cerr << "stepscoped: " << error.what() << "; see --help\n";
-    return kUsageError;
+    return UsageError(error.what());
   }
   return flags;
 }

@@ -20,6 +20,7 @@ struct Options {
 
   std::function<absl::Time()> clock = absl::Now;
 
+  size_t threads = 2;  // The flag's default is the number of usable cores.
   size_t memory_limit_bytes = size_t{2} << 30;
   size_t max_request_bytes = 64 << 20;
   size_t max_trace_bytes = 256 << 20;

@@ -37,7 +37,10 @@ def test_address_beyond_loopback_needs_insecure(address, tmp_path):
         ["--retention", "soon"],
         ["--max-labels", "-1"],
         ["--memory-limit", "lots"],
+        ["--memory-limit", "512"],
         ["--log-level", "loud"],
+        ["--threads", "0"],
+        ["--config", ""],
     ],
     ids=" ".join,
 )
@@ -82,16 +85,48 @@ def test_flags_come_from_variables(serve, tmp_path):
     assert "limit of 5 " in label_limit_error(client)
 
 
-def test_bad_variable_is_not_ignored():
-    line = start_up_error(*ANY_PORT, *IN_MEMORY, env={"STEPSCOPE_MAX_LABELS": "many"})
-    assert "many" in line
+@pytest.mark.parametrize(
+    ("variable", "value", "cause"),
+    [
+        ("STEPSCOPE_MAX_LABELS", "many", "STEPSCOPE_MAX_LABELS: expected a whole number"),
+        ("STEPSCOPE_CONFIG", "missing.toml", "missing.toml"),
+        ("STEPSCOPE_TOKENS", "", "STEPSCOPE_TOKENS: must not be empty"),
+    ],
+)
+def test_bad_variable_is_not_ignored(variable, value, cause):
+    assert cause in start_up_error(*ANY_PORT, *IN_MEMORY, env={variable: value})
 
 
-def test_bad_config_file(tmp_path):
+def test_misspelt_flag_names_the_nearest():
+    line = start_up_error(*ANY_PORT, *IN_MEMORY, "--retension\x1b=90d")
+    assert "no flag is named --retension\\x1b; the nearest: --retention" in line
+
+
+def test_config_file_as_windows_saves_it(serve, tmp_path):
     config = tmp_path / "stepscope.toml"
-    assert str(config) in start_up_error(*ANY_PORT, *IN_MEMORY, "--config", config)
-    config.write_text("max-lables = 3\n")
-    assert "max-lables" in start_up_error(*ANY_PORT, *IN_MEMORY, "--config", config)
+    lines = ["max-labels = 1_2", 'http-hosts = ["a", "b"]  # Ours.', 'memory-limit = "1 GiB"']
+    config.write_text("\r\n".join(lines), encoding="utf-8-sig")
+    _, client = serve("--config", config)
+    assert "limit of 12 " in label_limit_error(client)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "not readable"),
+        (b"max_labels = 3\n", "`max-labels = VALUE`, not 'max_labels'"),
+        (b"[server]\nmax-labels = 3\n", "no sections"),
+        (b"store = my data\n", "store takes one value"),
+        ("max-labels = 3\n".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_bad_config_file(tmp_path, content, cause):
+    config = tmp_path / "stepscope.toml"
+    if content:
+        config.write_bytes(content)
+    line = start_up_error(*ANY_PORT, *IN_MEMORY, "--config", config)
+    assert str(config) in line
+    assert cause in line
 
 
 def test_logs_stay_structured_whatever_clients_send(serve):

@@ -43,7 +43,9 @@ bool ReadBound(std::string_view text, int64_t& bound) {
 absl::StatusOr<Moment> ParseMoment(std::string_view text) {
   if (text == "now") return Moment{.relative = true};
   if (const auto time = ReadTime(text)) return Moment{.time = *time};
-  if (const auto ago = ReadDuration(absl::StripSuffix(text, " ago"))) {
+  // `now-6h` is how HTTP's parameters say it.
+  if (const auto ago = ReadDuration(
+          absl::StripPrefix(absl::StripSuffix(text, " ago"), "now-"))) {
     return Moment{.relative = true, .ago = *ago};
   }
   return Expected("a time such as 2025-01-31T09:00:00Z, 2025-01-31, 90m or 7d",
@@ -114,6 +116,11 @@ absl::StatusOr<int32_t> ParseCount(std::string_view text) {
     return value;
   }
   return Expected("a whole number from 0 to 2147483647", text);
+}
+
+absl::StatusOr<int32_t> ParsePositiveCount(std::string_view text) {
+  if (auto count = ParseCount(text); count.ok() && *count > 0) return count;
+  return Expected("a whole number from 1 to 2147483647", text);
 }
 
 absl::StatusOr<std::string> ParseName(std::string_view text) {

@@ -30,7 +30,8 @@ struct StepRange {
   int64_t end = std::numeric_limits<int64_t>::max();
 };
 
-// RFC 3339, a date, `now`, or how long ago: `90m`, `7d`. UTC unless it says.
+// RFC 3339, a date, `now`, or how long ago: `90m`, `now-7d`. UTC unless it
+// says.
 absl::StatusOr<Moment> ParseMoment(std::string_view text);
 
 // A positive duration: `500ms`, `1d12h`, or a bare number of seconds.
@@ -54,6 +55,7 @@ absl::StatusOr<double> ParsePositive(std::string_view text);
 
 // A whole number from 0 that fits a signed 32 bits.
 absl::StatusOr<int32_t> ParseCount(std::string_view text);
+absl::StatusOr<int32_t> ParsePositiveCount(std::string_view text);
 
 // The name of something on the server: UTF-8, and not empty. An unset shell
 // variable must not turn one run into all of them.

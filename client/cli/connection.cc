@@ -47,6 +47,8 @@ std::string RootCause(std::string_view message, const Secrets& secrets) {
     return "its certificate is for another name";
   if (absl::StrContains(message, "wrong version number"))
     return "it does not use TLS";
+  if (absl::StrContains(message, "http1.x server"))
+    return "that is an HTTP port, and --server takes the one for gRPC";
   const size_t colon = message.rfind(": ");
   const std::string_view cause =
       colon == std::string_view::npos ? message : message.substr(colon + 2);
@@ -84,6 +86,8 @@ class GrpcConnection final : public Connection {
     google::protobuf::Empty empty;
     return Unary("/grpc.health.v1.Health/Check", empty, empty);
   }
+
+  const ServerOptions& options() const override { return options_; }
 
  private:
   absl::Status Unary(const std::string& path, const Message& request,

@@ -18,7 +18,7 @@ class MessageLite;
 namespace stepscope::cli {
 
 struct ServerOptions {
-  std::string address = "127.0.0.1:7420";
+  std::string address;
   Credentials credentials;
   // How long an answer may take.
   absl::Duration timeout = absl::Minutes(1);
@@ -42,6 +42,8 @@ class Connection {
 
   // Whether anything answers at the address.
   virtual absl::Status Reach() = 0;
+
+  virtual const ServerOptions& options() const = 0;
 };
 
 // Connects at the first call.

@@ -1,14 +1,19 @@
 #include "client/cpp/channel.h"
 
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509.h>
+
 #include <algorithm>
 #include <cerrno>
+#include <cstdint>
 #include <cstdlib>
 #include <fstream>
+#include <memory>
 #include <string_view>
 #include <utility>
 
 #include "absl/strings/ascii.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
@@ -38,14 +43,48 @@ absl::Status ReadFile(const std::string& path, std::string& text) {
   return absl::ErrnoToStatus(error, absl::StrCat("cannot read ", path));
 }
 
-absl::Status ReadPem(const std::string& path, std::string_view kind,
-                     std::string& pem) {
-  if (path.empty()) return absl::OkStatus();
-  absl::Status status = ReadFile(path, pem);
-  if (!status.ok() || absl::StrContains(pem, absl::StrCat(kind, "-----")))
-    return status;
-  return absl::InvalidArgumentError(
-      absl::StrCat(path, " has no PEM ", absl::AsciiStrToLower(kind)));
+// The first object of its kind in `pem`, or null.
+template <typename Object>
+auto FromPem(const std::string& pem,
+             Object* (*read)(BIO*, Object**, pem_password_cb*, void*),
+             void (*free)(Object*)) {
+  const std::unique_ptr<BIO, int (*)(BIO*)> text(
+      BIO_new_mem_buf(pem.data(), static_cast<int>(pem.size())), &BIO_free);
+  // With no password at all, OpenSSL would ask for one at the terminal.
+  char password[] = "";
+  return std::unique_ptr<Object, void (*)(Object*)>(
+      read(text.get(), nullptr, nullptr, password), free);
+}
+
+// gRPC would say only that it has no address to connect to.
+absl::Status ReadPems(const Credentials& paths, Secrets& secrets) {
+  const auto problem = [](const auto&... words) {
+    ERR_clear_error();
+    return absl::InvalidArgumentError(absl::StrCat(words...));
+  };
+  absl::Status status;
+  if (!paths.tls_ca.empty()) {
+    status = ReadFile(paths.tls_ca, secrets.ca_pem);
+    if (status.ok() && !FromPem(secrets.ca_pem, PEM_read_bio_X509, X509_free))
+      return problem(paths.tls_ca, " has no PEM certificate");
+  }
+  if (paths.tls_client_cert.empty()) return status;
+  status.Update(ReadFile(paths.tls_client_cert, secrets.certificate_pem));
+  status.Update(ReadFile(paths.tls_client_key, secrets.key_pem));
+  if (!status.ok()) return status;
+  const auto certificate =
+      FromPem(secrets.certificate_pem, PEM_read_bio_X509, X509_free);
+  if (!certificate)
+    return problem(paths.tls_client_cert, " has no PEM certificate");
+  const auto key =
+      FromPem(secrets.key_pem, PEM_read_bio_PrivateKey, EVP_PKEY_free);
+  if (!key)
+    return problem(paths.tls_client_key, " has no unencrypted PEM private key");
+  if (X509_check_private_key(certificate.get(), key.get()) != 1) {
+    return problem(paths.tls_client_key, " is not the key of ",
+                   paths.tls_client_cert);
+  }
+  return status;
 }
 
 absl::Status ReadToken(Credentials& given, std::string& token) {
@@ -72,6 +111,25 @@ absl::Status ReadToken(Credentials& given, std::string& token) {
 
 }  // namespace
 
+absl::StatusOr<std::string> FindServer(std::string given) {
+  const char* source = given.empty() ? "STEPSCOPE_SERVER" : "the server";
+  FillIn(given, "STEPSCOPE_SERVER");
+  absl::StripAsciiWhitespace(&given);
+  if (given.empty()) return "127.0.0.1:7420";
+  // gRPC would take a URL for a host's name, assume port 443, and wrap 65536.
+  const size_t colon = given.rfind(':');
+  if (int port = 0; colon != std::string::npos &&
+                    !given.starts_with("http://") &&
+                    !given.starts_with("https://") &&
+                    absl::SimpleAtoi(given.substr(colon + 1), &port) &&
+                    port > 0 && port <= UINT16_MAX) {
+    return given;
+  }
+  return absl::InvalidArgumentError(absl::StrCat(
+      source, " should be HOST:PORT, such as 127.0.0.1:7420, not '", given,
+      "'"));
+}
+
 absl::StatusOr<Secrets> Secrets::Read(Credentials credentials) {
   std::string tls;
   FillIn(tls, "STEPSCOPE_TLS");
@@ -89,11 +147,7 @@ absl::StatusOr<Secrets> Secrets::Read(Credentials credentials) {
   secrets.tls |= credentials.tls || !credentials.tls_ca.empty() ||
                  !credentials.tls_client_cert.empty();
   absl::Status status = ReadToken(credentials, secrets.token);
-  status.Update(ReadPem(credentials.tls_ca, "CERTIFICATE", secrets.ca_pem));
-  status.Update(ReadPem(credentials.tls_client_cert, "CERTIFICATE",
-                        secrets.certificate_pem));
-  status.Update(
-      ReadPem(credentials.tls_client_key, "PRIVATE KEY", secrets.key_pem));
+  status.Update(ReadPems(credentials, secrets));
   // Not PERMISSION_DENIED, which would read as the server's refusal.
   if (!status.ok()) return absl::InvalidArgumentError(status.message());
   return secrets;

@@ -17,6 +17,9 @@ class ClientContext;
 
 namespace stepscope::push_internal {
 
+// `given`, else $STEPSCOPE_SERVER, else this machine's, if that is HOST:PORT.
+absl::StatusOr<std::string> FindServer(std::string given);
+
 // Credentials with their variables and files read.
 struct Secrets {
   static absl::StatusOr<Secrets> Read(Credentials credentials);

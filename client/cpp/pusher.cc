@@ -228,6 +228,10 @@ class Pusher::Sender final : private push_internal::StreamListener {
 
 absl::StatusOr<std::unique_ptr<Pusher>> Pusher::Create(PusherOptions options) {
   if (absl::Status valid = Validate(options); !valid.ok()) return valid;
+  absl::StatusOr<std::string> server =
+      push_internal::FindServer(std::move(options.server));
+  if (!server.ok()) return server.status();
+  options.server = *std::move(server);
   if (options.stream_id.empty()) options.stream_id = RandomStreamId();
   return absl::WrapUnique(
       new Pusher(std::make_unique<Sender>(std::move(options))));

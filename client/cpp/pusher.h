@@ -21,7 +21,8 @@ class DeviceProperties;  // In "stepscope/v1/device.pb.h".
 }  // namespace v1
 
 struct PusherOptions {
-  std::string server = "127.0.0.1:7420";
+  // HOST:PORT. When empty, $STEPSCOPE_SERVER, else 127.0.0.1:7420.
+  std::string server;
   Credentials credentials;
 
   // Required.

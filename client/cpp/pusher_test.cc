@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <fstream>
 #include <functional>
 #include <memory>
@@ -11,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/clock.h"
@@ -191,6 +193,28 @@ bool Eventually(const std::function<bool()>& holds) {
 
 TEST(PusherTest, NeedsAModel) {
   EXPECT_TRUE(absl::IsInvalidArgument(Pusher::Create({}).status()));
+}
+
+TEST(PusherTest, TakesItsServerFromTheVariable) {
+  const ClosedPort closed;
+  const std::string address = absl::StrCat("127.0.0.1:", closed.port());
+  setenv("STEPSCOPE_SERVER", address.c_str(), /*replace=*/1);
+  const auto pusher = Pusher::Create(
+      {.model = "model", .shutdown_timeout = absl::ZeroDuration()});
+  unsetenv("STEPSCOPE_SERVER");
+  ASSERT_TRUE(pusher.ok());
+  (*pusher)->PushStepStats(StepOn("cpu"));
+  EXPECT_TRUE(absl::StrContains(
+      (*pusher)->Flush(absl::ZeroDuration()).message(), address));
+}
+
+TEST(PusherTest, NeedsAHostAndAPort) {
+  for (const char* server :
+       {"localhost", "localhost:70000", "http://localhost:7420"}) {
+    EXPECT_TRUE(absl::IsInvalidArgument(
+        Pusher::Create({.server = server, .model = "model"}).status()))
+        << server;
+  }
 }
 
 TEST(PusherTest, KeepsItsStepsUntilTheTokenFileIsMended) {

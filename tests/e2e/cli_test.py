@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import shutil
 import socket
 
 import pytest
@@ -130,6 +131,7 @@ def test_selector_flags(cli, model):
     assert steps("--until", (early + MINUTE).isoformat()) == [0]
     assert steps("--since", late.isoformat(), "--run", "a") == [1, 2]
     assert steps("--since", "4h", "--skip-warmup") == [2, 7, 8, 9]
+    assert steps("--since", "now-4h") == steps()
 
 
 ENCODINGS = {
@@ -174,7 +176,7 @@ def test_push_counts_once_only_under_a_stream_id(cli, client, model):
 
 
 def test_push_describes_the_device(cli, model):
-    cli("push", "--model", model, "--peak-tflops", "2", "--peak-bandwidth-gbps", "50", MLP)
+    cli("push", "--model", model, "--peak-tflops", "2", "--peak-memory-gb-per-second", "50", MLP)
     summary = cli.json("summary", model)
     assert (summary["peak_gflops_per_second"], summary["peak_memory_gb_per_second"]) == (2000, 50)
 
@@ -252,17 +254,70 @@ def test_rejected_push_fails_with_the_cause(cli):
     assert "--max-name-bytes" in error_line(cli.run("push", "--model", "m" * 257, GPU_STEP))
 
 
-@pytest.mark.parametrize(
-    "arguments",
-    [
-        ["frobnicate"],
-        ["top"],
-        ["top", "gpu", "--format", "xml"],
-        ["top", "gpu", "--since", "lately"],
-        ["top", "gpu", "--limit", "-1"],
-        ["push", "file.pb"],
-    ],
-    ids=" ".join,
-)
-def test_bad_usage(cli, arguments):
-    error_line(cli.run(*arguments), status=2)
+def test_utf16_is_named_as_the_cause(cli, model, tmp_path):
+    (tmp_path / "saved.json").write_text(GPU_STEP.read_text(), encoding="utf-16")
+    for path in (tmp_path / "saved.json", tmp_path):
+        assert "UTF-16" in error_line(cli.run("push", "--model", model, path))
+    shutil.copy(GPU_STEP, tmp_path)
+    assert "UTF-16" in cli.run("push", "--model", model, tmp_path).stderr
+
+
+@pytest.mark.parametrize("form", ["zip", "gztar"])
+def test_archive_is_named_as_the_cause(cli, model, tmp_path, form):
+    archive = shutil.make_archive(tmp_path / "logs", form, MLP)
+    assert "unpack it" in error_line(cli.run("push", "--model", model, archive))
+
+
+def test_http_port_is_named_as_the_cause(cli, server):
+    assert "HTTP port" in error_line(cli.run("models", "--server", server.http_address))
+
+
+def test_address_that_is_no_host_and_port(cli, server):
+    url = f"http://{server.address}"
+    assert "HOST:PORT" in error_line(cli.run("models", "--server", url), status=2)
+    assert "STEPSCOPE_SERVER" in error_line(Cli(url).run("models"), status=2)
+    assert "gpu" in Cli(f"{server.address}\r")("models")
+
+
+def test_a_token_given_as_a_flag_is_not_echoed(cli):
+    for flag in (["--token", "secret"], ["--token=secret"]):
+        line = error_line(cli.run("models", *flag), status=2)
+        assert "the nearest: --token-file" in line
+        assert "secret" not in line
+
+
+def test_every_command_has_help(cli):
+    listing = cli("help").split("Commands:\n")[1].split("\n\n")[0]
+    commands = [line.split()[0] for line in listing.splitlines() if line[2] != " "]
+    assert {"push", "top", "token"} <= set(commands)
+    for command in commands:
+        assert f"stepscope {command} [OPTIONS]" in cli(command, "--help") == cli("help", command)
+
+
+BAD_USAGE = {
+    "sumary gpu": "no command is named 'sumary'; the nearest: summary",
+    "top": "MODEL is required",
+    "top --model gpu": "first argument",
+    "top gpu --limt 3": "no flag is named --limt; the nearest: --limit",
+    "top gpu more": "'more' is one argument too many",
+    "top gpu --format xml": "table, json, csv",
+    "top gpu --since lately": "--since: expected a time",
+    "top gpu --since 1h --until 2h": "--since is later than --until",
+    "top gpu --limit -1": "--limit: expected a whole number",
+    "top gpu --filter (": "--filter: not an RE2 pattern",
+    "top gpu --depth 2": "--depth requires --by scope",
+    "top gpu --by scope --depth 0": "--depth: expected a whole number from 1",
+    "top gpu --interval 1s": "--interval requires --watch",
+    "series gpu --metric op-time": "--metric op-time requires --op",
+    "series gpu --metric memory --op input": "--op requires --metric op-time",
+    "diff gpu --base-since 1h --base-until 2h": "--base-since is later than --base-until",
+    "push file.pb": "--model is required",
+    "push --model m --device-type abacus": "cpu, gpu, tpu",
+    "push --model m --max-file-bytes lots file.pb": "--max-file-bytes: expected",
+    "backup": "FILE is required",
+}
+
+
+@pytest.mark.parametrize("arguments", BAD_USAGE)
+def test_bad_usage_names_its_cause(cli, arguments):
+    assert BAD_USAGE[arguments] in error_line(cli.run(*arguments.split()), status=2)

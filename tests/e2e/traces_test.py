@@ -228,7 +228,7 @@ def test_timelines_are_a_step_each(cli, client, model, tmp_path):
 
 def test_a_timeline_over_the_request_limit_is_converted(cli, client, model, tmp_path):
     write(tmp_path, {"timeline.json": timeline() + b" " * 2**21})
-    cli("push", "--model", model, "--max-request-mib", "1", tmp_path)
+    cli("push", "--model", model, "--max-request-bytes", "1MiB", tmp_path)
     assert rows(client, model)["b"].self_time_us == 30
 
 
@@ -380,8 +380,8 @@ def test_a_rejected_step_is_named(serve):
 @pytest.mark.parametrize("name", ["trace.json", "trace.json.gz"])
 def test_a_file_over_the_limit_is_refused(cli, model, tmp_path, name):
     write(tmp_path, {name: b"".join(big_trace.pieces(3))})
-    line = error_line(cli.run("push", "--model", model, "--max-file-mib", "2", tmp_path))
-    assert "larger than 2 MiB unpacked (--max-file-mib)" in line
+    line = error_line(cli.run("push", "--model", model, "--max-file-bytes", "2MiB", tmp_path))
+    assert "larger than 2097152 bytes unpacked (--max-file-bytes)" in line
 
 
 def test_a_trace_from_a_pipe(cli, client, model):

@@ -65,7 +65,9 @@ class FakeServer : public Connection {
   }
 
   absl::Status Reach() override { return absl::OkStatus(); }
+  const ServerOptions& options() const override { return no_options; }
 
+  ServerOptions no_options;
   std::vector<std::string> pieces;
 };
 

@@ -19,12 +19,13 @@ constexpr int kWorkersShown = 10;
 
 // Such as `float[32,?]`.
 std::string FormatTensor(const v1::TensorInfo& tensor) {
-  if (tensor.unknown_rank()) return absl::StrCat(tensor.dtype(), "[...]");
+  const std::string dtype = tensor.dtype() == "INVALID" ? "?" : tensor.dtype();
+  if (tensor.unknown_rank()) return absl::StrCat(dtype, "[...]");
   const auto append_dim = [](std::string* out, int64_t dim) {
     *out += dim < 0 ? "?" : absl::StrCat(dim);
   };
-  return absl::StrCat(tensor.dtype(), "[",
-                      absl::StrJoin(tensor.dims(), ",", append_dim), "]");
+  return absl::StrCat(dtype, "[", absl::StrJoin(tensor.dims(), ",", append_dim),
+                      "]");
 }
 
 std::string FormatTensors(const RepeatedPtrField<v1::TensorInfo>& tensors) {

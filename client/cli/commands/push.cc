@@ -306,8 +306,7 @@ class PushJob {
 
 }  // namespace
 
-absl::StatusOr<Output> Push(const ServerOptions& server,
-                            const PushCommand& command) {
+absl::StatusOr<Output> Push(Connection& server, const PushCommand& command) {
   ProgressLine progress;
   absl::StatusOr<PushPlan> plan =
       PlanPush(command.inputs, [&](std::string_view path) {
@@ -315,8 +314,8 @@ absl::StatusOr<Output> Push(const ServerOptions& server,
       });
   if (!plan.ok()) return Adding(plan.status(), "nothing was sent");
   // A Pusher would wait patiently for a server that is not there.
-  RETURN_IF_ERROR(NewConnection(server)->Reach());
-  return PushJob(server, command, *std::move(plan), progress).Run();
+  RETURN_IF_ERROR(server.Reach());
+  return PushJob(server.options(), command, *std::move(plan), progress).Run();
 }
 
 }  // namespace stepscope::cli

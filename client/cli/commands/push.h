@@ -26,8 +26,7 @@ struct PushCommand {
 
 // Never drops a step. An error says what was stored, and comes after a line on
 // standard error for each further file that could not be pushed.
-absl::StatusOr<Output> Push(const ServerOptions& server,
-                            const PushCommand& command);
+absl::StatusOr<Output> Push(Connection& server, const PushCommand& command);
 
 }  // namespace stepscope::cli
 

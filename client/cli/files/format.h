@@ -21,6 +21,8 @@ enum class Content : uint8_t {
   kOnnxRuntime,
   kTimeline,
   kOtherChromeTrace,  // Of a profiler that we cannot read.
+  kUtf16,             // As PowerShell's `>` writes it.
+  kArchive,
 };
 
 // Whether such a file is pushed by itself, as one capture of one worker.

@@ -79,7 +79,7 @@ absl::StatusOr<std::string> InputFile::ReadAll(size_t max_bytes) && {
   RETURN_IF_ERROR(status_);
   if (total > max_bytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat("larger than ", max_bytes >> 20, " MiB unpacked"));
+        absl::StrCat("larger than ", max_bytes, " bytes unpacked"));
   }
   if (blocks.size() == 1) return std::move(blocks.front());
   std::string bytes;

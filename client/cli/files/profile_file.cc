@@ -70,8 +70,19 @@ Content ContentByName(std::string_view path) {
   return Content::kUnknown;
 }
 
+// Zip or tar.
+bool IsArchive(std::string_view head) {
+  static const LazyRE2 kStart = {
+      R"((?s)^(?:PK\x03\x04|.{256}\x00ustar[ \x00]))", RE2::Latin1};
+  return RE2::PartialMatch(head, *kStart);
+}
+
+// What cannot be read has no format.
 std::pair<Content, const FileFormat*> Recognise(std::string_view path,
                                                 std::string_view head) {
+  if (head.starts_with("\xFF\xFE") || head.starts_with("\xFE\xFF"))
+    return {Content::kUtf16, nullptr};
+  if (IsArchive(head)) return {Content::kArchive, nullptr};
   Content content = RecogniseProfiler(head);
   if (content == Content::kUnknown) content = ContentByName(path);
   if (content != Content::kUnknown) return {content, &kProfilerFile};
@@ -88,7 +99,7 @@ absl::StatusOr<ProfileFile> Read(const std::string& path, size_t max_bytes,
   InputFile file(path, kJsonTraceHeadBytes);
   const auto [content, format] = Recognise(path, file.head());
   if (content == Content::kUnknown) RETURN_IF_ERROR(file.status());
-  if (content == Content::kUnknown || !wanted(content)) {
+  if (format == nullptr || !wanted(content)) {
     return ProfileFile{.content = content};
   }
   const bool is_message = format != &kProfilerFile && format != &kChromeTrace;
@@ -97,7 +108,7 @@ absl::StatusOr<ProfileFile> Read(const std::string& path, size_t max_bytes,
   absl::StatusOr<std::string> bytes = std::move(file).ReadAll(limit);
   if (absl::IsResourceExhausted(bytes.status()) && limit == max_bytes) {
     return absl::ResourceExhaustedError(
-        absl::StrCat(bytes.status().message(), " (--max-file-mib)"));
+        absl::StrCat(bytes.status().message(), " (--max-file-bytes)"));
   }
   RETURN_IF_ERROR(bytes.status());
   if (bytes->empty()) return absl::DataLossError("the file is empty");

@@ -52,7 +52,12 @@ absl::Status Fault(const std::string& path, std::string_view cause) {
   return InFile(path, absl::InvalidArgumentError(cause));
 }
 
-absl::Status NotA(std::string_view wanted, const std::string& path) {
+absl::Status NotA(std::string_view wanted, const std::string& path,
+                  Content content) {
+  if (content == Content::kUtf16)
+    return Fault(path, "UTF-16 text; save it as UTF-8");
+  if (content == Content::kArchive)
+    return Fault(path, "an archive; unpack it, and push the folder");
   return Fault(path, IsEmptyFile(path)
                          ? "the file is empty"
                          : absl::StrCat("not recognised as ", wanted));
@@ -156,7 +161,8 @@ class Planner {
           return content == Content::kGraph;
         }));
     if (file.content != Content::kGraph) {
-      return NotA("a GraphDef in binary, text format or JSON", path);
+      return NotA("a GraphDef in binary, text format or JSON", path,
+                  file.content);
     }
     plan_.graph_path = path;
     plan_.graph = std::move(file.payload);
@@ -172,7 +178,8 @@ class Planner {
     if (found() > found_before) return absl::OkStatus();
     std::string cause = "no traces or steps in this folder";
     for (const PassOver reason :
-         {PassOver::kInSubfolder, PassOver::kOtherChromeTrace}) {
+         {PassOver::kInSubfolder, PassOver::kOtherChromeTrace,
+          PassOver::kUtf16}) {
       if (!plan_.passed_over.contains(reason)) continue;
       absl::StrAppend(&cause, "; passed over, as ", Explain(reason), ": ",
                       plan_.passed_over.at(reason).front());
@@ -271,7 +278,9 @@ class Planner {
     } else if (entry.place == Entry::kNamed ||
                (entry.place == Entry::kInFolder && selected &&
                 IsNamedLikeAStep(path))) {
-      return NotA(kFormats, path);
+      return NotA(kFormats, path, file.content);
+    } else if (file.content == Content::kUtf16) {
+      Pass(entry, PassOver::kUtf16);
     } else {
       Pass(entry,
            IsEmptyFile(path) ? PassOver::kEmpty : PassOver::kNotAProfile);
@@ -335,6 +344,8 @@ std::string_view Explain(PassOver reason) {
       return "not profiles";
     case PassOver::kEmpty:
       return "empty";
+    case PassOver::kUtf16:
+      return "UTF-16 text, which must be saved as UTF-8";
     case PassOver::kHidden:
       return "hidden";
     case PassOver::kOtherChromeTrace:
@@ -366,7 +377,7 @@ absl::StatusOr<ProfileFile> TakeStep(PlannedStep& step) {
   ASSIGN_OR_RETURN(ProfileFile file,
                    ReadProfileFile(step.path, kDefaultMaxFileBytes, IsStep));
   if (!IsStep(file.content))
-    return NotA("a StepStats or RunMetadata", step.path);
+    return NotA("a StepStats or RunMetadata", step.path, file.content);
   return file;
 }
 

@@ -1,8 +1,7 @@
 // Turns the paths given to `push` into steps and traces.
 //
-// Steps of StepStats count each time that they are pushed, so all are read and
-// found sound before any is sent. Traces are too large for that, and need not
-// be: each counts once, so the same command can be run again.
+// StepStats are all read and found sound before any is sent. Traces are too
+// large for that, so a push that fails gives the id with which to complete it.
 #ifndef STEPSCOPE_CLIENT_CLI_FILES_PUSH_PLAN_H_
 #define STEPSCOPE_CLIENT_CLI_FILES_PUSH_PLAN_H_
 
@@ -53,6 +52,7 @@ struct PlannedTrace {
 enum class PassOver : uint8_t {
   kNotAProfile,
   kEmpty,
+  kUtf16,
   kHidden,
   kOtherChromeTrace,
   kMadeFromXSpace,

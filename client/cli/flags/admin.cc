@@ -58,10 +58,14 @@ void AddAdmin(Parser& parser) {
   const auto path = std::make_shared<std::string>();
   CLI::App* backup = parser.AddCommand(
       "backup", "Copy the server's SQLite store to a file, while it runs",
-      [=](const Query& query) { return Backup(query.server, *path); });
-  AddValue(backup, "FILE,-o,--output", "PATH", "Where to write it", ParsePath,
+      [=](const Query& query) { return Backup(query.server, *path); },
+      [=] {
+        if (path->empty()) throw CLI::RequiredError("FILE");
+      });
+  AddValue(backup, "FILE", "", "Where to write it", ParsePath, Into(*path));
+  AddValue(backup, "-o,--output", "FILE", "The same, as a flag", ParsePath,
            Into(*path))
-      ->required();
+      ->excludes("FILE");
 
   AddTokenCommand(parser);
 }

@@ -83,6 +83,7 @@ void AddDiff(Parser& parser) {
       [flags, &parser] {
         if (!flags->has_base())
           throw CLI::RequiredError("--base, or another --base-* flag,");
+        CheckRange(flags->since, flags->until, "--base-");
         if (flags->BaseIsPartOf(parser.invocation()))
           throw CLI::RequiredError("--run, the run to compare with --base,");
       });

@@ -17,17 +17,10 @@ void AddExport(Parser& parser) {
   parser.AddSelector(app, Parser::Warmup::kFlag);
   AddChoice<bool>(app, "--format", "The form of the output", {{"pprof", true}},
                   [](bool) {});
-  AddValue(app, "-o,--output", "PATH",
+  AddValue(app, "-o,--output", "FILE",
            "Where to write it [default: standard output]", ParsePath,
            Into(*path));
-  AddChoice<v1::Side>(app, "--side", "Only one side",
-                      {{"host", v1::SIDE_HOST}, {"device", v1::SIDE_DEVICE}},
-                      [=](v1::Side side) { request->set_side(side); });
-  AddFlag(app, "--no-idle", "Leave out idle time",
-          [=] { request->set_exclude_idle(true); });
-  app->add_option("--filter", *request->mutable_name_filter(),
-                  "Only names that this RE2 pattern matches part of")
-      ->type_name("RE");
+  AddOpRowFlags(app, *request);
 }
 
 }  // namespace stepscope::cli

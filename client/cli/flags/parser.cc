@@ -1,23 +1,87 @@
 #include "client/cli/flags/parser.h"
 
-#include <cstdlib>
 #include <iostream>
 
+#include "absl/time/clock.h"
+#include "client/cpp/channel.h"
+#include "core/model/text.h"
 #include "deploy/version/version.h"
+#include "re2/re2.h"
 
 namespace stepscope::cli {
+namespace {
+
+constexpr char kExitStatuses[] =
+    "Exit status: 0 success, 1 failure, 2 bad usage, 3 a failed gate.";
+
+// What is wrong with the first word that `app` had no use for; empty if none.
+std::string UnknownWord(const CLI::App& app) {
+  std::vector<std::string> words = app.remaining();
+  std::erase(words, "--");
+  if (words.empty()) return "";
+  std::vector<std::string> names;
+  if (words.front().starts_with('-')) {
+    // Without its value, which may be a token.
+    const std::string flag = words.front().substr(0, words.front().find('='));
+    if (flag == "--model" && app.get_option_no_throw("MODEL") != nullptr)
+      return "give the model as the first argument, without --model";
+    for (const CLI::Option* option : app.get_options()) {
+      for (const std::string& name : option->get_lnames())
+        names.push_back("--" + name);
+    }
+    return absl::StrCat("no flag is named ", flag,
+                        "; the nearest: ", NearestNames(flag, names, 1)[0]);
+  }
+  for (const CLI::App* command : app.get_subcommands({}))
+    names.push_back(command->get_name());
+  if (names.empty())
+    return absl::StrCat("'", words.front(), "' is one argument too many");
+  return absl::StrCat(
+      "no command is named '", words.front(),
+      "'; the nearest: ", NearestNames(words.front(), names, 1)[0]);
+}
+
+absl::StatusOr<std::string> ParsePattern(std::string_view text) {
+  const RE2 pattern(text, RE2::Quiet);
+  if (pattern.ok()) return std::string(text);
+  return absl::InvalidArgumentError(
+      absl::StrCat("not an RE2 pattern: ", pattern.error()));
+}
+
+}  // namespace
+
+void AddFilter(CLI::App* app, std::string_view names, std::string& filter) {
+  AddValue(
+      app, "--filter", "RE",
+      absl::StrCat("Only ", names, " that this RE2 pattern matches part of"),
+      ParsePattern, Into(filter));
+}
+
+void AddOpRowFlags(CLI::App* app, v1::GetOpTableRequest& request) {
+  AddChoice<v1::Side>(app, "--side", "Only one side",
+                      {{"host", v1::SIDE_HOST}, {"device", v1::SIDE_DEVICE}},
+                      [&](v1::Side side) { request.set_side(side); });
+  AddFlag(app, "--no-idle", "Leave idle time out of the rows and the shares",
+          [&] { request.set_exclude_idle(true); });
+  AddFilter(app, "names", *request.mutable_name_filter());
+}
+
+void CheckRange(const std::optional<Moment>& since,
+                const std::optional<Moment>& until, std::string_view prefix) {
+  const absl::Time now = absl::Now();
+  if (since && until && since->At(now) > until->At(now)) {
+    throw CLI::ValidationError(
+        absl::StrCat(prefix, "since is later than ", prefix, "until"));
+  }
+}
 
 Parser::Parser() {
   app_.require_subcommand(0, 1);
   app_.set_version_flag("--version", VersionLine("stepscope"),
                         "Print the version and exit");
-  app_.footer(
-      "`stepscope COMMAND --help` lists a command's flags.\n"
-      "Exit status: 0 success, 1 failure, 2 bad usage, 3 a failed gate.");
-  if (const char* server = std::getenv("STEPSCOPE_SERVER");
-      server != nullptr && *server != '\0') {
-    run_.server.address = server;
-  }
+  app_.get_formatter()->label("SUBCOMMAND", "COMMAND");
+  app_.footer(absl::StrCat(
+      "`stepscope COMMAND --help` lists a command's flags.\n", kExitStatuses));
   AddServerFlags(&app_);
 }
 
@@ -26,21 +90,44 @@ std::variant<Invocation, ExitStatus> Parser::Parse(int argc,
   for (CLI::App* command : app_.get_subcommands({})) {
     if (command->get_name() != "token") AddServerFlags(command);
   }
+  std::vector<const char*> words(argv, argv + argc);
+  if (argc > 1 && std::string_view(argv[1]) == "help") {
+    words.erase(words.begin() + 1);
+    words.push_back("--help");
+  }
   try {
-    app_.parse(argc, argv);
+    app_.parse(argc, words.data());
+    if (run_.command && !app_.got_subcommand("token")) FindServer();
   } catch (const CLI::Success& help) {
     app_.exit(help);
     return kSuccess;
   } catch (const CLI::ParseError& error) {
-    const auto chosen = app_.get_subcommands();
-    PrintError(absl::StrCat(error.what(), " (see `stepscope ",
-                            chosen.empty() ? "" : chosen[0]->get_name() + " ",
-                            "--help`)"));
+    PrintError(Explain(error));
     return kBadUsage;
   }
   if (run_.command) return run_;
   std::cerr << app_.help();
   return kBadUsage;
+}
+
+void Parser::FindServer() {
+  const absl::StatusOr<std::string> address =
+      push_internal::FindServer(run_.server.address);
+  if (!address.ok())
+    throw CLI::ValidationError(std::string(address.status().message()));
+  run_.server.address = *address;
+}
+
+// A misspelt word comes first, since it is the cause of what CLI11 misses.
+std::string Parser::Explain(const CLI::ParseError& error) const {
+  std::string cause = UnknownWord(app_);
+  std::string command;
+  if (const auto chosen = app_.get_subcommands(); !chosen.empty()) {
+    command = chosen[0]->get_name() + " ";
+    if (cause.empty()) cause = UnknownWord(*chosen[0]);
+  }
+  return absl::StrCat(cause.empty() ? error.what() : cause, " (see `stepscope ",
+                      command, "--help`)");
 }
 
 void Parser::AddServerFlags(CLI::App* app) {
@@ -82,17 +169,19 @@ CLI::App* Parser::AddCommand(const std::string& name, const std::string& help,
                              Command command, std::function<void()> check) {
   return app_.add_subcommand(name, help)
       ->group("Commands")
+      ->footer(kExitStatuses)
       ->callback(
           [this, command = std::move(command), check = std::move(check)] {
+            CheckRange(run_.since, run_.until, "--");
             check();
             run_.command = command;
           });
 }
 
 CLI::App* Parser::AddQuery(const std::string& name, const std::string& help,
-                           Command command,
-                           std::optional<Format> extra_format) {
-  CLI::App* app = AddCommand(name, help, std::move(command));
+                           Command command, std::optional<Format> extra_format,
+                           std::function<void()> check) {
+  CLI::App* app = AddCommand(name, help, std::move(command), std::move(check));
   AddSelector(app, Warmup::kFlag);
   AddOutputFlags(app, extra_format);
   return app;
@@ -138,7 +227,8 @@ void Parser::AddOutputFlags(CLI::App* app, std::optional<Format> extra_format) {
   AddFlag(app, "--watch", "Redraw until interrupted",
           [this] { run_.watch = true; });
   AddValue(app, "--interval", "DURATION", "The pause of --watch [default: 2s]",
-           ParseInterval, Into(run_.watch_interval));
+           ParseInterval, Into(run_.watch_interval))
+      ->needs("--watch");
 }
 
 CLI::App* Parser::AddLimit(CLI::App* app, const std::string& help) {

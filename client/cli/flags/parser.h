@@ -12,11 +12,13 @@
 #include <vector>
 
 #include "CLI/CLI.hpp"
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/arguments.h"
 #include "client/cli/invocation.h"
+#include "stepscope/v1/op_table.pb.h"
 
 namespace stepscope::cli {
 
@@ -61,7 +63,8 @@ void AddChoice(CLI::App* app, const std::string& name, const std::string& help,
   }
   const std::string list = absl::StrJoin(names, ", ");
   const auto parse = [=](std::string_view text) -> absl::StatusOr<T> {
-    const std::string wanted = absl::StrReplaceAll(text, {{"_", "-"}});
+    const std::string wanted =
+        absl::AsciiStrToLower(absl::StrReplaceAll(text, {{"_", "-"}}));
     for (const auto& [choice, value] : choices) {
       if (choice == wanted || choice == "~" + wanted) return value;
     }
@@ -75,6 +78,14 @@ inline void AddFlag(CLI::App* app, const std::string& name,
                     const std::string& help, std::function<void()> set) {
   app->add_flag_callback(name, std::move(set), help);
 }
+
+void AddFilter(CLI::App* app, std::string_view names, std::string& filter);
+// --side, --no-idle and --filter.
+void AddOpRowFlags(CLI::App* app, v1::GetOpTableRequest& request);
+
+// Throws if the range runs backwards. `prefix` starts the names of its flags.
+void CheckRange(const std::optional<Moment>& since,
+                const std::optional<Moment>& until, std::string_view prefix);
 
 // What the commands' flags parse lives on in the command that runs.
 class Parser {
@@ -90,8 +101,10 @@ class Parser {
       const std::string& name, const std::string& help, Command command,
       std::function<void()> check = [] {});
   // A command with a selector and output flags.
-  CLI::App* AddQuery(const std::string& name, const std::string& help,
-                     Command command, std::optional<Format> extra_format = {});
+  CLI::App* AddQuery(
+      const std::string& name, const std::string& help, Command command,
+      std::optional<Format> extra_format = {},
+      std::function<void()> check = [] {});
   void AddSelector(CLI::App* app, Warmup warmup);
   void AddOutputFlags(CLI::App* app, std::optional<Format> extra_format = {});
   CLI::App* AddLimit(CLI::App* app,
@@ -105,6 +118,8 @@ class Parser {
 
  private:
   void AddServerFlags(CLI::App* app);
+  void FindServer();
+  std::string Explain(const CLI::ParseError& error) const;
 
   CLI::App app_{"Pushes profiles to a Stepscope server, and asks about them.",
                 "stepscope"};

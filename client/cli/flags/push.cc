@@ -4,19 +4,33 @@
 #include <memory>
 #include <string>
 
-#include "absl/strings/ascii.h"
+#include "absl/strings/numbers.h"
 #include "absl/time/clock.h"
 #include "client/cli/flags/parser.h"
 
 namespace stepscope::cli {
 namespace {
 
+// As the server's flags take it.
+absl::StatusOr<size_t> ParseSize(std::string_view text) {
+  std::string digits(text);
+  try {
+    CLI::AsSizeValue(/*kb_is_1000=*/true)(digits);
+  } catch (const CLI::ValidationError&) {
+    digits.clear();
+  }
+  if (size_t bytes = 0; absl::SimpleAtoi(digits, &bytes) && bytes > 0)
+    return bytes;
+  return absl::InvalidArgumentError(absl::StrCat(
+      "expected a whole number of bytes, MB, MiB or the like, not '", text,
+      "'"));
+}
+
 void AddDeviceFlags(CLI::App* app, v1::DeviceProperties& device) {
   app->option_defaults()->group("The worker's hardware, for the roofline");
-  AddValue(app, "--device-type", "TYPE", "CPU, GPU or TPU", ParseName,
-           [&](const std::string& type) {
-             device.set_type(absl::AsciiStrToUpper(type));
-           });
+  AddChoice<const char*>(app, "--device-type", "What it computes on",
+                         {{"cpu", "CPU"}, {"gpu", "GPU"}, {"tpu", "TPU"}},
+                         [&](const char* type) { device.set_type(type); });
   AddValue(app, "--device-model", "NAME",
            "Such as 'NVIDIA A100-SXM4-80GB'; a known model implies its peaks",
            ParseName, Into(*device.mutable_model()));
@@ -24,9 +38,8 @@ void AddDeviceFlags(CLI::App* app, v1::DeviceProperties& device) {
            ParsePositive, [&](double tflops) {
              device.set_peak_gflops_per_second(tflops * 1000);
            });
-  AddValue(app, "--peak-bandwidth-gbps", "X",
-           "One device's peak memory bandwidth, in GB/s (gigabytes)",
-           ParsePositive,
+  AddValue(app, "--peak-memory-gb-per-second", "X",
+           "One device's peak memory bandwidth, in GB/s", ParsePositive,
            [&](double peak) { device.set_peak_memory_gb_per_second(peak); });
 }
 
@@ -34,22 +47,20 @@ void AddDeviceFlags(CLI::App* app, v1::DeviceProperties& device) {
 
 void AddPush(Parser& parser) {
   const auto push = std::make_shared<PushCommand>();
-  const auto server = std::make_shared<ServerOptions>();
   CLI::App* app = parser.AddCommand(
       "push", "Send profiles: traces, steps or a TensorBoard folder",
-      [=](const Query&) { return Push(*server, *push); },
-      [=, &parser] {
-        *server = parser.invocation().server;
+      [=](const Query& query) { return Push(query.server, *push); },
+      [=] {
         if (push->inputs.paths.empty() && push->inputs.graph_path.empty() &&
             push->device.ByteSizeLong() == 0) {
-          throw CLI::RequiredError("A FILE or DIR");
+          throw CLI::RequiredError("PATH, a file or folder,");
         }
       });
   app->footer(
       "Reads .xplane.pb (TensorFlow 2, JAX), the JSON of PyTorch, ONNX "
       "Runtime and TensorFlow timelines, StepStats, RunMetadata and neutral "
-      "steps, gzipped or not. A trace counts once, however often it is "
-      "pushed.");
+      "steps, gzipped or not. Files count each time they are pushed, unless "
+      "--stream-id is the same.");
   PusherOptions& source = push->pusher;
   AddValue(app, "PATH", "", "Files, and folders of them", ParsePath,
            [=](const std::string& path) { push->inputs.paths.push_back(path); })
@@ -79,12 +90,12 @@ void AddPush(Parser& parser) {
            "Count each step or trace once for this id", ParseName,
            Into(source.stream_id));
   AddFlag(app, "--gzip", "Compress on the wire", [&] { source.gzip = true; });
-  AddValue(app, "--max-request-mib", "N",
-           "The server's limit on a request [default: 64]", ParseCount,
-           [&](size_t mib) { source.max_request_bytes = mib << 20; });
-  AddValue(app, "--max-file-mib", "N",
-           "The largest file to read, unpacked [default: 4096]", ParseCount,
-           [=](size_t mib) { push->inputs.max_file_bytes = mib << 20; });
+  AddValue(app, "--max-request-bytes", "SIZE",
+           "The server's flag of this name [default: 64MiB]", ParseSize,
+           Into(source.max_request_bytes));
+  AddValue(app, "--max-file-bytes", "SIZE",
+           "The largest file to read, unpacked [default: 4GiB]", ParseSize,
+           Into(push->inputs.max_file_bytes));
   AddDeviceFlags(app, push->device);
 }
 

@@ -23,16 +23,17 @@ void AddListings(Parser& parser) {
 
 void AddTop(Parser& parser) {
   const auto request = std::make_shared<v1::GetOpTableRequest>();
-  CLI::App* app =
-      parser.AddQuery("top", "Where the time and memory go, by op or by group",
-                      [=](const Query& query) { return Top(query, *request); });
+  CLI::App* app = parser.AddQuery(
+      "top", "Where the time and memory go, by op or by group",
+      [=](const Query& query) { return Top(query, *request); }, {},
+      [=] {
+        if (request->scope_depth() > 0 &&
+            request->group_by() != v1::GROUP_BY_NAME_SCOPE)
+          throw CLI::RequiresError("--depth", "--by scope");
+      });
   parser.AddLimit(app,
                   "At most N rows; 0 for all [default: 20 a side in a table]");
-  AddChoice<v1::Side>(app, "--side", "Only one side",
-                      {{"host", v1::SIDE_HOST}, {"device", v1::SIDE_DEVICE}},
-                      [=](v1::Side side) { request->set_side(side); });
-  AddFlag(app, "--no-idle", "Leave idle time out of the rows and the shares",
-          [=] { request->set_exclude_idle(true); });
+  AddOpRowFlags(app, *request);
   AddChoice<v1::GroupBy>(app, "--by", "What a row stands for",
                          {{"op", v1::GROUP_BY_OP},
                           {"type", v1::GROUP_BY_TYPE},
@@ -44,7 +45,7 @@ void AddTop(Parser& parser) {
                           {"worker", v1::GROUP_BY_WORKER}},
                          [=](v1::GroupBy by) { request->set_group_by(by); });
   AddValue(app, "--depth", "N",
-           "Name scope levels, for --by scope [default: 1]", ParseCount,
+           "Name scope levels, for --by scope [default: 1]", ParsePositiveCount,
            [=](int32_t depth) { request->set_scope_depth(depth); });
   AddChoice<v1::SortBy>(app, "--sort", "The order",
                         {{"self-time", v1::SORT_BY_SELF_TIME},
@@ -63,9 +64,6 @@ void AddTop(Parser& parser) {
                          {"run-order", v1::SORT_BY_RUN_ORDER},
                          {"graph-order", v1::SORT_BY_GRAPH_ORDER}},
                         [=](v1::SortBy key) { request->set_sort_by(key); });
-  app->add_option("--filter", *request->mutable_name_filter(),
-                  "Only names that this RE2 pattern matches part of")
-      ->type_name("RE");
   AddValue(app, "--cdf-cutoff", "FRACTION",
            "End each side where the cumulative share reaches this, as 90%",
            ParseFraction,
@@ -83,13 +81,12 @@ void AddDetails(Parser& parser) {
                   "At most N workers in the table; 0 for all [default: 10]");
 
   const auto filter = std::make_shared<std::string>();
-  parser
-      .AddLimit(parser.AddQuery(
-          "kernels", "An accelerator's kernels, by total time",
-          [=](const Query& query) { return Kernels(query, *filter); }))
-      ->add_option("--filter", *filter,
-                   "Only kernels or ops that this RE2 pattern matches part of")
-      ->type_name("RE");
+  CLI::App* kernels = parser.AddQuery(
+      "kernels", "An accelerator's kernels, by total time",
+      [=](const Query& query) { return Kernels(query, *filter); });
+  parser.AddLimit(kernels,
+                  "At most N rows; 0 for all [default: 20 in a table]");
+  AddFilter(kernels, "kernels or ops", *filter);
 
   const auto outputs = std::make_shared<bool>();
   const auto verbose = std::make_shared<bool>();
@@ -102,7 +99,8 @@ void AddDetails(Parser& parser) {
   tensors->footer("--format text is TensorFlow's layout.");
   tensors->add_flag("--outputs", *outputs,
                     "List every op's outputs, in run order");
-  tensors->add_flag("--verbose", *verbose, "Add each device's histogram");
+  tensors->add_flag("--verbose", *verbose, "Add each device's histogram")
+      ->excludes("--outputs");
   parser.AddLimit(tensors, "At most N rows of --outputs; 0 for all");
 }
 
@@ -117,7 +115,15 @@ void AddHistory(Parser& parser) {
   const auto request = std::make_shared<v1::GetTimeSeriesRequest>();
   CLI::App* app = parser.AddQuery(
       "series", "A metric by minute, hour or day",
-      [=](const Query& query) { return Series(query, *request); });
+      [=](const Query& query) { return Series(query, *request); }, {},
+      [=] {
+        const bool of_ops = request->metric() == v1::METRIC_OP_TIME;
+        if (of_ops && request->ops().empty())
+          throw CLI::RequiresError("--metric op-time", "--op");
+        if (!of_ops && request->metric() != v1::METRIC_UNSPECIFIED &&
+            !request->ops().empty())
+          throw CLI::RequiresError("--op", "--metric op-time");
+      });
   AddChoice<v1::Metric>(
       app, "--metric", "What to show",
       {{"step-time", v1::METRIC_STEP_TIME},

@@ -57,7 +57,7 @@ def test_the_other_views(client, pushed):
     assert [worker.worker for worker in client.op(pushed, "add").sides[0].workers] == ["a", "b"]
     assert client.kernel_table(pushed).steps == client.tensor_sizes(pushed).steps == 4
     assert isinstance(client.outputs(pushed), replies.ListOutputsResponse)
-    [series] = client.time_series(pushed, "op_time", ops=["add"], resolution="day").series
+    [series] = client.time_series(pushed, ops=["add"], resolution="day").series
     assert series.points[0].value == 200
     assert client.tf_stats(pushed).without_idle.tf_stats_record[0].op_name == "mul"
     assert "mul" in client.report(pushed).text
@@ -81,6 +81,27 @@ def test_compare(make_pusher, client, model):
     assert reply.step_time.relative_change == pytest.approx(0.25, abs=0.01)
     assert reply.gate.result == "failed"
     assert client.compare(model, {"run": "old"}, run="new", fail_above=0.05) == reply
+
+
+def test_the_base_takes_the_run_and_workers_that_it_does_not_name(make_pusher, client, model):
+    for run, worker, count in (("old", "a", 3), ("old", "b", 5), ("new", "a", 9), ("new", "b", 17)):
+        push_run(make_pusher(run=run, worker=worker), [1000] * count)
+
+    def base_steps(base=None, **more):
+        return client.compare(model, base, run="new", workers=["a"], **more).base_steps.steps
+
+    # Each worker's first step is warm-up.
+    assert base_steps("old") == 2
+    assert base_steps({"workers": ["b"]}) == 16
+    assert base_steps(base_model=model) == 2 + 8
+    with pytest.raises(TypeError, match="needs a base"):
+        base_steps()
+
+
+@pytest.mark.parametrize("address", ["localhost", "localhost:70000", "http://localhost:7420"])
+def test_the_server_is_a_host_and_a_port(address):
+    with pytest.raises(ValueError, match="should be HOST:PORT"):
+        stepscope.Client(address)
 
 
 def test_stragglers_and_findings(make_pusher, client, model):

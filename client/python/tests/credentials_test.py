@@ -99,6 +99,21 @@ def test_ranks_share_their_plan_with_a_push_token(site, model, monkeypatch):
         assert wait_until(lambda: follower._sender.heard_plan, "the plan") == "3:40"
 
 
+def test_pem_files_as_people_save_them(site, tmp_path):
+    way, secrets = site
+    saved = {name: tmp_path / name for name in way if name.startswith("tls")}
+    for name, path in saved.items():
+        path.write_bytes(b"\xef\xbb\xbf" + way[name].read_bytes().replace(b"\n", b"\r\n"))
+    with stepscope.Client(way["server"], **saved, token=secrets["read"]) as client:
+        client.models()
+        saved["tls_client_key"].write_bytes(way["tls_ca"].with_suffix(".key").read_bytes())
+        with pytest.raises(stepscope.QueryError, match="is not the key of"):
+            client.models()
+        saved["tls_ca"].write_bytes(way["tls_ca"].read_bytes()[:200])
+        with pytest.raises(stepscope.QueryError, match="tls_ca has no PEM certificate"):
+            client.models()
+
+
 def test_a_client_says_why_it_was_refused(site, tmp_path):
     way, secrets = site
     for options, code in (

@@ -1,6 +1,8 @@
 """The way to the server: its address, and how each end proves itself to the other."""
 
+import codecs
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -76,8 +78,17 @@ def find_target(server: str | None, credentials: Credentials) -> Target:
     if value("tls").lower() not in _TRUE + _FALSE:
         raise ValueError("STEPSCOPE_TLS should be 1 or 0")
     tls = value("tls").lower() in _TRUE or bool(ca or certificate)
-    address = server or os.environ.get("STEPSCOPE_SERVER") or "127.0.0.1:7420"
-    return Target(address, value("token"), token_file, tls, ca, certificate, key)
+    return Target(_find_address(server), value("token"), token_file, tls, ca, certificate, key)
+
+
+def _find_address(server: str | None) -> str:
+    address = (server or os.environ.get("STEPSCOPE_SERVER", "")).strip() or "127.0.0.1:7420"
+    # gRPC would take a URL for a host's name, assume port 443, and wrap 65536.
+    match = re.fullmatch(r"(?!https?://).*:([0-9]{1,5})", address)
+    if not match or not 0 < int(match[1]) < 65536:
+        source = "server" if server else "STEPSCOPE_SERVER"
+        raise ValueError(f"{source} should be HOST:PORT, such as 127.0.0.1:7420, not {address!r}")
+    return address
 
 
 class CredentialsError(Exception):
@@ -98,14 +109,12 @@ class Channel:
 
         target = self._target
         metadata = self._metadata()
-        pems = [
-            _read_pem(target.tls_ca, "CERTIFICATE"),
-            _read_pem(target.tls_client_key, "PRIVATE KEY"),
-            _read_pem(target.tls_client_cert, "CERTIFICATE"),
-        ]
+        files = target.tls_ca, target.tls_client_key, target.tls_client_cert
+        pems = [_read(file) if file else None for file in files]
         current = self._open
         if current is None or current[0] != pems:
             if target.tls:
+                _check_pems(target)
                 tls = grpc.ssl_channel_credentials(*pems)
                 channel = grpc.secure_channel(target.server, tls, _OPTIONS)
             else:
@@ -122,7 +131,7 @@ class Channel:
         if not token and not path:
             return []
         source = "the token" if token else path
-        token = (token or _read(path).decode("utf-8-sig", errors="replace")).strip()
+        token = (token or _read(path).decode(errors="replace")).strip()
         if not (0 < len(token) <= 4096 and all("!" <= letter <= "~" for letter in token)):
             raise CredentialsError(
                 f"{source} should be one word of ASCII, as `stepscope token` printed it"
@@ -132,15 +141,23 @@ class Channel:
 
 def _read(path: str) -> bytes:
     try:
-        return Path(path).read_bytes()
+        return Path(path).read_bytes().removeprefix(codecs.BOM_UTF8)
     except OSError as error:
         raise CredentialsError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _read_pem(path: str, kind: str) -> bytes | None:
-    if not path:
-        return None
-    pem = _read(path)
-    if f"{kind}-----".encode() not in pem:
-        raise CredentialsError(f"{path} has no PEM {kind.lower()}")
-    return pem
+def _check_pems(target: Target) -> None:
+    """gRPC would say only that it failed to make a handshaker."""
+    import ssl
+
+    trial = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    key, certificate = target.tls_client_key, target.tls_client_cert
+    try:
+        for path in filter(None, (target.tls_ca, certificate)):
+            problem = f"{path} has no PEM certificate"
+            trial.load_verify_locations(path)
+        if key:
+            problem = f"{key} is not the key of {certificate}, or is encrypted"
+            trial.load_cert_chain(certificate, key, password="")
+    except OSError:
+        raise CredentialsError(problem) from None

@@ -160,18 +160,18 @@ class Client:
     def time_series(
         self,
         model: str,
-        metric: replies.Metric = "step_time",
+        metric: replies.Metric | None = None,
         *,
         ops: Sequence[str] | None = None,
         per_worker: bool = False,
         resolution: replies.Resolution | None = None,
         **selection: Unpack[Selection],
     ) -> replies.GetTimeSeriesResponse:
-        """A metric by minute, hour or day."""
+        """A metric by minute, hour or day: by default "step_time", or "op_time" with `ops`."""
         return self._ask(
             replies.GetTimeSeriesResponse,
             selector={"model": model, **selection},
-            metric=metric,
+            metric=metric or ("op_time" if ops else "step_time"),
             ops=ops,
             per_worker=per_worker,
             resolution=resolution,
@@ -197,7 +197,7 @@ class Client:
     def compare(
         self,
         model: str,
-        base: str | Selection,
+        base: str | Selection | None = None,
         *,
         base_model: str | None = None,
         group_by: Literal["op", "type"] = "op",
@@ -207,14 +207,23 @@ class Client:
     ) -> replies.CompareResponse:
         """What differs from `base`, a run or any selection, and whether that is more than noise.
 
+        As in `stepscope diff`, the base takes the other side's model, run and workers unless it
+        names its own, but never its times. Of another model it takes all runs.
         `fail_above`, such as 0.05, asks for a gate on step time.
         """
+        own: Selection = {"run": base} if isinstance(base, str) else base.copy() if base else {}
+        if not own and not base_model:
+            raise TypeError("compare needs a base or a base_model")
+        if not base_model and not own.get("run"):
+            own["run"] = selection.get("run")
+        if not own.get("workers") and not own.get("labels"):
+            own["workers"], own["labels"] = selection.get("workers"), selection.get("labels")
         return self._paged(
             replies.CompareResponse,
             "rows",
             limit,
             selector={"model": model, **selection},
-            base={"model": base_model, **({"run": base} if isinstance(base, str) else base)},
+            base={"model": base_model, **own},
             group_by=group_by,
             fail_above=fail_above,
         )

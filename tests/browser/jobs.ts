@@ -70,7 +70,7 @@ export const COSTS = {
 };
 
 /** With 100 us of idle, a step of 1,000 us, unless `matmulUs` differs. */
-export function network(matmulUs = 400): Op[] {
+function network(matmulUs = 400): Op[] {
   return [
     { name: "encoder/dense/MatMul", type: "MatMul", us: matmulUs, more: COSTS },
     { name: "encoder/Relu", type: "Relu", us: 100 },

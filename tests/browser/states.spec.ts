@@ -64,6 +64,17 @@ test("every view bears a run with only timings, and an empty range", async ({ pa
   }
 });
 
+test("advises on memory only if there are steps without any", async ({ page, server }) => {
+  const record = { node_name: "add", all_start_micros: 1, all_end_rel_micros: 5 };
+  const step_stats = { dev_stats: [{ device: "/cpu:0", node_stats: [record] }] };
+  server.push([{ source: { model: "net", run: "bare" }, step_stats }, ...job("main", 3)]);
+  await page.goto(server.link({ model: "net", run: "main", view: "memory", since: "15m" }));
+  await expect(page.getByText("Widen the range")).toBeVisible();
+  await expect(page.locator("main")).not.toContainText("profile_memory");
+  await page.getByLabel("Run", { exact: true }).selectOption("bare");
+  await expect(page.getByText("set profile_memory=True")).toBeVisible();
+});
+
 test("follows the system's theme, and remembers another", async ({ page, server }) => {
   await page.emulateMedia({ colorScheme: "dark" });
   await page.goto(server.url);

@@ -133,6 +133,8 @@ function RunPage({ route }: { route: Route }) {
     list.map(({ name }): [string, string] => [name, name]);
   const open = (to: Scope) => (location.hash = href({ view: id, live, ...to }));
   const scope = scopeOf(route);
+  // Compare chooses the run itself, and starting it afresh would take that control away.
+  const subject = JSON.stringify([id, model, id === "compare" ? "" : run]);
   return (
     <>
       <TopBar>
@@ -154,7 +156,7 @@ function RunPage({ route }: { route: Route }) {
       <Tabs route={route} />
       <main>
         {run ? (
-          <Guard key={JSON.stringify([id, model, run])}>
+          <Guard key={subject}>
             <Page scope={scope} />
             {route.op && <OpDrawer key={route.op} scope={scope} name={route.op} />}
           </Guard>

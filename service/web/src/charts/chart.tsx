@@ -15,7 +15,7 @@ register([GridComponent, MarkLineComponent, TooltipComponent, CanvasRenderer]);
 
 const LEAST_DRAG_PX = 6;
 
-export interface TooltipRow {
+interface TooltipRow {
   name: string;
   value: string;
   hue?: Hue;

@@ -101,7 +101,7 @@ export function ago(time?: Date): string {
 }
 
 /** "OP_KIND_COPY" less "OP_KIND" is "copy". */
-export function words(value: string, prefix: string): string {
+function words(value: string, prefix: string): string {
   if (value === `${prefix}_UNSPECIFIED` || !value.startsWith(prefix)) return "";
   return value
     .slice(prefix.length + 1)

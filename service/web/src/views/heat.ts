@@ -5,7 +5,7 @@ import type { Resolution, WorkerScore } from "../data/protos";
 import { type Scope, selectorOf } from "../data/route";
 import { PARTS } from "./breakdown";
 
-export const MOST_WORKERS = 1024;
+const MOST_WORKERS = 1024;
 /** Beyond this many points in all, windows get longer. */
 const MOST_POINTS = 350_000;
 /** Well within a reply's 4 MiB. */

@@ -10,7 +10,7 @@ import { type Query, useRpc } from "../data/query";
 import { change, type Scope, useRoute } from "../data/route";
 import { Select } from "../ui/controls";
 import { bytes, count, counted, duration, signed } from "../ui/format";
-import { Answer, Empty, Notes, Panel } from "../ui/panel";
+import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
 import { type Column, figure, ListTable, minor, text } from "../ui/table";
 import { OP } from "./op_columns";
 
@@ -111,6 +111,20 @@ export function Memory({ scope }: { scope: Scope }) {
   const host = useRpc("getOpTable", scope, { ...largest, side: "SIDE_HOST" });
   const device = useRpc("getOpTable", scope, { ...largest, side: "SIDE_DEVICE" });
   const transfers = sizes.data?.transfers ?? [];
+  if (summary.data?.steps === 0) {
+    return (
+      <Panel title="Memory">
+        <Answer query={summary}>
+          {(reply) => (
+            <>
+              <Empty>{NO_TRACES}</Empty>
+              <Notes of={reply} />
+            </>
+          )}
+        </Answer>
+      </Panel>
+    );
+  }
   return (
     <div class="grid">
       <Panel half title="Peak memory" hint="The most that one allocator held in a step.">
@@ -126,7 +140,8 @@ export function Memory({ scope }: { scope: Scope }) {
                 onRange={change}
               />
             ) : (
-              <Empty>{NO_MEMORY}</Empty>
+              // Only the summary tells whether there are steps at all.
+              !summary.loading && <Empty>{NO_MEMORY}</Empty>
             )
           }
         </Answer>

@@ -44,7 +44,7 @@ function chosen<T extends [string, ...unknown[]]>(options: T[], value = ""): T {
   return (options.find(([each]) => each === value) ?? options[0]) as T;
 }
 
-export function sideOf(name?: string): Side | undefined {
+function sideOf(name?: string): Side | undefined {
   return name === "host" ? "SIDE_HOST" : name === "device" ? "SIDE_DEVICE" : undefined;
 }
 

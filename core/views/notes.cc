@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/cost/op_cost.h"
 #include "core/model/anomalies.h"
 
 namespace stepscope {
@@ -113,6 +114,39 @@ void AddOpLimitNote(const Profile& profile, Notes& notes) {
              executions, notes);
 }
 
+void AddBrokenGraphNote(const Graph& graph, Notes& notes) {
+  AddCounted({v1::NOTE_CODE_BROKEN_GRAPH,
+              "input in the graph names no node or has a bad port; figures "
+              "that need it are unset.",
+              "inputs in the graph name no node or have a bad port; figures "
+              "that need them are unset."},
+             graph.DanglingInputs(), notes);
+}
+
+// An op that only the graph gives a type was not known to have FLOPs, if its
+// steps came first. Had any come later, it would have a cost or an anomaly.
+void AddLateGraphNote(const Profile& profile, Notes& notes) {
+  const auto& anomalies = profile.stats.anomalies().counts;
+  if (profile.graph.empty() ||
+      anomalies[static_cast<size_t>(Anomaly::kCostUnknown)] > 0)
+    return;
+  uint64_t executions = 0;
+  for (const auto& [id, stats] : profile.stats.ops()) {
+    const Op& op = profile.catalog.op(id);
+    if (!op.type.empty() || !InTables(op.scope) ||
+        !HasCostRule(profile.graph.TypeOf(op.name)))
+      continue;
+    if (profile.stats.UsageOf(id, profile.catalog).costed > 0) return;
+    executions += stats.occurrences();
+  }
+  AddCounted({v1::NOTE_CODE_COST_UNKNOWN,
+              "execution has no FLOP count, because only the graph tells its "
+              "op's type; push the graph with or before the steps.",
+              "executions have no FLOP count, because only the graph tells "
+              "their ops' types; push the graph with or before the steps."},
+             executions, notes);
+}
+
 void AddSlowWarmupNote(const Profile& profile, Notes& notes) {
   constexpr double kSlowRatio = 3;
   const Stat& warmup = profile.warmup_step_ps;
@@ -161,21 +195,13 @@ void AddProfileNotes(const Profile& profile, Notes& notes) {
   }
   AddOpLimitNote(profile, notes);
   AddBrokenGraphNote(profile.graph, notes);
+  AddLateGraphNote(profile, notes);
   if (profile.mixed_devices) {
     AddNote(v1::NOTE_CODE_MIXED_DEVICES, 1,
             "The selected workers describe different hardware; the newest "
             "description was used.",
             notes);
   }
-}
-
-void AddBrokenGraphNote(const Graph& graph, Notes& notes) {
-  AddCounted({v1::NOTE_CODE_BROKEN_GRAPH,
-              "input in the graph names no node or has a bad port; figures "
-              "that need it are unset.",
-              "inputs in the graph name no node or have a bad port; figures "
-              "that need them are unset."},
-             graph.DanglingInputs(), notes);
 }
 
 void AddShapesChangedNote(uint64_t ops, Notes& notes) {

@@ -22,12 +22,9 @@ void AddNote(v1::NoteCode code, uint64_t count, std::string message,
              Notes& notes);
 
 // The notes that hold for any view of `profile`: its anomalies, and whether it
-// has no traced steps, a slow warm-up, too many ops, a broken graph or mixed
-// hardware.
+// has no traced steps, a slow warm-up, too many ops, a broken or late graph, or
+// mixed hardware.
 void AddProfileNotes(const Profile& profile, Notes& notes);
-
-// One of those notes, for a view that has only a graph.
-void AddBrokenGraphNote(const Graph& graph, Notes& notes);
 
 // These two add nothing for 0 ops.
 void AddShapesChangedNote(uint64_t ops, Notes& notes);

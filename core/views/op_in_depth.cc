@@ -64,11 +64,10 @@ absl::Status NotFound(std::string_view name, const Profile& profile) {
     known.emplace_back(known_name);
   const std::vector<std::string> nearest =
       NearestNames(name, known, kSuggestions);
-  return absl::NotFoundError(
-      absl::StrCat("no op named \"", CleanUpName(name, kMaxEchoedBytes).text,
-                   "\" ran in the selected steps",
-                   nearest.empty() ? "" : "; the nearest names are: ",
-                   absl::StrJoin(nearest, ", ")));
+  return absl::NotFoundError(absl::StrCat(
+      "no op named \"", CleanUpName(name, kMaxEchoedBytes).text,
+      "\" ran in the selected steps",
+      nearest.empty() ? "" : "; the nearest: ", absl::StrJoin(nearest, ", ")));
 }
 
 // Merges the sketch's buckets into a few of equal ratio, and one for 0.

@@ -58,7 +58,7 @@ void FillInputs(const Op& op, const OpsByName& ops, const Profile& profile,
       [&](size_t index, v1::OpInput& out) {
         const TensorRef& input = inputs[index];
         out.set_name(input.port > 0 ? absl::StrCat(input.node, ":", input.port)
-                                    : input.node);
+                                    : std::string(input.node));
         shapes.push_back(ShapeOf(input, ops, profile));
         FillTensorInfo(shapes.back().value_or(Shape{.unknown_rank = true}),
                        *out.mutable_tensor());

@@ -12,6 +12,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/model/text.h"
 #include "core/views/notes.h"
@@ -87,9 +88,7 @@ class SeriesReader {
 
   absl::StatusOr<v1::GetTimeSeriesResponse> Finish() && {
     for (const std::string& name : request_.ops()) {
-      if (known_ops_.contains(name)) continue;
-      return absl::NotFoundError(
-          absl::StrCat("no op is named \"", CleanUpName(name, 256).text, "\""));
+      if (!known_ops_.contains(name)) return UnknownOp(name);
     }
     AddReplyCutNote(series_.Render(response_), "series", "series",
                     *response_.mutable_notes());
@@ -97,6 +96,21 @@ class SeriesReader {
   }
 
  private:
+  absl::Status UnknownOp(std::string_view name) const {
+    absl::flat_hash_set<std::string_view> names;
+    for (const Catalog& catalog : catalogs_) {
+      for (OpId id = 0; id < catalog.op_count(); ++id) {
+        if (InTables(catalog.op(id).scope)) names.insert(catalog.op(id).name);
+      }
+    }
+    const std::vector<std::string> nearest = NearestNames(
+        name, std::vector<std::string>(names.begin(), names.end()), 3);
+    return absl::NotFoundError(
+        absl::StrCat("no op is named \"", CleanUpName(name, 256).text, "\"",
+                     nearest.empty() ? "" : "; the nearest: ",
+                     absl::StrJoin(nearest, ", ")));
+  }
+
   absl::Status ChooseWindows(const Selection& selection) {
     Activity all;
     for (const SelectedRun& run : selection.runs) all.Merge(run.row.activity);
@@ -158,6 +172,8 @@ class SeriesReader {
         const DictionarySnapshot dictionary,
         context_.registry.Get(run.row)->dictionary.Get(transaction, run.row));
     const Catalog& catalog = dictionary.catalog;
+    RETURN_IF_ERROR(room_.Reserve(catalog.op_count()));
+    catalogs_.push_back(catalog);
     const absl::flat_hash_set<std::string_view> wanted(request_.ops().begin(),
                                                        request_.ops().end());
     for (OpId id = 0; id < catalog.op_count(); ++id) {
@@ -218,8 +234,10 @@ class SeriesReader {
   const v1::GetTimeSeriesRequest& request_;
   Owner owner_ = Owner::kRun;
   WindowSpan span_;
+  OpRoom room_{context_};
   SeriesSet series_;
   absl::flat_hash_set<std::string> known_ops_;
+  std::vector<Catalog> catalogs_;  // To name the nearest to an unknown op.
   v1::GetTimeSeriesResponse response_;
 };
 

@@ -4,6 +4,7 @@ import math
 import re
 import statistics
 
+import grpc
 import pytest
 
 from tests.e2e.harness.steps import commit, durations_by_name, note_counts, record, records
@@ -207,3 +208,27 @@ def test_graph_gives_definition_order_and_node_counts(client):
     in_graph = [name for name in defined if name in observed]
     assert [row.name for row in rows[: len(in_graph)]] == in_graph
     assert [row.missing_from_graph for row in rows] == [row.name not in defined for row in rows]
+
+
+def test_a_graph_that_comes_after_unlabelled_steps_is_noted(client):
+    shape = {"dim": [{"size": 6}]}
+    output = {"tensor_description": {"dtype": "DT_FLOAT", "shape": shape}}
+    record = {"node_name": "r", "all_start_micros": 1, "all_end_rel_micros": 2, "output": [output]}
+    step = {"step_stats": {"dev_stats": [{"device": "/cpu:0", "node_stats": [record]}]}}
+    graph = {"graph": {"node": [{"name": "r", "op": "Relu"}]}}
+
+    def uncounted(model, *payloads):
+        for payload in payloads:
+            client.Push(source={"model": model}, **payload)
+        notes = client.GetOpTable(selector={"model": model}).notes
+        return [note.count for note in notes if note.code == pb.NOTE_CODE_COST_UNKNOWN]
+
+    assert uncounted("late graph", step, step, graph) == [2]
+    assert uncounted("early graph", graph, step, step) == []
+
+
+def test_a_series_of_an_unknown_op_names_the_nearest(client):
+    name = max(recorded_durations("mlp"), key=len)
+    with pytest.raises(grpc.RpcError) as error:
+        client.GetTimeSeries(selector={"model": "mlp"}, metric=pb.METRIC_OP_TIME, ops=[name + "x"])
+    assert f"the nearest: {name}" in error.value.details()

@@ -11,12 +11,14 @@
 #include "absl/strings/str_cat.h"
 #include "core/analysis/compare.h"
 #include "core/analysis/findings.h"
+#include "core/analysis/worker_steps.h"
 #include "core/base/status_macros.h"
 #include "service/query/evidence_reader.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/shift_query.h"
 #include "service/query/straggler_query.h"
+#include "service/query/summary_reader.h"
 
 namespace stepscope {
 namespace {
@@ -104,13 +106,14 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   // An average over runs would hide the faults of each.
   const size_t runs = KeepNewestRun(selection);
   const Range range = selection.Widen(OwnerOf(selection));
-  ASSIGN_OR_RETURN(const Evidence evidence,
-                   ReadEvidence(context, transaction, selection, range));
   std::vector<WorkerSteps> workers;
   if (runs > 0) {
     ASSIGN_OR_RETURN(workers, ReadWorkerSteps(transaction, selection,
                                               selection.runs[0], range));
   }
+  ASSIGN_OR_RETURN(
+      const Evidence evidence,
+      ReadRunEvidence(context, transaction, selection, range, workers));
   const auto profile_of = [&](std::span<const size_t> indexes) {
     return ReadWorkersProfile(context, transaction, selection,
                               selection.runs[0], indexes);
@@ -119,9 +122,14 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   peers.set_peer_label(request.peer_label());
   ASSIGN_OR_RETURN(StragglerSearch straggler_search,
                    StragglerSearch::For(peers));
+  // Chosen workers' ops are kept by the hour, which would blur a straggler.
+  const bool same_range = range == selection.Widen(Owner::kRun);
   ASSIGN_OR_RETURN(const v1::FindStragglersResponse stragglers,
-                   SearchStragglers(context, transaction, selection,
-                                    std::move(straggler_search)));
+                   same_range
+                       ? SearchStragglers(context, transaction, selection,
+                                          workers, std::move(straggler_search))
+                       : SearchStragglers(context, transaction, selection,
+                                          std::move(straggler_search)));
   ASSIGN_OR_RETURN(ShiftSearch shift_search, ShiftSearch::For({}));
   ASSIGN_OR_RETURN(
       const v1::FindShiftsResponse shifts,

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -21,34 +22,31 @@ bool TellsWorkersApart(const Selection& selection, Range range) {
          }) == 1;
 }
 
-// Adds the steps of the run's busiest worker. Keeps the summaries that a time
-// range makes it read, if `keep_workers`.
-absl::Status CountSamples(Transaction& transaction, const Selection& selection,
-                          const SelectedRun& run, Range range,
-                          bool keep_workers, Evidence& evidence) {
+// Adds the steps of a run's busiest worker.
+void CountSamples(std::span<const WorkerSteps> workers, Evidence& evidence) {
   uint64_t traced = 0;
   uint64_t timed = 0;
-  if (selection.range) {
-    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
-                     ReadWorkerSteps(transaction, selection, run, range));
-    for (WorkerSteps& worker : workers) {
-      traced = std::max(traced, worker.summary.traced_steps());
-      timed = std::max(timed, worker.summary.timed_steps());
-      if (keep_workers && workers.size() > 1 && !worker.summary.empty())
-        evidence.workers.push_back(std::move(worker.summary));
-    }
-  } else {
-    for (const WorkerRow& worker : run.workers) {
-      const Activity& activity = worker.activity;
-      traced = std::max(traced,
-                        activity.traced_steps - (worker.traced_warmup ? 1 : 0));
-      timed =
-          std::max(timed, activity.timed_steps - (worker.timed_warmup ? 1 : 0));
-    }
+  for (const WorkerSteps& worker : workers) {
+    traced = std::max(traced, worker.summary.traced_steps());
+    timed = std::max(timed, worker.summary.timed_steps());
   }
   evidence.traced_samples += traced;
   evidence.timed_samples += timed;
-  return absl::OkStatus();
+}
+
+// The same for its lifetime, which the workers' rows tell.
+void CountSamples(const SelectedRun& run, Evidence& evidence) {
+  uint64_t traced = 0;
+  uint64_t timed = 0;
+  for (const WorkerRow& worker : run.workers) {
+    const Activity& activity = worker.activity;
+    traced = std::max(traced,
+                      activity.traced_steps - (worker.traced_warmup ? 1 : 0));
+    timed =
+        std::max(timed, activity.timed_steps - (worker.timed_warmup ? 1 : 0));
+  }
+  evidence.traced_samples += traced;
+  evidence.timed_samples += timed;
 }
 
 // Adds a few workers, evenly spread by name. Their number is bounded, so a
@@ -71,34 +69,15 @@ absl::Status SampleWorkers(Transaction& transaction, const Selection& selection,
   return absl::OkStatus();
 }
 
-}  // namespace
-
-absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
-    Transaction& transaction, const Selection& selection,
-    const SelectedRun& run, Range range) {
-  ASSIGN_OR_RETURN(std::vector<StepSummary> totals,
-                   ReadWorkerTotals(transaction, selection, run, range));
-  std::vector<WorkerSteps> workers;
-  workers.reserve(totals.size());
-  for (size_t i = 0; i < totals.size(); ++i)
-    workers.push_back(
-        {.name = run.workers[i].name, .summary = std::move(totals[i])});
-  return workers;
-}
-
-absl::StatusOr<Evidence> ReadEvidence(Context& context,
-                                      Transaction& transaction,
-                                      const Selection& selection, Range range) {
-  Evidence evidence;
+// Gives its profile to `evidence`, whose samples are counted.
+absl::StatusOr<Evidence> WithProfile(Context& context, Transaction& transaction,
+                                     const Selection& selection, Range range,
+                                     Evidence evidence) {
   ASSIGN_OR_RETURN(evidence.profile,
                    ReadProfile(context, transaction, selection, range));
-  const bool keep_workers = TellsWorkersApart(selection, range);
-  bool ever_traced = false;
-  for (const SelectedRun& run : selection.runs) {
-    RETURN_IF_ERROR(CountSamples(transaction, selection, run, range,
-                                 keep_workers, evidence));
-    ever_traced |= run.row.activity.traced_steps > 0;
-  }
+  const bool ever_traced = std::ranges::any_of(
+      selection.runs,
+      [](const SelectedRun& run) { return run.row.activity.traced_steps > 0; });
   if (evidence.summary().traced_steps() == 0 && ever_traced) {
     Selection with_warmup = selection;
     with_warmup.keep_first_traces = true;
@@ -115,19 +94,45 @@ absl::StatusOr<Evidence> ReadEvidence(Context& context,
   return evidence;
 }
 
+}  // namespace
+
 absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
                                               Transaction& transaction,
                                               const Selection& selection,
                                               Range range) {
-  ASSIGN_OR_RETURN(Evidence evidence,
-                   ReadEvidence(context, transaction, selection, range));
-  if (selection.range || !TellsWorkersApart(selection, range)) return evidence;
+  Evidence evidence;
+  const bool lone_run = TellsWorkersApart(selection, range);
   for (const SelectedRun& run : selection.runs) {
-    if (!run.HasStepsIn(range) || run.workers.size() < 2) continue;
-    RETURN_IF_ERROR(
-        SampleWorkers(transaction, selection, run, range, evidence));
+    const bool keep_workers = lone_run && run.workers.size() > 1;
+    if (!selection.range) {
+      CountSamples(run, evidence);
+      if (keep_workers && run.HasStepsIn(range)) {
+        RETURN_IF_ERROR(
+            SampleWorkers(transaction, selection, run, range, evidence));
+      }
+      continue;
+    }
+    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction, selection, run, range));
+    CountSamples(workers, evidence);
+    for (WorkerSteps& worker : workers) {
+      if (keep_workers && !worker.summary.empty())
+        evidence.workers.push_back(std::move(worker.summary));
+    }
   }
-  return evidence;
+  return WithProfile(context, transaction, selection, range,
+                     std::move(evidence));
+}
+
+absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
+                                         Transaction& transaction,
+                                         const Selection& selection,
+                                         Range range,
+                                         std::span<const WorkerSteps> workers) {
+  Evidence evidence;
+  CountSamples(workers, evidence);
+  return WithProfile(context, transaction, selection, range,
+                     std::move(evidence));
 }
 
 }  // namespace stepscope

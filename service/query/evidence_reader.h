@@ -2,7 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_EVIDENCE_READER_H_
 #define STEPSCOPE_SERVICE_QUERY_EVIDENCE_READER_H_
 
-#include <vector>
+#include <span>
 
 #include "absl/status/statusor.h"
 #include "core/analysis/evidence.h"
@@ -14,22 +14,20 @@
 
 namespace stepscope {
 
-// Beside `run.workers`, without labels. `range` is one that Widen gave.
-absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
-    Transaction& transaction, const Selection& selection,
-    const SelectedRun& run, Range range);
-
-// All steps in `range`. `selection` skips warm-up, but if that leaves no traced
-// step, the workers' first traces are used.
-absl::StatusOr<Evidence> ReadEvidence(Context& context,
-                                      Transaction& transaction,
-                                      const Selection& selection, Range range);
-
-// The same, with Evidence::workers even if there is no time range.
+// All steps in `range`, which Widen gave. `selection` skips warm-up, but if
+// that leaves no traced step, the workers' first traces are used.
 absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
                                               Transaction& transaction,
                                               const Selection& selection,
                                               Range range);
+
+// The same for at most one run, whose `workers` have been read for `range`.
+// Evidence::workers stays empty.
+absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
+                                         Transaction& transaction,
+                                         const Selection& selection,
+                                         Range range,
+                                         std::span<const WorkerSteps> workers);
 
 }  // namespace stepscope
 

@@ -37,14 +37,19 @@ struct OpenTable {
 
 namespace {
 
-// A trace without step markers is one step, and so is all warm-up.
 void ExplainNoSteps(const v1::Selector& selector, Notes& notes) {
-  if (!selector.skip_warmup()) return;
   for (v1::Note& note : notes) {
     if (note.code() != v1::NOTE_CODE_NO_STEPS) continue;
-    note.mutable_message()->append(
-        " --skip-warmup leaves out each worker's first, which may be its only "
-        "one.");
+    if (!selector.labels().empty()) {
+      note.mutable_message()->append(
+          " Only workers that have every given label are selected.");
+    }
+    // A trace without step markers is one step, and so is all warm-up.
+    if (selector.skip_warmup()) {
+      note.mutable_message()->append(
+          " --skip-warmup leaves out each worker's first, which may be its "
+          "only one.");
+    }
   }
 }
 
@@ -128,10 +133,11 @@ absl::Status CountWorkers(Transaction& transaction, const Selection& selection,
   double summed_rates = 0;
   int runs_with_rates = 0;
   for (const SelectedRun& run : selection.runs) {
-    ASSIGN_OR_RETURN(const std::vector<StepSummary> workers,
-                     ReadWorkerTotals(transaction, selection, run, range));
+    ASSIGN_OR_RETURN(const std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction, selection, run, range));
     bool has_rate = false;
-    for (const StepSummary& summary : workers) {
+    for (const WorkerSteps& worker : workers) {
+      const StepSummary& summary = worker.summary;
       if (!summary.empty()) response.set_workers(response.workers() + 1);
       const std::optional<double> rate = ExamplesPerSecond(summary);
       summed_rates += rate.value_or(0);

@@ -21,10 +21,6 @@
 namespace stepscope {
 namespace {
 
-// What a query takes for each op of a run: its figures, its row, and its part
-// of the reply in the largest format.
-constexpr size_t kQueryBytesPerOp = 2 << 10;
-
 // These two add the steps of one worker, or of kWholeRun, to `profile`.
 absl::Status AddWindows(Transaction& transaction, int64_t run_id,
                         int64_t worker_id, std::span<const WindowSpan> spans,
@@ -70,19 +66,18 @@ absl::StatusOr<Profile> EmptyProfile(Context& context, Transaction& transaction,
                                      const RunRow& run) {
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
                    context.registry.Get(run)->dictionary.Get(transaction, run));
-  RETURN_IF_ERROR(
-      context.reserve_memory(dictionary.catalog.op_count() * kQueryBytesPerOp));
+  RETURN_IF_ERROR(OpRoom(context).Reserve(dictionary.catalog.op_count()));
   return Profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
 }
 
 absl::StatusOr<Profile> ReadRun(Context& context, Transaction& transaction,
                                 const Selection& selection,
-                                const SelectedRun& run, Range range) {
+                                const SelectedRun& run, Range range,
+                                size_t merged_ops, OpRoom& room) {
   const std::shared_ptr<LiveRun> live = context.registry.Get(run.row);
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
                    live->dictionary.Get(transaction, run.row));
-  RETURN_IF_ERROR(
-      context.reserve_memory(dictionary.catalog.op_count() * kQueryBytesPerOp));
+  RETURN_IF_ERROR(room.Reserve(merged_ops + dictionary.catalog.op_count()));
   if (run.whole && !selection.range && !selection.keep_first_traces) {
     return live->totals.Get(transaction, run.row, dictionary,
                             selection.skip_warmup);
@@ -119,6 +114,14 @@ void DescribeDevice(const Selection& selection, Profile& profile) {
 
 }  // namespace
 
+absl::Status OpRoom::Reserve(size_t ops) {
+  // Its figures, its row, and its part of the reply in the largest format.
+  constexpr size_t kBytesPerOp = 2 << 10;
+  if (ops <= ops_) return absl::OkStatus();
+  return context_.reserve_memory((ops - std::exchange(ops_, ops)) *
+                                 kBytesPerOp);
+}
+
 Owner OwnerOf(const Selection& selection) {
   return std::ranges::all_of(selection.runs, &SelectedRun::whole)
              ? Owner::kRun
@@ -127,6 +130,7 @@ Owner OwnerOf(const Selection& selection) {
 
 absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
                                     const Selection& selection, Range range) {
+  OpRoom room(context);
   Profile merged;
   CatalogBuilder catalog;
   int64_t graph_push_us = -1;
@@ -134,7 +138,8 @@ absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
     const Activity& activity = run.row.activity;
     if (!run.HasStepsIn(range) && selection.runs.size() > 1) continue;
     ASSIGN_OR_RETURN(Profile profile,
-                     ReadRun(context, transaction, selection, run, range));
+                     ReadRun(context, transaction, selection, run, range,
+                             merged.catalog.op_count(), room));
     if (selection.runs.size() == 1) {
       merged = std::move(profile);
       break;

@@ -18,6 +18,18 @@
 
 namespace stepscope {
 
+// Reserves a query's memory for the most ops that it holds at once.
+class OpRoom {
+ public:
+  explicit OpRoom(Context& context) : context_(context) {}
+
+  absl::Status Reserve(size_t ops);
+
+ private:
+  Context& context_;
+  size_t ops_ = 0;
+};
+
 // kRun if the runs' own windows can answer `selection`; else kWorker.
 Owner OwnerOf(const Selection& selection);
 

@@ -7,8 +7,8 @@
 
 #include "core/analysis/stopped_workers.h"
 #include "core/base/status_macros.h"
-#include "service/query/evidence_reader.h"
 #include "service/query/profile_reader.h"
+#include "service/query/summary_reader.h"
 
 namespace stepscope {
 namespace {
@@ -25,6 +25,25 @@ std::vector<WorkerLife> LivesOf(const SelectedRun& run) {
   return lives;
 }
 
+absl::Status SearchRun(Context& context, Transaction& transaction,
+                       const Selection& selection, const SelectedRun& run,
+                       std::span<WorkerSteps> workers,
+                       StragglerSearch& search) {
+  for (size_t i = 0; i < workers.size(); ++i) {
+    const auto& labels = run.workers[i].labels;
+    const auto label = labels.find(search.peer_label());
+    if (label != labels.end()) workers[i].label = label->second.value;
+  }
+  RETURN_IF_ERROR(search.AddRun(
+      run.row.name, workers, [&](std::span<const size_t> indexes) {
+        return ReadWorkersProfile(context, transaction, selection, run,
+                                  indexes);
+      }));
+  search.AddStopped(FindStoppedWorkers(run.row.name, LivesOf(run),
+                                       selection.Widen(Owner::kRun).end_us));
+  return absl::OkStatus();
+}
+
 }  // namespace
 
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
@@ -35,18 +54,19 @@ absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     if (!run.HasStepsIn(range)) continue;
     ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                      ReadWorkerSteps(transaction, selection, run, range));
-    for (size_t i = 0; i < workers.size(); ++i) {
-      const auto& labels = run.workers[i].labels;
-      const auto label = labels.find(search.peer_label());
-      if (label != labels.end()) workers[i].label = label->second.value;
-    }
-    RETURN_IF_ERROR(search.AddRun(
-        run.row.name, workers, [&](std::span<const size_t> indexes) {
-          return ReadWorkersProfile(context, transaction, selection, run,
-                                    indexes);
-        }));
-    search.AddStopped(
-        FindStoppedWorkers(run.row.name, LivesOf(run), range.end_us));
+    RETURN_IF_ERROR(
+        SearchRun(context, transaction, selection, run, workers, search));
+  }
+  return search.Finish();
+}
+
+absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
+    Context& context, Transaction& transaction, const Selection& selection,
+    std::span<WorkerSteps> workers, StragglerSearch search) {
+  if (!selection.runs.empty() &&
+      selection.runs[0].HasStepsIn(selection.Widen(Owner::kRun))) {
+    RETURN_IF_ERROR(SearchRun(context, transaction, selection,
+                              selection.runs[0], workers, search));
   }
   return search.Finish();
 }

@@ -1,8 +1,11 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_STRAGGLER_QUERY_H_
 #define STEPSCOPE_SERVICE_QUERY_STRAGGLER_QUERY_H_
 
+#include <span>
+
 #include "absl/status/statusor.h"
 #include "core/analysis/stragglers.h"
+#include "core/analysis/worker_steps.h"
 #include "service/query/selection.h"
 #include "service/registry/context.h"
 #include "service/store/store.h"
@@ -15,6 +18,12 @@ namespace stepscope {
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     StragglerSearch search);
+
+// The same for at most one run, whose `workers` have been read for
+// `selection.Widen(Owner::kRun)`. It gives them their labels.
+absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
+    Context& context, Transaction& transaction, const Selection& selection,
+    std::span<WorkerSteps> workers, StragglerSearch search);
 
 }  // namespace stepscope
 

@@ -1,9 +1,12 @@
 #include "service/query/summary_reader.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <optional>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "core/base/status_macros.h"
@@ -16,59 +19,58 @@ namespace stepscope {
 absl::Status ForEachWorkerSummary(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, WindowSpan span,
-    absl::FunctionRef<void(const WorkerRow&, int64_t, const StepSummary&)>
-        visit) {
+    absl::FunctionRef<void(const WorkerRow&, int64_t, StepSummary&)> visit) {
   std::map<Window, StepSummary> unfolded;
+  auto last = unfolded.end();
   RETURN_IF_ERROR(ForEachRecord(
       transaction, run.row.id, run.ids(), span.range, Events::kOmit,
       [&](const Record& record, std::string_view) {
-        if (selection.Counts(record)) {
-          record.AddTo(unfolded[{record.worker_id, span.level,
-                                 WindowStart(span.level, record.key.time_us)}]);
-        }
+        if (!selection.Counts(record)) return absl::OkStatus();
+        const Window window{record.worker_id, span.level,
+                            WindowStart(span.level, record.key.time_us)};
+        // Records of one window mostly come together.
+        if (last == unfolded.end() || last->first != window)
+          last = unfolded.try_emplace(unfolded.end(), window);
+        record.AddTo(last->second);
         return absl::OkStatus();
       }));
-  const auto visit_selected = [&](Window window, const StepSummary& summary) {
+  const auto visit_selected = [&](Window window, StepSummary& summary) {
     const WorkerRow* worker = run.FindWorker(window.worker_id);
     if (worker != nullptr) visit(*worker, window.start_us, summary);
   };
-  RETURN_IF_ERROR(ForEachSummary(transaction, run.row.id, run.ids(), span,
-                                 [&](Window window, StepSummary& summary) {
-                                   if (auto rest = unfolded.extract(window))
-                                     summary.Merge(rest.mapped());
-                                   visit_selected(window, summary);
-                                 }));
-  for (const auto& [window, summary] : unfolded)
-    visit_selected(window, summary);
+  for (const WindowSpan& stored : span.level == Level::kLifetime
+                                      ? selection.Spans(span.range)
+                                      : std::vector{span}) {
+    RETURN_IF_ERROR(ForEachSummary(transaction, run.row.id, run.ids(), stored,
+                                   [&](Window window, StepSummary& summary) {
+                                     if (window.level == span.level) {
+                                       if (auto rest = unfolded.extract(window))
+                                         summary.Merge(rest.mapped());
+                                     }
+                                     visit_selected(window, summary);
+                                   }));
+  }
+  for (auto& [window, summary] : unfolded) visit_selected(window, summary);
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<StepSummary>> ReadWorkerTotals(
+absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range) {
-  std::vector<StepSummary> totals(run.workers.size());
-  const auto total_of = [&](int64_t worker_id) -> StepSummary* {
-    const WorkerRow* worker = run.FindWorker(worker_id);
-    return worker != nullptr ? &totals[run.positions[worker_id]] : nullptr;
-  };
-  for (const WindowSpan& span : selection.Spans(range)) {
-    RETURN_IF_ERROR(ForEachSummary(transaction, run.row.id, run.ids(), span,
-                                   [&](Window window, StepSummary& summary) {
-                                     if (auto* total =
-                                             total_of(window.worker_id))
-                                       total->Merge(summary);
-                                   }));
-  }
-  // Once for all spans, since it passes over every record whatever its time.
-  RETURN_IF_ERROR(
-      ForEachRecord(transaction, run.row.id, run.ids(), range, Events::kOmit,
-                    [&](const Record& record, std::string_view) {
-                      StepSummary* total = total_of(record.worker_id);
-                      if (total != nullptr && selection.Counts(record))
-                        record.AddTo(*total);
-                      return absl::OkStatus();
-                    }));
-  return totals;
+  std::vector<WorkerSteps> workers(run.workers.size());
+  for (size_t i = 0; i < workers.size(); ++i)
+    workers[i].name = run.workers[i].name;
+  RETURN_IF_ERROR(ForEachWorkerSummary(
+      transaction, selection, run, {Level::kLifetime, range},
+      [&](const WorkerRow& worker, int64_t, StepSummary& part) {
+        StepSummary& total = workers[run.positions[worker.id]].summary;
+        if (total.empty()) {
+          total = std::move(part);
+        } else {
+          total.Merge(part);
+        }
+      }));
+  return workers;
 }
 
 std::optional<double> ExamplesPerSecond(const StepSummary& summary) {

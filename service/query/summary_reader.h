@@ -4,12 +4,12 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/analysis/worker_steps.h"
 #include "core/stats/step_summary.h"
 #include "service/query/selection.h"
 #include "service/store/store.h"
@@ -19,17 +19,18 @@
 namespace stepscope {
 
 // Calls `visit` once for each window of `span` and selected worker with steps
-// in it, folded or not, in no particular order. The workers must have been
-// read.
+// in it, folded or not, in no particular order. With Level::kLifetime it gives
+// parts that add up to each worker's steps in the range. `visit` may take the
+// summary. The workers must have been read.
 absl::Status ForEachWorkerSummary(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, WindowSpan span,
-    absl::FunctionRef<void(const WorkerRow&, int64_t start_us,
-                           const StepSummary&)>
+    absl::FunctionRef<void(const WorkerRow&, int64_t start_us, StepSummary&)>
         visit);
 
-// The steps in `range` of each of `run.workers`, in that order.
-absl::StatusOr<std::vector<StepSummary>> ReadWorkerTotals(
+// The steps in `range`, which Widen gave, of each of `run.workers`, in that
+// order and without labels.
+absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range);
 

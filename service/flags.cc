@@ -381,6 +381,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   } catch (const CLI::Error& error) {
     return UsageError(error.what());
   }
+  flags.options.catalog_limits.FitTo(flags.options.memory_limit_bytes);
   return flags;
 }
 

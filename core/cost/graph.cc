@@ -62,11 +62,16 @@ std::optional<std::string_view> SentTensor(const NodeList& nodes,
   const v1::NodeDef* receive = nodes.Find(name, "_Recv");
   if (receive == nullptr) receive = nodes.Find(name, "_HostRecv");
   if (receive == nullptr) return std::nullopt;
+  // Any number of inputs may lead here, so the work must not grow with a name.
+  constexpr size_t kMaxNameBytes = 1024;
   const std::string& tensor_name = AttrOf(*receive, "tensor_name").s();
+  if (tensor_name.size() > kMaxNameBytes) return std::nullopt;
   // A feed has no sending node, and names the tensor that it stands for.
   if (AttrOf(*receive, "client_terminated").b()) return tensor_name;
   const v1::NodeDef* send = nodes.FindSend(tensor_name);
-  if (send == nullptr || send->input().empty()) return std::nullopt;
+  if (send == nullptr || send->input().empty() ||
+      send->input(0).size() > kMaxNameBytes)
+    return std::nullopt;
   return send->input(0);
 }
 
@@ -77,7 +82,7 @@ TensorRef Resolve(const NodeList& executed, std::string_view input) {
   for (int hop = 0; name && hop < kMaxHops; ++hop) {
     const std::optional<std::string_view> sent =
         SentTensor(executed, name->node);
-    if (!sent) return {.node = std::string(name->node), .port = name->port};
+    if (!sent) return {.node = name->node, .port = name->port};
     name = ParseInput(*sent);
   }
   return {.port = -1};
@@ -192,18 +197,34 @@ std::vector<TensorRef> Graph::DataInputs(std::string_view name,
                                          std::string_view type,
                                          std::string_view listed_inputs) const {
   std::vector<TensorRef> inputs;
-  const auto add = [&](std::string_view input) {
-    if (IsControlInput(input)) return;
-    inputs.push_back(Resolve(List(GraphOrigin::kExecuted), input));
+  ForEachDataInput(name, type, listed_inputs, [&](TensorRef input) {
+    inputs.push_back(input);
+    return true;
+  });
+  return inputs;
+}
+
+void Graph::ForEachDataInput(std::string_view name, std::string_view type,
+                             std::string_view listed_inputs,
+                             absl::FunctionRef<bool(TensorRef)> visit) const {
+  // TensorFlow puts control inputs last, and a node may have any number. A few
+  // are passed over, for writers that do not.
+  constexpr int kMaxControlInputs = 32;
+  int control_inputs = 0;
+  const auto read = [&](std::string_view input) {
+    return IsControlInput(input)
+               ? ++control_inputs <= kMaxControlInputs
+               : visit(Resolve(List(GraphOrigin::kExecuted), input));
   };
   if (!listed_inputs.empty()) {
     for (const std::string_view input : absl::StrSplit(listed_inputs, ',')) {
-      add(absl::StripAsciiWhitespace(input));
+      if (!read(absl::StripAsciiWhitespace(input))) return;
     }
   } else if (const v1::NodeDef* node = Find(name, type)) {
-    for (const std::string& input : node->input()) add(input);
+    for (const std::string& input : node->input()) {
+      if (!read(input)) return;
+    }
   }
-  return inputs;
 }
 
 std::optional<Shape> Graph::StaticShape(const TensorRef& tensor) const {

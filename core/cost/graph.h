@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,9 +30,9 @@ enum class GraphOrigin : uint8_t {
   kExecuted = 1,  // Partition graphs and graphs after optimisation.
 };
 
-// One output of a node.
+// One output of a node. It views the graph, or the text that listed it.
 struct TensorRef {
-  std::string node;
+  std::string_view node;
   int port = 0;  // Negative in a reference that did not parse.
 
   friend bool operator==(const TensorRef&, const TensorRef&) = default;
@@ -85,6 +84,10 @@ class Graph {
   std::vector<TensorRef> DataInputs(std::string_view name,
                                     std::string_view type,
                                     std::string_view listed_inputs) const;
+  // The same, until `visit` returns false.
+  void ForEachDataInput(std::string_view name, std::string_view type,
+                        std::string_view listed_inputs,
+                        absl::FunctionRef<bool(TensorRef)> visit) const;
 
   // The shape of a constant, a variable or a fed tensor, where the graph fixes
   // every dimension.
@@ -96,6 +99,14 @@ class Graph {
 
   std::array<std::shared_ptr<const NodeList>, 2> lists_;  // Null when empty.
 };
+
+enum class GraphMessage : uint8_t { kGraph, kFunctionGraphs, kCostGraph };
+
+// About how much memory a serialized message would take once parsed: at most
+// kMaxParsedRatio times its size.
+inline constexpr size_t kMaxParsedRatio = 64;
+size_t ParsedBytes(GraphMessage message, std::string_view bytes,
+                   int max_nesting);
 
 // These three parse serialized messages that nest at most `max_nesting` deep,
 // and drop the fields that we do not declare, such as function libraries. They

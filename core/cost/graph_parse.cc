@@ -1,4 +1,5 @@
 // The Parse functions of graph.h.
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 #include <string_view>
@@ -22,37 +23,78 @@ using google::protobuf::Descriptor;
 using google::protobuf::FieldDescriptor;
 using google::protobuf::io::CodedInputStream;
 
-enum WireType : uint8_t { kVarint = 0, kFixed64 = 1, kBytes = 2, kFixed32 = 5 };
+enum WireType : uint8_t {
+  kVarint = 0,
+  kFixed64 = 1,
+  kBytes = 2,
+  kStartGroup = 3,
+  kFixed32 = 5
+};
 
 CodedInputStream StreamOf(std::string_view bytes) {
   return CodedInputStream(reinterpret_cast<const uint8_t*>(bytes.data()),
                           static_cast<int>(bytes.size()));
 }
 
-// Whether `bytes`, a `type`, holds messages more than `levels` deep before any
-// damage. Protobuf does not say why a parse failed.
-bool NestsDeeper(std::string_view bytes, const Descriptor& type, int levels) {
-  if (levels < 0) return true;
+// What a serialized message holds, found without parsing it.
+struct Survey {
+  size_t parsed_bytes = 0;
+  bool too_deep = false;  // Before any damage.
+};
+
+size_t FieldBytes(const FieldDescriptor* field, size_t size) {
+  constexpr size_t kStringBytes = 48;
+  const bool holds_varints = field != nullptr && field->is_packable() &&
+                             field->type() != FieldDescriptor::TYPE_FLOAT &&
+                             field->type() != FieldDescriptor::TYPE_DOUBLE;
+  return kStringBytes + size * (holds_varints ? sizeof(int64_t) : 1);
+}
+
+// Adds `bytes`, a `type` that may hold messages `levels` deep.
+void Add(std::string_view bytes, const Descriptor& type, int levels,
+         Survey& survey) {
+  constexpr size_t kMessageBytes = 2 * kMaxParsedRatio;
+  constexpr size_t kNumberBytes = 16;
+  survey.too_deep |= levels < 0;
+  if (survey.too_deep) return;
   CodedInputStream input = StreamOf(bytes);
   while (const uint32_t tag = input.ReadTag()) {
     const uint32_t wire_type = tag & 7;
     uint64_t value = 0;
     int size = 0;
-    if (wire_type == kVarint && input.ReadVarint64(&value)) continue;
-    if (wire_type == kFixed64 && input.Skip(8)) continue;
-    if (wire_type == kFixed32 && input.Skip(4)) continue;
-    if (wire_type != kBytes || !input.ReadVarintSizeAsInt(&size)) return false;
+    if ((wire_type == kVarint && input.ReadVarint64(&value)) ||
+        (wire_type == kFixed64 && input.Skip(8)) ||
+        (wire_type == kFixed32 && input.Skip(4))) {
+      survey.parsed_bytes += kNumberBytes;
+      continue;
+    }
+    if (wire_type == kStartGroup) {
+      // No graph has one, but protobuf would read on.
+      survey.parsed_bytes +=
+          (bytes.size() - input.CurrentPosition()) * kMaxParsedRatio;
+      return;
+    }
+    if (wire_type != kBytes || !input.ReadVarintSizeAsInt(&size)) return;
+    // Protobuf parses what there is of a field that is cut short.
     const std::string_view payload =
         bytes.substr(input.CurrentPosition(), size);
-    if (!input.Skip(size)) return false;
     const FieldDescriptor* field =
         type.FindFieldByNumber(static_cast<int>(tag >> 3));
-    if (field != nullptr && field->message_type() != nullptr &&
-        NestsDeeper(payload, *field->message_type(), levels - 1)) {
-      return true;
+    if (field != nullptr && field->message_type() != nullptr) {
+      survey.parsed_bytes += kMessageBytes;
+      Add(payload, *field->message_type(), levels - 1, survey);
+    } else {
+      survey.parsed_bytes += FieldBytes(field, payload.size());
     }
+    if (!input.Skip(size)) return;
   }
-  return false;
+}
+
+Survey SurveyOf(std::string_view bytes, const Descriptor& type,
+                int max_nesting) {
+  Survey survey;
+  Add(bytes, type, max_nesting, survey);
+  return survey;
 }
 
 absl::Status Parse(std::string_view bytes, int max_nesting,
@@ -69,7 +111,8 @@ absl::Status Parse(std::string_view bytes, int max_nesting,
     return absl::OkStatus();
   }
   const Descriptor& type = *message.GetDescriptor();
-  if (NestsDeeper(bytes, type, max_nesting)) {
+  // Protobuf does not say why a parse failed.
+  if (SurveyOf(bytes, type, max_nesting).too_deep) {
     return LimitError(subject, max_nesting, "levels of nesting",
                       "--max-nesting");
   }
@@ -87,6 +130,15 @@ void MoveInto(Message& from, Message& to) {
 }
 
 }  // namespace
+
+size_t ParsedBytes(GraphMessage message, std::string_view bytes,
+                   int max_nesting) {
+  const Descriptor* const types[] = {
+      v1::GraphDef::descriptor(), v1::RunMetadata::FunctionGraphs::descriptor(),
+      v1::CostGraphDef::descriptor()};
+  return SurveyOf(bytes, *types[static_cast<size_t>(message)], max_nesting)
+      .parsed_bytes;
+}
 
 absl::Status ParseGraph(std::string_view bytes, int max_nesting,
                         v1::GraphDef& merge_into) {

@@ -111,6 +111,36 @@ TEST(GraphTest, ReadsListedInputsWithoutAGraph) {
   EXPECT_EQ(Graph().DataInputs("n", "Add", ""), Refs());
 }
 
+TEST(GraphTest, StopsAtALongListOfControlInputs) {
+  for (const int controls : {32, 33}) {
+    std::string inputs = "x";
+    for (int i = 0; i < controls; ++i) inputs += ",^c";
+    inputs += ",y";
+    EXPECT_EQ(Graph().DataInputs("n", "Add", inputs).size(),
+              controls == 32 ? 2 : 1);
+  }
+}
+
+TEST(GraphTest, ForeseesTheMemoryOfAParsedGraph) {
+  v1::GraphDef empty_nodes;
+  v1::GraphDef inputs;
+  v1::GraphDef integers;
+  inputs.add_node();
+  auto& list = *(*integers.add_node()->mutable_attr())["ksize"].mutable_list();
+  for (int i = 0; i < 1000; ++i) {
+    empty_nodes.add_node();
+    inputs.mutable_node(0)->add_input("x");
+    list.add_i(1);
+  }
+  for (const v1::GraphDef* graph : {&empty_nodes, &inputs, &integers}) {
+    const std::string bytes = graph->SerializeAsString();
+    const size_t foreseen = ParsedBytes(GraphMessage::kGraph, bytes, 64);
+    EXPECT_GT(2 * foreseen, graph->SpaceUsedLong());
+    EXPECT_LT(foreseen, 2 * graph->SpaceUsedLong());
+    EXPECT_LE(foreseen, kMaxParsedRatio * bytes.size());
+  }
+}
+
 TEST(GraphTest, FollowsInputsAcrossDevices) {
   const Graph graph = Grow({}, kExecuted, R"(
       node { name: "sum" op: "AddN" input: ["in", "fed", "loop", "^in"] }

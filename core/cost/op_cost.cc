@@ -1,5 +1,6 @@
 #include "core/cost/op_cost.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -41,6 +42,9 @@ const Rule* FindRule(std::string_view type) {
     AddElementRules(rules);
     return rules;
   }());
+  // Many ops may share one huge type, which no rule has.
+  constexpr size_t kMaxTypeBytes = 256;
+  if (type.size() > kMaxTypeBytes) return nullptr;
   type = Undecorated(type);
   auto found = kRules->find(type);
   if (found == kRules->end()) found = kRules->find(Unversioned(type));

@@ -220,7 +220,7 @@ uint64_t ContractionFlops(std::string_view name) {
     if (!HasCostRule(type)) continue;
     Inputs inputs;
     for (const TensorRef& input : graph.DataInputs(node, type, "")) {
-      const auto source = outputs.find(input.node);
+      const auto source = outputs.find(std::string(input.node));
       inputs.push_back(source == outputs.end() ? graph.StaticShape(input)
                                                : source->second.at(input.port));
     }
@@ -291,7 +291,8 @@ TEST(PeaksTest, LeavesDoubtfulPeaksUnknown) {
   for (const char* text :
        {"model: 'NVIDIA L40'", "model: 'NVIDIA RTX A1000'",
         "model: 'NVIDIA A100-SXM4-80GB MIG 1g.10gb'", "bandwidth: -1",
-        "peak_gflops_per_second: nan peak_memory_gb_per_second: inf"}) {
+        "peak_gflops_per_second: nan peak_memory_gb_per_second: inf",
+        "peak_gflops_per_second: 1e-320 peak_memory_gb_per_second: 1e308"}) {
     EXPECT_EQ(PeaksOf(Device(text)).gflops_per_second, kUnknown) << text;
     EXPECT_EQ(PeaksOf(Device(text)).memory_gb_per_second, kUnknown) << text;
   }

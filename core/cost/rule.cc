@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <span>
 #include <string_view>
+#include <utility>
 
 #include "core/cost/count.h"
 #include "core/cost/node_def.h"
@@ -14,6 +15,10 @@
 
 namespace stepscope {
 namespace {
+
+// A longer text or list counts as absent: no rule needs one, and every
+// execution of its node would read it.
+constexpr size_t kMaxAttrSize = 256;
 
 const Shape* IfKnown(const Shape& shape) {
   const bool known =
@@ -40,12 +45,14 @@ const Shape* Operands::Output(size_t slot) const {
 }
 
 std::string_view Operands::Text(std::string_view attr) const {
-  return Attr(call_.node, attr).s();
+  const std::string_view text = Attr(call_.node, attr).s();
+  return text.size() <= kMaxAttrSize ? text : "";
 }
 
 std::span<const int64_t> Operands::Integers(std::string_view attr) const {
   const auto& integers = Attr(call_.node, attr).list().i();
-  if (integers.empty()) return {};
+  if (integers.empty() || std::cmp_greater(integers.size(), kMaxAttrSize))
+    return {};
   return {integers.data(), static_cast<size_t>(integers.size())};
 }
 

@@ -1,6 +1,6 @@
 #include "core/record/catalog_builder.h"
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -14,13 +14,16 @@
 #include "core/base/bytes.h"
 #include "core/base/hash.h"
 #include "core/model/op.h"
-#include "core/model/text.h"
 #include "core/record/catalog.h"
+#include "core/record/op_codec.h"
 #include "core/record/packed_step.h"
 #include "core/record/step_record.h"
 
 namespace stepscope {
 namespace {
+
+// An entry's share of one hash table, which is about half full.
+constexpr size_t kIndexBytes = 28;
 
 // What an entry of a chunk starts with.
 enum EntryKind : uint8_t {
@@ -29,54 +32,6 @@ enum EntryKind : uint8_t {
   kVariantEntry,
   kEntryKinds
 };
-
-// All but the inputs.
-void WriteIdentity(const Op& op, ByteWriter& writer) {
-  writer.Uint(static_cast<uint64_t>(op.scope));
-  writer.Uint(static_cast<uint64_t>(op.side));
-  writer.Uint(static_cast<uint64_t>(op.kind));
-  writer.Uint(op.is_eager ? 1 : 0);
-  for (const std::string* text :
-       {&op.device, &op.name, &op.type, &op.source_device, &op.kernel}) {
-    writer.Text(*text);
-  }
-  for (const auto& sizes : {op.launch.grid, op.launch.block}) {
-    writer.Uint(sizes ? 1 : 0);
-    if (!sizes) continue;
-    for (const uint32_t size : *sizes) writer.Uint(size);
-  }
-  for (const auto& value :
-       {op.launch.registers_per_thread, op.launch.static_shared_bytes,
-        op.launch.dynamic_shared_bytes}) {
-    writer.OptionalInt(value);
-  }
-}
-
-Op ReadOp(ByteReader& reader) {
-  Op op{.scope = static_cast<Scope>(
-            reader.Below(static_cast<int>(Scope::kAllocator) + 1)),
-        .side = static_cast<Side>(reader.Below(2)),
-        .kind = static_cast<OpKind>(reader.Below(kOpKinds)),
-        .is_eager = reader.Uint() != 0};
-  for (std::string* text :
-       {&op.device, &op.name, &op.type, &op.source_device, &op.kernel}) {
-    *text = reader.Text();
-    if (!IsCleanText(*text)) reader.Fail();
-  }
-  for (auto* sizes : {&op.launch.grid, &op.launch.block}) {
-    if (reader.Uint() == 0) continue;
-    for (uint32_t& size : sizes->emplace())
-      size = reader.Below(uint64_t{1} << 32);
-  }
-  for (auto* value :
-       {&op.launch.registers_per_thread, &op.launch.static_shared_bytes,
-        &op.launch.dynamic_shared_bytes}) {
-    *value = reader.OptionalInt();
-  }
-  op.inputs = reader.Text();
-  if (!IsCleanText(op.inputs)) reader.Fail();
-  return op;
-}
 
 void WriteShapes(const std::vector<Shape>& shapes, ByteWriter& writer) {
   writer.Uint(shapes.size());
@@ -99,17 +54,21 @@ std::vector<Shape> ReadShapes(ByteReader& reader) {
   return shapes;
 }
 
-Op OtherOp(const Op& op) {
-  const std::string other(kOtherOps);
-  return {.scope = op.scope,
-          .side = op.side,
-          .kind = op.kind,
-          .device = other,
-          .name = other,
-          .type = other};
+}  // namespace
+
+void CatalogLimits::FitTo(size_t memory_limit_bytes) {
+  constexpr size_t kLeastBytes = 48 << 20;
+  max_text_bytes = std::max(kLeastBytes, memory_limit_bytes / 8);
+  max_detail_bytes = std::max(kLeastBytes, memory_limit_bytes / 16);
 }
 
-}  // namespace
+size_t CatalogBuilder::memory_bytes() const {
+  return catalog_.op_count() *
+             (sizeof(Catalog::OpEntry) + sizeof(DetailCounts)) +
+         (ids_.size() + name_groups_.size() + type_groups_.size()) *
+             kIndexBytes +
+         text_bytes_ + detail_bytes_;
+}
 
 StepRecord CatalogBuilder::Bind(PackedStep step) {
   SiteBindings& bindings = *step.bindings;
@@ -119,7 +78,9 @@ StepRecord CatalogBuilder::Bind(PackedStep step) {
   const auto binding_of = [&](uint32_t site) {
     SiteBindings::Binding& binding = bindings.sites[site];
     if (binding.op == SiteBindings::kUnbound) [[unlikely]] {
-      binding = BindSite(step.ops[step.sites[site].op], step.sites[site]);
+      const Site& unbound = step.sites[site];
+      binding = BindSite(InternOp(step.ops[unbound.op], Room::kWithinLimits),
+                         unbound);
     }
     return binding;
   };
@@ -144,14 +105,38 @@ StepRecord CatalogBuilder::Bind(PackedStep step) {
   for (StepRecord::AllocatorPeak& peak : record.allocator_peaks) {
     peak.allocator = binding_of(peak.allocator).op;
   }
+  if (!step.surplus.empty()) [[unlikely]] {
+    BindSurplus(step);
+  }
   return std::move(record);
 }
 
-SiteBindings::Binding CatalogBuilder::BindSite(const Op& op, const Site& site) {
-  const OpId id = InternOp(op, Room::kWithinLimits);
+void CatalogBuilder::BindSurplus(PackedStep& step) {
+  StepRecord& record = step.record;
+  absl::flat_hash_map<std::pair<OpId, uint32_t>, uint32_t> variants;
+  for (const SurplusSample& surplus : step.surplus) {
+    const auto op = ids_.find(surplus.identity_hash);
+    if (op == ids_.end()) continue;
+    const auto [variant, added] =
+        variants.try_emplace({op->second, surplus.site});
+    if (added) {
+      const Site& site = step.sites[surplus.site];
+      const SiteBindings::Binding binding = BindSite(op->second, site);
+      variant->second = binding.variant;
+      if (binding.variant == SiteBindings::kUnbound) {
+        variant->second = record.unlisted.size() | StepRecord::kUnlistedBit;
+        record.unlisted.push_back(
+            catalog_.MakeVariant(binding.op, binding.outputs, site.footprint));
+      }
+    }
+    record.samples[surplus.sample].variant = variant->second;
+  }
+}
+
+SiteBindings::Binding CatalogBuilder::BindSite(OpId id, const Site& site) {
   // Ops that add to kOtherOps have no shapes in common.
   const OutputsId outputs = InternOutputs(
-      id, catalog_.op(id).name == op.name ? site.outputs : std::vector<Shape>{},
+      id, IsOtherOp(catalog_.op(id)) ? std::vector<Shape>{} : site.outputs,
       Room::kWithinLimits);
   return {InternVariant(catalog_.MakeVariant(id, outputs, site.footprint),
                         Room::kWithinLimits),
@@ -159,21 +144,20 @@ SiteBindings::Binding CatalogBuilder::BindSite(const Op& op, const Site& site) {
 }
 
 OpId CatalogBuilder::InternOp(const Op& op, Room room) {
-  ByteWriter entry;
-  entry.Uint(kOpEntry);
-  WriteIdentity(op, entry);
-  const uint64_t hash = HashBytes(entry.view());
+  const uint64_t hash = IdentityHash(op);
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
   const OpId id = catalog_.op_count();
   const uint32_t held = InTables(op.scope) ? table_ops_ : id - table_ops_;
-  if (room == Room::kWithinLimits && held >= limits_.max_ops) {
+  if (room == Room::kWithinLimits &&
+      (held >= limits_.max_ops || text_bytes_ >= limits_.max_text_bytes)) {
     return InternOp(OtherOp(op), Room::kUnlimited);
   }
 
-  entry.Text(op.inputs);
-  chunk_.Raw(entry.view());
-  op_bytes_ += sizeof(Catalog::OpEntry) + entry.view().size();
+  const size_t chunk_bytes = chunk_.view().size();
+  chunk_.Uint(kOpEntry);
+  WriteOp(op, chunk_);
+  text_bytes_ += chunk_.view().size() - chunk_bytes;
   detail_counts_.emplace_back();
   Catalog::OpEntry added{op, id, id};
   if (InTables(op.scope)) {
@@ -195,7 +179,7 @@ OutputsId CatalogBuilder::InternOutputs(OpId op,
   entry.Uint(kOutputsEntry);
   entry.Uint(op);
   WriteShapes(shapes, entry);
-  const uint64_t hash = HashBytes(entry.view());
+  const uint64_t hash = HashMix(HashBytes(entry.view()), kOutputsEntry);
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
   if (room == Room::kWithinLimits &&
@@ -217,7 +201,7 @@ VariantId CatalogBuilder::InternVariant(const Variant& variant, Room room) {
   ByteWriter entry;
   entry.Uint(kVariantEntry);
   Catalog::WriteVariant(variant, entry);
-  const uint64_t hash = HashBytes(entry.view());
+  const uint64_t hash = HashMix(HashBytes(entry.view()), kVariantEntry);
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
   if (room == Room::kWithinLimits &&

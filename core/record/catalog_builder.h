@@ -21,9 +21,14 @@ namespace stepscope {
 
 // Passing any of these loses detail, but never changes a total.
 struct CatalogLimits {
+  // Sets the limits in bytes.
+  void FitTo(size_t memory_limit_bytes);
+
   // Ops in the tables. Kernels and the report's own rows may be as many again.
   // Later ones add to kOtherOps.
   uint32_t max_ops = 200'000;
+  // Of all ops' names and inputs. Later ops add to kOtherOps too.
+  size_t max_text_bytes = 256 << 20;
   // Later shapes are counted, but not kept.
   uint32_t max_outputs_per_op = 32;
   // Later variants are spelled out in each record.
@@ -41,7 +46,7 @@ class CatalogBuilder {
   CatalogBuilder& operator=(CatalogBuilder&&) = default;
 
   const Catalog& catalog() const { return catalog_; }
-  size_t memory_bytes() const { return op_bytes_ + detail_bytes_; }
+  size_t memory_bytes() const;
 
   // Gives the step this catalog's ids, adding what is new. All steps of one
   // packer must be bound on one thread at a time.
@@ -62,7 +67,8 @@ class CatalogBuilder {
   };
   enum class Room : bool { kWithinLimits, kUnlimited };
 
-  SiteBindings::Binding BindSite(const Op& op, const Site& site);
+  SiteBindings::Binding BindSite(OpId id, const Site& site);
+  void BindSurplus(PackedStep& step);
 
   // Each gives the id of its argument. If that is new and there is no room:
   // kOtherOps, kUnlistedOutputs and kUnbound.
@@ -75,13 +81,13 @@ class CatalogBuilder {
   // Tells bindings that this builder made from those of one that was dropped.
   std::shared_ptr<const void> identity_ = std::make_shared<char>();
 
-  // By the hash of an entry's stored form, which starts with its kind.
+  // By an op's IdentityHash, or a hash of another entry's stored form.
   absl::flat_hash_map<uint64_t, uint32_t> ids_;
   absl::flat_hash_map<uint64_t, OpId> name_groups_;
   absl::flat_hash_map<uint64_t, OpId> type_groups_;
   std::vector<DetailCounts> detail_counts_;  // By OpId.
   uint32_t table_ops_ = 0;
-  size_t op_bytes_ = 0;
+  size_t text_bytes_ = 0;
   size_t detail_bytes_ = 0;
   ByteWriter chunk_;
 };

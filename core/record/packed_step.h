@@ -38,12 +38,22 @@ struct SiteBindings {
   std::vector<Binding> sites;
 };
 
+// An event whose op came after as many others in its request as a run may hold.
+// The packer keeps only a hash of that op, and gives the event a site of
+// kOtherOps. That is where it belongs, unless the run has the op from before.
+struct SurplusSample {
+  uint64_t identity_hash = 0;
+  uint32_t sample = 0;
+  uint32_t site = 0;
+};
+
 struct PackedStep {
   // Its variants and allocators are indexes into `sites`.
   StepRecord record;
   AppendOnly<Op> ops;
   AppendOnly<Site> sites;
   std::shared_ptr<SiteBindings> bindings;
+  std::vector<SurplusSample> surplus;
 };
 
 }  // namespace stepscope

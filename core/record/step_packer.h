@@ -10,12 +10,14 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/base/append_only.h"
 #include "core/cost/graph.h"
 #include "core/model/op.h"
 #include "core/model/step.h"
 #include "core/record/digest_table.h"
 #include "core/record/packed_step.h"
+#include "core/record/packing_room.h"
 #include "core/record/step_texts.h"
 #include "core/record/timeline.h"
 
@@ -37,13 +39,13 @@ class StepPacker {
   // are new to it, so the result is good only if `step.status` then is.
   PackedStep Pack(Step& step, const Graph& graph);
 
-  size_t memory_bytes() const { return memo_.bytes; }
+  // Bounds the steps from now on, which must be bound in order and to one
+  // catalog that holds `max_ops` at most. Once the room is spent, neither the
+  // packer nor its results are any good.
+  void StartRequest(PackingRoom room, uint32_t max_ops);
+  const PackingRoom& room() const { return room_; }
 
-  // Each new op copies names, shapes and inputs that its profile may hold only
-  // once. This bounds those copies from now on. Once out of room, neither
-  // the packer nor its results are any good.
-  void set_name_room_bytes(size_t bytes) { name_room_bytes_ = bytes; }
-  bool out_of_room() const { return name_room_bytes_ == 0; }
+  size_t memory_bytes() const;
 
  private:
   // Two producers without a name, which spare branches.
@@ -61,10 +63,10 @@ class StepPacker {
   // All events with one lane device, name, type and list of inputs.
   struct KnownOp {
     uint64_t name_hash = 0;  // Of name and type.
-    uint32_t producer = 0;   // In Memo::producers.
     bool has_cost_rule = false;
     bool name_cut = false;
     bool name_repaired = false;
+    bool is_stand_in = false;  // For surplus ops: see SurplusSample.
     uint32_t more_inputs_begin = 0;
     uint32_t more_inputs_end = 0;
     std::vector<Input> inputs;
@@ -104,7 +106,6 @@ class StepPacker {
 
   struct Memo {
     size_t graph_nodes = 0;
-    size_t bytes = 0;
     AppendOnly<Op> ops;
     std::vector<KnownOp> known_ops;       // Beside `ops`.
     std::vector<uint32_t> op_last_steps;  // Likewise.
@@ -127,28 +128,59 @@ class StepPacker {
     uint32_t cost_source = kNoIndex;  // The event whose shapes give its cost.
   };
 
+  size_t MemoBytes() const { return earlier_memo_bytes_ + room_.kept_bytes(); }
+  const KnownOp& OpOf(uint32_t index) const {
+    return memo_.known_ops[memo_.events[events_[index].known].op];
+  }
+
   void IdentifyEvents(Step& step, const Graph& graph);
   uint32_t LearnEvent(Step& step, uint32_t index, const Graph& graph);
+  uint32_t AddEvent(uint64_t hash, const Event& event, uint32_t op_id,
+                    uint64_t outputs_hash);
+  uint32_t StandInFor(const Step& step, const Event& event,
+                      uint64_t outputs_hash);
   uint32_t LearnOp(const Step& step, const Event& event, const Graph& graph);
+  Op DescribeOp(const Step& step, const Event& event, KnownOp& known);
+  void FindInputs(const Event& event, const Graph& graph, KnownOp& known);
+  uint32_t AddOp(Op op, KnownOp known);
   uint32_t ProducerId(std::string_view name);
 
   void IdentifySites(Step& step, const Graph& graph, StepRecord& record);
   uint64_t InputsHash(uint32_t cost_source) const;
   uint32_t FindSite(Step& step, uint32_t index, uint64_t inputs_hash,
                     const Graph& graph, Anomalies& anomalies);
-  KnownSite LearnSite(Step& step, uint32_t index, const Graph& graph);
-  std::optional<Cost> CostOf(Step& step, uint32_t index,
-                             const Graph& graph) const;
+  uint32_t FindSurplusSite(Step& step, uint32_t index, const Graph& graph,
+                           Anomalies& anomalies);
+  // Returns whether there were any.
+  static bool CountFaults(Scope scope, const KnownOp& op, const KnownSite& site,
+                          Anomalies& anomalies);
+  Site DescribeSite(Step& step, uint32_t index, const Graph& graph,
+                    KnownSite& known);
+  uint32_t AddSite(Site site);
+  std::optional<Cost> CostOf(Step& step, uint32_t index, const KnownOp& known,
+                             const Graph& graph);
 
   void PackAllocators(const Step& step, StepRecord& record);
 
   StepTexts texts_;
-  size_t name_room_bytes_ = SIZE_MAX;
   uint32_t step_ = 0;  // Counts the calls of Pack.
   Memo memo_;
+  // With what `room_` counts as kept, the size of `memo_`.
+  ptrdiff_t earlier_memo_bytes_ = 0;
+
+  // Of the current request.
+  PackingRoom room_;
+  uint32_t max_ops_ = UINT32_MAX;
+  // The ops that it brought, outside the tables and in them.
+  std::array<absl::flat_hash_set<uint64_t>, 2> new_ops_;
+
+  // Of the current step.
   Timeline timeline_;
   std::vector<uint64_t> lane_hashes_;
   std::vector<EventState> events_;
+  std::vector<SurplusSample> surplus_;
+  absl::flat_hash_set<uint64_t> surplus_ops_;
+  uint64_t surplus_op_set_hash_ = 0;
 };
 
 }  // namespace stepscope

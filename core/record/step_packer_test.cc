@@ -26,6 +26,7 @@
 #include "core/model/step.h"
 #include "core/record/catalog.h"
 #include "core/record/catalog_builder.h"
+#include "core/record/packing_room.h"
 #include "core/record/step_record.h"
 #include "core/testing/testdata.h"
 
@@ -341,6 +342,59 @@ TEST(CatalogBuilderTest, OpsBeyondTheLimitAddToOtherWithTheirTimeAndMemory) {
       {"y", {9, 4 * 2 * 5}}, {"(other)", {2 + 1, 4 * (2 * 3 + 3 * 5)}}};
   EXPECT_EQ(time_and_bytes, expected);
   EXPECT_EQ(catalog.op_count(), 2);
+}
+
+// A packer that keeps no more than `max_ops` of a request's ops.
+StepPacker Capped(uint32_t max_ops) {
+  StepPacker packer;
+  packer.StartRequest(PackingRoom(), max_ops);
+  return packer;
+}
+
+TEST(CatalogBuilderTest, SurplusOpsGiveTheSameRecordsAsOpsThatAreKept) {
+  for (const uint32_t max_ops : {1, 40}) {
+    CatalogBuilder whole({.max_ops = max_ops});
+    CatalogBuilder capped({.max_ops = max_ops});
+    for (const char* name : {"convnet", "distributed", "rnn_loop"}) {
+      ForEachRecorded(name, [&](const Step& step) {
+        const StepRecord expected = Record(step, whole);
+        const StepRecord record = Record(step, capped, Capped(max_ops));
+        EXPECT_EQ(Spelled(Stored(record, capped.catalog()), capped.catalog()),
+                  Spelled(expected, whole.catalog()));
+      });
+    }
+  }
+}
+
+TEST(CatalogBuilderTest, ASurplusOpThatTheRunHasKeepsItsRowAndFlops) {
+  for (const uint32_t max_variants : {0, 1}) {
+    CatalogBuilder builder({.max_ops = 1, .max_variants_per_op = max_variants});
+    Step step = MatMulStep(2, 3);
+    Record(step, builder, Capped(1));
+    std::ranges::reverse(step.events);
+    const StepRecord record = Record(step, builder, Capped(1));
+    const Catalog& catalog = builder.catalog();
+    Lines names;
+    for (const Sample& sample : record.samples)
+      names.push_back(catalog.op(record.VariantOf(sample, catalog).op).name);
+    EXPECT_EQ(names, (Lines{"(other)", "(other)", "y"}));
+    EXPECT_EQ(record.VariantOf(record.samples[2], catalog)
+                  .footprint.cost.value_or(Cost())
+                  .flops,
+              2 * 2 * 3 * 5);
+  }
+}
+
+TEST(CatalogBuilderTest, OpsBeyondTheLimitOnTextAddToOther) {
+  CatalogBuilder builder({.max_text_bytes = 1500});
+  const std::string type(1000, 't');
+  Record(StepOf({{.name = "a", .type = type},
+                 {.name = "b", .type = type},
+                 {.name = "c", .type = type}}),
+         builder);
+  ASSERT_EQ(builder.catalog().op_count(), 3);
+  EXPECT_EQ(builder.catalog().op(1).name, "b");
+  EXPECT_EQ(builder.catalog().op(2).name, "(other)");
 }
 
 TEST(CatalogBuilderTest, DetailBeyondItsBoundsKeepsMemoryAndFlops) {

@@ -23,6 +23,9 @@ class StepTexts {
   // Call it before each step: the last one's strings are gone.
   void Clear() { overlong_.clear(); }
 
+  // How much overlong text was read since the last call.
+  size_t TakeOverlongBytes() { return std::exchange(overlong_bytes_, 0); }
+
   uint64_t Hash(std::string_view raw) {
     return raw.size() <= max_name_bytes_ ? HashBytes(raw) : Overlong(raw).hash;
   }
@@ -39,12 +42,15 @@ class StepTexts {
 
   const Text& Overlong(std::string_view raw) {
     const auto [entry, added] = overlong_.try_emplace({raw.data(), raw.size()});
-    if (added)
+    if (added) {
       entry->second = {HashBytes(raw), CleanUpName(raw, max_name_bytes_)};
+      overlong_bytes_ += raw.size();
+    }
     return entry->second;
   }
 
   size_t max_name_bytes_;
+  size_t overlong_bytes_ = 0;
   absl::flat_hash_map<std::pair<const void*, size_t>, Text> overlong_;
 };
 

@@ -172,10 +172,16 @@ Uint192 StatsCalculator::TypeGroupSquares(OpId type_group) const {
 }
 
 size_t StatsCalculator::memory_bytes() const {
-  size_t bytes = sizeof(*this) + unlisted_.size() * sizeof(Unlisted) +
-                 name_squares_.size() * sizeof(IdMap<Uint192>::Entry);
+  // With each map's index, and its room to grow.
+  constexpr size_t kSlackBytes = 24;
+  const auto bytes_of = []<typename T>(const IdMap<T>& map) {
+    return map.size() * (sizeof(typename IdMap<T>::Entry) + kSlackBytes);
+  };
+  size_t bytes = sizeof(*this) + bytes_of(ops_) + bytes_of(variant_counts_) +
+                 bytes_of(unlisted_) + bytes_of(allocators_) +
+                 bytes_of(name_squares_) + bytes_of(type_squares_);
   for (const auto& [id, op] : ops_) {
-    bytes += sizeof(op) + op.time_ps.sketch().memory_bytes();
+    bytes += op.time_ps.sketch().memory_bytes();
   }
   return bytes;
 }

@@ -328,5 +328,25 @@ TEST(StatsCalculatorTest, WrongBytesUnderAValidChecksumFailOrStayUsable) {
   EXPECT_GT(usable, 100);
 }
 
+TEST(StepBatchTest, CountsMoreOpsThanItHasColumnsFor) {
+  constexpr int64_t kOps = 33'000;
+  Step step = StepOf({});
+  for (int64_t i = 0; i < 2 * kOps; ++i) {
+    step.events.push_back(
+        {.duration_ps = i, .name = step.Keep(absl::StrCat(i % kOps))});
+  }
+  Steps steps;
+  steps.Add({}, step);
+  const StatsCalculator sum = steps.Sum();
+  ASSERT_EQ(sum.ops().size(), kOps);
+  for (const auto& [id, op] : sum.ops()) {
+    const int64_t first_ps = std::stoll(steps.catalog().op(id).name);
+    ASSERT_EQ(op.occurrences(), 2);
+    ASSERT_EQ(op.first.duration_ps, first_ps);
+    ASSERT_TRUE(op.self_time_ps() == 2 * first_ps + kOps);
+    ASSERT_EQ(sum.OutputsOf(id, steps.catalog()).begin()->count, 2);
+  }
+}
+
 }  // namespace
 }  // namespace stepscope

@@ -15,9 +15,12 @@
 namespace stepscope {
 namespace {
 
-// Column 0 is for a sample of an unlisted variant, and group 0 for ops that are
-// in no table.
+// Column 0 is for a sample whose variant has no column, and group 0 for ops
+// that are in no table.
 constexpr uint32_t kSpare = 0;
+
+// More would fit in no cache, and take as much memory as the calculator.
+constexpr size_t kMaxColumns = 1 << 15;
 
 int64_t Saturate(Int128 value) {
   return static_cast<int64_t>(std::clamp<Int128>(value, INT64_MIN, INT64_MAX));
@@ -45,8 +48,11 @@ void StepBatch::Add(const StepKey& key, const StepRecord& record) {
     const size_t expected =
         std::min<size_t>(2 * record.samples.size(), catalog_.variant_count()) +
         1;
-    columns_.reserve(expected);
-    durations_ps_.reserve(expected);
+    columns_.reserve(std::min(expected, kMaxColumns));
+    durations_ps_.reserve(std::min(expected, kMaxColumns));
+    if (expected > kMaxColumns && calculator_.ops_.size() == 0) {
+      calculator_.ops_.Reserve(std::min<size_t>(expected, catalog_.op_count()));
+    }
     column_indexes_.resize(catalog_.variant_count());
     columns_.resize(1);
     durations_ps_.resize(1);
@@ -123,7 +129,7 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
       op.unplaced += sample.start_ps == kUnplaced ? 1 : 0;
       op.nested_ps += sample.nested_ps;
     }
-    if (column.size == kColumnSize || !listed) [[unlikely]] {
+    if (column.size == kColumnSize || index == kSpare) [[unlikely]] {
       Flush(column, record.VariantOf(sample, catalog_),
             durations_ps_[index].data());
     }
@@ -158,7 +164,8 @@ uint32_t StepBatch::OpenColumn(const Sample& sample, const StepRecord& record) {
       .allocated_bytes =
           variant.footprint.memory.value_or(MemoryUse()).allocated_bytes,
       .variant = sample.variant};
-  if ((sample.variant & StepRecord::kUnlistedBit) != 0) {
+  if ((sample.variant & StepRecord::kUnlistedBit) != 0 ||
+      columns_.size() == kMaxColumns) {
     columns_[kSpare] = column;
     return kSpare;
   }

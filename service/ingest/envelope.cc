@@ -281,8 +281,8 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
 
 absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
                                                 const Options& options,
+                                                const ImportLimits& limits,
                                                 int64_t now_us) {
-  const ImportLimits& limits = options.import_limits;
   std::vector<Timing> timings;
   for (const std::string_view part : envelope.payload_parts) {
     WireReader reader(part, limits.max_nesting);

@@ -54,6 +54,7 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
 // The timings of an envelope with that payload.
 absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
                                                 const Options& options,
+                                                const ImportLimits& limits,
                                                 int64_t now_us);
 
 }  // namespace stepscope

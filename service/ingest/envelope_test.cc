@@ -129,7 +129,9 @@ absl::Status Read(std::string_view bytes) {
   if (!status.ok() || envelope.payload != Envelope::Payload::kTimings) {
     return status;
   }
-  return ReadTimings(envelope, SmallLimits(), kNowUs).status();
+  return ReadTimings(envelope, SmallLimits(), SmallLimits().import_limits,
+                     kNowUs)
+      .status();
 }
 
 // A good request, with `fields` on top.
@@ -238,7 +240,8 @@ TEST(EnvelopeTest, ReadsTimingsToTheNanosecond) {
       Bytes("timings { steps { time { seconds: 6 nanos: 1999 } } }");
   Envelope envelope;
   ASSERT_EQ(ReadEnvelope(bytes, {}, kNowUs, envelope), absl::OkStatus());
-  const std::vector<Timing> timings = ReadTimings(envelope, {}, kNowUs).value();
+  const std::vector<Timing> timings =
+      ReadTimings(envelope, {}, {}, kNowUs).value();
   ASSERT_EQ(timings.size(), 2U);
   EXPECT_EQ(timings[0].time_us, 5'000'000);
   EXPECT_EQ(timings[0].number, 0);

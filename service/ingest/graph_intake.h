@@ -1,6 +1,8 @@
 #ifndef STEPSCOPE_SERVICE_INGEST_GRAPH_INTAKE_H_
 #define STEPSCOPE_SERVICE_INGEST_GRAPH_INTAKE_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 
@@ -8,14 +10,16 @@
 #include "core/cost/graph.h"
 #include "core/import/stepstats/run_metadata.h"
 #include "service/base/options.h"
+#include "service/ingest/allowance.h"
 #include "service/ingest/push.h"
 #include "service/registry/registry.h"
 
 namespace stepscope {
 
 struct GraphIntake {
-  Graph graph;       // The run's, with the request's new nodes.
-  uint64_t cut = 0;  // Nodes and constants that were too large to keep.
+  Graph graph;           // The run's, with the request's new nodes.
+  uint64_t cut = 0;      // Nodes and constants that were too large to keep.
+  size_t new_bytes = 0;  // The memory of the new nodes.
 };
 
 // Gives `push` the nodes of a request's graphs that the run lacks,
@@ -23,7 +27,8 @@ struct GraphIntake {
 // `live` is null for a new run, and otherwise has its dictionary loaded.
 absl::StatusOr<GraphIntake> TakeInGraphs(
     std::span<const std::string_view> defined, const RunMetadataParts& metadata,
-    const LiveRun* live, const Options& options, Push& push);
+    const LiveRun* live, const Options& options, const Allowance& allowance,
+    Push& push);
 
 }  // namespace stepscope
 

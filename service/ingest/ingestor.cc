@@ -20,6 +20,7 @@
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
 #include "core/model/step.h"
+#include "core/record/packing_room.h"
 #include "core/record/step_packer.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
@@ -84,10 +85,12 @@ absl::Status CheckMinutes(const std::vector<Timing>& timings) {
       kMaxMinutes, " in a request"));
 }
 
-size_t WaitingBytes(const Push& push, size_t request_bytes) {
-  // Parsed nodes take several times their size on the wire.
-  const size_t graph_bytes = push.has_nodes() ? 4 * request_bytes : 0;
-  return sizeof(Push) + graph_bytes + push.cost_graph.size() +
+// A request that brings more new ops and nodes is committed before its thread
+// goes on, so that few such are held at once.
+constexpr size_t kHeavyBytes = 8 << 20;
+
+size_t WaitingBytes(const Push& push) {
+  return sizeof(Push) + push.cost_graph.size() +
          push.timings.size() * sizeof(Timing) +
          push.steps.size() * sizeof(Push::NumberedStep) +
          push.events() * sizeof(Sample);
@@ -131,13 +134,16 @@ bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
   push->run = envelope.run;
   push->key = {envelope.time_us, envelope.step, std::string(envelope.worker),
                envelope.sequence};
-  if (status.ok())
-    status = Prepare(envelope, bytes, arrival.large_allowed, *push);
+  absl::StatusOr<size_t> new_bytes = 0;
+  if (status.ok()) {
+    const Allowance allowance(context_.options, arrival.large_allowed);
+    new_bytes = Prepare(envelope, bytes, allowance, *push);
+    status = allowance.Explain(new_bytes.status());
+  }
   if (absl::IsOutOfRange(status) && !arrival.large_allowed) return false;
   push->done = std::move(done);
   if (status.ok()) {
-    push->charge = MemoryBudget::Charge(budget_, WaitingBytes(*push, bytes));
-    Commit(std::move(push));
+    Commit(std::move(push), *new_bytes);
   } else {
     Acknowledge(context_, *push);
   }
@@ -150,8 +156,27 @@ absl::Status Ingestor::OutOfMemory() const {
       context_.options.memory_limit_bytes, " bytes (--memory-limit)"));
 }
 
-void Ingestor::Commit(std::unique_ptr<Push> push) {
-  if (!push->has_nodes()) return committer_.Commit(std::move(push));
+void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {
+  const bool waits = push->has_nodes() || new_bytes > kHeavyBytes;
+  // What this thread waits for is its work in progress. Charging that would
+  // send every other model's pushes back meanwhile.
+  push->charge = MemoryBudget::Charge(
+      budget_, WaitingBytes(*push) + (waits ? 0 : new_bytes));
+  if (waits) {
+    CommitAndWait(std::move(push));
+  } else {
+    committer_.Commit(std::move(push));
+  }
+  // Upkeep trims too, but new names can fill the cache between its rounds.
+  const size_t limit_bytes = context_.options.memory_limit_bytes;
+  if (new_bytes > 0 && (untrimmed_bytes_ += new_bytes) >
+                           std::max(kHeavyBytes, limit_bytes / 32)) {
+    untrimmed_bytes_ = 0;
+    context_.registry.Trim(limit_bytes / 4);
+  }
+}
+
+void Ingestor::CommitAndWait(std::unique_ptr<Push> push) {
   absl::Notification acknowledged;
   push->done = [&acknowledged, done = std::move(push->done)](Ack ack) mutable {
     std::move(done)(std::move(ack));
@@ -161,8 +186,10 @@ void Ingestor::Commit(std::unique_ptr<Push> push) {
   acknowledged.WaitForNotification();
 }
 
-absl::Status Ingestor::Prepare(const Envelope& envelope, size_t request_bytes,
-                               bool large_allowed, Push& push) {
+absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
+                                         size_t request_bytes,
+                                         const Allowance& allowance,
+                                         Push& push) {
   const Options& options = context_.options;
   if (request_bytes > options.max_request_bytes) {
     return LimitError("the request", options.max_request_bytes, "bytes",
@@ -177,21 +204,23 @@ absl::Status Ingestor::Prepare(const Envelope& envelope, size_t request_bytes,
   }
   if (envelope.payload == Envelope::Payload::kTimings) {
     ASSIGN_OR_RETURN(push.timings,
-                     ReadTimings(envelope, options, push.arrival_us));
+                     ReadTimings(envelope, options, allowance.import_limits(),
+                                 push.arrival_us));
     std::ranges::stable_sort(push.timings, {}, [](const Timing& timing) {
       return std::pair(timing.time_us, timing.number);
     });
     RETURN_IF_ERROR(CheckMinutes(push.timings));
   }
-  return PackSteps(envelope, large_allowed, push);
+  return PackSteps(envelope, allowance, push);
 }
 
-absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
-                                 Push& push) {
+absl::StatusOr<size_t> Ingestor::PackSteps(const Envelope& envelope,
+                                           const Allowance& allowance,
+                                           Push& push) {
   const Options& options = context_.options;
   ASSIGN_OR_RETURN(const Profiles profiles,
-                   Profiles::Read(envelope, options, large_allowed));
-  if (profiles.empty() && envelope.graph_parts.empty()) return absl::OkStatus();
+                   Profiles::Read(envelope, options, allowance));
+  if (profiles.empty() && envelope.graph_parts.empty()) return 0;
   if (!push.device && !profiles.device().empty()) {
     const absl::StatusOr<std::string> device = ReadDevice(profiles.device());
     // The trace's steps are worth more than its header.
@@ -202,37 +231,43 @@ absl::Status Ingestor::PackSteps(const Envelope& envelope, bool large_allowed,
   ASSIGN_OR_RETURN(const std::shared_ptr<LiveRun> live, FindLiveRun(push));
   ASSIGN_OR_RETURN(const GraphIntake intake,
                    TakeInGraphs(envelope.graph_parts, profiles.parts(),
-                                live.get(), options, push));
+                                live.get(), options, allowance, push));
 
-  constexpr size_t kLeastNameRoomBytes = 16 << 20;
-  const size_t name_room_bytes =
-      std::min(options.max_trace_bytes,
-               std::max(kLeastNameRoomBytes, options.memory_limit_bytes / 8));
   // A pooled packer must see only graphs that are committed.
   const bool pooled = !push.has_nodes();
   PackerPool& pool = live ? live->packers : new_run_packers_;
   std::unique_ptr<StepPacker> packer;
   absl::Status status = profiles.ForEachStep(
-      options.import_limits, [&](std::optional<int64_t> number, Step& step) {
+      allowance.import_limits(),
+      [&](std::optional<int64_t> number, Step& step) {
         if (!packer) {
           if (pooled) packer = pool.Take();
           if (!packer)
             packer = std::make_unique<StepPacker>(options.max_op_name_bytes);
-          packer->set_name_room_bytes(name_room_bytes);
+          packer->StartRequest(PackingRoom(allowance.packing_bytes()),
+                               options.catalog_limits.max_ops);
         }
         if (push.steps.empty())
           step.anomalies[Anomaly::kGraphCut] += intake.cut;
         if (!number) number = CountOn(envelope.step, push.steps.size());
         push.steps.push_back({number, packer->Pack(step, intake.graph)});
       });
-  if (packer && packer->out_of_room()) {
-    return LimitError(
-        "the text of the request's distinct ops", name_room_bytes, "bytes",
-        name_room_bytes == options.max_trace_bytes ? "--max-trace-bytes"
-                                                   : "--memory-limit");
+  size_t new_bytes = intake.new_bytes;
+  if (packer) {
+    if (packer->room().spent()) {
+      return allowance.Exceeded(
+          "the request, with its events and distinct ops,",
+          allowance.packing_bytes());
+    }
+    new_bytes += packer->room().kept_bytes();
+    // Nothing ever trims the packers of new runs.
+    const size_t max_pooled_bytes =
+        std::max(kHeavyBytes, live ? options.memory_limit_bytes / 16 : 0);
+    if (pooled && packer->memory_bytes() <= max_pooled_bytes)
+      pool.Put(std::move(packer));
   }
-  if (packer && pooled) pool.Put(std::move(packer));
-  return status;
+  RETURN_IF_ERROR(status);
+  return new_bytes;
 }
 
 absl::StatusOr<std::shared_ptr<LiveRun>> Ingestor::FindLiveRun(

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_SERVICE_INGEST_INGESTOR_H_
 #define STEPSCOPE_SERVICE_INGEST_INGESTOR_H_
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -10,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "service/base/memory_budget.h"
+#include "service/ingest/allowance.h"
 #include "service/ingest/committer.h"
 #include "service/ingest/envelope.h"
 #include "service/ingest/push.h"
@@ -35,11 +37,12 @@ class Ingestor {
 
   // Decodes and packs `request` on this thread, outside every lock, and calls
   // `done` once it is committed or refused. `request` need not outlive the
-  // call. If it adds to its run's graph, which is rare, the call waits for the
-  // outcome: the steps that follow need that graph for their FLOPs.
+  // call. In two rare cases the call waits for the outcome: if it adds to its
+  // run's graph, which the steps that follow need for their FLOPs, and if it
+  // brings so many new ops that the next must not be decoded meanwhile.
   void Ingest(std::string_view request, AckCallback done);
-  // The same, but it returns false and leaves `done` alone if a trace proves
-  // large where that is not allowed.
+  // The same, but it returns false and leaves `done` alone if the request
+  // proves large where that is not allowed.
   [[nodiscard]] bool TryToIngest(const Arrival& arrival, Admit admit,
                                  AckCallback& done);
 
@@ -49,16 +52,20 @@ class Ingestor {
   absl::Status OutOfMemory() const;
 
  private:
-  void Commit(std::unique_ptr<Push> push);
-  absl::Status Prepare(const Envelope& envelope, size_t request_bytes,
-                       bool large_allowed, Push& push);
-  absl::Status PackSteps(const Envelope& envelope, bool large_allowed,
-                         Push& push);
+  void Commit(std::unique_ptr<Push> push, size_t new_bytes);
+  void CommitAndWait(std::unique_ptr<Push> push);
+  // These two give the memory of what was new to the packer and the graph.
+  absl::StatusOr<size_t> Prepare(const Envelope& envelope, size_t request_bytes,
+                                 const Allowance& allowance, Push& push);
+  absl::StatusOr<size_t> PackSteps(const Envelope& envelope,
+                                   const Allowance& allowance, Push& push);
   // Null if the run does not exist yet. Otherwise its dictionary is loaded.
   absl::StatusOr<std::shared_ptr<LiveRun>> FindLiveRun(const Push& push);
 
   Context& context_;
   MemoryBudget budget_;
+  // How much the cached runs may have grown since they were last trimmed here.
+  std::atomic<size_t> untrimmed_bytes_ = 0;
   // All workers of a job start at once, before its run is in the registry.
   PackerPool new_run_packers_;
   Committer committer_;

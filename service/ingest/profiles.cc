@@ -56,8 +56,8 @@ absl::Status VisitStepStats(std::span<const std::string_view> parts, Parts form,
 
 absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
                                         const Options& options,
-                                        bool large_allowed) {
-  const ImportLimits& limits = options.import_limits;
+                                        const Allowance& allowance) {
+  const ImportLimits& limits = allowance.import_limits();
   Profiles profiles;
   switch (envelope.payload) {
     case Envelope::Payload::kStepStats:
@@ -74,8 +74,7 @@ absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
       }
       break;
     case Envelope::Payload::kTrace:
-      RETURN_IF_ERROR(
-          profiles.ReadTraceField(envelope, options, large_allowed));
+      RETURN_IF_ERROR(profiles.ReadTraceField(envelope, options, allowance));
       break;
     case Envelope::Payload::kSteps: {
       ASSIGN_OR_RETURN(
@@ -92,18 +91,18 @@ absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
 
 absl::Status Profiles::ReadTraceField(const Envelope& envelope,
                                       const Options& options,
-                                      bool large_allowed) {
+                                      const Allowance& allowance) {
   ASSIGN_OR_RETURN(
       TracePayload trace,
-      ReadTracePayload(envelope.payload_parts, options, large_allowed));
+      ReadTracePayload(envelope.payload_parts, options, allowance.large()));
   if (trace.format == TraceFormat::kTimeline) {
     ASSIGN_OR_RETURN(
         timeline_step_stats_,
-        TimelineToStepStats(std::move(trace.bytes), options.import_limits));
+        TimelineToStepStats(std::move(trace.bytes), allowance.import_limits()));
   } else {
     ASSIGN_OR_RETURN(split_,
                      ReadTrace(trace.format, std::move(trace.bytes),
-                               options.import_limits, trace.input_wait_ps));
+                               allowance.import_limits(), trace.input_wait_ps));
   }
   return absl::OkStatus();
 }

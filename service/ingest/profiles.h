@@ -15,6 +15,7 @@
 #include "core/import/trace/split.h"
 #include "core/model/step.h"
 #include "service/base/options.h"
+#include "service/ingest/allowance.h"
 #include "service/ingest/envelope.h"
 
 namespace stepscope {
@@ -26,10 +27,9 @@ class Profiles {
   using Visitor =
       absl::FunctionRef<void(std::optional<int64_t> number, Step& step)>;
 
-  // For `large_allowed`, see ReadTracePayload.
   static absl::StatusOr<Profiles> Read(const Envelope& envelope,
                                        const Options& options,
-                                       bool large_allowed);
+                                       const Allowance& allowance);
 
   // Whether the payload has neither steps nor graphs.
   bool empty() const;
@@ -42,7 +42,7 @@ class Profiles {
 
  private:
   absl::Status ReadTraceField(const Envelope& envelope, const Options& options,
-                              bool large_allowed);
+                              const Allowance& allowance);
 
   // One of these holds the steps.
   RunMetadataParts parts_;

@@ -106,7 +106,8 @@ void CheckEnvelope(const Envelope& ours, const v1::PushRequest& theirs) {
 
 // `expected` is null if protobuf refuses the request.
 void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
-  const auto timings = ReadTimings(envelope, SmallOptions(), kNowUs);
+  const auto timings = ReadTimings(envelope, SmallOptions(),
+                                   SmallOptions().import_limits, kNowUs);
   if (!timings.ok()) return CheckRefusal(timings.status());
   if (expected == nullptr) return;
   CHECK_EQ(static_cast<int>(timings->size()), expected->steps_size());
@@ -125,8 +126,8 @@ void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
 }
 
 void CheckSteps(std::string_view request, const Envelope& envelope) {
-  const absl::StatusOr<Profiles> profiles =
-      Profiles::Read(envelope, SmallOptions(), /*large_allowed=*/true);
+  const absl::StatusOr<Profiles> profiles = Profiles::Read(
+      envelope, SmallOptions(), Allowance(SmallOptions(), /*large=*/true));
   if (!profiles.ok()) return CheckRefusal(profiles.status());
   Pipeline pipeline(request);
   const absl::Status status = profiles->ForEachStep(

@@ -82,29 +82,10 @@ absl::Status ForEachLane(std::span<const std::string_view> parts,
   return absl::OkStatus();
 }
 
-bool MayPassEventLimit(size_t bytes, const ImportLimits& limits) {
-  constexpr size_t kSmallestRecordBytes = 2;
-  return bytes / kSmallestRecordBytes > limits.max_step_events;
-}
-
 bool HasOnlyThreadNames(PieceReader lane) {
   while (lane.Field(BytesTag(3))) {
   }
   return lane.empty();
-}
-
-absl::Status CheckEventLimit(std::span<const std::string_view> parts,
-                             const ImportLimits& limits) {
-  size_t bytes = 0;
-  for (const std::string_view part : parts) bytes += part.size();
-  if (!MayPassEventLimit(bytes, limits)) return absl::OkStatus();
-  size_t total = 0;
-  RETURN_IF_ERROR(
-      ForEachLane(parts, limits.max_nesting,
-                  [&](auto, auto, auto, size_t records) { total += records; }));
-  if (total <= limits.max_step_events) return absl::OkStatus();
-  return LimitError("the step", limits.max_step_events, "events",
-                    "--max-step-events");
 }
 
 // Each function below reads the message that `reader` is narrowed to. Each has
@@ -275,13 +256,18 @@ absl::Status ListLanes(std::span<const std::string_view> parts,
                        const ImportLimits& limits,
                        std::vector<EncodedLane>& lanes) {
   lanes.clear();
-  RETURN_IF_ERROR(CheckEventLimit(parts, limits));
-  return ForEachLane(parts, limits.max_nesting,
-                     [&](std::string_view part, std::string_view bytes,
-                         std::string_view name, size_t records) {
-                       if (records == 0) return;
-                       lanes.push_back({LaneName(name), bytes, part, {}});
-                     });
+  size_t total = 0;
+  RETURN_IF_ERROR(
+      ForEachLane(parts, limits.max_nesting,
+                  [&](std::string_view part, std::string_view bytes,
+                      std::string_view name, size_t records) {
+                    total += records;
+                    if (records == 0 || total > limits.max_step_events) return;
+                    lanes.push_back({LaneName(name), bytes, part, {}, records});
+                  }));
+  if (total <= limits.max_step_events) return absl::OkStatus();
+  return LimitError("the step", limits.max_step_events, "events",
+                    "--max-step-events");
 }
 
 bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
@@ -289,16 +275,20 @@ bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
   constexpr int kRecordNesting = 3;
   lanes.clear();
   PieceReader reader(pieces);
-  if (MayPassEventLimit(reader.size(), limits) ||
-      limits.max_nesting < kRecordNesting) {
-    return false;
-  }
+  if (limits.max_nesting < kRecordNesting) return false;
+  // Counting records would take a pass. So each lane has a share of the limit,
+  // by its size.
+  const size_t bytes = reader.size();
   while (std::optional<PieceReader> lane = reader.Field(BytesTag(1))) {
     const std::optional<PieceReader> name = lane->Field(BytesTag(1));
     if (!name) return false;
     if (lane->Peek() == BytesTag(2)) {
-      lanes.push_back(
-          {.name = LaneName(step.Keep(name->Join())), .scattered = *lane});
+      const auto records = static_cast<size_t>(
+          absl::uint128{limits.max_step_events} * lane->size() / bytes);
+      if (records == 0) return false;
+      lanes.push_back({.name = LaneName(step.Keep(name->Join())),
+                       .scattered = *lane,
+                       .records = records});
     } else if (!HasOnlyThreadNames(*lane)) {
       return false;
     }
@@ -329,8 +319,9 @@ absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
   };
 
   PieceReader scattered = lane.scattered;
-  while (const std::optional<PieceReader> record =
-             scattered.Field(BytesTag(2))) {
+  for (size_t left = lane.records; left > 0; --left) {
+    const std::optional<PieceReader> record = scattered.Field(BytesTag(2));
+    if (!record) break;
     std::string_view part = record->piece();
     if (part.size() < record->size() + InOrderReader::kSlackBytes)
         [[unlikely]] {

@@ -2,6 +2,8 @@
 #ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_DECODER_H_
 #define STEPSCOPE_CORE_IMPORT_STEPSTATS_DECODER_H_
 
+#include <cstddef>
+#include <cstdint>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -23,16 +25,18 @@ struct EncodedLane {
   std::string_view bytes;
   std::string_view part;  // The StepStats that holds `bytes`.
   PieceReader scattered;  // In place of those two: its fields after the name.
+  // How many it has; if it is scattered, how many it may have.
+  size_t records = 0;
 };
 
 // Replaces `lanes` with those of `parts` that have records, in order. Applies
-// the event limit before it stores any.
+// the event limit.
 absl::Status ListLanes(std::span<const std::string_view> parts,
                        const ImportLimits& limits,
                        std::vector<EncodedLane>& lanes);
 
 // The same for a StepStats in pieces, with names that `step` keeps. False
-// unless it is as protobuf's writers make it and too small to reach a limit.
+// unless it is as protobuf's writers make it.
 bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
                         std::vector<EncodedLane>& lanes);
 

@@ -1,5 +1,6 @@
 #include "core/import/stepstats/step_stats.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <span>
 #include <string_view>
@@ -58,6 +59,9 @@ absl::Status StepStatsImporter::Import(std::span<const std::string_view> parts,
                                        Step& step) {
   Start(step);
   RETURN_IF_ERROR(stepstats::ListLanes(parts, limits_, lanes_));
+  size_t records = 0;
+  for (const EncodedLane& lane : lanes_) records += lane.records;
+  step.events.reserve(records);  // Growing by doubling would hold them twice.
   return Finish(step);
 }
 

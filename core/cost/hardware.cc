@@ -1,7 +1,6 @@
 #include "core/cost/hardware.h"
 
 #include <algorithm>
-#include <cmath>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -141,8 +140,11 @@ std::string_view ArchitectureName(Capability capability) {
 }
 
 std::optional<double> FirstUsable(std::initializer_list<double> candidates) {
+  // No device is outside these, and ratios to such a peak could overflow.
+  constexpr double kLeast = 1e-9;
+  constexpr double kMost = 1e18;
   for (const double candidate : candidates) {
-    if (std::isfinite(candidate) && candidate > 0) return candidate;
+    if (candidate >= kLeast && candidate <= kMost) return candidate;
   }
   return std::nullopt;
 }

@@ -81,6 +81,8 @@ def test_compare(make_pusher, client, model):
     assert reply.step_time.relative_change == pytest.approx(0.25, abs=0.01)
     assert reply.gate.result == "failed"
     assert client.compare(model, {"run": "old"}, run="new", fail_above=0.05) == reply
+    with pytest.raises(TypeError, match="needs run"):
+        client.compare(model, "old")
 
 
 def test_the_base_takes_the_run_and_workers_that_it_does_not_name(make_pusher, client, model):

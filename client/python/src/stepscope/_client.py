@@ -214,6 +214,10 @@ class Client:
         own: Selection = {"run": base} if isinstance(base, str) else base.copy() if base else {}
         if not own and not base_model:
             raise TypeError("compare needs a base or a base_model")
+        only_a_run = [key for key, value in own.items() if value] == ["run"]
+        all_runs = not any(selection.get(key) for key in ("run", "start_time", "end_time"))
+        if only_a_run and all_runs and base_model in (None, model):
+            raise TypeError("compare needs run, the run to compare with the base")
         if not base_model and not own.get("run"):
             own["run"] = selection.get("run")
         if not own.get("workers") and not own.get("labels"):

@@ -146,16 +146,18 @@ absl::StatusOr<Profile> LiveTotals::Get(Transaction& transaction,
 }
 
 size_t LiveTotals::Settle(int64_t now_us) {
-  const absl::MutexLock lock(mutex_);
+  if (!mutex_.try_lock()) return settled_bytes_;
   if (!queried_us_) queried_us_ = now_us;
   if (now_us - *queried_us_ > kWatchedUs) {
     watched_ = false;
     totals_.reset();
   }
   ApplyQueued();
-  return totals_
-             ? totals_->steady.memory_bytes() + totals_->warmup.memory_bytes()
-             : 0;
+  settled_bytes_ =
+      totals_ ? totals_->steady.memory_bytes() + totals_->warmup.memory_bytes()
+              : 0;
+  mutex_.unlock();
+  return settled_bytes_;
 }
 
 }  // namespace stepscope

@@ -50,7 +50,8 @@ class LiveTotals {
       ABSL_LOCKS_EXCLUDED(queue_mutex_, mutex_);
 
   // Adds what is queued, or lets go of all if nobody asks any more. Call it now
-  // and then. Returns the memory that is then held.
+  // and then. Returns the memory that is then held. Ingest calls it too, so
+  // while a query is at work it does nothing, and gives its last answer.
   size_t Settle(int64_t now_us) ABSL_LOCKS_EXCLUDED(queue_mutex_, mutex_);
 
  private:
@@ -74,6 +75,7 @@ class LiveTotals {
   // When Settle first saw that a query had come; unset if it has yet to.
   std::optional<int64_t> queried_us_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> watched_ = false;
+  std::atomic<size_t> settled_bytes_ = 0;
   absl::Mutex queue_mutex_;
   std::vector<Commit> queue_ ABSL_GUARDED_BY(queue_mutex_);
   size_t queued_events_ ABSL_GUARDED_BY(queue_mutex_) = 0;

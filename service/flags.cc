@@ -215,7 +215,8 @@ void AddHttpFlags(CLI::App& app, Flags& flags) {
 void AddLimits(CLI::App& app, Options& options) {
   app.option_defaults()->group("Limits");
   AddSize(app, "--memory-limit", options.memory_limit_bytes, 1 << 20, kMaxSize,
-          "For requests in flight, pending commits and the cache");
+          "The budget of requests, queries and the cache; it also bounds one "
+          "request, and the detail that a run keeps");
   AddSize(app, "--max-request-bytes", options.max_request_bytes, 1, 1 << 30,
           "A request, after decompression");
   AddCount(app, "--max-step-events", options.import_limits.max_step_events, 1,
@@ -236,8 +237,9 @@ void AddLimits(CLI::App& app, Options& options) {
            "Labels of a worker");
   AddSize(app, "--max-op-name-bytes", options.max_op_name_bytes, 32, 65'536,
           "An op's or kernel's name; a longer one is cut");
-  AddCount(app, "--max-run-ops", options.catalog_limits.max_ops, 1, 100'000'000,
-           "Distinct ops in a run; later ones add to (other)");
+  AddCount(
+      app, "--max-run-ops", options.catalog_limits.max_ops, 1, 100'000'000,
+      "Distinct ops in a run, past which they add to (other); and graph nodes");
   AddCount(app, "--max-models", options.max_models, 1, INT32_MAX, "Models");
   AddCount(app, "--max-run-workers", options.max_run_workers, 1, INT32_MAX,
            "Workers in a run");

@@ -102,11 +102,16 @@ class Graph {
 
 enum class GraphMessage : uint8_t { kGraph, kFunctionGraphs, kCostGraph };
 
-// About how much memory a serialized message would take once parsed: at most
-// kMaxParsedRatio times its size.
+// What a serialized message holds, found without parsing it.
+struct GraphSurvey {
+  // About its memory once parsed: at most kMaxParsedRatio times its size.
+  size_t parsed_bytes = 0;
+  size_t nodes = 0;
+  bool too_deep = false;  // Before any damage.
+};
 inline constexpr size_t kMaxParsedRatio = 64;
-size_t ParsedBytes(GraphMessage message, std::string_view bytes,
-                   int max_nesting);
+GraphSurvey SurveyGraph(GraphMessage message, std::string_view bytes,
+                        int max_nesting);
 
 // These three parse serialized messages that nest at most `max_nesting` deep,
 // and drop the fields that we do not declare, such as function libraries. They

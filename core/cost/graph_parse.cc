@@ -36,12 +36,6 @@ CodedInputStream StreamOf(std::string_view bytes) {
                           static_cast<int>(bytes.size()));
 }
 
-// What a serialized message holds, found without parsing it.
-struct Survey {
-  size_t parsed_bytes = 0;
-  bool too_deep = false;  // Before any damage.
-};
-
 size_t FieldBytes(const FieldDescriptor* field, size_t size) {
   constexpr size_t kStringBytes = 48;
   const bool holds_varints = field != nullptr && field->is_packable() &&
@@ -52,7 +46,7 @@ size_t FieldBytes(const FieldDescriptor* field, size_t size) {
 
 // Adds `bytes`, a `type` that may hold messages `levels` deep.
 void Add(std::string_view bytes, const Descriptor& type, int levels,
-         Survey& survey) {
+         GraphSurvey& survey) {
   constexpr size_t kMessageBytes = 2 * kMaxParsedRatio;
   constexpr size_t kNumberBytes = 16;
   survey.too_deep |= levels < 0;
@@ -82,6 +76,7 @@ void Add(std::string_view bytes, const Descriptor& type, int levels,
         type.FindFieldByNumber(static_cast<int>(tag >> 3));
     if (field != nullptr && field->message_type() != nullptr) {
       survey.parsed_bytes += kMessageBytes;
+      survey.nodes += field->name() == "node" ? 1 : 0;
       Add(payload, *field->message_type(), levels - 1, survey);
     } else {
       survey.parsed_bytes += FieldBytes(field, payload.size());
@@ -90,9 +85,9 @@ void Add(std::string_view bytes, const Descriptor& type, int levels,
   }
 }
 
-Survey SurveyOf(std::string_view bytes, const Descriptor& type,
-                int max_nesting) {
-  Survey survey;
+GraphSurvey SurveyOf(std::string_view bytes, const Descriptor& type,
+                     int max_nesting) {
+  GraphSurvey survey;
   Add(bytes, type, max_nesting, survey);
   return survey;
 }
@@ -131,13 +126,12 @@ void MoveInto(Message& from, Message& to) {
 
 }  // namespace
 
-size_t ParsedBytes(GraphMessage message, std::string_view bytes,
-                   int max_nesting) {
+GraphSurvey SurveyGraph(GraphMessage message, std::string_view bytes,
+                        int max_nesting) {
   const Descriptor* const types[] = {
       v1::GraphDef::descriptor(), v1::RunMetadata::FunctionGraphs::descriptor(),
       v1::CostGraphDef::descriptor()};
-  return SurveyOf(bytes, *types[static_cast<size_t>(message)], max_nesting)
-      .parsed_bytes;
+  return SurveyOf(bytes, *types[static_cast<size_t>(message)], max_nesting);
 }
 
 absl::Status ParseGraph(std::string_view bytes, int max_nesting,

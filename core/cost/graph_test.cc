@@ -134,7 +134,8 @@ TEST(GraphTest, ForeseesTheMemoryOfAParsedGraph) {
   }
   for (const v1::GraphDef* graph : {&empty_nodes, &inputs, &integers}) {
     const std::string bytes = graph->SerializeAsString();
-    const size_t foreseen = ParsedBytes(GraphMessage::kGraph, bytes, 64);
+    const size_t foreseen =
+        SurveyGraph(GraphMessage::kGraph, bytes, 64).parsed_bytes;
     EXPECT_GT(2 * foreseen, graph->SpaceUsedLong());
     EXPECT_LT(foreseen, 2 * graph->SpaceUsedLong());
     EXPECT_LE(foreseen, kMaxParsedRatio * bytes.size());

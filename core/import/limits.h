@@ -14,6 +14,9 @@ struct ImportLimits {
   uint64_t max_trace_steps = 100'000;
   // --max-nesting: levels of nesting that no schema bounds.
   int max_nesting = 64;
+  // --memory-limit: outputs, dimensions and allocations that one StepStats may
+  // hold decoded. Two bytes of it can be one.
+  uint64_t max_step_items = UINT32_MAX;
 };
 
 }  // namespace stepscope

@@ -12,9 +12,9 @@
 
 namespace stepscope {
 
-// Half of the share is split among the threads, so a small query never waits.
-// Large ones take turns at the other half, and one that needs more than that
-// runs alone.
+// Half of the share is split among the threads, so a small query waits only for
+// a thread. Large ones take turns at the other half, each on its thread, and
+// one that needs more than that runs alone.
 class QueryMemory {
  public:
   // What one query holds, until this is destroyed. For one thread at a time.

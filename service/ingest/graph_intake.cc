@@ -1,10 +1,12 @@
 #include "service/ingest/graph_intake.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -24,32 +26,46 @@ enum Field : uint8_t { kGraphField, kPartitionField, kFunctionField };
 // Adds up what a request's graphs take once parsed.
 class ParsedSize {
  public:
-  explicit ParsedSize(const Allowance& allowance) : allowance_(allowance) {}
+  ParsedSize(const Allowance& allowance, bool has_steps)
+      : allowance_(allowance), may_leave_out_(has_steps && allowance.large()) {}
 
-  absl::Status Add(GraphMessage message, std::string_view bytes) {
+  uint64_t nodes_left_out() const { return nodes_left_out_; }
+
+  // Whether to parse `bytes`.
+  absl::StatusOr<bool> Admit(GraphMessage message, std::string_view bytes) {
+    const size_t limit_bytes = allowance_.graph_bytes();
     // Most are too small to be worth a look.
-    const size_t most_bytes = kMaxParsedRatio * bytes.size();
-    bytes_ += bytes_ + most_bytes <= allowance_.graph_bytes() / 4
-                  ? most_bytes
-                  : ParsedBytes(message, bytes,
-                                allowance_.import_limits().max_nesting);
-    if (bytes_ <= allowance_.graph_bytes()) return absl::OkStatus();
-    return allowance_.Exceeded("the graph, parsed,", allowance_.graph_bytes());
+    GraphSurvey survey{.parsed_bytes = kMaxParsedRatio * bytes.size()};
+    if (bytes_ + survey.parsed_bytes > limit_bytes / 4) {
+      survey =
+          SurveyGraph(message, bytes, allowance_.import_limits().max_nesting);
+    }
+    if (bytes_ + survey.parsed_bytes <= limit_bytes) {
+      bytes_ += survey.parsed_bytes;
+      return true;
+    }
+    if (!may_leave_out_)
+      return allowance_.Exceeded("the graph, parsed,", limit_bytes);
+    nodes_left_out_ += std::max<size_t>(survey.nodes, 1);
+    return false;
   }
 
  private:
   const Allowance& allowance_;
+  const bool may_leave_out_;
   size_t bytes_ = 0;
+  uint64_t nodes_left_out_ = 0;
 };
 
 }  // namespace
 
 absl::StatusOr<GraphIntake> TakeInGraphs(
-    std::span<const std::string_view> defined, const RunMetadataParts& metadata,
+    std::span<const std::string_view> defined, const Profiles& profiles,
     const LiveRun* live, const Options& options, const Allowance& allowance,
     Push& push) {
   const ImportLimits& limits = options.import_limits;
-  ParsedSize size(allowance);
+  const RunMetadataParts& metadata = profiles.parts();
+  ParsedSize size(allowance, profiles.has_steps());
   std::array<v1::GraphDef, 2> offered;
   auto& [offered_defined, offered_executed] = offered;
   for (const auto& [field, parts] :
@@ -66,10 +82,11 @@ absl::StatusOr<GraphIntake> TakeInGraphs(
       fingerprint = HashMix(fingerprint, field);
       if (live != nullptr && live->packers.HasGraph(fingerprint)) continue;
       push.graph_fingerprints.push_back(fingerprint);
-      RETURN_IF_ERROR(size.Add(field == kFunctionField
-                                   ? GraphMessage::kFunctionGraphs
-                                   : GraphMessage::kGraph,
-                               part));
+      const GraphMessage message = field == kFunctionField
+                                       ? GraphMessage::kFunctionGraphs
+                                       : GraphMessage::kGraph;
+      ASSIGN_OR_RETURN(const bool fits, size.Admit(message, part));
+      if (!fits) continue;
       RETURN_IF_ERROR(
           field == kFunctionField
               ? ParseFunctionGraphs(part, limits.max_nesting, offered_defined,
@@ -99,12 +116,16 @@ absl::StatusOr<GraphIntake> TakeInGraphs(
   }
 
   if (!metadata.cost_graph.empty()) {
-    push.cost_graph = absl::StrJoin(metadata.cost_graph, "");
-    RETURN_IF_ERROR(size.Add(GraphMessage::kCostGraph, push.cost_graph));
-    v1::CostGraphDef checked;
-    RETURN_IF_ERROR(
-        ParseCostGraph(push.cost_graph, limits.max_nesting, checked));
+    std::string bytes = absl::StrJoin(metadata.cost_graph, "");
+    ASSIGN_OR_RETURN(const bool fits,
+                     size.Admit(GraphMessage::kCostGraph, bytes));
+    if (fits) {
+      v1::CostGraphDef checked;
+      RETURN_IF_ERROR(ParseCostGraph(bytes, limits.max_nesting, checked));
+      push.cost_graph = std::move(bytes);
+    }
   }
+  intake.cut += size.nodes_left_out();
   return intake;
 }
 

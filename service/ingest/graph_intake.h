@@ -8,9 +8,9 @@
 
 #include "absl/status/statusor.h"
 #include "core/cost/graph.h"
-#include "core/import/stepstats/run_metadata.h"
 #include "service/base/options.h"
 #include "service/ingest/allowance.h"
+#include "service/ingest/profiles.h"
 #include "service/ingest/push.h"
 #include "service/registry/registry.h"
 
@@ -24,9 +24,10 @@ struct GraphIntake {
 
 // Gives `push` the nodes of a request's graphs that the run lacks,
 // and its cost graph. A graph that `live` has seen before is not even parsed.
+// One too large to parse is left out if the request has steps to note that on.
 // `live` is null for a new run, and otherwise has its dictionary loaded.
 absl::StatusOr<GraphIntake> TakeInGraphs(
-    std::span<const std::string_view> defined, const RunMetadataParts& metadata,
+    std::span<const std::string_view> defined, const Profiles& profiles,
     const LiveRun* live, const Options& options, const Allowance& allowance,
     Push& push);
 

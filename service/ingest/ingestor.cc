@@ -168,9 +168,10 @@ void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {
     committer_.Commit(std::move(push));
   }
   // Upkeep trims too, but new names can fill the cache between its rounds.
+  if (new_bytes == 0) return;
   const size_t limit_bytes = context_.options.memory_limit_bytes;
-  if (new_bytes > 0 && (untrimmed_bytes_ += new_bytes) >
-                           std::max(kHeavyBytes, limit_bytes / 32)) {
+  untrimmed_bytes_ += new_bytes;
+  if (untrimmed_bytes_ > std::max(kHeavyBytes, limit_bytes / 32)) {
     untrimmed_bytes_ = 0;
     context_.registry.Trim(limit_bytes / 4);
   }
@@ -230,16 +231,15 @@ absl::StatusOr<size_t> Ingestor::PackSteps(const Envelope& envelope,
 
   ASSIGN_OR_RETURN(const std::shared_ptr<LiveRun> live, FindLiveRun(push));
   ASSIGN_OR_RETURN(const GraphIntake intake,
-                   TakeInGraphs(envelope.graph_parts, profiles.parts(),
-                                live.get(), options, allowance, push));
+                   TakeInGraphs(envelope.graph_parts, profiles, live.get(),
+                                options, allowance, push));
 
   // A pooled packer must see only graphs that are committed.
   const bool pooled = !push.has_nodes();
   PackerPool& pool = live ? live->packers : new_run_packers_;
   std::unique_ptr<StepPacker> packer;
   absl::Status status = profiles.ForEachStep(
-      allowance.import_limits(),
-      [&](std::optional<int64_t> number, Step& step) {
+      allowance, [&](std::optional<int64_t> number, Step& step) {
         if (!packer) {
           if (pooled) packer = pool.Take();
           if (!packer)

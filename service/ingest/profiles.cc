@@ -31,20 +31,16 @@ struct Scratch {
 enum class Parts : bool { kOccurrences, kPieces };
 
 absl::Status VisitStepStats(std::span<const std::string_view> parts, Parts form,
-                            const ImportLimits& limits,
+                            const Allowance& allowance,
                             Profiles::Visitor visit) {
   // The memory of an unusually large step is not held on to.
   constexpr size_t kLargeStepEvents = 100'000;
-  size_t bytes = 0;
-  for (const std::string_view part : parts) bytes += part.size();
   thread_local Scratch scratch;
   const absl::Cleanup release = [&] {
-    if (bytes > kLargeRequestBytes ||
-        scratch.step.events.capacity() > kLargeStepEvents) {
+    if (allowance.large() || scratch.step.events.capacity() > kLargeStepEvents)
       scratch = Scratch();
-    }
   };
-  scratch.importer.set_limits(limits);
+  scratch.importer.set_limits(allowance.import_limits());
   RETURN_IF_ERROR(form == Parts::kPieces
                       ? scratch.importer.ImportScattered(parts, scratch.step)
                       : scratch.importer.Import(parts, scratch.step));
@@ -107,10 +103,13 @@ absl::Status Profiles::ReadTraceField(const Envelope& envelope,
   return absl::OkStatus();
 }
 
+bool Profiles::has_steps() const {
+  return !parts_.step_stats.empty() || timeline_step_stats_ || split_;
+}
+
 bool Profiles::empty() const {
-  return parts_.step_stats.empty() && parts_.cost_graph.empty() &&
-         parts_.partition_graphs.empty() && parts_.function_graphs.empty() &&
-         !timeline_step_stats_ && !split_;
+  return !has_steps() && parts_.cost_graph.empty() &&
+         parts_.partition_graphs.empty() && parts_.function_graphs.empty();
 }
 
 std::string_view Profiles::device() const {
@@ -118,7 +117,7 @@ std::string_view Profiles::device() const {
   return split_->trace.origin.device;
 }
 
-absl::Status Profiles::ForEachStep(const ImportLimits& limits,
+absl::Status Profiles::ForEachStep(const Allowance& allowance,
                                    Visitor visit) const {
   if (split_) {
     StepAssembler assembler(split_->trace);
@@ -128,16 +127,19 @@ absl::Status Profiles::ForEachStep(const ImportLimits& limits,
   }
   if (timeline_step_stats_) {
     const std::string_view parts[] = {*timeline_step_stats_};
-    return VisitStepStats(parts, Parts::kOccurrences, limits,
+    return VisitStepStats(parts, Parts::kOccurrences, allowance,
                           [&](auto number, Step& step) {
                             ++step.anomalies[Anomaly::kNoStepMarkers];
                             visit(number, step);
                           });
   }
-  if (!scattered_step_stats_.empty())
-    return VisitStepStats(scattered_step_stats_, Parts::kPieces, limits, visit);
+  if (!scattered_step_stats_.empty()) {
+    return VisitStepStats(scattered_step_stats_, Parts::kPieces, allowance,
+                          visit);
+  }
   if (parts_.step_stats.empty()) return absl::OkStatus();
-  return VisitStepStats(parts_.step_stats, Parts::kOccurrences, limits, visit);
+  return VisitStepStats(parts_.step_stats, Parts::kOccurrences, allowance,
+                        visit);
 }
 
 }  // namespace stepscope

@@ -10,7 +10,6 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/import/limits.h"
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/trace/split.h"
 #include "core/model/step.h"
@@ -31,6 +30,7 @@ class Profiles {
                                        const Options& options,
                                        const Allowance& allowance);
 
+  bool has_steps() const;
   // Whether the payload has neither steps nor graphs.
   bool empty() const;
   const RunMetadataParts& parts() const { return parts_; }
@@ -38,7 +38,7 @@ class Profiles {
   std::string_view device() const;
 
   // After an error, nothing that `visit` made is any good.
-  absl::Status ForEachStep(const ImportLimits& limits, Visitor visit) const;
+  absl::Status ForEachStep(const Allowance& allowance, Visitor visit) const;
 
  private:
   absl::Status ReadTraceField(const Envelope& envelope, const Options& options,

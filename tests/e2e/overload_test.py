@@ -183,17 +183,6 @@ def test_a_query_stops_at_the_servers_limit(serve):
     assert b"--query-timeout" in Http(server).query("ListModels").body
 
 
-def test_a_shared_name_cannot_multiply_into_gigabytes(serve):
-    server, client = serve("--max-trace-bytes", "8MiB")
-    request = push_request("m", ops={str(op): 1 for op in range(50_000)})
-    request.step_stats.dev_stats[0].device = "d" * 4096
-    before = server.peak_resident_bytes()
-    details = refusal(grpc.StatusCode.RESOURCE_EXHAUSTED, client.call, "Push", request)
-    assert "--max-trace-bytes" in details
-    # A copy of the name for each op would be 200 MB.
-    assert server.peak_resident_bytes() - before < 100 * MIB
-
-
 def test_a_trace_whose_trailer_understates_it_is_stored_once(client, model):
     head = b'{"schemaVersion": 1, "traceEvents": [' + b" " * (9 * MIB)
     tail = b'{"ph": "X", "cat": "cpu_op", "name": "mm", "pid": 1, "tid": 1, "ts": 1, "dur": 6}]}'

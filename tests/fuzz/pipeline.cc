@@ -93,7 +93,11 @@ bool SpansDays(const Trace& trace, const TraceStep& step) {
 
 Pipeline::Pipeline(std::string_view input)
     : draws_views_(input.size() % 4 == 0),
-      builder_(input.size() % 5 == 0 ? kSmallCatalog : CatalogLimits()) {}
+      builder_(input.size() % 5 == 0 ? kSmallCatalog : CatalogLimits()) {
+  // As the server does, so that ops past the limit take the surplus path.
+  if (input.size() % 10 == 0)
+    packer_.StartRequest(PackingRoom(), kSmallCatalog.max_ops);
+}
 
 void Pipeline::SetDevice(std::string_view bytes) {
   auto device = std::make_shared<v1::DeviceProperties>();

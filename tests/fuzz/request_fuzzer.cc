@@ -126,12 +126,13 @@ void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
 }
 
 void CheckSteps(std::string_view request, const Envelope& envelope) {
-  const absl::StatusOr<Profiles> profiles = Profiles::Read(
-      envelope, SmallOptions(), Allowance(SmallOptions(), /*large=*/true));
+  const Allowance allowance(SmallOptions(), /*large=*/true);
+  const absl::StatusOr<Profiles> profiles =
+      Profiles::Read(envelope, SmallOptions(), allowance);
   if (!profiles.ok()) return CheckRefusal(profiles.status());
   Pipeline pipeline(request);
   const absl::Status status = profiles->ForEachStep(
-      kLimits, [&](std::optional<int64_t> /*number*/, Step& step) {
+      allowance, [&](std::optional<int64_t> /*number*/, Step& step) {
         pipeline.Add(step).IgnoreError();  // ForEachStep returns it.
       });
   if (!status.ok()) return CheckRefusal(status);

@@ -184,7 +184,8 @@ FUZZERS = {
     "stored": (stored, "core/record"),
     "text": (
         texts,
-        "client/cli/files client/cli/arguments service/http/parameters service/http/message core/model",
+        "client/cli/files client/cli/arguments service/http/parameters service/http/message "
+        "core/model",
     ),
     "xspace": (trace_seeds.xspace, "core/import/xspace core/cost/contraction core/cost/element"),
 }

@@ -41,6 +41,8 @@ class AllocatorTracker {
     attributed_changes_ = changes_.size();
   }
 
+  size_t item_count() const { return allocators_.size() + changes_.size(); }
+
   // Forgets the changes since change_count() was `count`.
   size_t change_count() const { return changes_.size(); }
   void Rewind(size_t count) {

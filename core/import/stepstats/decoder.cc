@@ -19,6 +19,7 @@
 #include "core/import/limits.h"
 #include "core/import/piece_reader.h"
 #include "core/import/stepstats/allocator_tracker.h"
+#include "core/import/stepstats/item_limit.h"
 #include "core/import/stepstats/lane_name.h"
 #include "core/import/stepstats/record.h"
 #include "core/import/stepstats/skim.h"
@@ -318,6 +319,7 @@ absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
     return absl::OkStatus();
   };
 
+  ItemLimit limit(limits, step, allocators);
   PieceReader scattered = lane.scattered;
   for (size_t left = lane.records; left > 0; --left) {
     const std::optional<PieceReader> record = scattered.Field(BytesTag(2));
@@ -329,6 +331,7 @@ absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
     }
     const std::string_view bytes = part.substr(0, record->size());
     PrefetchAhead(part, bytes);
+    if (!limit.Admits(bytes)) return limit.Error();
     if (!skim(part, bytes)) RETURN_IF_ERROR(decode(part, bytes));
   }
   if (!HasOnlyThreadNames(scattered))
@@ -341,6 +344,7 @@ absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
       continue;
     }
     const std::string_view bytes = reader.Bytes();
+    if (!limit.Admits(bytes)) return limit.Error();
     if (!skim(lane.part, bytes)) RETURN_IF_ERROR(decode(lane.part, bytes));
   }
   return reader.status(kSubject);

@@ -423,6 +423,24 @@ TEST_F(StepStatsTest, MergesPartsAndLimitsTheirRecordsTogether) {
   EXPECT_TRUE(step_.events.empty());
 }
 
+TEST_F(StepStatsTest, LimitsOutputsDimensionsAndAllocationsTogether) {
+  // Ten records with 1 + 2 items of an output and 3 of their one allocator.
+  for (int i = 0; i < 10; ++i) {
+    auto& record = Add(kCpu, "a", 1);
+    auto& tensor = *record.add_output()->mutable_tensor_description();
+    for (int dim = 0; dim < 2; ++dim) tensor.mutable_shape()->add_dim();
+    auto& memory = *record.add_memory();
+    for (int change = 0; change < 3; ++change) memory.add_allocation_records();
+  }
+  bytes_ = message_.SerializeAsString();
+  EXPECT_EQ(StepStatsImporter({.max_step_items = 62}).Import(bytes_, step_),
+            absl::OkStatus());
+  EXPECT_EQ(StepStatsImporter({.max_step_items = 60}).Import(bytes_, step_),
+            absl::ResourceExhaustedError(
+                "the step passes the limit of 60 outputs, dimensions and "
+                "allocations (--memory-limit)"));
+}
+
 TEST_F(StepStatsTest, AnErrorInARecordLeavesTheStepEmpty) {
   // A device with an empty record, and then one of two nested groups.
   bytes_ = {0x0a, 8, 0x12, 0, 0x12, 4, 0x0b, 0x0b, 0x0c, 0x0c};

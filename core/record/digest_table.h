@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_CORE_RECORD_DIGEST_TABLE_H_
 #define STEPSCOPE_CORE_RECORD_DIGEST_TABLE_H_
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <utility>
@@ -12,49 +13,76 @@
 
 namespace stepscope {
 
-// A map from digests to indexes. Unlike a flat_hash_map's, a look-up
-// touches one cache line, which can be asked for ahead of time.
+// A map from digests to indexes. Unlike a flat_hash_map's, a look-up touches
+// one cache line, which can be asked for ahead of time, and does not branch on
+// where in that line the digest is.
 class DigestTable {
  public:
   size_t size() const { return size_; }
 
   void Prefetch(uint64_t digest) const {
-    absl::PrefetchToLocalCache(&slots_[Home(digest) & (slots_.size() - 1)]);
+    absl::PrefetchToLocalCache(&lines_[Wrap(Home(digest))]);
   }
-  // kNoIndex if it is absent.
-  uint32_t Find(uint64_t digest) const { return slots_[PlaceOf(digest)].index; }
 
-  void Set(uint64_t digest, uint32_t index) {
-    if (2 * size_ >= slots_.size()) {
-      for (const Slot& slot :
-           std::exchange(slots_, std::vector<Slot>(2 * slots_.size()))) {
-        if (slot.index != kNoIndex) slots_[PlaceOf(slot.digest)] = slot;
+  // kNoIndex if it is absent.
+  uint32_t Find(uint64_t digest) const {
+    for (size_t place = Home(digest);; ++place) {
+      const Line& line = lines_[Wrap(place)];
+      uint32_t index = kNoIndex;
+      for (size_t i = 0; i < kSlots; ++i)
+        index &= line.indexes[i] | (line.digests[i] == digest ? 0 : kNoIndex);
+      if (index != kNoIndex || line.size < kSlots) [[likely]] {
+        return index;
       }
     }
-    Slot& slot = slots_[PlaceOf(digest)];
-    size_ += slot.index == kNoIndex ? 1 : 0;
-    slot = {digest, index};
+  }
+
+  void Set(uint64_t digest, uint32_t index) {
+    if (2 * size_ >= kSlots * lines_.size()) {
+      size_ = 0;
+      for (const Line& line :
+           std::exchange(lines_, std::vector<Line>(2 * lines_.size()))) {
+        for (size_t i = 0; i < line.size; ++i)
+          Put(line.digests[i], line.indexes[i]);
+      }
+    }
+    Put(digest, index);
   }
 
  private:
-  struct Slot {
-    uint64_t digest = 0;
-    uint32_t index = kNoIndex;
+  static constexpr size_t kSlots = 5;
+
+  // The first `size` slots are taken.
+  struct alignas(64) Line {
+    Line() { indexes.fill(kNoIndex); }
+
+    std::array<uint64_t, kSlots> digests{};
+    std::array<uint32_t, kSlots> indexes;
+    uint32_t size = 0;
   };
 
   // Seeded by the process, so that no profile can crowd one place.
   static size_t Home(uint64_t digest) { return absl::HashOf(digest); }
+  size_t Wrap(size_t place) const { return place & (lines_.size() - 1); }
 
-  size_t PlaceOf(uint64_t digest) const {
-    for (size_t i = Home(digest);; ++i) {
-      const size_t place = i & (slots_.size() - 1);
-      if (slots_[place].digest == digest || slots_[place].index == kNoIndex)
-        return place;
+  void Put(uint64_t digest, uint32_t index) {
+    for (size_t place = Home(digest);; ++place) {
+      Line& line = lines_[Wrap(place)];
+      size_t i = 0;
+      while (i < line.size && line.digests[i] != digest) ++i;
+      if (i == kSlots) continue;
+      if (i == line.size) {
+        ++line.size;
+        ++size_;
+      }
+      line.digests[i] = digest;
+      line.indexes[i] = index;
+      return;
     }
   }
 
-  // A power of two, about half of them free.
-  std::vector<Slot> slots_ = std::vector<Slot>(16);
+  // A power of two. At least half of the slots are free.
+  std::vector<Line> lines_ = std::vector<Line>(4);
   size_t size_ = 0;
 };
 

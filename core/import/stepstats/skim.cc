@@ -108,7 +108,8 @@ bool SkimRecord(std::string_view part, std::string_view record, uint32_t lane,
   }
   if (!memory_stats.empty()) digest.AddShort(memory_stats);
 
-  Event& event = step.events.emplace_back();
+  [[clang::always_inline]] step.events.emplace_back();
+  Event& event = step.events.back();
   event.start_ps = absl::int128{start_micros} * kPsPerUs;
   event.duration_ps = duration_micros * kPsPerUs;
   event.lane = lane;

@@ -112,6 +112,10 @@ def _hostile_requests() -> Iterator[tuple[str, bytes]]:
     nested = b'{"traceEvents": [{"args": ' + b"[" * MIB
     trace = {"data": nested, "format": pb.TRACE_FORMAT_KINETO}
     yield "JSON nested a million deep", request(trace=trace)
+    record = {"node_name": "op", "all_end_rel_micros": 1, "output": [{}] * 1000}
+    lane = {"device": "/device:CPU:0", "node_stats": [record]}
+    # Messages that follow one another merge, which appends their lanes.
+    yield "Ten million outputs in one step", request(step_stats={"dev_stats": [lane]}) * 10_000
     yield "500,000 new op names", ops(500_000, "/device:CPU:0")
     yield "The same, on a device with a 4 KiB name", ops(500_000, "d" * 4096)
 
@@ -128,6 +132,6 @@ def _answer(bench: Bench, request: bytes) -> list[str]:
         peak_bytes = server.peak_resident_bytes()
         if not answer:
             notes = client.GetOpTable(selector={"model": MODEL}, page_size=1).notes
-            (note,) = (note for note in notes if note.code == pb.NOTE_CODE_OP_LIMIT)
-            answer = f"Stored. {note.message}"
+            limits = [note.message for note in notes if note.code == pb.NOTE_CODE_OP_LIMIT]
+            answer = " ".join(["Stored.", *limits])
     return [f"{took_ms:,.0f} ms", f"{peak_bytes / MIB:.0f} MiB", answer]

@@ -1,5 +1,6 @@
 #include "service/store/sqlite_store.h"
 
+#include <atomic>
 #include <cstdint>
 #include <filesystem>
 #include <memory>
@@ -33,46 +34,66 @@ constexpr int kWriterCacheKib = 16 << 10;
 constexpr int kReaderBusyTimeoutMs = 5000;
 constexpr int kWriterBusyTimeoutMs = 250;
 
-// The log is copied to the database once it holds this much. Commits wait for
-// that.
+// The log is copied to the database once it holds this much.
 constexpr int64_t kCheckpointBytes = 4 << 20;
 // Past this size, the writer waits for the readers that keep the log growing.
 constexpr int64_t kLogLimitBytes = 64 << 20;
 
-// Keeps the write-ahead log short. SQLite starts it afresh only at an instant
-// when no reader uses it, which overlapping reads may never leave.
+// Before 3.51.3, a checkpoint beside a write could lose that write: see
+// https://sqlite.org/wal.html#walresetbug
+static_assert(SQLITE_VERSION_NUMBER >= 3'051'003);
+
+// Keeps the write-ahead log short. It has a connection of its own, so that
+// pushes are committed while a fold's large write is copied.
 class Checkpointer {
  public:
-  void Watch(sqlite3* db, int64_t page_bytes) {
-    page_bytes_ = page_bytes;
-    sqlite3_wal_hook(db, &AfterCommit, this);
+  Checkpointer(Connection connection, sqlite3* writer, int64_t page_bytes)
+      : page_bytes_(page_bytes), connection_(std::move(connection)) {
+    sqlite3_wal_hook(writer, &AfterCommit, this);
+  }
+
+  // Call after a write, without the writer's lock. The commit stands even if
+  // the copy fails.
+  void CopyIfDue() {
+    if (!due_.exchange(false) || !mutex_.try_lock()) return;
+    sqlite3_wal_checkpoint(connection_->handle(), nullptr);
+    mutex_.unlock();
+  }
+
+  // Call with the writer's lock.
+  void CopyNow(int mode) {
+    absl::MutexLock lock(mutex_);
+    sqlite3_wal_checkpoint_v2(connection_->handle(), nullptr, mode, nullptr,
+                              nullptr);
   }
 
  private:
-  static int AfterCommit(void* self, sqlite3* db, const char* /*schema*/,
-                         int log_pages) {
-    static_cast<Checkpointer*>(self)->Checkpoint(db, log_pages);
-    // The commit stands even if the checkpoint failed.
+  static int AfterCommit(void* self, sqlite3* /*writer*/,
+                         const char* /*schema*/, int log_pages) {
+    static_cast<Checkpointer*>(self)->NoteLogSize(log_pages);
     return SQLITE_OK;
   }
 
-  void Checkpoint(sqlite3* db, int log_pages) {
+  void NoteLogSize(int log_pages) {
     const int64_t log_bytes = log_pages * page_bytes_;
     if (log_bytes < kCheckpointBytes) {
       wait_at_bytes_ = kLogLimitBytes;
-      return;
+    } else if (log_bytes < wait_at_bytes_) {
+      due_ = true;
+    } else {
+      // SQLite starts the log afresh only at an instant when nobody uses it,
+      // which overlapping reads may never leave. A long read, such as a backup,
+      // outlasts the wait: do not repeat it soon.
+      wait_at_bytes_ = log_bytes + kLogLimitBytes;
+      CopyNow(SQLITE_CHECKPOINT_RESTART);
     }
-    const bool wait = log_bytes >= wait_at_bytes_;
-    // A long read, such as a backup, outlasts the wait: do not repeat it soon.
-    if (wait) wait_at_bytes_ = log_bytes + kLogLimitBytes;
-    sqlite3_wal_checkpoint_v2(
-        db, nullptr,
-        wait ? SQLITE_CHECKPOINT_RESTART : SQLITE_CHECKPOINT_PASSIVE, nullptr,
-        nullptr);
   }
 
-  int64_t page_bytes_ = 0;
-  int64_t wait_at_bytes_ = kLogLimitBytes;
+  const int64_t page_bytes_;
+  int64_t wait_at_bytes_ = kLogLimitBytes;  // Under the writer's lock.
+  std::atomic<bool> due_ = false;
+  absl::Mutex mutex_;
+  const Connection connection_ ABSL_PT_GUARDED_BY(mutex_);
 };
 
 absl::Status Configure(SqliteConnection& connection, int cache_kib) {
@@ -131,19 +152,22 @@ class FolderStore final : public Store {
     RETURN_IF_ERROR(Migrate(*writer, migrations));
     ASSIGN_OR_RETURN(const int64_t page_bytes,
                      writer->QueryInt("PRAGMA page_size"));
+    ASSIGN_OR_RETURN(Connection copier, OpenWriter(folder));
+    // A connection opens the log at its first read.
+    RETURN_IF_ERROR(copier->QueryInt("PRAGMA user_version").status());
     return std::make_unique<FolderStore>(folder, std::move(lock),
-                                         std::move(writer), page_bytes);
+                                         std::move(writer), std::move(copier),
+                                         page_bytes);
   }
 
   FolderStore(fs::path folder, FileDescriptor lock, Connection writer,
-              int64_t page_bytes)
+              Connection copier, int64_t page_bytes)
       : folder_(std::move(folder)),
         lock_(std::move(lock)),
         writer_(std::move(writer)),
+        checkpointer_(std::move(copier), writer_->handle(), page_bytes),
         readers_(kReaders, kReaderPatience,
-                 [this] { return OpenReader(folder_); }) {
-    checkpointer_.Watch(writer_->handle(), page_bytes);
-  }
+                 [this] { return OpenReader(folder_); }) {}
 
   absl::Status Read(Body body) override {
     ASSIGN_OR_RETURN(const auto reader, readers_.Borrow());
@@ -151,12 +175,13 @@ class FolderStore final : public Store {
   }
 
   absl::Status Write(Body body) override {
-    absl::MutexLock lock(mutex_);
+    absl::ReleasableMutexLock lock(mutex_);
     absl::Status status = writer_->Write(body);
     // On a full disk, an emptied log is the only room for a deletion.
-    if (absl::IsUnavailable(status)) {
-      sqlite3_wal_checkpoint(writer_->handle(), nullptr);
-    }
+    if (absl::IsUnavailable(status))
+      checkpointer_.CopyNow(SQLITE_CHECKPOINT_PASSIVE);
+    lock.Release();
+    checkpointer_.CopyIfDue();
     return status;
   }
 
@@ -170,13 +195,13 @@ class FolderStore final : public Store {
   std::string Describe() const override { return folder_.lexically_normal(); }
 
  private:
-  // In this order, the writer closes after the readers, and so removes the log,
+  // In this order, the writer closes after the others, and so removes the log,
   // and the lock goes last.
   const fs::path folder_;
   const FileDescriptor lock_;
   absl::Mutex mutex_;
-  Checkpointer checkpointer_ ABSL_GUARDED_BY(mutex_);
   const Connection writer_ ABSL_PT_GUARDED_BY(mutex_);
+  Checkpointer checkpointer_;
   Pool<SqliteConnection> readers_;
 };
 

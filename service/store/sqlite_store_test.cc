@@ -203,6 +203,25 @@ TEST_F(SqliteStoreTest, ALongReadStopsNoWriteAndTheLogShrinksAfterIt) {
   EXPECT_LE(fs::file_size(log), 64 << 20);
 }
 
+TEST_F(SqliteStoreTest, TheLogIsCopiedWhileAnotherThreadWrites) {
+  const auto store = OpenItems(folder_);
+  const std::string large(5 << 20, 'x');
+  Items expected;
+  for (int id = 0; id < 200; ++id) expected[id] = id < 8 ? large : "small";
+  std::thread folds([&] {
+    for (int id = 0; id < 8; ++id) EXPECT_OK(PutItem(*store, id, large));
+  });
+  for (int id = 8; id < 200; ++id) EXPECT_OK(PutItem(*store, id, "small"));
+  folds.join();
+  // A copy that met another is left to the next write.
+  ASSERT_OK(PutItem(*store, 200, expected[200] = "last"));
+  EXPECT_GT(fs::file_size(database_), 36 << 20);
+  ASSERT_OK(store->Read([&](Transaction& transaction) {
+    EXPECT_TRUE(ReadItems(transaction) == expected);
+    return absl::OkStatus();
+  }));
+}
+
 // Returns a new folder that holds a backup of `store`.
 std::string Restore(Store& store) {
   const FileDescriptor backup(store.Backup().value());

@@ -34,11 +34,11 @@ constexpr int64_t kMaxWorkerRecords = 512;
 constexpr int64_t kMaxRunRecords = 2048;
 constexpr size_t kMaxRecordBytes = 16 << 20;
 constexpr size_t kMaxLeafBytes = 16 << 20;
-constexpr size_t kMaxWrittenBytes = 4 << 20;
+constexpr size_t kMaxWrittenBytes = 2 << 20;
 constexpr size_t kMaxWorkers = 256;
 // Every fold rewrites the run's windows. However large they are, this many
 // workers share that cost.
-constexpr size_t kMinWorkers = 8;
+constexpr size_t kMinWorkers = 4;
 // About what an op takes in a decoded calculator.
 constexpr size_t kLeafBytesPerOp = 400;
 

@@ -322,7 +322,7 @@ TEST_F(UpkeepTest, AFoldTakesFewWorkersOfALargeModelButMoreThanOne) {
     request.mutable_source()->set_worker(absl::StrCat(id));
     server_.PushAll(std::vector(2, request));
   }
-  EXPECT_EQ(Fold(server_.context, 1, worker_ids).value().workers, 8U);
+  EXPECT_EQ(Fold(server_.context, 1, worker_ids).value().workers, 4U);
   EXPECT_EQ(server_.FoldAll(), absl::OkStatus());
   EXPECT_EQ(CountUnfolded(), 0);
 }

@@ -41,8 +41,8 @@ def durable(bench: Bench) -> None:
     first_ms = spread((trial.first_table_ms for trial in bench.peak_trials), " ms")
     print(f"The first table after that load, nobody having asked before: {first_ms}.\n")
     load = replace(_peak_load(bench), window=128)
-    steps = max(1, round(rate * bench.size(10, 1) / load.workers))
-    trials = bench.measure(replace(load, steps=steps, rate=rate))
+    # Past --fold-steps, so that all the workers are folded while they push.
+    trials = bench.measure(replace(load, steps=bench.size(192, 3), rate=rate))
     print_table(
         ["Steps a second (half the peak)", "Acknowledgement p50", "p99"],
         [[f"{rate:,.0f}", *_acknowledgement_cells(trials)]],

@@ -93,9 +93,15 @@ bool SpansDays(const Trace& trace, const TraceStep& step) {
 
 Pipeline::Pipeline(std::string_view input)
     : draws_views_(input.size() % 4 == 0),
+      limits_new_ops_(input.size() % 10 == 0),
       builder_(input.size() % 5 == 0 ? kSmallCatalog : CatalogLimits()) {
+  RestartPacker();
+}
+
+void Pipeline::RestartPacker() {
+  packer_ = StepPacker(kMaxNameBytes);
   // As the server does, so that ops past the limit take the surplus path.
-  if (input.size() % 10 == 0)
+  if (limits_new_ops_)
     packer_.StartRequest(PackingRoom(), kSmallCatalog.max_ops);
 }
 

@@ -28,7 +28,7 @@ class Pipeline {
   // `bytes` may be a serialized v1::DeviceProperties.
   void SetDevice(std::string_view bytes);
   // Forgets the ops that the packer has seen, which must change no result.
-  void RestartPacker() { packer_ = StepPacker(kMaxNameBytes); }
+  void RestartPacker();
 
   // Returns the step as it would be stored.
   absl::StatusOr<std::string> Add(Step& step);
@@ -42,6 +42,7 @@ class Pipeline {
   static constexpr size_t kMaxNameBytes = 128;
 
   bool draws_views_;
+  bool limits_new_ops_;
   StepPacker packer_{kMaxNameBytes};
   CatalogBuilder builder_;
   CatalogBuilder loaded_;  // From the chunks of `builder_`.

@@ -49,6 +49,7 @@ class StoppableStore : public Store {
       });
     }
     void Lock(int64_t key) override { inner_.Lock(key); }
+    uint64_t incarnation() const override { return inner_.incarnation(); }
 
    private:
     Transaction& inner_;

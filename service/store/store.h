@@ -51,6 +51,12 @@ class Transaction {
   // Later statements see all that its former holders committed. Take locks
   // before anything else, in ascending order.
   virtual void Lock(int64_t key) = 0;
+
+  // Which life of the database this reads, at no cost. Within one, commits only
+  // add up. A failover or a restore starts another, which may lack some and
+  // reuse their ids and counters: what was read in one is void in any other.
+  // 0 for a store that lives in this process. A wrapper must pass it on.
+  virtual uint64_t incarnation() const { return 0; }
 };
 
 // Thread-safe. Errors are UNAVAILABLE when trying again may help (a full disk,

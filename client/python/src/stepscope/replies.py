@@ -44,6 +44,7 @@ NoteCode = Literal[
     "too_few_steps",
     "no_peers",
     "selections_overlap",
+    "other_range",
 ]
 
 Side = Literal[
@@ -282,6 +283,7 @@ class GetSummaryResponse:
     flop_utilization: float | None
     notes: Rows[Note]
     range: TimeRange | None
+    op_range: TimeRange | None
 
 
 @dataclass(frozen=True)
@@ -528,6 +530,8 @@ class ComparedSteps:
     timed_steps: int
     samples: int
     range: TimeRange | None
+    op_range: TimeRange | None
+    op_steps: int
 
 
 @dataclass(frozen=True)
@@ -644,6 +648,7 @@ class FindStragglersResponse:
     lost_time_per_step_us: float
     notes: Rows[Note]
     range: TimeRange | None
+    op_range: TimeRange | None
 
 
 @dataclass(frozen=True)
@@ -693,6 +698,7 @@ class GetFindingsResponse:
     timed_steps: int
     notes: Rows[Note]
     range: TimeRange | None
+    op_range: TimeRange | None
 
 
 @dataclass(frozen=True)

@@ -27,6 +27,7 @@ class StoreHealth {
 
   void Report(const absl::Status& write) ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(mutex_);
+    last_ = write;
     if (healthy_.exchange(write.ok()) == write.ok()) return;
     if (write.ok()) {
       Log(LogLevel::kInfo, "the store takes writes again");
@@ -39,8 +40,15 @@ class StoreHealth {
 
   bool healthy() const { return healthy_; }
 
+  // The last report.
+  absl::Status status() const ABSL_LOCKS_EXCLUDED(mutex_) {
+    const absl::MutexLock lock(mutex_);
+    return last_;
+  }
+
  private:
-  absl::Mutex mutex_;
+  mutable absl::Mutex mutex_;
+  absl::Status last_ ABSL_GUARDED_BY(mutex_);
   Listener listener_ ABSL_GUARDED_BY(mutex_);
   std::atomic<bool> healthy_ = true;
 };

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <atomic>
+#include <optional>
 #include <string>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
 #include "service/metrics/family.h"
+#include "service/store/store.h"
 
 namespace stepscope {
 namespace {
@@ -98,6 +100,7 @@ struct Counters {
   absl::Mutex mutex;
   absl::flat_hash_map<const GaugeWatch*, Watched> watched
       ABSL_GUARDED_BY(mutex);
+  std::optional<StoreFigures> store ABSL_GUARDED_BY(mutex);
 };
 
 Counters& TheCounters() {
@@ -110,6 +113,23 @@ constexpr std::array kOutcomeNames = {"committed", "duplicate", "rejected",
                                       "retry"};
 constinit std::array<std::atomic<uint64_t>, kOutcomeNames.size()> pushes{};
 constinit std::atomic<size_t> cache_bytes = 0;
+
+void AddStoreFigures(const StoreFigures& store,
+                     std::vector<prometheus::MetricFamily>& families) {
+  families.push_back(OneSeries("stepscope_store_size_bytes",
+                               "The space that the store takes.",
+                               static_cast<double>(store.size_bytes)));
+  if (!store.free_bytes) return;
+  families.push_back(OneSeries("stepscope_store_free_bytes",
+                               "Free space on the store's volume.",
+                               static_cast<double>(*store.free_bytes)));
+  families.push_back(OneSeries("stepscope_store_reserve_bytes",
+                               "The free space that pushes may not take.",
+                               static_cast<double>(store.reserve_bytes)));
+  families.push_back(OneSeries("stepscope_store_damaged",
+                               "Whether the store has a broken page.",
+                               store.damaged ? 1 : 0));
+}
 
 }  // namespace
 
@@ -140,6 +160,12 @@ void CountCommit(absl::Duration took) {
 }
 
 void SetCacheBytes(size_t bytes) { cache_bytes = bytes; }
+
+void SetStoreFigures(const StoreFigures& figures) {
+  Counters& counters = TheCounters();
+  const absl::MutexLock lock(counters.mutex);
+  counters.store = figures;
+}
 
 GaugeWatch::GaugeWatch(Gauge gauge, std::string_view label,
                        std::function<size_t()> read) {
@@ -182,6 +208,7 @@ std::vector<prometheus::MetricFamily> CollectCounters() {
       AddSeries(families[index], static_cast<double>(watched.read()),
                 {{kLabelNames[index], watched.label}});
     }
+    if (counters.store) AddStoreFigures(*counters.store, families);
   }
   families.push_back({"stepscope_pushes_total",
                       "Push requests, by their acknowledgement.",

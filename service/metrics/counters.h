@@ -17,6 +17,8 @@ struct MetricFamily;
 
 namespace stepscope {
 
+struct StoreFigures;
+
 // One acknowledgement. A good one costs one relaxed atomic.
 void CountPush(const absl::Status& status, bool duplicate);
 
@@ -27,6 +29,8 @@ void CountRequest(std::string_view transport, std::string_view method,
 void CountCommit(absl::Duration took);
 
 void SetCacheBytes(size_t bytes);
+
+void SetStoreFigures(const StoreFigures& figures);
 
 enum class Gauge : uint8_t {
   kQueueLength,

@@ -5,6 +5,8 @@
 
 #include <cstdint>
 #include <initializer_list>
+#include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -59,12 +61,32 @@ class Transaction {
   virtual uint64_t incarnation() const { return 0; }
 };
 
+struct StoreFigures {
+  int64_t size_bytes = 0;
+  // Of its volume, if that is in sight.
+  std::optional<int64_t> free_bytes;
+  int64_t reserve_bytes = 0;
+  // Whether it is known to have a broken page.
+  bool damaged = false;
+};
+
+// A database file, as the store was at one moment. For one thread at a time.
+class StoreBackup {
+ public:
+  virtual ~StoreBackup() = default;
+  virtual int64_t total_bytes() const = 0;
+  // About a megabyte. Empty after the last.
+  virtual absl::StatusOr<std::string> NextPiece() = 0;
+};
+
 // Thread-safe. Errors are UNAVAILABLE when trying again may help (a full disk,
 // a lost connection, a lock timeout), and DATA_LOSS for damage. The store
 // recovers by itself once the cause is gone. A body must not call the store.
 class Store {
  public:
   using Body = absl::FunctionRef<absl::Status(Transaction&)>;
+  // Asked now and then during long work.
+  using KeepGoing = absl::FunctionRef<bool()>;
 
   virtual ~Store() = default;
 
@@ -80,10 +102,29 @@ class Store {
   // Whether no other process can write, so that a cache needs no checking.
   virtual bool exclusive() const = 0;
 
-  // Makes a consistent copy, without stopping writes, and returns an open file
-  // descriptor at its start. The file has no name; the caller closes it.
-  // FAILED_PRECONDITION where the database has a tool of its own for this.
-  virtual absl::StatusOr<int> Backup() = 0;
+  // Whether new data may be written. While this fails, what room is left is for
+  // deletions. Cheap enough for every commit.
+  virtual absl::Status CheckRoom() { return absl::OkStatus(); }
+
+  virtual absl::StatusOr<StoreFigures> Measure() { return StoreFigures(); }
+
+  // Gives the space of deleted rows back to the file system. Returns whether it
+  // is done: if not, call it again later.
+  virtual absl::StatusOr<bool> Shrink(KeepGoing /*keep_going*/) { return true; }
+
+  // If broken pages were met, logs whose they are, and gets rid of them once no
+  // run needs them. Otherwise it costs nothing.
+  virtual absl::Status Repair(KeepGoing /*keep_going*/) {
+    return absl::OkStatus();
+  }
+
+  // Stops no write. A run that cannot be read is left out, and the backup says
+  // so. It must not outlive the store.
+  virtual absl::StatusOr<std::unique_ptr<StoreBackup>> StartBackup() {
+    return absl::FailedPreconditionError(
+        "the store is in PostgreSQL: back it up with pg_dump");
+  }
+  virtual absl::StatusOr<int> Backup() { return absl::UnimplementedError(""); }
 
   // Where the data is, for logs: never a password.
   virtual std::string Describe() const = 0;

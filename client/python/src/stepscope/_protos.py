@@ -6,9 +6,12 @@ default pool with the framework.
 
 import functools
 import pkgutil
+from collections.abc import Iterable
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from google.protobuf import descriptor_pb2, descriptor_pool, empty_pb2, message_factory
+from google.protobuf.message import DecodeError
+from google.protobuf.unknown_fields import UnknownFieldSet
 
 
 @functools.cache
@@ -36,6 +39,16 @@ def rpc_path(name: str) -> str:
 
 def timestamp(epoch_ns: int) -> dict[str, int]:
     return {"seconds": epoch_ns // 1_000_000_000, "nanos": epoch_ns % 1_000_000_000}
+
+
+def has_any(name: str, fields: Iterable[str], serialized: bytes) -> bool:
+    """Whether a message of that name has one of these fields. Their values are not parsed."""
+    numbers = {message(name).DESCRIPTOR.fields_by_name[field].number for field in fields}
+    try:
+        present = UnknownFieldSet(empty_pb2.Empty.FromString(serialized))
+    except DecodeError:
+        return False
+    return any(present[index].field_number in numbers for index in range(len(present)))
 
 
 def embed(outer: str, field: str, serialized: bytes) -> bytes:

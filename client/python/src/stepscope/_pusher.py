@@ -127,7 +127,10 @@ class Pusher:
         return sender.add_timing(step, duration_s, examples)
 
     def set_graph(self, graph_def: Serializable | bytes) -> bool:
-        """Takes a TensorFlow `GraphDef` or its bytes. Once, before the first step, is enough."""
+        """Takes a TensorFlow `GraphDef` or its bytes. Once, before the first step, is enough.
+
+        What is pushed after it waits until it is stored.
+        """
         return self._add(lambda: Request("graph", _serialize(graph_def)))
 
     def set_device(self, **properties: Any) -> bool:

@@ -1,6 +1,8 @@
 """One process's stream to the server: a bounded queue, and the thread that empties it."""
 
 import collections
+import enum
+import functools
 import gzip
 import itertools
 import threading
@@ -37,6 +39,8 @@ _REFUSED = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
 # A dying connection can give these, but so can a request that will never pass.
 _DOUBTFUL = {"ABORTED", "CANCELLED", "INTERNAL", "UNKNOWN"}
 _MAX_DOUBTS = 5
+# Readings of the wall clock that differ by more may lie either side of a leap.
+_CLOCK_LEAP_NS = 60 * 10**9
 
 
 @dataclass(frozen=True)
@@ -53,6 +57,17 @@ class Stats:
     last_error: str | None = None
 
 
+class GraphShare(enum.IntEnum):
+    """How much of the run's graph a request brings.
+
+    The server counts FLOPs as a step arrives, so no request may overtake one that brings more.
+    """
+
+    NONE = 0
+    OF_ITS_STEP = 1
+    WHOLE = 2
+
+
 @dataclass(eq=False)
 class Request:
     field: str  # Of PushRequest.
@@ -64,6 +79,16 @@ class Request:
     # Given when it is first sent, so that drops leave no gaps.
     sequence: int = 0
     doubts: int = 0
+
+    @functools.cached_property
+    def graph_share(self) -> GraphShare:
+        if self.field == "graph":
+            return GraphShare.WHOLE
+        if self.field == "run_metadata" and _protos.has_any(
+            "RunMetadata", ("partition_graphs", "function_graphs"), self.payload
+        ):
+            return GraphShare.OF_ITS_STEP
+        return GraphShare.NONE
 
 
 class Sender:
@@ -126,8 +151,8 @@ class Sender:
                 or self._queued_bytes + len(request.payload) > self._max_queued_bytes
             )
             # An empty queue takes any size, which may shrink to fit the server's limit.
-            if not self._closed and not (full and self._queue):
-                self._enqueue(request)
+            if not self._closed and (not full or not self._queue or self._is_exempt(request)):
+                self._enqueue(request, time.time_ns())
                 self._changed.notify_all()
                 return True
         return self._drop()
@@ -203,9 +228,18 @@ class Sender:
         self._timings_due = 0.0
         self._changed.notify_all()
 
-    def _enqueue(self, request: Request) -> None:
-        # Steps and labels keep their order even if the clock is set back.
-        request.time_ns = self._last_time_ns = max(time.time_ns(), self._last_time_ns + 1000)
+    def _is_exempt(self, request: Request) -> bool:
+        """More steps will come, but a description is given only once: a full queue takes one."""
+        return request.field in ("graph", "device") and all(
+            queued.field != request.field for queued in self._queue
+        )
+
+    def _enqueue(self, request: Request, time_ns: int) -> None:
+        # Steps and labels keep their order even if the clock stands still or is set back a
+        # little. After a leap back, it is the last stamp that was wrong.
+        if self._last_time_ns - time_ns <= _CLOCK_LEAP_NS:
+            time_ns = max(time_ns, self._last_time_ns + 1000)
+        request.time_ns = self._last_time_ns = time_ns
         self._queue.append(request)
         self._queued_bytes += len(request.payload)
 
@@ -270,20 +304,31 @@ class Sender:
     def _take_batch(self) -> list[Request]:
         # One request is enough to learn whether a token is still refused.
         batch = list(itertools.islice(self._queue, 1 if self._refused else _IN_FLIGHT))
+        # The calls of a batch run at once, and any of them may have to be made again.
+        for index in range(1, len(batch)):
+            if batch[index].graph_share < batch[index - 1].graph_share:
+                del batch[index:]
+                break
         sizes = itertools.accumulate(len(request.payload) for request in batch)
         return batch[: max(1, sum(size <= _IN_FLIGHT_BYTES for size in sizes))]
 
     def _pack_timings(self, now: float) -> None:
-        count = min(len(self._timings), _TIMINGS_PER_REQUEST)
-        if count:
+        if self._timings:
             timings = _protos.message("Timings")()
-            for _ in range(count):
+            time_ns = self._timings[0][3]
+            # The server would reject all the timings that travel with a bad time.
+            while (
+                self._timings
+                and len(timings.steps) < _TIMINGS_PER_REQUEST
+                and abs(self._timings[0][3] - time_ns) <= _CLOCK_LEAP_NS
+            ):
                 step, duration_s, examples, time_ns = self._timings.popleft()
                 timing = timings.steps.add(
                     step=step, duration_us=duration_s * 1e6, examples=examples
                 )
                 timing.time.seconds, timing.time.nanos = divmod(time_ns, 1_000_000_000)
-            self._enqueue(Request("timings", timings.SerializeToString(), pushes=count))
+            request = Request("timings", timings.SerializeToString(), pushes=len(timings.steps))
+            self._enqueue(request, time_ns)
             self._plan_unsent = False
         if not self._timings:
             self._timings_due = now + (_PLAN_DELAY_S if self._plan_unsent else _TIMINGS_DELAY_S)

@@ -14,6 +14,8 @@ namespace {
 constexpr size_t kRejectionsKept = 32;
 constexpr uint64_t kMaxTimingsPerRequest = 1000;
 constexpr absl::Duration kMaxRetryDelay = absl::Minutes(5);
+// Readings of the wall clock that differ by more may lie either side of a leap.
+constexpr absl::Duration kClockLeap = absl::Minutes(1);
 // A server that shuts down may end one stream cleanly, but hardly three in a
 // row on the same request.
 constexpr int kMaxStreamsEnded = 3;
@@ -31,14 +33,19 @@ Outbox::Outbox(const PusherOptions& options)
     : options_(options), max_header_bytes_(MaxHeaderBytes(options)) {}
 
 bool Outbox::Add(Payload kind, std::string payload, const PushOptions& options,
-                 absl::Time now) {
-  if (kind == Payload::kTimings && JoinTimings(payload)) return true;
-  if (payload.size() + max_header_bytes_ > options_.max_request_bytes) {
+                 absl::Time now, absl::Duration wall_offset) {
+  const absl::Time wall_time = now + wall_offset;
+  if (kind == Payload::kTimings && JoinTimings(payload, wall_time)) return true;
+  const std::string& stream_id =
+      options.stream_id.empty() ? options_.stream_id : options.stream_id;
+  if (payload.size() + stream_id.size() + max_header_bytes_ >
+      options_.max_request_bytes) {
     ++stats_.rejected;
-    RecordRejection(options.sequence.value_or(0),
-                    absl::StrCat("a payload of ", payload.size(),
-                                 " bytes does not fit the request limit of ",
-                                 options_.max_request_bytes, " bytes"));
+    RecordRejection({options.sequence.value_or(0),
+                     absl::StrCat("a payload of ", payload.size(),
+                                  " bytes does not fit the request limit of ",
+                                  options_.max_request_bytes, " bytes"),
+                     stream_id});
     return false;
   }
   if (!Admits(kind, payload.size())) {
@@ -48,16 +55,16 @@ bool Outbox::Add(Payload kind, std::string payload, const PushOptions& options,
 
   Seal();
   const uint64_t ticket = ++last_ticket_;
-  // Steps keep their order even if the clock stands still or is set back.
-  last_stamp_ = std::max(now, last_stamp_ + absl::Microseconds(1));
   payload_bytes_ += payload.size();
   ++stats_.pending;
   Entry& entry = entries_[ticket];
+  entry.graph_share = GraphShareOf(kind, payload);
   entry.request = {.kind = kind,
                    .payload = std::make_shared<std::string>(std::move(payload)),
+                   .stream_id = stream_id,
                    .sequence = options.sequence.value_or(ticket),
                    .step = options.step,
-                   .time = options.time.value_or(last_stamp_)};
+                   .time = options.time.value_or(Stamp(wall_time))};
   if (kind == Payload::kTimings) {
     entry.open_until = now + options_.timings_delay;
   }
@@ -65,16 +72,30 @@ bool Outbox::Add(Payload kind, std::string payload, const PushOptions& options,
   return true;
 }
 
-bool Outbox::JoinTimings(const std::string& timing) {
+// Steps keep their order even if the clock stands still or is set back a
+// little. After a leap back, it is the last stamp that was wrong.
+absl::Time Outbox::Stamp(absl::Time wall_time) {
+  last_stamp_ = last_stamp_ - wall_time > kClockLeap
+                    ? wall_time
+                    : std::max(wall_time, last_stamp_ + absl::Microseconds(1));
+  return last_stamp_;
+}
+
+bool Outbox::JoinTimings(const std::string& timing, absl::Time wall_time) {
   if (entries_.empty()) return false;
   Entry& newest = entries_.rbegin()->second;
   // One that is overdue has never left either, so it too can take more.
   const bool open = newest.open_until != absl::InfinitePast();
-  if (!open || payload_bytes_ + timing.size() > options_.max_queued_bytes ||
-      newest.request.payload->size() + timing.size() + max_header_bytes_ >
+  // The server would reject all the timings that travel with a bad time.
+  const bool leapt = absl::AbsDuration(wall_time - last_stamp_) > kClockLeap;
+  if (!open || leapt ||
+      payload_bytes_ + timing.size() > options_.max_queued_bytes ||
+      newest.request.payload->size() + timing.size() +
+              options_.stream_id.size() + max_header_bytes_ >
           options_.max_request_bytes) {
     return false;
   }
+  last_stamp_ = std::max(last_stamp_, wall_time);
   newest.request.payload->append(timing);
   payload_bytes_ += timing.size();
   ++stats_.pending;
@@ -117,7 +138,14 @@ absl::Time Outbox::NextSendTime() const {
       entries_.at(in_flight_.front()).streams_ended > 0) {
     return absl::InfiniteFuture();
   }
-  return std::max(paused_until_, entries_.at(*unsent_.begin()).open_until);
+  // A stream keeps its order, but a graph may yet be sent back for a retry.
+  const Entry& next = entries_.at(*unsent_.begin());
+  if (std::ranges::any_of(in_flight_, [&](uint64_t ticket) {
+        return entries_.at(ticket).graph_share > next.graph_share;
+      })) {
+    return absl::InfiniteFuture();
+  }
+  return std::max(paused_until_, next.open_until);
 }
 
 Request Outbox::TakeNext(absl::Time now) {
@@ -196,15 +224,16 @@ void Outbox::Settle(uint64_t ticket, uint64_t& counter) {
 }
 
 void Outbox::Reject(uint64_t ticket, std::string reason) {
-  RecordRejection(entries_.at(ticket).request.sequence, std::move(reason));
+  const Request& request = entries_.at(ticket).request;
+  RecordRejection({request.sequence, std::move(reason), request.stream_id});
   Settle(ticket, stats_.rejected);
 }
 
-void Outbox::RecordRejection(uint64_t sequence, std::string reason) {
+void Outbox::RecordRejection(PusherStats::Rejection rejection) {
   if (stats_.rejections.size() == kRejectionsKept) {
     stats_.rejections.erase(stats_.rejections.begin());
   }
-  stats_.rejections.push_back({sequence, std::move(reason)});
+  stats_.rejections.push_back(std::move(rejection));
 }
 
 }  // namespace stepscope::push_internal

@@ -22,15 +22,16 @@ class PushResponse;
 namespace push_internal {
 
 // Has no lock, clock or network of its own. Requests are known by ticket, which
-// counts up in the order queued.
+// counts up in the order queued. `now` is of a clock that never leaps.
 class Outbox {
  public:
   // `options` must outlive this.
   explicit Outbox(const PusherOptions& options);
 
   // Queues a request, or counts it as dropped or rejected and returns false.
+  // The wall clock, which only stamps it, reads `now + wall_offset`.
   bool Add(Payload kind, std::string payload, const PushOptions& options,
-           absl::Time now);
+           absl::Time now, absl::Duration wall_offset = absl::ZeroDuration());
   bool HasRoom(size_t payload_bytes) const;
 
   // Ends the wait of timings for more of their kind, and returns the ticket of
@@ -56,6 +57,7 @@ class Outbox {
  private:
   struct Entry {
     Request request;
+    GraphShare graph_share = GraphShare::kNone;
     // How many calls it stands for: timings share a request.
     uint64_t pushes = 1;
     // Until then it is held back, and later timings may join it.
@@ -64,11 +66,12 @@ class Outbox {
     int streams_ended = 0;
   };
 
-  bool JoinTimings(const std::string& timing);
+  absl::Time Stamp(absl::Time wall_time);
+  bool JoinTimings(const std::string& timing, absl::Time wall_time);
   bool Admits(Payload kind, size_t payload_bytes) const;
   void Settle(uint64_t ticket, uint64_t& counter);
   void Reject(uint64_t ticket, std::string reason);
-  void RecordRejection(uint64_t sequence, std::string reason);
+  void RecordRejection(PusherStats::Rejection rejection);
 
   const PusherOptions& options_;
   const size_t max_header_bytes_;

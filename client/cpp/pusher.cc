@@ -15,6 +15,7 @@
 #include "client/cpp/channel.h"
 #include "client/cpp/outbox.h"
 #include "client/cpp/request.h"
+#include "client/cpp/steady_clock.h"
 #include "client/cpp/stream.h"
 #include "stepscope/v1/device.pb.h"
 
@@ -24,6 +25,7 @@ namespace {
 using push_internal::Payload;
 using push_internal::Request;
 using push_internal::Secrets;
+using push_internal::SteadyNow;
 using push_internal::Stream;
 
 // Keeps the workers that lost a server together from coming back together.
@@ -79,10 +81,12 @@ class Pusher::Sender final : private push_internal::StreamListener {
     thread_.join();
   }
 
-  bool Add(Payload kind, std::string payload, const PushOptions& options) {
+  bool Add(Payload kind, std::string payload, const PushOptions& options,
+           absl::Time wall_time = absl::Now()) {
     absl::MutexLock lock(mutex_);
     wake_.Signal();
-    return outbox_.Add(kind, std::move(payload), options, absl::Now());
+    const absl::Time now = SteadyNow();
+    return outbox_.Add(kind, std::move(payload), options, now, wall_time - now);
   }
 
   bool WaitForRoom(size_t payload_bytes, absl::Duration timeout) {
@@ -154,8 +158,9 @@ class Pusher::Sender final : private push_internal::StreamListener {
     state_ = StreamState::kWritable;
     while (!stopping_) {
       const absl::Time due = std::max(not_before, outbox_.NextSendTime());
-      if (due <= absl::Now()) return true;
-      wake_.WaitWithDeadline(&mutex_, due);
+      const absl::Time now = SteadyNow();
+      if (due <= now) return true;
+      wake_.WaitWithTimeout(&mutex_, due - now);
     }
     return false;
   }
@@ -164,7 +169,7 @@ class Pusher::Sender final : private push_internal::StreamListener {
   std::optional<Request> AwaitRequest() {
     absl::MutexLock lock(mutex_);
     while (!stopping_ && state_ != StreamState::kEnded) {
-      const absl::Time now = absl::Now();
+      const absl::Time now = SteadyNow();
       if (outbox_.AckDeadline() <= now) {
         state_ = StreamState::kStuck;
         break;
@@ -176,7 +181,8 @@ class Pusher::Sender final : private push_internal::StreamListener {
         state_ = StreamState::kWriting;
         return outbox_.TakeNext(now);
       }
-      wake_.WaitWithDeadline(&mutex_, std::min(due, outbox_.AckDeadline()));
+      wake_.WaitWithTimeout(&mutex_,
+                            std::min(due, outbox_.AckDeadline()) - now);
     }
     return std::nullopt;
   }
@@ -191,7 +197,7 @@ class Pusher::Sender final : private push_internal::StreamListener {
     outbox_.EndStream(status);
     const absl::Duration pause = Jitter(backoff_);
     backoff_ = std::min(2 * backoff_, options_.max_backoff);
-    return absl::Now() + pause;
+    return SteadyNow() + pause;
   }
 
   void OnWritten() override {
@@ -202,7 +208,7 @@ class Pusher::Sender final : private push_internal::StreamListener {
 
   void OnResponse(const v1::PushResponse& response) override {
     absl::MutexLock lock(mutex_);
-    outbox_.Acknowledge(response, absl::Now());
+    outbox_.Acknowledge(response, SteadyNow());
     backoff_ = options_.min_backoff;
     wake_.Signal();
   }
@@ -262,9 +268,10 @@ bool Pusher::PushTiming(int64_t step, absl::Duration duration,
                         std::optional<uint64_t> examples) {
   // A clock that was set back must not cost the timings that share a request.
   duration = std::max(duration, absl::ZeroDuration());
+  const absl::Time time = absl::Now();
   return sender_->Add(
       Payload::kTimings,
-      push_internal::EncodeTiming(step, duration, examples, absl::Now()), {});
+      push_internal::EncodeTiming(step, duration, examples, time), {}, time);
 }
 
 bool Pusher::SetGraph(std::string serialized_graph_def,

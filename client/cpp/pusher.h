@@ -67,6 +67,9 @@ struct PushOptions {
   // Requests are numbered from 1 in the order queued. With a `stream_id` of
   // your own, you may number all of them yourself instead.
   std::optional<uint64_t> sequence;
+  // Counts this request in another stream than the Pusher's. Give a `sequence`
+  // with it.
+  std::string stream_id;
 };
 
 // Each call that pushes or sets something is in exactly one of the five counts.
@@ -74,6 +77,7 @@ struct PusherStats {
   struct Rejection {
     uint64_t sequence = 0;
     std::string reason;
+    std::string stream_id;
   };
 
   // Not yet acknowledged.
@@ -127,7 +131,8 @@ class Pusher {
                   std::optional<uint64_t> examples = std::nullopt);
 
   // Describe the run; once is enough. Each travels in a request of its own, and
-  // a full queue still takes one graph and one device.
+  // a full queue still takes one graph and one device. What is queued after a
+  // graph waits until that is stored, since FLOPs are counted on arrival.
   bool SetGraph(std::string serialized_graph_def,
                 const PushOptions& options = {});
   bool SetDevice(const v1::DeviceProperties& device,

@@ -352,6 +352,27 @@ TEST(PusherTest, ResendsARetryButNotARejectionAndKeepsLabelsUntilStored) {
   EXPECT_EQ(stats.rejections[0].reason, "as scripted");
 }
 
+TEST(PusherTest, NoStepOvertakesAGraphThatIsRetried) {
+  FakeServer server({Action::kRetry, Action::kRetry});
+  const auto pusher = NewPusher(server.port());
+  pusher->SetGraph("");
+  for (int i = 0; i < 3; ++i) pusher->PushStepStats(StepOn("cpu"));
+  ASSERT_TRUE(pusher->Flush(kPatience).ok());
+  EXPECT_EQ(server.sequences(), (Sequences{1, 1, 1, 2, 3, 4}));
+}
+
+TEST(PusherTest, ARequestMayNameItsOwnStream) {
+  FakeServer server({Action::kReject});
+  const auto pusher = NewPusher(server.port());
+  pusher->PushStepStats(StepOn("cpu"), {.sequence = 7, .stream_id = "own"});
+  pusher->PushStepStats(StepOn("cpu"));
+  ASSERT_TRUE(pusher->Flush(kPatience).ok());
+  ASSERT_EQ(server.sequences(), (Sequences{7, 2}));
+  EXPECT_EQ(server.requests()[0].stream_id(), "own");
+  EXPECT_EQ(server.requests()[1].stream_id(), pusher->stream_id());
+  EXPECT_EQ(pusher->stats().rejections.at(0).stream_id, "own");
+}
+
 TEST(PusherTest, GivesUpOnASilentServerAtTheDeadlineAndInTheDestructor) {
   FakeServer server({Action::kIgnore, Action::kIgnore});
   auto pusher = NewPusher(server.port(), {.max_in_flight = 2});
@@ -451,6 +472,56 @@ TEST(OutboxTest, StampsRiseWhenTheClockIsSetBack) {
   outbox.Add(Payload::kStepStats, "", {}, kNow - absl::Seconds(5));
   EXPECT_EQ(outbox.TakeNext(kNow).time, kNow);
   EXPECT_GT(outbox.TakeNext(kNow).time, kNow);
+}
+
+TEST(OutboxTest, ABadReadingOfTheClockStampsOnlyItsOwnRequest) {
+  for (const absl::Duration leap : {absl::Minutes(5), absl::Hours(24 * 365)}) {
+    const PusherOptions options;
+    Outbox outbox(options);
+    outbox.Add(Payload::kStepStats, "", {}, kNow, leap);
+    outbox.Add(Payload::kStepStats, "", {}, kNow);
+    outbox.Add(Payload::kStepStats, "", {}, kNow);
+    EXPECT_EQ(outbox.TakeNext(kNow).time, kNow + leap);
+    EXPECT_EQ(outbox.TakeNext(kNow).time, kNow);
+    EXPECT_EQ(outbox.TakeNext(kNow).time, kNow + absl::Microseconds(1));
+  }
+}
+
+TEST(OutboxTest, ATimingWithABadTimeTravelsAloneAndHoldsUpNothing) {
+  const PusherOptions options;
+  Outbox outbox(options);
+  outbox.Add(Payload::kTimings, "a", {}, kNow);
+  outbox.Add(Payload::kTimings, "b", {}, kNow, absl::Hours(24 * 365));
+  EXPECT_EQ(*outbox.TakeNext(kNow).payload, "a");
+  EXPECT_EQ(outbox.NextSendTime(), kNow + options.timings_delay);
+  outbox.Add(Payload::kTimings, "c", {}, kNow);
+  outbox.Add(Payload::kTimings, "d", {}, kNow);
+  EXPECT_EQ(*outbox.TakeNext(kNow).payload, "b");
+  EXPECT_EQ(*outbox.TakeNext(kNow).payload, "cd");
+}
+
+TEST(OutboxTest, OnlyAStepWithoutGraphsWaitsForTheGraphsOfAnother) {
+  v1::RunMetadata metadata;
+  metadata.mutable_step_stats()->add_dev_stats()->set_device("cpu");
+  const std::string bare = metadata.SerializeAsString();
+  metadata.add_partition_graphs()->add_node()->set_name("fused");
+  const std::string described = metadata.SerializeAsString();
+  const PusherOptions options;
+  Outbox outbox(options);
+  for (const std::string& step : {bare, described, described, bare}) {
+    outbox.Add(Payload::kRunMetadata, step, {}, kNow);
+  }
+  for (int i = 0; i < 3; ++i) {
+    ASSERT_LE(outbox.NextSendTime(), kNow);
+    outbox.TakeNext(kNow);
+  }
+  v1::PushResponse committed;
+  committed.set_outcome(v1::OUTCOME_COMMITTED);
+  for (int i = 0; i < 3; ++i) {
+    EXPECT_EQ(outbox.NextSendTime(), absl::InfiniteFuture());
+    outbox.Acknowledge(committed, kNow);
+  }
+  EXPECT_LE(outbox.NextSendTime(), kNow);
 }
 
 TEST(OutboxTest, NeverAddsTimingsToARequestThatWasSent) {

@@ -1,7 +1,11 @@
 #include "client/cpp/request.h"
 
+#include <algorithm>
+#include <climits>
+
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/wire_format_lite.h"
 #include "stepscope/v1/ingest.pb.h"
 
 namespace stepscope::push_internal {
@@ -57,14 +61,32 @@ v1::PushRequest Identify(const PusherOptions& options, bool with_labels) {
     source.mutable_labels()->insert(options.labels.begin(),
                                     options.labels.end());
   }
-  header.set_stream_id(options.stream_id);
   return header;
 }
 
 }  // namespace
 
+GraphShare GraphShareOf(Payload kind, std::string_view payload) {
+  using google::protobuf::internal::WireFormatLite;
+  if (kind == Payload::kGraph) return GraphShare::kWhole;
+  if (kind != Payload::kRunMetadata) return GraphShare::kNone;
+  google::protobuf::io::CodedInputStream in(
+      reinterpret_cast<const uint8_t*>(payload.data()),
+      static_cast<int>(std::min<size_t>(payload.size(), INT_MAX)));
+  while (const uint32_t tag = in.ReadTag()) {
+    const int field = WireFormatLite::GetTagFieldNumber(tag);
+    if (field == v1::RunMetadata::kPartitionGraphsFieldNumber ||
+        field == v1::RunMetadata::kFunctionGraphsFieldNumber) {
+      return GraphShare::kOfItsStep;
+    }
+    if (!WireFormatLite::SkipField(&in, tag)) break;
+  }
+  return GraphShare::kNone;
+}
+
 std::string EncodeHeader(const PusherOptions& options, const Request& request) {
   v1::PushRequest header = Identify(options, request.with_labels);
+  header.set_stream_id(request.stream_id);
   header.set_sequence(request.sequence);
   if (request.step) header.set_step(*request.step);
   SetTime(request.time, header.mutable_time());
@@ -79,8 +101,8 @@ std::string EncodeHeader(const PusherOptions& options, const Request& request) {
 }
 
 size_t MaxHeaderBytes(const PusherOptions& options) {
-  // The sequence, step, time and two field prefixes, each at its longest.
-  constexpr size_t kNumberBytes = 11 + 11 + 19 + 2 * 11;
+  // The sequence, step, time and three field prefixes, each at its longest.
+  constexpr size_t kNumberBytes = 11 + 11 + 19 + 3 * 11;
   return Identify(options, /*with_labels=*/true).ByteSizeLong() + kNumberBytes;
 }
 

@@ -7,6 +7,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "absl/time/time.h"
 #include "client/cpp/pusher.h"
@@ -23,10 +24,17 @@ enum class Payload : uint8_t {
   kDevice
 };
 
+// How much of the run's graph a request brings. The server counts FLOPs as a
+// step arrives, so no request may overtake one that brings more than itself.
+enum class GraphShare : uint8_t { kNone, kOfItsStep, kWhole };
+
+GraphShare GraphShareOf(Payload kind, std::string_view payload);
+
 struct Request {
   Payload kind = Payload::kStepStats;
   // Shared with the transport, which may hold it past the acknowledgement.
   std::shared_ptr<std::string> payload;
+  std::string stream_id;
   uint64_t sequence = 0;
   std::optional<int64_t> step;
   absl::Time time;
@@ -36,7 +44,8 @@ struct Request {
 // The bytes that, followed by the payload, make the PushRequest.
 std::string EncodeHeader(const PusherOptions& options, const Request& request);
 
-// An upper bound on the size of any header under `options`.
+// An upper bound on the size of any header under `options`, less the bytes of
+// its stream's id.
 size_t MaxHeaderBytes(const PusherOptions& options);
 
 // A Timings message with one step. Joined, these make one with many.

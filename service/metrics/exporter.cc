@@ -24,7 +24,7 @@ double ResidentBytes() {
 }  // namespace
 
 std::string Exporter::Scrape(const Context::ModelFilter& may_see) {
-  runs_.AwaitRefresh();
+  runs_.AwaitRefresh(may_see);
   const absl::MutexLock lock(writing_);
   std::vector<prometheus::MetricFamily> families = {
       OneSeries("stepscope_store_writable",

@@ -5,11 +5,15 @@
 #include <utility>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "absl/strings/match.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
 #include "core/text/printable.h"
+#include "re2/re2.h"
 #include "service/api/stoppable_store.h"
 #include "service/base/log.h"
+#include "service/metrics/run_order.h"
 
 namespace stepscope {
 namespace {
@@ -22,14 +26,23 @@ constexpr absl::Duration kLongestWait = absl::Seconds(2);
 // A run that falls silent keeps its ActivitySeries, for an alert to fire on.
 constexpr absl::Duration kShownWhileSilent = absl::Hours(1);
 
+// The format escapes line breaks, but no other control character. Text that is
+// spelled as one of our escapes has its backslash escaped, so that no two names
+// give one label.
+std::string LabelValue(std::string name) {
+  static const LazyRE2 kEscape = {R"(\\(x[0-9a-f]{2}))", RE2::Latin1};
+  if (absl::StrContains(name, '\\'))
+    RE2::GlobalReplace(&name, *kEscape, R"(\\x5c\1)");
+  return PrintableLines(name);
+}
+
 void AddRun(
     const RunRow& run, const std::vector<RunSeries>& all,
     absl::btree_map<std::string_view, prometheus::MetricFamily>& families) {
   for (const RunSeries& series : all) {
     MetricLabels labels = {{"model", run.model}, {"run", run.name}};
     labels.insert(labels.end(), series.labels.begin(), series.labels.end());
-    // The format escapes line breaks, but no other control character.
-    for (auto& label : labels) label.value = PrintableLines(label.value);
+    for (auto& label : labels) label.value = LabelValue(std::move(label.value));
     prometheus::MetricFamily& family = families[series.family->name];
     if (family.metric.empty()) {
       family = OneSeries(series.family->name, series.family->help, series.value,
@@ -42,10 +55,12 @@ void AddRun(
 
 }  // namespace
 
-void RunMetrics::AwaitRefresh() {
+void RunMetrics::AwaitRefresh(const Context::ModelFilter& may_see) {
   const absl::MutexLock lock(mutex_);
+  const auto scrape = scrapes_.insert(scrapes_.end(), &may_see);
   if (std::exchange(at_rest_, false)) thread_.Run([this] { Refresh(); });
   mutex_.AwaitWithTimeout(absl::Condition(&at_rest_), kLongestWait);
+  scrapes_.erase(scrape);
 }
 
 std::vector<prometheus::MetricFamily> RunMetrics::Collect(
@@ -55,22 +70,18 @@ std::vector<prometheus::MetricFamily> RunMetrics::Collect(
   size_t room = options_.max_run_series;
   double dropped = 0;
   double stale = 0;
-  // A run is shown whole or not at all. Older runs go first, so that a flood of
-  // new ones does not push out those that alerts are watching.
-  for (const bool live : {true, false}) {
-    for (const auto& [id, entry] : runs_) {
-      if (entry.is_live != live || !may_see(entry.row.model)) continue;
-      const std::vector<RunSeries> activity = ActivitySeries(entry.row);
-      const size_t count = activity.size() + entry.recent.size();
-      if (count > room) {
-        ++dropped;
-        continue;
-      }
-      room -= count;
-      stale += entry.is_stale() || !listed_ ? 1 : 0;
-      AddRun(entry.row, activity, of_runs);
-      AddRun(entry.row, entry.recent, of_runs);
+  // A run is shown whole or not at all, and those after it are not read.
+  for (const Entry* entry : order_) {
+    if (!may_see(entry->row.model)) continue;
+    const size_t count = kActivitySeries + entry->recent.size();
+    if (dropped > 0 || count > room) {
+      ++dropped;
+      continue;
     }
+    room -= count;
+    stale += entry->is_stale() || !listed_ ? 1 : 0;
+    AddRun(entry->row, ActivitySeries(entry->row), of_runs);
+    AddRun(entry->row, entry->recent, of_runs);
   }
   std::vector<prometheus::MetricFamily> families = {
       OneSeries("stepscope_metrics_dropped_runs",
@@ -120,47 +131,85 @@ absl::Status RunMetrics::ReadRuns(Context& context, absl::Time deadline) {
     ASSIGN_OR_RETURN(rows, ListAllRuns(transaction));
     return absl::OkStatus();
   }));
-  for (const RunRow& run : TakeRows(std::move(rows))) {
-    absl::StatusOr<std::vector<RunSeries>> series =
-        RecentSeries(context, run, options_.window);
-    if (!series.ok()) {
-      Log(LogLevel::kDebug, "could not read a run for /metrics",
-          {{"model", run.model},
-           {"run", run.name},
-           {"cause", series.status().message()}});
+  TakeRows(std::move(rows));
+  for (rows = RunsToRead(); !rows.empty(); rows = RunsToRead()) {
+    for (const RunRow& run : rows) {
+      ReadRun(context, run);
+      if (absl::Now() >= deadline || stopping_) return absl::OkStatus();
     }
-    const absl::MutexLock lock(mutex_);
-    Entry& entry = runs_.at(run.id);
-    entry.tried = absl::Now();
-    if (series.ok()) {
-      entry.recent = *std::move(series);
-      entry.read_serial = run.next_serial;
-    }
-    if (entry.tried >= deadline || stopping_) break;
   }
   return absl::OkStatus();
 }
 
-std::vector<RunRow> RunMetrics::TakeRows(std::vector<RunRow> rows) {
+void RunMetrics::ReadRun(Context& context, const RunRow& run) {
+  absl::StatusOr<std::vector<RunSeries>> series =
+      RecentSeries(context, run, options_.window);
+  if (!series.ok()) {
+    Log(LogLevel::kDebug, "could not read a run for /metrics",
+        {{"model", run.model},
+         {"run", run.name},
+         {"cause", series.status().message()}});
+  }
+  const absl::MutexLock lock(mutex_);
+  Entry& entry = runs_.at(run.id);
+  entry.turn = ++last_turn_;
+  entry.was_tried = true;
+  if (series.ok()) {
+    entry.recent = *std::move(series);
+    entry.read_serial = run.next_serial;
+  }
+}
+
+void RunMetrics::TakeRows(std::vector<RunRow> rows) {
   const absl::Time now = context_.options.clock();
   const absl::MutexLock lock(mutex_);
   std::map<int64_t, Entry> before = std::exchange(runs_, {});
-  std::vector<const Entry*> stale;
+  const uint64_t turn = ++last_turn_;
+  std::vector<RunClaim> claims;
   for (RunRow& row : rows) {
-    const absl::Duration silence =
-        now - absl::FromUnixMicros(row.activity.last_push_us);
+    const int64_t push_us = row.activity.last_push_us;
+    const absl::Duration silence = now - absl::FromUnixMicros(push_us);
     if (silence > options_.window + kShownWhileSilent) continue;
+    const bool is_live = silence <= options_.window;
+    const auto known = before.find(row.id);
     Entry& entry = runs_[row.id];
-    if (silence <= options_.window) {
-      entry = std::move(before[row.id]);
-      entry.is_live = true;
-    }
+    entry = is_live && known != before.end() && known->second.is_live
+                ? std::move(known->second)
+                : Entry{.is_live = is_live,
+                        .first_seen_push_us = push_us,
+                        .turn = turn};
     entry.row = std::move(row);
-    if (entry.is_stale()) stale.push_back(&entry);
+    entry.was_tried = false;
+    claims.push_back({.id = entry.row.id,
+                      .model = entry.row.model,
+                      .silence = silence,
+                      .persistence = absl::Microseconds(
+                          push_us - entry.first_seen_push_us)});
   }
-  std::ranges::stable_sort(stale, {}, &Entry::tried);
-  rows.clear();
-  for (const Entry* entry : stale) rows.push_back(entry->row);
+  order_.clear();
+  for (const size_t index : OrderRuns(claims))
+    order_.push_back(&runs_.at(claims[index].id));
+}
+
+std::vector<RunRow> RunMetrics::RunsToRead() {
+  const absl::MutexLock lock(mutex_);
+  std::vector<const Entry*> wanted;
+  absl::flat_hash_set<const Entry*> seen;
+  for (const Context::ModelFilter* may_see : scrapes_) {
+    size_t series = 0;
+    for (const Entry* entry : order_) {
+      if (!(*may_see)(entry->row.model)) continue;
+      series += kActivitySeries + entry->recent.size();
+      if (series > options_.max_run_series) break;
+      if (!entry->is_stale() || entry->was_tried) continue;
+      if (seen.insert(entry).second) wanted.push_back(entry);
+      if (entry->read_serial < 0) series += kMostRecentSeries;
+    }
+  }
+  std::ranges::stable_sort(wanted, {}, &Entry::turn);
+  std::vector<RunRow> rows;
+  rows.reserve(wanted.size());
+  for (const Entry* entry : wanted) rows.push_back(entry->row);
   return rows;
 }
 

@@ -8,6 +8,7 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <map>
 #include <string>
 #include <vector>
@@ -30,8 +31,10 @@ class RunMetrics {
       : context_(context), options_(options) {}
   ~RunMetrics() { stopping_ = true; }
 
-  // Waits a short while for the figures to be brought up to date.
-  void AwaitRefresh() ABSL_LOCKS_EXCLUDED(mutex_);
+  // Waits a short while for the figures that Collect would give to be brought
+  // up to date.
+  void AwaitRefresh(const Context::ModelFilter& may_see)
+      ABSL_LOCKS_EXCLUDED(mutex_);
   std::vector<prometheus::MetricFamily> Collect(
       const Context::ModelFilter& may_see) ABSL_LOCKS_EXCLUDED(mutex_);
 
@@ -43,15 +46,20 @@ class RunMetrics {
     bool is_live = false;  // It pushed within the window.
     std::vector<RunSeries> recent;
     int64_t read_serial = -1;  // The row's, when `recent` was read.
-    absl::Time tried = absl::InfinitePast();
+    int64_t first_seen_push_us = 0;
+    // When it was last read or failed to be, or else first seen.
+    uint64_t turn = 0;
+    bool was_tried = false;  // In this refresh.
   };
 
   void Refresh() ABSL_LOCKS_EXCLUDED(mutex_);
   absl::Status ReadRuns(Context& context, absl::Time deadline)
       ABSL_LOCKS_EXCLUDED(mutex_);
-  // Gives the runs whose series are out of date, the longest untried first.
-  std::vector<RunRow> TakeRows(std::vector<RunRow> rows)
-      ABSL_LOCKS_EXCLUDED(mutex_);
+  void ReadRun(Context& context, const RunRow& run) ABSL_LOCKS_EXCLUDED(mutex_);
+  void TakeRows(std::vector<RunRow> rows) ABSL_LOCKS_EXCLUDED(mutex_);
+  // The runs that are out of date and that a waiting scrape has room for, the
+  // longest untried first. Once they are read, there may be room for more.
+  std::vector<RunRow> RunsToRead() ABSL_LOCKS_EXCLUDED(mutex_);
 
   Context& context_;
   const MetricsOptions options_;
@@ -60,7 +68,12 @@ class RunMetrics {
   absl::Time paid_until_ = absl::InfinitePast();
 
   absl::Mutex mutex_;
-  std::map<int64_t, Entry> runs_ ABSL_GUARDED_BY(mutex_);  // By id, so by age.
+  std::map<int64_t, Entry> runs_ ABSL_GUARDED_BY(mutex_);  // By id.
+  // All of them, those to keep first.
+  std::vector<const Entry*> order_ ABSL_GUARDED_BY(mutex_);
+  uint64_t last_turn_ ABSL_GUARDED_BY(mutex_) = 0;
+  // What each of the scrapes that wait may see.
+  std::list<const Context::ModelFilter*> scrapes_ ABSL_GUARDED_BY(mutex_);
   bool at_rest_ ABSL_GUARDED_BY(mutex_) = true;
   bool listed_ ABSL_GUARDED_BY(mutex_) = true;  // At the last try.
 

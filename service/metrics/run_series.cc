@@ -11,6 +11,7 @@
 #include "core/model/text.h"
 #include "core/views/conversions.h"
 #include "core/views/op_table.h"
+#include "re2/re2.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/straggler_query.h"
@@ -55,6 +56,15 @@ constexpr uint32_t kMostTypes = 5;
 constexpr size_t kMaxTypeBytes = 128;
 
 double Seconds(double us) { return us / kUsPerSecond; }
+
+// Distinct types stay distinct. One that is spelled as another's short form
+// could be is cut too, by a tail that no name has.
+std::string ShortType(std::string type) {
+  static const LazyRE2 kLooksCut = {R"((?s).{108,}~[0-9a-f]{16})", RE2::Latin1};
+  if (type.size() <= kMaxTypeBytes && RE2::FullMatch(type, *kLooksCut))
+    type.append(kMaxTypeBytes, '\0');
+  return CleanUpName(type, kMaxTypeBytes).text;
+}
 
 void AddSteps(std::span<const WorkerSteps> workers,
               std::vector<RunSeries>& series) {
@@ -120,11 +130,9 @@ absl::Status AddOpTypes(const Profile& profile,
                      OpTable(request, profile,
                              [](WorkerVisitor) { return absl::OkStatus(); }));
     for (const v1::OpRow& row : table.rows()) {
-      series.push_back(
-          {&kOpTypeTime,
-           Seconds(row.self_time_per_step_us()),
-           {{"side", name},
-            {"type", CleanUpName(row.name(), kMaxTypeBytes).text}}});
+      series.push_back({&kOpTypeTime,
+                        Seconds(row.self_time_per_step_us()),
+                        {{"side", name}, {"type", ShortType(row.name())}}});
     }
   }
   return absl::OkStatus();

@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_METRICS_RUN_SERIES_H_
 #define STEPSCOPE_SERVICE_METRICS_RUN_SERIES_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <vector>
@@ -25,6 +26,10 @@ struct RunSeries {
   double value;
   MetricLabels labels = {};
 };
+
+// How many series the two functions below give, and at most give.
+inline constexpr size_t kActivitySeries = 4;
+inline constexpr size_t kMostRecentSeries = 27;
 
 // What a run's row tells by itself.
 std::vector<RunSeries> ActivitySeries(const RunRow& run);

@@ -141,12 +141,13 @@ def test_a_silent_run_keeps_only_its_activity(serve):
     }
 
 
-def test_the_cap_keeps_the_oldest_runs_whole(serve):
+def test_the_cap_keeps_runs_whole(serve):
     # Each run has 4 series of activity, 4 of step time, 5 of breakdown and 1 op type.
     server, client = serve("--max-metric-series", "41")
     for run in "edcba":
         commit(client, [push_request("m", number, run=run) for number in range(2)])
     metrics = fresh_metrics(Http(server))
     runs = [labels["run"] for _, labels, _ in metrics.series if "run" in labels]
-    assert sorted(runs) == ["d"] * 14 + ["e"] * 14
+    # The last to push, and the oldest.
+    assert sorted(runs) == ["a"] * 14 + ["e"] * 14
     assert metrics.value("stepscope_metrics_dropped_runs") == 3

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <memory>
 #include <span>
@@ -13,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/random/random.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -22,10 +24,14 @@
 #include "core/base/status_macros.h"
 #include "service/ingest/run_writer.h"
 #include "service/metrics/counters.h"
+#include "service/store/try_lock.h"
+#include "service/tables/runs.h"
 #include "service/tables/streams.h"
 
 namespace stepscope {
 namespace {
+
+using Clock = LockedRuns::Clock;
 
 // Together they keep a transaction to some tens of milliseconds.
 constexpr size_t kMaxBatchPushes = 512;
@@ -35,7 +41,16 @@ constexpr size_t kMaxBatchEvents = 1'000'000;
 // a quick store would pay it for nearly every push.
 constexpr absl::Duration kBusyPeriod = absl::Milliseconds(2);
 
-// In the order of their locks, so that replicas cannot deadlock.
+size_t EventsOf(const Push& push) {
+  return push.timings.size() + push.events();
+}
+
+bool IsFull(size_t pushes, size_t events) {
+  return pushes >= kMaxBatchPushes || events >= kMaxBatchEvents;
+}
+
+int64_t LockOf(const Push& push) { return RunLock(push.model, push.run); }
+
 std::vector<std::unique_ptr<RunWriter>> WritersFor(
     Context& context, std::span<const std::unique_ptr<Push>> batch) {
   std::map<std::pair<std::string_view, std::string_view>, std::vector<Push*>>
@@ -47,7 +62,6 @@ std::vector<std::unique_ptr<RunWriter>> WritersFor(
   for (auto& [name, pushes] : by_run) {
     writers.push_back(std::make_unique<RunWriter>(context, std::move(pushes)));
   }
-  std::ranges::sort(writers, {}, &RunWriter::lock);
   return writers;
 }
 
@@ -71,6 +85,7 @@ Committer::Committer(Context& context)
         for (Batch batch = NextBatch(); !batch.empty(); batch = NextBatch()) {
           const absl::Time start = absl::Now();
           CommitBatch(batch);
+          if (batch.empty()) continue;
           CountCommit(absl::Now() - start);
           for (const auto& push : batch) Acknowledge(context_, *push);
           const bool under_load = batch.size() > 1;
@@ -96,62 +111,131 @@ void Committer::Commit(std::unique_ptr<Push> push) {
 
 Committer::Batch Committer::NextBatch() {
   const absl::MutexLock lock(mutex_);
-  while (waiting_.empty() && !stopping_) wake_.Wait(&mutex_);
+  while (true) {
+    while (waiting_.empty() && !stopping_) wake_.Wait(&mutex_);
+    if (waiting_.empty()) return {};
+    const Clock::time_point now = Clock::now();
+    locked_runs_.ForgetOld(now);
+    Clock::time_point next_try = Clock::time_point::max();
+    if (Batch batch = TakeDue(now, next_try); !batch.empty()) return batch;
+    wake_.WaitWithTimeout(&mutex_, absl::FromChrono(next_try - now));
+  }
+}
+
+Committer::Batch Committer::TakeDue(Clock::time_point now,
+                                    Clock::time_point& next_try) {
   Batch batch;
   size_t events = 0;
-  while (!waiting_.empty() && batch.size() < kMaxBatchPushes &&
-         events < kMaxBatchEvents) {
-    const Push& push = *batch.emplace_back(std::move(waiting_.front()));
-    waiting_.pop_front();
-    events += push.timings.size() + push.events();
+  auto end = waiting_.begin();
+  for (; end != waiting_.end() && !IsFull(batch.size(), events); ++end) {
+    const Clock::time_point due =
+        locked_runs_.empty() ? now : locked_runs_.NextTry(LockOf(**end));
+    if (due > now) {
+      next_try = std::min(next_try, due);
+    } else {
+      events += EventsOf(**end);
+      batch.push_back(std::move(*end));
+    }
   }
+  waiting_.erase(std::remove(waiting_.begin(), end, nullptr), end);
   return batch;
 }
 
-void Committer::CommitBatch(const Batch& batch) {
+void Committer::CommitBatch(Batch& batch) {
   const std::vector<std::unique_ptr<RunWriter>> writers =
       WritersFor(context_, batch);
-  std::vector<int64_t> locks;
-  locks.reserve(writers.size());
-  for (const auto& writer : writers) locks.push_back(writer->lock());
   // A retry is harmless with a stream id. Without, the outcome must be known.
   const bool needs_outcome = std::ranges::any_of(
       batch, [](const auto& push) { return push->stream_id.empty(); });
+  if (const absl::Status status = Write(writers, needs_outcome); !status.ok()) {
+    context_.health.Report(status);
+    for (const auto& push : batch) {
+      push->ack = {push->ack.sequence,
+                   absl::UnavailableError(status.message())};
+    }
+    return;
+  }
 
+  absl::flat_hash_set<int64_t> locked;
+  for (const auto& writer : writers) {
+    if (writer->had_its_turn()) {
+      writer->Publish();
+      locked_runs_.Forget(writer->lock());
+    } else {
+      locked.insert(writer->lock());
+    }
+  }
+  // A transaction that wrote nothing says nothing of the store's health.
+  if (locked.size() < writers.size()) context_.health.Report(absl::OkStatus());
+  if (!locked.empty()) PutOff(locked, batch);
+}
+
+absl::Status Committer::Write(
+    std::span<const std::unique_ptr<RunWriter>> writers, bool needs_outcome) {
+  std::vector<int64_t> locks;
+  locks.reserve(writers.size());
+  for (const auto& writer : writers) locks.push_back(writer->lock());
   absl::Status status = context_.store.Write([&](Transaction& transaction) {
-    for (const int64_t lock : locks) transaction.Lock(lock);
-    for (const auto& writer : writers)
-      RETURN_IF_ERROR(writer->Write(transaction));
-    if (needs_outcome) {
+    if (needs_outcome) transaction.Lock(writer_id_);
+    ASSIGN_OR_RETURN(const absl::flat_hash_set<int64_t> held,
+                     TryLocks(transaction, locks));
+    for (const auto& writer : writers) {
+      if (!held.contains(writer->lock()))
+        RETURN_IF_ERROR(writer->Write(transaction));
+    }
+    if (needs_outcome &&
+        std::ranges::any_of(writers, &RunWriter::had_its_turn)) {
       PutLastBatch(transaction, writer_id_, ++batch_number_,
                    context_.options.NowUs());
     }
     return absl::OkStatus();
   });
-  if (absl::IsUnknown(status) && needs_outcome) {
-    context_.health.Report(status);
-    status = Resolve(locks);
-  }
+  if (!absl::IsUnknown(status) || !needs_outcome) return status;
   context_.health.Report(status);
-
-  if (status.ok()) {
-    for (const auto& writer : writers) writer->Publish();
-    return;
-  }
-  for (const auto& push : batch) {
-    push->ack = {push->ack.sequence, absl::UnavailableError(status.message())};
-  }
+  return Resolve();
 }
 
-absl::Status Committer::Resolve(std::span<const int64_t> locks) {
+void Committer::PutOff(const absl::flat_hash_set<int64_t>& locked,
+                       Batch& batch) {
+  // They are in the way if they take other runs' threads, or their memory.
+  absl::flat_hash_set<int64_t> holding_threads;
+  size_t pushes = 0;
+  size_t events = 0;
+  for (const auto& push : batch) {
+    if (!locked.contains(LockOf(*push))) continue;
+    if (push->holds_thread) holding_threads.insert(LockOf(*push));
+    ++pushes;
+    events += EventsOf(*push);
+  }
+  const Clock::time_point now = Clock::now();
+  Batch again;
+  for (std::unique_ptr<Push>& push : batch) {
+    const int64_t lock = LockOf(*push);
+    if (!locked.contains(lock)) continue;
+    const bool in_the_way =
+        IsFull(pushes, events) || holding_threads.contains(lock);
+    if (locked_runs_.KeepWaiting(lock, in_the_way, now)) {
+      again.push_back(std::move(push));
+    } else {
+      push->ack.status = absl::UnavailableError(
+          "another connection to the database holds the run's lock");
+    }
+  }
+  std::erase(batch, nullptr);
+  const absl::MutexLock lock(mutex_);
+  waiting_.insert(waiting_.begin(), std::make_move_iterator(again.begin()),
+                  std::make_move_iterator(again.end()));
+}
+
+absl::Status Committer::Resolve() {
   constexpr int kAttempts = 120;
   constexpr absl::Duration kPause = absl::Milliseconds(500);
   absl::Status status;
   for (int attempt = 0; attempt < kAttempts; ++attempt) {
     int64_t last_batch = 0;
     status = context_.store.Write([&](Transaction& transaction) {
-      // The locks come free only when that transaction has ended, either way.
-      for (const int64_t lock : locks) transaction.Lock(lock);
+      // It comes free only when that transaction has ended, either way.
+      transaction.Lock(writer_id_);
       ASSIGN_OR_RETURN(last_batch, GetLastBatch(transaction, writer_id_));
       return absl::OkStatus();
     });

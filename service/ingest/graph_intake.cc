@@ -100,7 +100,7 @@ absl::StatusOr<GraphIntake> TakeInGraphs(
   // Only now, so that it holds every graph that was just skipped as stored.
   GraphIntake intake{live != nullptr ? live->dictionary.Peek()->graph
                                      : Graph()};
-  if (!intake.graph.empty()) push.run_with_graph = live->id;
+  if (!intake.graph.empty()) push.run_with_graph = live->identity;
   for (const GraphOrigin origin :
        {GraphOrigin::kDefined, GraphOrigin::kExecuted}) {
     const auto index = static_cast<size_t>(origin);

@@ -179,6 +179,7 @@ void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {
 
 void Ingestor::CommitAndWait(std::unique_ptr<Push> push) {
   absl::Notification acknowledged;
+  push->holds_thread = true;
   push->done = [&acknowledged, done = std::move(push->done)](Ack ack) mutable {
     std::move(done)(std::move(ack));
     acknowledged.Notify();

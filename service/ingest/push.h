@@ -18,6 +18,7 @@
 #include "core/record/packed_step.h"
 #include "core/record/step_record.h"
 #include "service/base/memory_budget.h"
+#include "service/tables/runs.h"
 
 namespace stepscope {
 
@@ -67,7 +68,9 @@ struct Push {
   std::array<std::shared_ptr<const v1::GraphDef>, 2> nodes;
   std::vector<uint64_t> graph_fingerprints;
   // If the request was read with the help of a stored graph, that graph's run.
-  std::optional<int64_t> run_with_graph;
+  std::optional<RunIdentity> run_with_graph;
+  // Its decoding thread waits for the acknowledgement.
+  bool holds_thread = false;
 
   MemoryBudget::Charge charge;
   Ack ack;

@@ -34,11 +34,14 @@ Activity ActivityOf(const Push& push) {
 absl::Status RunWriter::Write(Transaction& transaction) {
   if (absl::Status loaded = Load(transaction); absl::IsDataLoss(loaded)) {
     // Nothing is written yet, so the batch's other runs can go on.
+    had_its_turn_ = true;
     dictionary_.reset();
+    // The cache may hold what the store has lost.
+    if (run_) context_.registry.Forget(run_->model, run_->name, run_->id);
     for (Push* push : pushes_)
       push->ack.status = absl::UnavailableError(loaded.message());
     return absl::OkStatus();
-  } else if (!loaded.ok()) {
+  } else if (!loaded.ok() || !had_its_turn_) {
     return loaded;
   }
   for (Push* push : pushes_) {
@@ -54,6 +57,9 @@ absl::Status RunWriter::Load(Transaction& transaction) {
   const std::string& model = pushes_[0]->model;
   const std::string& run = pushes_[0]->run;
   ASSIGN_OR_RETURN(run_, FindRun(transaction, model, run));
+  ASSIGN_OR_RETURN(had_its_turn_, run_ ? TryLockRunRow(transaction, run_->id)
+                                       : TryLockRunCounter(transaction));
+  if (!had_its_turn_) return absl::OkStatus();
   if (run_) {
     live_ = context_.registry.Get(*run_);
     dictionary_ = live_->dictionary.Take();
@@ -95,10 +101,12 @@ bool RunWriter::Admit(Push& push) {
     }
     if (state != SequenceSet::State::kNew) return false;
   }
-  if (push.run_with_graph && (!run_ || run_->id != *push.run_with_graph)) {
-    context_.registry.Forget(push.model, push.run, *push.run_with_graph);
+  if (push.run_with_graph &&
+      (!run_ || run_->identity() != *push.run_with_graph)) {
+    context_.registry.Forget(push.model, push.run, push.run_with_graph->id);
     ack.status = absl::UnavailableError(
-        "the run was deleted while the request was read");
+        "the run was deleted, or the database restarted, while the request was "
+        "read");
     return false;
   }
   ack.status = CheckLimits(push, workers_.at(push.key.worker).row);
@@ -128,7 +136,10 @@ absl::Status RunWriter::CreateRun(Transaction& transaction, Push& push) {
   ASSIGN_OR_RETURN(const std::optional<int64_t> id,
                    AllocateRunId(transaction, push.model, options.max_models));
   if (id) {
-    run_ = {.id = *id, .model = push.model, .name = push.run};
+    run_ = {.id = *id,
+            .model = push.model,
+            .name = push.run,
+            .incarnation = transaction.incarnation()};
     dictionary_ = std::make_unique<Dictionary>(options.catalog_limits);
   } else {
     push.ack.status =

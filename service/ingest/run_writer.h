@@ -34,8 +34,11 @@ class RunWriter {
   int64_t lock() const { return RunLock(pushes_[0]->model, pushes_[0]->run); }
 
   // Under that lock. Sets the acknowledgement that each push is to get if the
-  // transaction commits. An error is the whole transaction's.
+  // transaction commits. An error is the whole transaction's. It does nothing
+  // if it would have to wait for a row.
   absl::Status Write(Transaction& transaction);
+  // False until Write has got as far as the pushes.
+  bool had_its_turn() const { return had_its_turn_; }
 
   // After the commit: brings the registry up to date.
   void Publish();
@@ -51,6 +54,7 @@ class RunWriter {
     bool changed = false;
   };
 
+  // Loads nothing more once it finds the run's row locked.
   absl::Status Load(Transaction& transaction);
   // Decides whether `push` counts, and changes nothing but its acknowledgement.
   bool Admit(Push& push);
@@ -72,6 +76,7 @@ class RunWriter {
       streams_;  // By worker and id.
   LiveTotals::Commit commit_;
   std::vector<uint64_t> graph_fingerprints_;
+  bool had_its_turn_ = false;
   bool changed_ = false;
   bool warmup_replaced_ = false;
 };

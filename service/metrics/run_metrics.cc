@@ -173,7 +173,8 @@ void RunMetrics::TakeRows(std::vector<RunRow> rows) {
     const bool is_live = silence <= options_.window;
     const auto known = before.find(row.id);
     Entry& entry = runs_[row.id];
-    entry = is_live && known != before.end() && known->second.is_live
+    entry = is_live && known != before.end() && known->second.is_live &&
+                    known->second.row.identity() == row.identity()
                 ? std::move(known->second)
                 : Entry{.is_live = is_live,
                         .first_seen_push_us = push_us,

@@ -39,7 +39,9 @@ absl::StatusOr<DictionarySnapshot> DictionaryCache::Get(
     return *std::move(cached);
   }
   std::unique_ptr<Dictionary> dictionary = Take();
-  RETURN_IF_ERROR(dictionary->CatchUp(transaction, run));
+  // A commit may have put back one that is newer than the snapshot.
+  if (dictionary->chunks() < run.chunks)
+    RETURN_IF_ERROR(dictionary->CatchUp(transaction, run));
   DictionarySnapshot snapshot = dictionary->Snapshot();
   Put(std::move(dictionary));
   return snapshot;

@@ -18,7 +18,7 @@ namespace stepscope {
 // Keeps a run's Dictionary between uses. Whoever must change it takes it out,
 // and puts it back once all that it holds is committed. So no lock is held over
 // a transaction, readers never see what may yet be rolled back, and a failure
-// needs no undoing. Thread-safe.
+// needs no undoing. It is for one RunIdentity. Thread-safe.
 class DictionaryCache {
  public:
   explicit DictionaryCache(CatalogLimits limits) : limits_(limits) {}

@@ -41,11 +41,14 @@ std::shared_ptr<LiveRun> Registry::Get(const RunRow& run) {
   const absl::MutexLock lock(shard.mutex);
   Entry& entry = shard.models[run.model][run.name];
   entry.used_us = now_us;
-  if (entry.run && entry.run->id == run.id) return entry.run;
-  auto live = std::make_shared<LiveRun>(run.id, options_.catalog_limits);
+  if (entry.run && entry.run->identity == run.identity()) return entry.run;
+  auto live =
+      std::make_shared<LiveRun>(run.identity(), options_.catalog_limits);
   // A snapshot may still show a run whose name a newer one has taken.
-  if (!entry.run || entry.run->id < run.id)
+  if (!entry.run || entry.run->identity.id < run.id ||
+      entry.run->identity.incarnation != run.incarnation) {
     replaced = std::exchange(entry.run, live);
+  }
   return live;
 }
 
@@ -57,7 +60,8 @@ void Registry::Forget(std::string_view model, std::string_view run,
   const auto runs = shard.models.find(model);
   if (runs == shard.models.end()) return;
   const auto entry = runs->second.find(run);
-  if (entry == runs->second.end() || entry->second.run->id != id) return;
+  if (entry == runs->second.end() || entry->second.run->identity.id != id)
+    return;
   forgotten = std::move(entry->second.run);
   runs->second.erase(entry);
   if (runs->second.empty()) shard.models.erase(runs);
@@ -92,7 +96,7 @@ void Registry::Trim(size_t max_bytes) {
                              run.totals.Settle(now_us);
     bytes += run_bytes;
     if ((bytes > max_bytes && !is_first) || now_us - entry.used_us > kIdleUs) {
-      Forget(model, name, run.id);
+      Forget(model, name, run.identity.id);
     } else {
       kept_bytes += run_bytes;
     }

@@ -24,9 +24,10 @@
 namespace stepscope {
 
 struct LiveRun {
-  LiveRun(int64_t id, CatalogLimits limits) : id(id), dictionary(limits) {}
+  LiveRun(RunIdentity identity, CatalogLimits limits)
+      : identity(identity), dictionary(limits) {}
 
-  const int64_t id;
+  const RunIdentity identity;
   DictionaryCache dictionary;
   PackerPool packers;
   LiveTotals totals;
@@ -36,7 +37,7 @@ class Registry {
  public:
   explicit Registry(const Options& options) : options_(options) {}
 
-  // Null if it is not in memory. It may have been deleted by another replica.
+  // Null if it is not in memory. The store may no longer have it.
   std::shared_ptr<LiveRun> Find(std::string_view model, std::string_view run);
   // `run` has been committed.
   std::shared_ptr<LiveRun> Get(const RunRow& run);

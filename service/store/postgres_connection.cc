@@ -14,6 +14,8 @@
 
 #include "absl/memory/memory.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/string_view.h"
+#include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "service/store/postgres_result.h"
 
@@ -23,6 +25,16 @@ namespace {
 constexpr int kBinaryFormat = 1;
 constexpr int kRowsPerChunk = 32;
 constexpr size_t kFlushBytes = 1 << 20;
+
+// Commits can be lost only across one of two events. A failover, a crash of the
+// host or a physical restore leads to a server with another start time; one
+// that is promoted keeps its own, but was of no use to us before. A logical
+// restore makes new files for the tables, and waits for the lock that reading
+// this one takes.
+constexpr char kIdentify[] =
+    "SELECT pg_is_in_recovery(), pg_backend_pid(), pg_postmaster_start_time(), "
+    "pg_relation_filepath(tableoid), version "
+    "FROM stepscope_format ORDER BY version DESC LIMIT 1";
 
 // Parameters in the parallel arrays that libpq takes.
 class BinaryParams {
@@ -53,6 +65,12 @@ class BinaryParams {
                                kBinaryFormat) == 1;
   }
 
+  bool ExecuteOnce(PGconn* connection, const char* sql) const {
+    return PQsendQueryParams(connection, sql, count(), types_.data(),
+                             values_.data(), lengths_.data(), formats_.data(),
+                             kBinaryFormat) == 1;
+  }
+
   size_t total_bytes() const { return total_bytes_; }
 
  private:
@@ -76,7 +94,8 @@ class BinaryParams {
 
 absl::Status IgnoreRow(const SqlRow& /*row*/) { return absl::OkStatus(); }
 
-PGconn* Connect(const std::string& url, absl::Duration timeout) {
+PGconn* ConnectTo(const char* kind, const std::string& url,
+                  absl::Duration timeout) {
   const std::string timeout_s =
       absl::StrCat(absl::ToInt64Seconds(absl::Ceil(timeout, absl::Seconds(1))));
   // The URL comes last, so that its own settings win.
@@ -85,7 +104,7 @@ PGconn* Connect(const std::string& url, absl::Duration timeout) {
       {"keepalives_idle", "10"},
       {"keepalives_interval", "5"},
       {"tcp_user_timeout", "20000"},
-      {"target_session_attrs", "read-write"},
+      {"target_session_attrs", kind},
       {"fallback_application_name", "stepscoped"},
       {"dbname", url.c_str()},
       {nullptr, nullptr},
@@ -97,6 +116,25 @@ PGconn* Connect(const std::string& url, absl::Duration timeout) {
     values.push_back(value);
   }
   return PQconnectdbParams(keywords.data(), values.data(), /*expand_dbname=*/1);
+}
+
+bool GreetsWith(const PGconn* connection, const char* setting) {
+  return absl::NullSafeStringView(PQparameterStatus(connection, setting)) ==
+         "on";
+}
+
+// To the first host that takes writes. Failing that, one that greets as a
+// standby will do, and is left to Identify: a pooler goes on greeting so after
+// its server has been promoted.
+PGconn* Connect(const std::string& url, absl::Duration timeout) {
+  PGconn* const first = ConnectTo("any", url, timeout);
+  const bool standby = GreetsWith(first, "in_hot_standby");
+  if (!standby && !GreetsWith(first, "default_transaction_read_only"))
+    return first;
+  PGconn* const writable = ConnectTo("read-write", url, timeout);
+  const bool keep_first = standby && PQstatus(writable) != CONNECTION_OK;
+  PQfinish(keep_first ? writable : first);
+  return keep_first ? first : writable;
 }
 
 }  // namespace
@@ -136,6 +174,31 @@ void PostgresConnection::Lock(int64_t key) {
   Execute("SELECT pg_advisory_xact_lock($1)", {key});
 }
 
+absl::Status PostgresConnection::Identify(int64_t format) {
+  int64_t found_format = 0;
+  const absl::Status status = Query(kIdentify, {}, [&](const SqlRow& row) {
+    if (row.Int(0) != 0) {
+      return absl::UnavailableError(
+          "PostgreSQL is a standby, which may lack commits: a primary is "
+          "needed");
+    }
+    // A pooler makes up the process id that it greets a client with.
+    direct_ = row.Int(1) == PQbackendPID(handle());
+    incarnation_ =
+        HashMix(HashBytes(row.Bytes(2)), HashBytes(row.Bytes(3))) | 1;
+    found_format = row.Int(4);
+    return absl::OkStatus();
+  });
+  // In the middle of a restore, the table may be missing.
+  if (!status.ok()) return absl::UnavailableError(status.message());
+  if (found_format == format) return absl::OkStatus();
+  return absl::UnavailableError(absl::StrCat(
+      "the store's format is now version ", found_format,
+      ", and this server's is ", format, ": ",
+      found_format < format ? "finish the restore, and restart" : "upgrade",
+      " the server"));
+}
+
 absl::Status PostgresConnection::Await() {
   if (status_.ok()) status_ = ReceiveAll(IgnoreRow);
   return status_;
@@ -156,14 +219,19 @@ void PostgresConnection::SetTimeout(absl::Duration timeout) {
 
 absl::Status PostgresConnection::Send(const char* sql, Params params) {
   const BinaryParams binary(params);
-  auto [entry, is_new] = statement_names_.try_emplace(sql);
-  std::string& name = entry->second;
-  unanswered_ += is_new ? 2 : 1;
-  if (is_new) {
-    name = absl::StrCat("s", statement_names_.size());
-    if (!binary.Prepare(handle(), name, sql)) return ConnectionError();
+  ++unanswered_;
+  if (direct_) {
+    auto [entry, is_new] = statement_names_.try_emplace(sql);
+    std::string& name = entry->second;
+    if (is_new) {
+      ++unanswered_;
+      name = absl::StrCat("s", statement_names_.size());
+      if (!binary.Prepare(handle(), name, sql)) return ConnectionError();
+    }
+    if (!binary.Execute(handle(), name)) return ConnectionError();
+  } else if (!binary.ExecuteOnce(handle(), sql)) {
+    return ConnectionError();
   }
-  if (!binary.Execute(handle(), name)) return ConnectionError();
   // Or libpq would hold a copy of all that the server is not ready for.
   unflushed_bytes_ += binary.total_bytes();
   return unflushed_bytes_ < kFlushBytes ? absl::OkStatus() : Flush();

@@ -2,6 +2,7 @@
 #define STEPSCOPE_SERVICE_STORE_POSTGRES_CONNECTION_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -31,6 +32,12 @@ class PostgresConnection final : public Transaction {
       const char* sql, Params params,
       absl::FunctionRef<absl::Status(const SqlRow&)> on_row) override;
   void Lock(int64_t key) override;
+  uint64_t incarnation() const override { return incarnation_; }
+
+  // Learns what the open transaction has reached, in the same round trip as the
+  // statements that are still queued: behind a pooler, each may reach another
+  // server. UNAVAILABLE unless that is a primary with a store of `format`.
+  absl::Status Identify(int64_t format);
 
   // Waits for the outcome of everything executed so far.
   absl::Status Await();
@@ -66,7 +73,10 @@ class PostgresConnection final : public Transaction {
   PGconn* handle() const { return connection_.get(); }
 
   std::unique_ptr<PGconn, Closer> connection_;
+  // Whether the session is known to be ours alone, and so keeps statements.
+  bool direct_ = false;
   absl::flat_hash_map<std::string, std::string> statement_names_;
+  uint64_t incarnation_ = 0;
   absl::Status status_;
   pg_usec_time_t deadline_us_ = 0;
   int unanswered_ = 0;

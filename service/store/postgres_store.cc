@@ -1,7 +1,10 @@
 #include "service/store/postgres_store.h"
 
+#include <atomic>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -24,15 +27,27 @@ constexpr int kReaders = 8;
 constexpr int kWriters = 4;
 
 std::string SetTimeout(std::string_view setting, absl::Duration timeout) {
-  return absl::StrCat("SET ", setting, " = ",
+  return absl::StrCat("SET LOCAL ", setting, " = ",
                       absl::ToInt64Milliseconds(timeout));
 }
 
-// Runs transactions, on a new connection whenever the last one has failed.
+// What a store's sessions share.
+struct Database {
+  const std::string url;
+  const PostgresTimeouts timeouts;
+  // Unset while it is being migrated.
+  const std::optional<int64_t> format;
+  // What the newest connection reached. Older ones follow, so that none stays
+  // with a deposed primary that still answers.
+  std::atomic<uint64_t> incarnation = 0;
+};
+
+// Runs transactions, on a new connection whenever the last one has failed. It
+// sets nothing that outlasts a transaction, since a pooler may give the next to
+// another session, and this session to another client.
 class Session {
  public:
-  Session(std::string url, const PostgresTimeouts& timeouts)
-      : url_(std::move(url)), timeouts_(timeouts) {}
+  explicit Session(Database& database) : database_(database) {}
 
   absl::Status Read(Store::Body body, absl::Duration limit) {
     RETURN_IF_ERROR(
@@ -51,40 +66,39 @@ class Session {
   }
 
  private:
-  absl::Status Connect() {
-    ASSIGN_OR_RETURN(connection_,
-                     PostgresConnection::Open(url_, timeouts_.answer));
-    connection_->Execute(SetTimeout("lock_timeout", timeouts_.lock).c_str(),
-                         {});
-    // A transaction can set its own limit only if no timer is running.
-    connection_->Execute("SET transaction_timeout = 0", {});
-    // Any other value waits for the disk, and is the operator's choice.
-    connection_->Execute(
-        "SELECT set_config('synchronous_commit', 'on', false) "
-        "WHERE current_setting('synchronous_commit') = 'off'",
-        {});
-    absl::Status status = connection_->Await();
-    if (!status.ok()) connection_.reset();
-    return status;
-  }
-
   // Waits for the answer, so that a connection that died while idle is replaced
   // before the body, which may run only once, has started.
   absl::Status Begin(const char* begin, absl::Duration limit) {
-    if (connection_ != nullptr && TryBegin(begin, limit).ok()) {
+    if (connection_ != nullptr && TryBegin(begin, limit).ok() &&
+        connection_->incarnation() == database_.incarnation) {
       return absl::OkStatus();
     }
-    RETURN_IF_ERROR(Connect());
-    return TryBegin(begin, limit);
+    connection_.reset();
+    ASSIGN_OR_RETURN(
+        connection_,
+        PostgresConnection::Open(database_.url, database_.timeouts.answer));
+    RETURN_IF_ERROR(TryBegin(begin, limit));
+    database_.incarnation = connection_->incarnation();
+    return absl::OkStatus();
   }
 
   absl::Status TryBegin(const char* begin, absl::Duration limit) {
-    connection_->SetTimeout(timeouts_.answer);
+    const PostgresTimeouts& timeouts = database_.timeouts;
+    connection_->SetTimeout(timeouts.answer);
     connection_->Execute(begin, {});
-    connection_->Execute(SetTimeout("LOCAL transaction_timeout", limit).c_str(),
-                         {});
-    absl::Status status = connection_->Await();
-    connection_->SetTimeout(limit + timeouts_.answer);
+    connection_->Execute(SetTimeout("lock_timeout", timeouts.lock).c_str(), {});
+    // A transaction can set its own limit only if no timer is running.
+    connection_->Execute("SET LOCAL transaction_timeout = 0", {});
+    connection_->Execute(SetTimeout("transaction_timeout", limit).c_str(), {});
+    // Any other value waits for the disk, and is the operator's choice.
+    connection_->Execute(
+        "SELECT set_config('synchronous_commit', 'on', /*is_local=*/true) "
+        "WHERE current_setting('synchronous_commit') = 'off'",
+        {});
+    absl::Status status = database_.format
+                              ? connection_->Identify(*database_.format)
+                              : connection_->Await();
+    connection_->SetTimeout(limit + timeouts.answer);
     if (!status.ok()) connection_.reset();
     return status;
   }
@@ -98,28 +112,27 @@ class Session {
     return status;
   }
 
-  const std::string url_;
-  const PostgresTimeouts timeouts_;
+  Database& database_;
   std::unique_ptr<PostgresConnection> connection_;
 };
 
 class PostgresStore final : public Store {
  public:
   PostgresStore(const std::string& url, std::string description,
-                const PostgresTimeouts& timeouts)
+                const PostgresTimeouts& timeouts, int64_t format)
       : description_(std::move(description)),
-        timeouts_(timeouts),
-        readers_(kReaders, timeouts.write, Opener(url, timeouts)),
-        writers_(kWriters, timeouts.write, Opener(url, timeouts)) {}
+        database_{url, timeouts, format},
+        readers_(kReaders, timeouts.write, Opener()),
+        writers_(kWriters, timeouts.write, Opener()) {}
 
   absl::Status Read(Body body) override {
     ASSIGN_OR_RETURN(const auto session, readers_.Borrow());
-    return session->Read(body, timeouts_.read);
+    return session->Read(body, database_.timeouts.read);
   }
 
   absl::Status Write(Body body) override {
     ASSIGN_OR_RETURN(const auto session, writers_.Borrow());
-    return session->Write(body, timeouts_.write);
+    return session->Write(body, database_.timeouts.write);
   }
 
   bool exclusive() const override { return false; }
@@ -132,13 +145,12 @@ class PostgresStore final : public Store {
   std::string Describe() const override { return description_; }
 
  private:
-  static Pool<Session>::Opener Opener(const std::string& url,
-                                      const PostgresTimeouts& timeouts) {
-    return [=] { return std::make_unique<Session>(url, timeouts); };
+  Pool<Session>::Opener Opener() {
+    return [this] { return std::make_unique<Session>(database_); };
   }
 
   const std::string description_;
-  const PostgresTimeouts timeouts_;
+  Database database_;
   Pool<Session> readers_;
   Pool<Session> writers_;
 };
@@ -171,7 +183,8 @@ absl::StatusOr<std::string> DescribeUrl(const std::string& url) {
 absl::Status Migrate(const std::string& url, Migrations migrations,
                      PostgresTimeouts timeouts) {
   timeouts.lock = timeouts.migration;
-  Session session(url, timeouts);
+  Database database{url, timeouts, std::nullopt};
+  Session session(database);
   Migrations pending;
   RETURN_IF_ERROR(session.Read(
       [&](Transaction& transaction) {
@@ -193,14 +206,16 @@ absl::Status Migrate(const std::string& url, Migrations migrations,
 absl::StatusOr<std::unique_ptr<Store>> OpenPostgresStore(
     std::string_view url, Migrations migrations, PostgresTimeouts timeouts) {
   const std::string url_text(url);
-  ASSIGN_OR_RETURN(std::string description, DescribeUrl(url_text));
-  if (const absl::Status status = Migrate(url_text, migrations, timeouts);
-      !status.ok()) {
-    return absl::Status(status.code(), absl::StrCat("cannot open ", description,
-                                                    ": ", status.message()));
-  }
-  return std::make_unique<PostgresStore>(url_text, std::move(description),
-                                         timeouts);
+  ASSIGN_OR_RETURN(const std::string description, DescribeUrl(url_text));
+  auto store = std::make_unique<PostgresStore>(url_text, description, timeouts,
+                                               std::ssize(migrations));
+  absl::Status status = Migrate(url_text, migrations, timeouts);
+  // Refuses a standby now, and not at the first request.
+  if (status.ok())
+    status = store->Read([](Transaction&) { return absl::OkStatus(); });
+  if (status.ok()) return store;
+  return absl::Status(status.code(), absl::StrCat("cannot open ", description,
+                                                  ": ", status.message()));
 }
 
 }  // namespace stepscope

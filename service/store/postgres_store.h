@@ -22,7 +22,7 @@ struct PostgresTimeouts {
 };
 
 // PostgreSQL 17 or later at `url`, shared by any number of servers. Each opens
-// up to 12 connections.
+// up to 12 connections, which may lead through a pooler of transactions.
 absl::StatusOr<std::unique_ptr<Store>> OpenPostgresStore(
     std::string_view url, Migrations migrations,
     PostgresTimeouts timeouts = {});

@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/strings/match.h"
 #include "absl/time/time.h"
@@ -16,6 +17,7 @@
 #include "gtest/gtest.h"
 #include "service/store/test_items.h"
 #include "service/store/test_postgres.h"
+#include "service/store/try_lock.h"
 
 namespace stepscope {
 namespace {
@@ -38,6 +40,15 @@ absl::Status TakeLock(Store& store, int64_t key) {
     transaction.Lock(key);
     return absl::OkStatus();
   });
+}
+
+uint64_t IncarnationOf(Store& store) {
+  uint64_t incarnation = 0;
+  EXPECT_OK(store.Read([&](Transaction& transaction) {
+    incarnation = transaction.incarnation();
+    return absl::OkStatus();
+  }));
+  return incarnation;
 }
 
 // Also waits for the statements before it.
@@ -69,18 +80,73 @@ TEST_F(PostgresStoreTest, ReplicasThatStartTogetherMigrateOnce) {
 }
 
 TEST_F(PostgresStoreTest, RefusesAnotherProgramsTablesAndAddsNone) {
-  const auto store = OpenItems(url_, 0);
-  ASSERT_OK(store->Write([](Transaction& transaction) {
-    transaction.Execute("CREATE TABLE totals (theirs TEXT)", {});
-    return absl::OkStatus();
-  }));
+  TestPostgres::Run(url_, "CREATE TABLE totals (theirs TEXT)");
   EXPECT_TRUE(FailsWith(OpenPostgresStore(url_, ItemMigrations()).status(),
                         kInternal, "\"totals\" already exists"));
-  EXPECT_EQ(ReadInt(*store,
-                    "SELECT COUNT(*) FROM pg_tables "
-                    "WHERE schemaname = current_schema()")
-                .value(),
-            1);
+  EXPECT_EQ(TestPostgres::Run(url_,
+                              "SELECT COUNT(*) FROM pg_tables "
+                              "WHERE schemaname = current_schema()"),
+            "1");
+}
+
+TEST_F(PostgresStoreTest, ARestartOrARestoreStartsAnotherIncarnation) {
+  const auto store = Open();
+  const uint64_t first = IncarnationOf(*store);
+  ASSERT_OK(PutItem(*store, 1, "a"));
+  EXPECT_EQ(IncarnationOf(*store), first);
+  EXPECT_EQ(IncarnationOf(*Open()), first);
+
+  server_.Stop();
+  server_.Start();
+  const uint64_t second = IncarnationOf(*store);
+  EXPECT_NE(second, first);
+
+  TestPostgres::Run(url_, "DROP TABLE items, totals, stepscope_format");
+  EXPECT_TRUE(FailsWith(ReadInt(*store, "SELECT 1").status(), kUnavailable));
+  Open();
+  EXPECT_NE(IncarnationOf(*store), second);
+}
+
+TEST_F(PostgresStoreTest, LeavesAStoreAloneOnceItsFormatHasChanged) {
+  const auto older = OpenItems(url_, 1);
+  ASSERT_OK(PutItem(*older, 1, "a"));
+  const auto newer = Open();
+  EXPECT_TRUE(FailsWith(PutItem(*older, 2, "b"), kUnavailable, "upgrade"));
+  EXPECT_EQ(ReadItems(*newer), (Items{{1, "a"}}));
+}
+
+TEST_F(PostgresStoreTest, ADirectConnectionKeepsStatementsButNoSettings) {
+  const auto store = Open();
+  EXPECT_GT(
+      ReadInt(*store, "SELECT COUNT(*) FROM pg_prepared_statements").value(),
+      0);
+  EXPECT_OK(store->Write([](Transaction& transaction) {
+    const char* const is_set = "SELECT current_setting('lock_timeout') <> '0'";
+    EXPECT_EQ(QueryInt(transaction, is_set).value(), 1);
+    transaction.Execute("COMMIT AND CHAIN", {});
+    EXPECT_EQ(QueryInt(transaction, is_set).value(), 0);
+    return absl::OkStatus();
+  }));
+}
+
+TEST_F(PostgresStoreTest, ATriedLockIsTakenOnlyIfItIsFree) {
+  const auto store = Open();
+  ASSERT_OK(PutItem(*store, 1, "a"));
+  ASSERT_OK(PutItem(*store, 2, "b"));
+  constexpr char kItem[] = "SELECT id FROM items WHERE id = $1";
+  EXPECT_OK(Open()->Write([&](Transaction& holder) {
+    holder.Lock(INT64_MIN);
+    EXPECT_TRUE(TryLocks(holder, std::vector<int64_t>{7}).value().empty());
+    EXPECT_TRUE(TryLockRow(holder, kItem, {1}).value());
+    return store->Write([&](Transaction& transaction) {
+      EXPECT_EQ(
+          TryLocks(transaction, std::vector<int64_t>{7, 8, INT64_MIN}).value(),
+          (absl::flat_hash_set<int64_t>{7, INT64_MIN}));
+      EXPECT_FALSE(TryLockRow(transaction, kItem, {1}).value());
+      EXPECT_TRUE(TryLockRow(transaction, kItem, {2}).value());
+      return absl::OkStatus();
+    });
+  }));
 }
 
 TEST_F(PostgresStoreTest, ResumesAfterARestart) {

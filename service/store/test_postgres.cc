@@ -9,6 +9,7 @@
 
 #include <array>
 #include <csignal>
+#include <filesystem>
 #include <string>
 
 #include "absl/log/check.h"
@@ -33,6 +34,12 @@ int FreePort() {
   return ntohs(address.sin_port);
 }
 
+void Replace(const std::string& folder, const std::string& source) {
+  std::filesystem::remove_all(folder);
+  std::filesystem::copy(source, folder,
+                        std::filesystem::copy_options::recursive);
+}
+
 }  // namespace
 
 TestPostgres& TestPostgres::Get() {
@@ -51,13 +58,20 @@ TestPostgres::TestPostgres()
 // A schema is far quicker to make than a database.
 std::string TestPostgres::NewUrl() {
   const std::string schema = absl::StrCat("test", ++schemas_);
-  PGconn* connection = PQconnectdb(url_.c_str());
-  PGresult* result = PQexec(connection, ("CREATE SCHEMA " + schema).c_str());
-  CHECK(PQresultStatus(result) == PGRES_COMMAND_OK)
+  Run(url_, "CREATE SCHEMA " + schema);
+  return absl::StrCat(url_, "?options=-csearch_path%3D", schema);
+}
+
+std::string TestPostgres::Run(const std::string& url, const std::string& sql) {
+  PGconn* connection = PQconnectdb(url.c_str());
+  PGresult* result = PQexec(connection, sql.c_str());
+  CHECK(PQresultStatus(result) == PGRES_COMMAND_OK ||
+        PQresultStatus(result) == PGRES_TUPLES_OK)
       << PQerrorMessage(connection);
+  std::string value = PQntuples(result) > 0 ? PQgetvalue(result, 0, 0) : "";
   PQclear(result);
   PQfinish(connection);
-  return absl::StrCat(url_, "?options=-csearch_path%3D", schema);
+  return value;
 }
 
 void TestPostgres::Start() {
@@ -77,6 +91,18 @@ void TestPostgres::Stop() {
   kill(pid_, SIGINT);
   waitpid(pid_, nullptr, 0);
   pid_ = 0;
+}
+
+void TestPostgres::BackUp() {
+  Stop();
+  Replace(folder_ + "-backup", folder_);
+  Start();
+}
+
+void TestPostgres::Restore() {
+  Stop();
+  Replace(folder_, folder_ + "-backup");
+  Start();
 }
 
 }  // namespace stepscope

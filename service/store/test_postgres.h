@@ -19,8 +19,16 @@ class TestPostgres {
   // The URL of a place that holds no tables.
   std::string NewUrl();
 
+  // Runs `sql` as another program would, and gives its first value, if any.
+  static std::string Run(const std::string& url, const std::string& sql);
+
   void Start();
   void Stop();
+
+  // Restarts it, and copies its files meanwhile.
+  void BackUp();
+  // Restarts it from that copy.
+  void Restore();
 
  private:
   TestPostgres();

@@ -24,7 +24,7 @@ constexpr int64_t kCatalogChunk = 2;
 }  // namespace
 
 absl::Status Dictionary::CatchUp(Transaction& transaction, const RunRow& run) {
-  if (chunks_ >= run.chunks) return absl::OkStatus();
+  if (chunks_ == run.chunks) return absl::OkStatus();
   absl::Status loaded;
   RETURN_IF_ERROR(
       transaction.Query("SELECT kind, data FROM chunks WHERE run_id = $1 AND "

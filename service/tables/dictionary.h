@@ -40,7 +40,8 @@ class Dictionary {
     return builder_.memory_bytes() + graph_.memory_bytes();
   }
 
-  // Reads the chunks that `run` has and this lacks.
+  // Reads the chunks that `run` has and this lacks. DATA_LOSS unless the two
+  // are then level, and so also if this is ahead.
   absl::Status CatchUp(Transaction& transaction, const RunRow& run);
 
   // These three are for the holder of the run's lock, once caught up.

@@ -14,6 +14,7 @@
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "service/store/store.h"
+#include "service/store/try_lock.h"
 #include "service/tables/sql.h"
 
 namespace stepscope {
@@ -28,7 +29,8 @@ absl::StatusOr<std::vector<RunRow>> QueryRuns(Transaction& transaction,
   RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
     runs.push_back({.id = row.Int(0),
                     .model = std::string(row.Bytes(1)),
-                    .name = std::string(row.Bytes(2))});
+                    .name = std::string(row.Bytes(2)),
+                    .incarnation = transaction.incarnation()});
     states.emplace_back(row.Bytes(3));
     return absl::OkStatus();
   }));
@@ -100,6 +102,14 @@ Newest Newest::Read(ByteReader& reader) {
 
 int64_t RunLock(std::string_view model, std::string_view run) {
   return static_cast<int64_t>(HashMix(HashBytes(model), HashBytes(run)));
+}
+
+absl::StatusOr<bool> TryLockRunRow(Transaction& transaction, int64_t id) {
+  return TryLockRow(transaction, "SELECT id FROM runs WHERE id = $1", {id});
+}
+
+absl::StatusOr<bool> TryLockRunCounter(Transaction& transaction) {
+  return TryLockRow(transaction, "SELECT next_run_id FROM globals", {});
 }
 
 absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,

@@ -45,10 +45,22 @@ struct Newest {
   int64_t time_us = -1;
 };
 
+// What a cache must know a run by. Two rows' versions can be compared only if
+// this is equal.
+struct RunIdentity {
+  bool operator==(const RunIdentity&) const = default;
+
+  uint64_t incarnation = 0;
+  int64_t id = 0;
+};
+
 struct RunRow {
-  int64_t id = 0;  // Never reused.
+  RunIdentity identity() const { return {incarnation, id}; }
+
+  int64_t id = 0;  // Never reused within an incarnation.
   std::string model;
   std::string name;
+  uint64_t incarnation = 0;  // Of the transaction that read or made this.
 
   // Together, the run's version. Serials are assigned under the run's lock, so
   // they are in the order of commits, unlike a database's own ids.
@@ -72,6 +84,10 @@ struct RunRow {
 
 // For Transaction::Lock. It exists before the run does, and after.
 int64_t RunLock(std::string_view model, std::string_view run);
+// A claim changes a run's row without that lock, and all new runs share a
+// counter. If these return true, PutRun and AllocateRunId will not wait.
+absl::StatusOr<bool> TryLockRunRow(Transaction& transaction, int64_t id);
+absl::StatusOr<bool> TryLockRunCounter(Transaction& transaction);
 
 absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,
                                               std::string_view model,

@@ -55,7 +55,9 @@ class Folder {
   Folder(Context& context, int64_t run_id)
       : context_(context), run_id_(run_id) {}
 
-  bool IsStillValid() const { return run_ && run_->folds == folds_seen_; }
+  bool IsStillValid() const {
+    return run_ && std::pair(run_->incarnation, run_->folds) == folds_seen_;
+  }
 
   // Calls `body` only if the fold is still valid. Another fold may also have
   // brought ids that our catalog lacks.
@@ -63,7 +65,7 @@ class Folder {
     return context_.store.Read([&](Transaction& transaction) {
       ASSIGN_OR_RETURN(run_, FindRun(transaction, run_id_));
       if (run_ && !folds_seen_) {
-        folds_seen_ = run_->folds;
+        folds_seen_ = {run_->incarnation, run_->folds};
         ASSIGN_OR_RETURN(calendar_, GetCalendar(transaction));
       }
       return IsStillValid() ? body(transaction) : absl::OkStatus();
@@ -189,7 +191,8 @@ class Folder {
   // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
-  std::optional<int64_t> folds_seen_;
+  // With the incarnation that they were counted in.
+  std::optional<std::pair<uint64_t, int64_t>> folds_seen_;
   int64_t run_weight_ = 0;  // Of the records that `run_windows_` has.
 };
 

@@ -24,11 +24,13 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
+#include "absl/time/civil_time.h"
 #include "absl/time/time.h"
 #include "core/model/text.h"
 #include "core/text/duration.h"
 #include "core/text/printable.h"
 #include "deploy/version/version.h"
+#include "re2/re2.h"
 
 namespace stepscope {
 namespace {
@@ -138,6 +140,15 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
   AddDuration(
       app, "--retention", flags.options.retention,
       "Drop history, and runs, older than this; by default keep them for ever");
+  AddValue(app, "--confirm-date",
+           "Today's date. If the clock agrees, the store's calendar takes the "
+           "clock's time at once, and history ages to match",
+           "a date such as 2026-12-30",
+           [&flags](const std::string& text) {
+             return absl::ParseCivilTime(
+                 text, &flags.options.confirmed_date.emplace());
+           })
+      ->type_name("DATE");
   AddDuration(
       app, "--fold-after", flags.options.fold_after,
       "Fold a worker's steps into time windows once one has waited this long");
@@ -267,8 +278,22 @@ std::string NearestFlag(const CLI::App& app, std::string_view name) {
   return NearestNames(name, names, 1).front();
 }
 
-// CLI11's reader of TOML, which alone would choke on a byte order mark, keep
-// the last word of a value without quotes, and not say what is wrong.
+// Text that is pasted from a page or a document has spaces that only look
+// ordinary, and marks that do not show. In quotes they may be meant.
+std::string WithPlainSpaces(const std::string& text) {
+  static const LazyRE2 kPiece = {
+      R"((#.*|"(?:\\.|[^"\n])*"|'[^'\n]*')|(\p{Zs})|(\p{Cf})|(\C))"};
+  std::string plain;
+  std::string_view rest = text;
+  for (std::string_view whole, space, mark, byte;
+       RE2::Consume(&rest, *kPiece, &whole, &space, &mark, &byte);) {
+    absl::StrAppend(&plain, whole, space.empty() ? "" : " ", byte);
+  }
+  return plain;
+}
+
+// CLI11's reader of TOML, which alone would take such characters for part of a
+// value, keep the last word of one without quotes, and not say what is wrong.
 class ConfigFile final : public CLI::ConfigTOML {
  public:
   explicit ConfigFile(const CLI::App& app) : app_(app) {}
@@ -278,8 +303,7 @@ class ConfigFile final : public CLI::ConfigTOML {
     if (text.find('\0') != std::string::npos) {
       throw Fault("it is not UTF-8 text");
     }
-    std::istringstream lines(
-        std::string(absl::StripPrefix(text, "\xEF\xBB\xBF")));
+    std::istringstream lines(WithPlainSpaces(text));
     std::vector<CLI::ConfigItem> settings = CLI::ConfigTOML::from_config(lines);
     for (const CLI::ConfigItem& setting : settings) Check(setting);
     return settings;
@@ -299,6 +323,13 @@ class ConfigFile final : public CLI::ConfigTOML {
     if (setting.inputs.size() > 1 && setting.name != "http-hosts") {
       throw Fault(absl::StrCat(setting.name,
                                " takes one value, in quotes if it has spaces"));
+    }
+    static const LazyRE2 kCurlyQuote = {R"(^[\p{Pi}\p{Pf}„‚])"};
+    for (const std::string& value : setting.inputs) {
+      if (RE2::PartialMatch(value, *kCurlyQuote)) {
+        throw Fault(absl::StrCat("the value of ", setting.name,
+                                 " is in curly quotes; use straight ones"));
+      }
     }
   }
 

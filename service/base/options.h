@@ -1,11 +1,13 @@
 #ifndef STEPSCOPE_SERVICE_BASE_OPTIONS_H_
 #define STEPSCOPE_SERVICE_BASE_OPTIONS_H_
 
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
 
+#include "absl/time/civil_time.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "core/import/limits.h"
@@ -14,11 +16,17 @@
 
 namespace stepscope {
 
-// How the service behaves. All but the clock have a flag: see flags.cc.
+// How the service behaves. All but the clocks have a flag: see flags.cc.
 struct Options {
   int64_t NowUs() const { return absl::ToUnixMicros(clock()); }
+  int64_t SteadyUs() const { return absl::ToInt64Microseconds(steady_clock()); }
 
   std::function<absl::Time()> clock = absl::Now;
+  // Time since some moment. It never leaps.
+  std::function<absl::Duration()> steady_clock = [] {
+    return absl::FromChrono(
+        std::chrono::steady_clock::now().time_since_epoch());
+  };
 
   size_t threads = 2;  // The flag's default is the number of usable cores.
   size_t memory_limit_bytes = size_t{2} << 30;
@@ -38,6 +46,8 @@ struct Options {
   CatalogLimits catalog_limits;
 
   std::optional<absl::Duration> retention;
+  // An operator's word that a clock which shows this date is right.
+  std::optional<absl::CivilDay> confirmed_date;
   // A fold rewrites a worker's calculators, which costs as much as adding some
   // twenty steps. So it waits for this many, or this long.
   int64_t fold_steps = 128;

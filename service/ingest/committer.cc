@@ -186,7 +186,7 @@ absl::Status Committer::Write(
     if (needs_outcome &&
         std::ranges::any_of(writers, &RunWriter::had_its_turn)) {
       PutLastBatch(transaction, writer_id_, ++batch_number_,
-                   context_.options.NowUs());
+                   context_.time.Now().latest_us);
     }
     return absl::OkStatus();
   });

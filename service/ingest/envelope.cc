@@ -46,23 +46,23 @@ void ReadTime(WireReader& reader, std::optional<WireTime>& time) {
 }
 
 absl::StatusOr<int64_t> CheckTime(WireTime wire, const Options& options,
-                                  int64_t now_us) {
+                                  Present now) {
   if (wire.seconds < 0 || wire.nanos < 0 || wire.nanos >= 1'000'000'000) {
     return absl::InvalidArgumentError(
         "the time is before 1970, or no valid timestamp");
   }
   const absl::Time time =
       absl::FromUnixSeconds(wire.seconds) + absl::Nanoseconds(wire.nanos);
-  const absl::Duration age = absl::FromUnixMicros(now_us) - time;
   const auto refuse = [&](std::string_view why) {
     return absl::InvalidArgumentError(absl::StrCat(
         "the time ",
         absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone()),
         why));
   };
-  if (age < -absl::Hours(1))
+  if (time > absl::FromUnixMicros(now.latest_us) + absl::Hours(1))
     return refuse(" is more than an hour ahead of the server's clock");
-  if (options.retention && age > *options.retention) {
+  if (options.retention &&
+      absl::FromUnixMicros(now.earliest_us) - time > *options.retention) {
     return refuse(absl::StrCat(" is older than the retention of ",
                                absl::FormatDuration(*options.retention),
                                " (--retention)"));
@@ -193,7 +193,7 @@ void ReadTiming(WireReader& reader, WireTiming& timing) {
 
 absl::StatusOr<Timing> CheckTiming(const WireTiming& wire,
                                    const Envelope& envelope,
-                                   const Options& options, int64_t now_us) {
+                                   const Options& options, Present now) {
   // Written so that NaN fails too.
   if (!(wire.duration_us >= 0 && wire.duration_us <= kUsPerDay)) {
     return absl::InvalidArgumentError(absl::StrCat("a timing's duration_us is ",
@@ -209,7 +209,7 @@ absl::StatusOr<Timing> CheckTiming(const WireTiming& wire,
                 std::llround(wire.duration_us * 1000) * kPsPerNs,
                 wire.examples};
   if (wire.time) {
-    ASSIGN_OR_RETURN(timing.time_us, CheckTime(*wire.time, options, now_us));
+    ASSIGN_OR_RETURN(timing.time_us, CheckTime(*wire.time, options, now));
   }
   return timing;
 }
@@ -217,7 +217,7 @@ absl::StatusOr<Timing> CheckTiming(const WireTiming& wire,
 }  // namespace
 
 absl::Status ReadEnvelope(std::string_view request, const Options& options,
-                          int64_t now_us, Envelope& envelope) {
+                          Present now, Envelope& envelope) {
   using Payload = Envelope::Payload;
   WireReader reader(request, options.import_limits.max_nesting);
   std::optional<WireTime> time;
@@ -272,9 +272,9 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
         "the request has no step_stats, run_metadata, trace, steps, timings, "
         "graph or device");
   }
-  envelope.time_us = now_us;
+  envelope.time_us = now.latest_us;
   if (time) {
-    ASSIGN_OR_RETURN(envelope.time_us, CheckTime(*time, options, now_us));
+    ASSIGN_OR_RETURN(envelope.time_us, CheckTime(*time, options, now));
   }
   return absl::OkStatus();
 }
@@ -282,7 +282,7 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
 absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
                                                 const Options& options,
                                                 const ImportLimits& limits,
-                                                int64_t now_us) {
+                                                Present now) {
   std::vector<Timing> timings;
   for (const std::string_view part : envelope.payload_parts) {
     WireReader reader(part, limits.max_nesting);
@@ -299,7 +299,7 @@ absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
       reader.Message([&] { ReadTiming(reader, wire); });
       if (!reader.ok()) break;
       ASSIGN_OR_RETURN(timings.emplace_back(),
-                       CheckTiming(wire, envelope, options, now_us));
+                       CheckTiming(wire, envelope, options, now));
     }
     RETURN_IF_ERROR(reader.status("the timings"));
   }

@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "core/record/step_record.h"
 #include "service/base/options.h"
+#include "service/base/present.h"
 
 namespace stepscope {
 
@@ -49,13 +50,13 @@ struct Envelope {
 // Checks names and times against `options`, and fills in the defaults. After an
 // error `envelope` has what could be read, with names that are safe to keep.
 absl::Status ReadEnvelope(std::string_view request, const Options& options,
-                          int64_t now_us, Envelope& envelope);
+                          Present now, Envelope& envelope);
 
 // The timings of an envelope with that payload.
 absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
                                                 const Options& options,
                                                 const ImportLimits& limits,
-                                                int64_t now_us);
+                                                Present now);
 
 }  // namespace stepscope
 

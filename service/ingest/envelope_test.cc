@@ -111,7 +111,7 @@ TEST(EnvelopeTest, ReadsFieldsInAnyOrderAndNumberAsProtobufDoes) {
     if (!expected.has_time()) *expected.mutable_time() = TimestampOf(kNowUs);
 
     Envelope envelope;
-    ASSERT_EQ(ReadEnvelope(bytes, {}, kNowUs, envelope), absl::OkStatus());
+    ASSERT_EQ(ReadEnvelope(bytes, {}, {kNowUs}, envelope), absl::OkStatus());
     ASSERT_EQ(TextOf(Rebuilt(envelope)), TextOf(expected));
   }
 }
@@ -125,12 +125,12 @@ Options SmallLimits() {
 
 absl::Status Read(std::string_view bytes) {
   Envelope envelope;
-  absl::Status status = ReadEnvelope(bytes, SmallLimits(), kNowUs, envelope);
+  absl::Status status = ReadEnvelope(bytes, SmallLimits(), {kNowUs}, envelope);
   if (!status.ok() || envelope.payload != Envelope::Payload::kTimings) {
     return status;
   }
   return ReadTimings(envelope, SmallLimits(), SmallLimits().import_limits,
-                     kNowUs)
+                     {kNowUs})
       .status();
 }
 
@@ -212,7 +212,7 @@ TEST(EnvelopeTest, ARefusalKeepsTheSequenceAndOnlySafeNames) {
   const std::string bytes = Bytes("source { model: 'm' } sequence: 7") +
                             "\x0a\x03\x12\x01\xff";  // The run's name.
   Envelope envelope;
-  EXPECT_EQ(ReadEnvelope(bytes, {}, kNowUs, envelope).message(),
+  EXPECT_EQ(ReadEnvelope(bytes, {}, {kNowUs}, envelope).message(),
             "the run's name holds invalid UTF-8 or a NUL");
   EXPECT_EQ(envelope.sequence, 7U);
   EXPECT_EQ(envelope.model, "m");
@@ -239,9 +239,9 @@ TEST(EnvelopeTest, ReadsTimingsToTheNanosecond) {
           "0 duration_us: 1.2346 examples: 0 } }") +
       Bytes("timings { steps { time { seconds: 6 nanos: 1999 } } }");
   Envelope envelope;
-  ASSERT_EQ(ReadEnvelope(bytes, {}, kNowUs, envelope), absl::OkStatus());
+  ASSERT_EQ(ReadEnvelope(bytes, {}, {kNowUs}, envelope), absl::OkStatus());
   const std::vector<Timing> timings =
-      ReadTimings(envelope, {}, {}, kNowUs).value();
+      ReadTimings(envelope, {}, {}, {kNowUs}).value();
   ASSERT_EQ(timings.size(), 2U);
   EXPECT_EQ(timings[0].time_us, 5'000'000);
   EXPECT_EQ(timings[0].number, 0);

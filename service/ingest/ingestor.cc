@@ -115,11 +115,11 @@ bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
                            AckCallback& done) {
   const size_t bytes = arrival.bytes;
   auto push = std::make_unique<Push>();
-  push->arrival_us = context_.options.NowUs();
+  const Present now = context_.time.Now();
+  push->arrival_us = now.latest_us;
   Envelope envelope;
   absl::Status& status = push->ack.status;
-  status = ReadEnvelope(arrival.request, context_.options, push->arrival_us,
-                        envelope);
+  status = ReadEnvelope(arrival.request, context_.options, now, envelope);
   envelope.scattered_step_stats = arrival.step_stats;
   // Before any other error, which would be noted under the model's name.
   if (!envelope.model.empty()) {
@@ -207,7 +207,7 @@ absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
   if (envelope.payload == Envelope::Payload::kTimings) {
     ASSIGN_OR_RETURN(push.timings,
                      ReadTimings(envelope, options, allowance.import_limits(),
-                                 push.arrival_us));
+                                 context_.time.Now()));
     std::ranges::stable_sort(push.timings, {}, [](const Timing& timing) {
       return std::pair(timing.time_us, timing.number);
     });

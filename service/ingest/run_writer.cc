@@ -245,7 +245,7 @@ void RunWriter::AddRecord(Transaction& transaction,
 }
 
 void RunWriter::Save(Transaction& transaction) {
-  const int64_t now_us = context_.options.NowUs();
+  const int64_t now_us = context_.time.Now().latest_us;
   dictionary_->SaveCatalog(transaction, *run_);
   for (const auto& [name, worker] : workers_) {
     if (worker.changed) PutWorker(transaction, run_->id, worker.row);

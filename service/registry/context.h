@@ -9,6 +9,7 @@
 
 #include "absl/status/status.h"
 #include "service/base/options.h"
+#include "service/base/present.h"
 #include "service/base/store_health.h"
 #include "service/registry/open_tables.h"
 #include "service/registry/registry.h"
@@ -23,6 +24,7 @@ class Context {
     explicit Shared(Options given) : options(std::move(given)) {}
 
     const Options options;
+    Timekeeper time{options};
     Registry registry{options};
     OpenTables open_tables{options.memory_limit_bytes / 8};
     RejectionLog rejections;
@@ -41,6 +43,7 @@ class Context {
   Context(const Context&) = delete;
 
   const Options& options = shared_->options;
+  Timekeeper& time = shared_->time;
   Store& store;
   Registry& registry = shared_->registry;
   OpenTables& open_tables = shared_->open_tables;

@@ -7,10 +7,6 @@
 namespace stepscope {
 namespace {
 
-int64_t WindowCeiling(Level level, int64_t time_us) {
-  return WindowStart(level, time_us + LengthUs(level) - 1);
-}
-
 void CoverFrom(Level level, Range range, std::vector<WindowSpan>& spans) {
   if (range.empty()) return;
   const Range whole{WindowCeiling(level, range.start_us),
@@ -46,6 +42,10 @@ int64_t WindowStart(Level level, int64_t time_us) {
   return time_us - time_us % LengthUs(level);
 }
 
+int64_t WindowCeiling(Level level, int64_t time_us) {
+  return WindowStart(level, time_us + LengthUs(level) - 1);
+}
+
 int64_t Calendar::KeptFromUs(Level level, Owner owner) const {
   // A level ends on a boundary of the next coarser one, so that each coarse
   // window is either all there in detail or not at all.
@@ -56,10 +56,14 @@ int64_t Calendar::KeptFromUs(Level level, Owner owner) const {
   };
   switch (level) {
     case Level::kMinute:
-      return owner == Owner::kRun ? horizon(Level::kHour, 6 * kUsPerHour)
-                                  : kEndOfTimeUs;
+      if (owner == Owner::kWorker) return kEndOfTimeUs;
+      return std::max({horizon(Level::kHour, 6 * kUsPerHour), minutes_from_us,
+                       hours_from_us});
     case Level::kHour:
-      return horizon(Level::kDay, (owner == Owner::kRun ? 14 : 2) * kUsPerDay);
+      return owner == Owner::kRun
+                 ? std::max(horizon(Level::kDay, 14 * kUsPerDay), hours_from_us)
+                 : std::max(horizon(Level::kDay, 2 * kUsPerDay),
+                            worker_hours_from_us);
     case Level::kDay:
       return expired_us;
     case Level::kLifetime:

@@ -31,6 +31,8 @@ enum class Owner : uint8_t { kRun, kWorker };
 int64_t LengthUs(Level level);
 // The start of the window that holds `time_us`, which is not negative.
 int64_t WindowStart(Level level, int64_t time_us);
+// The first start of a window at or after `time_us`.
+int64_t WindowCeiling(Level level, int64_t time_us);
 
 // From `start_us`, up to but not including `end_us`.
 struct Range {
@@ -52,8 +54,8 @@ struct WindowSpan {
   Range range;
 };
 
-// How far the store has aged. It is stored, and only advances, so that every
-// replica agrees on what is kept, whatever its clock says.
+// How far the store has aged. It is stored, so that every replica agrees on
+// what is kept, whatever its clock says. See upkeep/ageing.h.
 struct Calendar {
   // The start of the oldest window that is kept; kEndOfTimeUs if none is.
   int64_t KeptFromUs(Level level, Owner owner) const;
@@ -66,6 +68,10 @@ struct Calendar {
 
   int64_t aged_us = 0;     // The time of the last ageing.
   int64_t expired_us = 0;  // Days before this have passed the retention.
+  // Once it has been set back: where what it had already deleted ends.
+  int64_t minutes_from_us = 0;
+  int64_t hours_from_us = 0;
+  int64_t worker_hours_from_us = 0;
 };
 
 // The fewest windows that make up `range`, which Widen gave.

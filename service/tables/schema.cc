@@ -8,7 +8,7 @@ namespace stepscope {
 namespace {
 
 // Once released, a migration never changes: add another.
-constexpr std::array<const char*, 1> kMigrations = {R"sql(
+constexpr std::array<const char*, 2> kMigrations = {R"sql(
 CREATE TABLE globals (
   next_run_id BIGINT NOT NULL,
   aged_us BIGINT NOT NULL,
@@ -104,6 +104,11 @@ CREATE TABLE step_blocks (
   serial BIGINT NOT NULL,
   data BYTEA NOT NULL,
   PRIMARY KEY (run_id, minute_us, worker_id, serial));
+)sql",
+                                                    R"sql(
+ALTER TABLE globals ADD COLUMN minutes_from_us BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE globals ADD COLUMN hours_from_us BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE globals ADD COLUMN worker_hours_from_us BIGINT NOT NULL DEFAULT 0;
 )sql"};
 
 }  // namespace

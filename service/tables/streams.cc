@@ -14,6 +14,12 @@
 #include "service/tables/sql.h"
 
 namespace stepscope {
+namespace {
+
+// As a stream's last use, it keeps the stream from ever being idle.
+constexpr int64_t kUsedForEverUs = INT64_MAX;
+
+}  // namespace
 
 SequenceSet::State SequenceSet::StateOf(uint64_t sequence) const {
   const auto span = std::ranges::lower_bound(spans_, sequence, {}, &Span::last);
@@ -87,8 +93,16 @@ void PutStream(Transaction& transaction, const StreamName& stream,
       "INSERT INTO streams VALUES ($1, $2, $3, $4, $5, $6) "
       "ON CONFLICT (model, run, worker, id) DO UPDATE "
       "SET used_us = excluded.used_us, sequences = excluded.sequences",
-      {stream.model, stream.run, stream.worker, stream.id, now_us,
+      {stream.model, stream.run, stream.worker, stream.id,
+       stream.id.starts_with("content:") ? kUsedForEverUs : now_us,
        sequences.Encode()});
+}
+
+void ForgetContent(Transaction& transaction, std::string_view model,
+                   std::string_view run) {
+  transaction.Execute(
+      "DELETE FROM streams WHERE model = $1 AND run = $2 AND used_us = $3",
+      {model, run, kUsedForEverUs});
 }
 
 absl::StatusOr<int64_t> GetLastBatch(Transaction& transaction, int64_t writer) {

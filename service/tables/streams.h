@@ -43,7 +43,8 @@ class SequenceSet {
 };
 
 // By names, not ids: a stream outlives its run's deletion, so that a retry
-// brings nothing back.
+// brings nothing back. One whose id starts with "content:" stands for a file,
+// and lasts just as long as its run.
 struct StreamName {
   std::string_view model;
   std::string_view run;
@@ -56,6 +57,8 @@ absl::StatusOr<SequenceSet> GetStream(Transaction& transaction,
                                       const StreamName& stream);
 void PutStream(Transaction& transaction, const StreamName& stream,
                const SequenceSet& sequences, int64_t now_us);
+void ForgetContent(Transaction& transaction, std::string_view model,
+                   std::string_view run);
 
 // The number of the last batch that a writer committed, by which it learns the
 // outcome of a commit whose answer was lost. 0 if there is none.

@@ -99,20 +99,22 @@ void PutSummary(Transaction& transaction, int64_t run_id, Window window,
 
 absl::StatusOr<Calendar> GetCalendar(Transaction& transaction) {
   Calendar calendar;
-  RETURN_IF_ERROR(transaction.Query("SELECT aged_us, expired_us FROM globals",
-                                    {}, [&](const SqlRow& row) {
-                                      calendar = {row.Int(0), row.Int(1)};
-                                      return absl::OkStatus();
-                                    }));
+  RETURN_IF_ERROR(transaction.Query(
+      "SELECT aged_us, expired_us, minutes_from_us, hours_from_us, "
+      "worker_hours_from_us FROM globals",
+      {}, [&](const SqlRow& row) {
+        calendar = {row.Int(0), row.Int(1), row.Int(2), row.Int(3), row.Int(4)};
+        return absl::OkStatus();
+      }));
   return calendar;
 }
 
-void PutCalendar(Transaction& transaction, Calendar calendar) {
-  transaction.Execute("UPDATE globals SET aged_us = $1 WHERE aged_us < $1",
-                      {calendar.aged_us});
+void PutCalendar(Transaction& transaction, const Calendar& calendar) {
   transaction.Execute(
-      "UPDATE globals SET expired_us = $1 WHERE expired_us < $1",
-      {calendar.expired_us});
+      "UPDATE globals SET aged_us = $1, expired_us = $2, minutes_from_us = $3, "
+      "hours_from_us = $4, worker_hours_from_us = $5",
+      {calendar.aged_us, calendar.expired_us, calendar.minutes_from_us,
+       calendar.hours_from_us, calendar.worker_hours_from_us});
 }
 
 }  // namespace stepscope

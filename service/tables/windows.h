@@ -56,8 +56,7 @@ void PutSummary(Transaction& transaction, int64_t run_id, Window window,
                 const StepSummary& summary);
 
 absl::StatusOr<Calendar> GetCalendar(Transaction& transaction);
-// Each of its times moves only forwards.
-void PutCalendar(Transaction& transaction, Calendar calendar);
+void PutCalendar(Transaction& transaction, const Calendar& calendar);
 
 }  // namespace stepscope
 

@@ -193,9 +193,13 @@ class Simulation {
   void Restart(size_t index) {
     Options options{.fold_steps = 3};
     if (retention_us_) options.retention = absl::Microseconds(*retention_us_);
+    if (replicas_[index])
+      EXPECT_EQ(replicas_[index]->upkeep.AdvanceCalendar(), absl::OkStatus());
     replicas_[index].reset();
     replicas_[index] =
         std::make_unique<Replica>(*stores_[index], clock_.Drive(options));
+    EXPECT_EQ(replicas_[index]->upkeep.AdvanceCalendar(), absl::OkStatus());
+    reference_.Age(clock_.now_us());
   }
 
   static void FoldEachRunAhead(Replica& replica) {

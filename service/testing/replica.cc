@@ -22,6 +22,9 @@ namespace stepscope {
 
 Options TestClock::Drive(Options options) const {
   options.clock = [this] { return absl::FromUnixMicros(now_us()); };
+  options.steady_clock = [this] {
+    return absl::Microseconds(passed_us_.load());
+  };
   return options;
 }
 

@@ -26,13 +26,17 @@ class TestClock {
  public:
   static constexpr int64_t kStartUs = 20'000 * kUsPerDay + 12 * kUsPerHour;
 
-  int64_t now_us() const { return now_us_; }
-  void Advance(int64_t us) { now_us_ += us; }
+  int64_t now_us() const { return kStartUs + passed_us_ + error_us_; }
+  // Time really passes.
+  void Advance(int64_t us) { passed_us_ += us; }
+  // The wall clock is set, and no time passes.
+  void Leap(int64_t us) { error_us_ += us; }
   // `options`, reading this clock.
   Options Drive(Options options = {}) const;
 
  private:
-  std::atomic<int64_t> now_us_ = kStartUs;
+  std::atomic<int64_t> passed_us_ = 0;
+  std::atomic<int64_t> error_us_ = 0;
 };
 
 // Aborts the test if the store does not open.

@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
 #include "service/base/log.h"
+#include "service/tables/streams.h"
 
 namespace stepscope {
 namespace {
@@ -44,7 +45,9 @@ absl::StatusOr<std::optional<RunRow>> RemoveRun(Context& context,
     ASSIGN_OR_RETURN(row, FindDeletable(transaction, model, run,
                                         idle_since_us == INT64_MAX));
     if (row && !IsIdleSince(*row, idle_since_us)) row.reset();
-    if (row) DeleteRun(transaction, row->id);
+    if (!row) return absl::OkStatus();
+    DeleteRun(transaction, row->id);
+    ForgetContent(transaction, model, run);
     return absl::OkStatus();
   }));
   if (row) {

@@ -17,7 +17,6 @@
 #include "service/base/log.h"
 #include "service/tables/garbage.h"
 #include "service/tables/runs.h"
-#include "service/tables/windows.h"
 #include "service/upkeep/deletion.h"
 #include "service/upkeep/fold.h"
 
@@ -196,26 +195,13 @@ absl::StatusOr<bool> Upkeep::FoldRun(int64_t run_id,
 }
 
 absl::Status Upkeep::AdvanceCalendar() {
-  const Options& options = context_.options;
-  const absl::Time now = options.clock();
-  const int64_t now_us = absl::ToUnixMicros(now);
-  if (now_us < next_ageing_us_) return absl::OkStatus();
-  Calendar present{.aged_us = now_us};
-  if (options.retention) {
-    present.expired_us = WindowStart(
-        Level::kDay,
-        std::max<int64_t>(absl::ToUnixMicros(now - *options.retention), 0));
-  }
-  RETURN_IF_ERROR(context_.store.Write([&](Transaction& transaction) {
-    PutCalendar(transaction, present);
-    ASSIGN_OR_RETURN(calendar_, GetCalendar(transaction));
+  ASSIGN_OR_RETURN(const bool aged, ageing_.Advance());
+  if (!aged) return absl::OkStatus();
+  purge_shared_ = true;
+  return context_.store.Read([&](Transaction& transaction) {
     ASSIGN_OR_RETURN(runs_to_purge_, ListRunIds(transaction));
     return absl::OkStatus();
-  }));
-  purge_shared_ = true;
-  // What is kept changes only on the hour.
-  next_ageing_us_ = WindowStart(Level::kHour, now_us) + kUsPerHour;
-  return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<bool> Upkeep::Purge(KeepGoing keep_going) {
@@ -233,7 +219,7 @@ absl::StatusOr<bool> Upkeep::Purge(KeepGoing keep_going) {
     } else if (purge_shared_) {
       ASSIGN_OR_RETURN(purge_shared_,
                        WriteOnce(context_.store, [&](Transaction& transaction) {
-                         return PurgeAged(transaction, calendar_);
+                         return PurgeAged(transaction, ageing_.calendar());
                        }));
     } else if (!runs_to_purge_.empty()) {
       ASSIGN_OR_RETURN(const bool more, PurgeRun(runs_to_purge_.back()));
@@ -248,7 +234,7 @@ absl::StatusOr<bool> Upkeep::Purge(KeepGoing keep_going) {
 absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
   ASSIGN_OR_RETURN(const bool found,
                    WriteOnce(context_.store, [&](Transaction& transaction) {
-                     return PurgeAged(transaction, calendar_, run_id);
+                     return PurgeAged(transaction, ageing_.calendar(), run_id);
                    }));
   if (!found && context_.options.retention) {
     // One damaged run must not keep the others from being purged.
@@ -261,9 +247,9 @@ absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
 absl::Status Upkeep::RemoveIfExpired(int64_t run_id) {
   ASSIGN_OR_RETURN(const std::optional<RunRow> run,
                    ReadRun(context_.store, run_id));
-  if (!run || !IsIdleSince(*run, calendar_.expired_us)) return absl::OkStatus();
-  return RemoveRun(context_, run->model, run->name, calendar_.expired_us)
-      .status();
+  const int64_t expired_us = ageing_.IdleRunsExpireUs();
+  if (!run || !IsIdleSince(*run, expired_us)) return absl::OkStatus();
+  return RemoveRun(context_, run->model, run->name, expired_us).status();
 }
 
 }  // namespace stepscope

@@ -15,6 +15,7 @@
 #include "service/registry/context.h"
 #include "service/tables/calendar.h"
 #include "service/tables/records.h"
+#include "service/upkeep/ageing.h"
 
 namespace stepscope {
 
@@ -53,9 +54,8 @@ class Upkeep {
   void Complain(const absl::Status& status);
 
   Context& context_;
-  int64_t next_ageing_us_ = 0;
+  Ageing ageing_{context_};
   // What the last ageing has still to purge.
-  Calendar calendar_;
   bool purge_shared_ = false;
   std::vector<int64_t> runs_to_purge_;
   std::string last_complaint_;

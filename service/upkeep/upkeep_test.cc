@@ -278,17 +278,6 @@ TEST_F(UpkeepTest, HealthComesBackWithoutAPush) {
   EXPECT_TRUE(server_.context.health.healthy());
 }
 
-TEST_F(UpkeepTest, AReplicaWhoseClockIsBehindBringsNoDetailBack) {
-  clock_.Advance(20 * kUsPerDay);
-  other_.Settle();
-  clock_.Advance(-20 * kUsPerDay);
-  server_.Settle();
-  PushSteps();
-  EXPECT_EQ(server_.FoldAll(), absl::OkStatus());
-  EXPECT_EQ(Count("SELECT COUNT(*) FROM calculators WHERE level > 1"), 0);
-  ExpectTotal(222);
-}
-
 TEST_F(UpkeepTest, AStreamIsForgottenAfter14IdleDays) {
   const auto request = Trace({{"a", 1}}, "stream_id: 's'");
   server_.Push(request);

@@ -69,7 +69,7 @@ void CheckScattered(std::string_view request, const absl::Status& status,
   if (!scattered) return;
   Envelope envelope;
   CHECK_EQ(
-      ReadEnvelope(scattered->rest, SmallOptions(), kNowUs, envelope).code(),
+      ReadEnvelope(scattered->rest, SmallOptions(), {kNowUs}, envelope).code(),
       status.code());
   if (!status.ok()) return;
   CHECK(FieldsOf(envelope) == FieldsOf(whole));
@@ -107,7 +107,7 @@ void CheckEnvelope(const Envelope& ours, const v1::PushRequest& theirs) {
 // `expected` is null if protobuf refuses the request.
 void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
   const auto timings = ReadTimings(envelope, SmallOptions(),
-                                   SmallOptions().import_limits, kNowUs);
+                                   SmallOptions().import_limits, {kNowUs});
   if (!timings.ok()) return CheckRefusal(timings.status());
   if (expected == nullptr) return;
   CHECK_EQ(static_cast<int>(timings->size()), expected->steps_size());
@@ -157,7 +157,7 @@ void TestInput(std::string_view input) {
 
   Envelope envelope;
   const absl::Status status =
-      ReadEnvelope(*request, SmallOptions(), kNowUs, envelope);
+      ReadEnvelope(*request, SmallOptions(), {kNowUs}, envelope);
   // Even a refused request is noted under these.
   CHECK(IsCleanText(envelope.model) && IsCleanText(envelope.run));
   CheckScattered(*request, status, envelope);

@@ -414,7 +414,7 @@ std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   } catch (const CLI::Error& error) {
     return UsageError(error.what());
   }
-  flags.options.catalog_limits.FitTo(flags.options.memory_limit_bytes);
+  flags.options.Memory().Fit(flags.options.catalog_limits);
   return flags;
 }
 

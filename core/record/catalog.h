@@ -94,8 +94,11 @@ class Catalog {
   AppendOnly<Variant> variants_;
 };
 
-// For each id of one catalog, the id of the same thing in another.
+// For each id of one catalog, the id of the same thing in another. Where
+// that had no room, several ops have one id and a variant has none.
 struct IdMapping {
+  static constexpr VariantId kNoVariant = UINT32_MAX;
+
   std::vector<OpId> ops;
   std::vector<OpId> name_groups;  // By the first catalog's op id.
   std::vector<OpId> type_groups;

@@ -1,6 +1,5 @@
 #include "core/record/catalog_builder.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -25,6 +24,8 @@ namespace {
 // An entry's share of one hash table, which is about half full.
 constexpr size_t kIndexBytes = 28;
 
+static_assert(IdMapping::kNoVariant == SiteBindings::kUnbound);
+
 // What an entry of a chunk starts with.
 enum EntryKind : uint8_t {
   kOpEntry,
@@ -32,6 +33,10 @@ enum EntryKind : uint8_t {
   kVariantEntry,
   kEntryKinds
 };
+
+uint64_t TypeHash(const Op& op) {
+  return HashMix(HashBytes(op.type), static_cast<uint64_t>(op.side));
+}
 
 void WriteShapes(const std::vector<Shape>& shapes, ByteWriter& writer) {
   writer.Uint(shapes.size());
@@ -55,12 +60,6 @@ std::vector<Shape> ReadShapes(ByteReader& reader) {
 }
 
 }  // namespace
-
-void CatalogLimits::FitTo(size_t memory_limit_bytes) {
-  constexpr size_t kLeastBytes = 48 << 20;
-  max_text_bytes = std::max(kLeastBytes, memory_limit_bytes / 8);
-  max_detail_bytes = std::max(kLeastBytes, memory_limit_bytes / 16);
-}
 
 size_t CatalogBuilder::memory_bytes() const {
   return catalog_.op_count() *
@@ -162,8 +161,7 @@ OpId CatalogBuilder::InternOp(const Op& op, Room room) {
   Catalog::OpEntry added{op, id, id};
   if (InTables(op.scope)) {
     ++table_ops_;
-    const uint64_t type_hash =
-        HashMix(HashBytes(op.type), static_cast<uint64_t>(op.side));
+    const uint64_t type_hash = TypeHash(op);
     added.type_group = type_groups_.try_emplace(type_hash, id).first->second;
     added.name_group =
         name_groups_.try_emplace(HashMix(type_hash, HashBytes(op.name)), id)
@@ -217,18 +215,26 @@ VariantId CatalogBuilder::InternVariant(const Variant& variant, Room room) {
   return ids_[hash] = catalog_.variants_.Append(variant);
 }
 
-IdMapping CatalogBuilder::Absorb(const Catalog& other) {
+IdMapping CatalogBuilder::Absorb(const Catalog& other, Room room) {
   IdMapping mapping;
+  // Ops that add to kOtherOps have no shapes in common.
+  std::vector<bool> is_other;
   for (OpId id = 0; id < other.op_count(); ++id) {
-    const OpId own =
-        mapping.ops.emplace_back(InternOp(other.op(id), Room::kUnlimited));
+    const Op& op = other.op(id);
+    const OpId own = mapping.ops.emplace_back(InternOp(op, room));
+    is_other.push_back(IsOtherOp(catalog_.op(own)) && !IsOtherOp(op));
     mapping.name_groups.push_back(catalog_.name_group(own));
-    mapping.type_groups.push_back(catalog_.type_group(own));
+    // Other ops of its type may have kept their names.
+    const auto type = type_groups_.find(TypeHash(op));
+    mapping.type_groups.push_back(type != type_groups_.end() && is_other[id]
+                                      ? type->second
+                                      : catalog_.type_group(own));
   }
   for (OutputsId id = 0; id < other.outputs_count(); ++id) {
     const auto& [op, shapes] = other.outputs_[id];
     mapping.outputs.push_back(
-        InternOutputs(mapping.ops[op], shapes, Room::kUnlimited));
+        is_other[op] ? InternOutputs(mapping.ops[op], {}, Room::kUnlimited)
+                     : InternOutputs(mapping.ops[op], shapes, room));
   }
   for (VariantId id = 0; id < other.variant_count(); ++id) {
     const Variant& variant = other.variant(id);
@@ -238,7 +244,7 @@ IdMapping CatalogBuilder::Absorb(const Catalog& other) {
     mapping.variants.push_back(
         InternVariant(catalog_.MakeVariant(mapping.ops[variant.op], outputs,
                                            variant.footprint),
-                      Room::kUnlimited));
+                      room));
   }
   return mapping;
 }

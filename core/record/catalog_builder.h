@@ -21,9 +21,6 @@ namespace stepscope {
 
 // Passing any of these loses detail, but never changes a total.
 struct CatalogLimits {
-  // Sets the limits in bytes.
-  void FitTo(size_t memory_limit_bytes);
-
   // Ops in the tables. Kernels and the report's own rows may be as many again.
   // Later ones add to kOtherOps.
   uint32_t max_ops = 200'000;
@@ -41,6 +38,8 @@ struct CatalogLimits {
 // and Load replays them. Not thread-safe.
 class CatalogBuilder {
  public:
+  enum class Room : bool { kWithinLimits, kUnlimited };
+
   explicit CatalogBuilder(CatalogLimits limits = {}) : limits_(limits) {}
   CatalogBuilder(CatalogBuilder&&) = default;
   CatalogBuilder& operator=(CatalogBuilder&&) = default;
@@ -52,8 +51,8 @@ class CatalogBuilder {
   // packer must be bound on one thread at a time.
   StepRecord Bind(PackedStep step);
 
-  // Adds all of `other`, past any limit, so that runs can be merged.
-  IdMapping Absorb(const Catalog& other);
+  // Adds what `other` has, so that runs can be merged.
+  IdMapping Absorb(const Catalog& other, Room room = Room::kUnlimited);
 
   // What was added since the last call, other than by Load.
   std::optional<std::string> TakeChunk();
@@ -65,7 +64,6 @@ class CatalogBuilder {
     uint32_t outputs = 0;
     uint32_t variants = 0;
   };
-  enum class Room : bool { kWithinLimits, kUnlimited };
 
   SiteBindings::Binding BindSite(OpId id, const Site& site);
   void BindSurplus(PackedStep& step);

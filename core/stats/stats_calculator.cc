@@ -21,14 +21,26 @@ Sighting Shifted(Sighting seen, uint32_t shift) {
   return {seen.step + shift, seen.position};
 }
 
-SmallCounts TranslatedKeys(const SmallCounts& counts,
-                           const std::vector<uint32_t>& ids) {
-  SmallCounts result;
-  for (const auto [id, count] : counts) {
-    result.Add(id == kUnlistedOutputs ? id : ids[id], count);
+// These two give a calculator's own ids for those of the one that it takes in.
+struct SameIds {
+  static OpId Op(OpId id) { return id; }
+  static OpId NameGroup(OpId id) { return id; }
+  static OpId TypeGroup(OpId id) { return id; }
+  static OutputsId Outputs(OutputsId id) { return id; }
+  static VariantId Variant(VariantId id) { return id; }
+};
+
+struct MappedIds {
+  OpId Op(OpId id) const { return mapping.ops[id]; }
+  OpId NameGroup(OpId id) const { return mapping.name_groups[id]; }
+  OpId TypeGroup(OpId id) const { return mapping.type_groups[id]; }
+  OutputsId Outputs(OutputsId id) const {
+    return id == kUnlistedOutputs ? id : mapping.outputs[id];
   }
-  return result;
-}
+  VariantId Variant(VariantId id) const { return mapping.variants[id]; }
+
+  const IdMapping& mapping;
+};
 
 }  // namespace
 
@@ -51,36 +63,60 @@ void StatsCalculator::AddToSeries(uint32_t step, int64_t value,
 }
 
 void StatsCalculator::Merge(const StatsCalculator& other) {
+  MergeWith(other, SameIds());
+}
+
+void StatsCalculator::Merge(const StatsCalculator& other, const Catalog& theirs,
+                            const IdMapping& mapping) {
+  const MappedIds ids{mapping};
+  MergeWith(other, ids);
+  for (const auto& [id, count] : other.variant_counts_) {
+    if (ids.Variant(id) != IdMapping::kNoVariant) continue;
+    const Variant& variant = theirs.variant(id);
+    Unlisted& unlisted = unlisted_[ids.Op(variant.op)];
+    unlisted.usage.Add(variant, count);
+    unlisted.outputs.Add(ids.Outputs(variant.outputs), count);
+  }
+}
+
+template <typename Ids>
+void StatsCalculator::MergeWith(const StatsCalculator& other, const Ids& ids) {
   const auto shift = static_cast<uint32_t>(keys_.size());
   keys_.insert(keys_.end(), other.keys_.begin(), other.keys_.end());
   summary_.Merge(other.summary_);
   anomalies_.Merge(other.anomalies_);
   ops_.Reserve(other.ops_.size());
   for (const auto& [id, op] : other.ops_) {
-    OpStats& into = ops_[id];
-    MergeOp(op, shift, into);
-    for (const VariantId variant : op.variants)
-      CountVariant(variant, *other.variant_counts_.Find(variant), into);
+    OpStats& into = ops_[ids.Op(id)];
+    MergeOp(op, ids.Outputs(op.first.outputs), shift, into);
+    for (const VariantId variant : op.variants) {
+      if (const VariantId own = ids.Variant(variant);
+          own != IdMapping::kNoVariant)
+        CountVariant(own, *other.variant_counts_.Find(variant), into);
+    }
   }
   for (const auto& [id, unlisted] : other.unlisted_) {
-    unlisted_[id].usage.Merge(unlisted.usage);
-    unlisted_[id].outputs.Merge(unlisted.outputs);
+    Unlisted& into = unlisted_[ids.Op(id)];
+    into.usage.Merge(unlisted.usage);
+    for (const auto [outputs, count] : unlisted.outputs)
+      into.outputs.Add(ids.Outputs(outputs), count);
   }
   for (const auto& [id, allocator] : other.allocators_) {
-    MergeSeries(allocator.peak_bytes, shift, allocators_[id].peak_bytes);
-    allocators_[id].peak_by_step_number.Merge(allocator.peak_by_step_number);
+    AllocatorStats& into = allocators_[ids.Op(id)];
+    MergeSeries(allocator.peak_bytes, shift, into.peak_bytes);
+    into.peak_by_step_number.Merge(allocator.peak_by_step_number);
   }
   for (const auto& [id, squares] : other.name_squares_)
-    name_squares_[id] += squares;
+    name_squares_[ids.NameGroup(id)] += squares;
   for (const auto& [id, squares] : other.type_squares_)
-    type_squares_[id] += squares;
+    type_squares_[ids.TypeGroup(id)] += squares;
   MergeSeries(other.report_time_ps_, shift, report_time_ps_);
   MergeSeries(other.report_memory_bytes_, shift, report_memory_bytes_);
   DropUnusedKeys();
 }
 
-void StatsCalculator::MergeOp(const OpStats& from, uint32_t shift,
-                              OpStats& into) const {
+void StatsCalculator::MergeOp(const OpStats& from, OutputsId first_outputs,
+                              uint32_t shift, OpStats& into) const {
   into.time_ps.Merge(from.time_ps);
 
   into.start_ps += from.start_ps;
@@ -90,6 +126,7 @@ void StatsCalculator::MergeOp(const OpStats& from, uint32_t shift,
       IsFirst(seen, into.first.seen)) {
     into.first = from.first;
     into.first.seen = seen;
+    into.first.outputs = first_outputs;
   }
   if (const Sighting seen = Shifted(from.newest_allocated_bytes.seen, shift);
       IsNewest(seen, into.newest_allocated_bytes.seen)) {
@@ -105,40 +142,6 @@ void StatsCalculator::MergeSeries(const StepSeries& from, uint32_t shift,
   const SeenValue newest{Shifted(from.newest.seen, shift), from.newest.value};
   if (IsFirst(first.seen, into.first.seen)) into.first = first;
   if (IsNewest(newest.seen, into.newest.seen)) into.newest = newest;
-}
-
-StatsCalculator StatsCalculator::Translated(const IdMapping& mapping) const {
-  StatsCalculator result;
-  result.summary_ = summary_;
-  result.anomalies_ = anomalies_;
-  result.report_time_ps_ = report_time_ps_;
-  result.report_memory_bytes_ = report_memory_bytes_;
-  result.keys_ = keys_;
-  result.ops_.Reserve(ops_.size());
-  for (const auto& [id, op] : ops_) {
-    OpStats& copy = result.ops_[mapping.ops[id]] = op;
-    copy.variants.clear();
-    for (const VariantId variant : op.variants)
-      result.CountVariant(mapping.variants[variant],
-                          *variant_counts_.Find(variant), copy);
-    if (op.first.outputs != kUnlistedOutputs) {
-      copy.first.outputs = mapping.outputs[op.first.outputs];
-    }
-  }
-  for (const auto& [id, unlisted] : unlisted_) {
-    result.unlisted_[mapping.ops[id]] = {
-        unlisted.usage, TranslatedKeys(unlisted.outputs, mapping.outputs)};
-  }
-  for (const auto& [id, allocator] : allocators_) {
-    result.allocators_[mapping.ops[id]] = allocator;
-  }
-  for (const auto& [id, squares] : name_squares_) {
-    result.name_squares_[mapping.name_groups[id]] = squares;
-  }
-  for (const auto& [id, squares] : type_squares_) {
-    result.type_squares_[mapping.type_groups[id]] = squares;
-  }
-  return result;
 }
 
 Usage StatsCalculator::UsageOf(OpId op, const Catalog& catalog) const {

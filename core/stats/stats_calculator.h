@@ -91,8 +91,9 @@ class StatsCalculator {
   // Adds the steps of `other`, which has the same catalog and no step in
   // common.
   void Merge(const StatsCalculator& other);
-  // The same figures under the ids of another catalog.
-  StatsCalculator Translated(const IdMapping& mapping) const;
+  // The same for one whose catalog is `theirs`, which `mapping` leads from.
+  void Merge(const StatsCalculator& other, const Catalog& theirs,
+             const IdMapping& mapping);
 
   const StepSummary& summary() const { return summary_; }
   const Anomalies& anomalies() const { return anomalies_; }
@@ -151,8 +152,11 @@ class StatsCalculator {
     held += count;
   }
   void AddToSeries(uint32_t step, int64_t value, StepSeries& series) const;
+  template <typename Ids>
+  void MergeWith(const StatsCalculator& other, const Ids& ids);
   // `shift` is where the keys of the other calculator start in keys_.
-  void MergeOp(const OpStats& from, uint32_t shift, OpStats& into) const;
+  void MergeOp(const OpStats& from, OutputsId first_outputs, uint32_t shift,
+               OpStats& into) const;
   void MergeSeries(const StepSeries& from, uint32_t shift,
                    StepSeries& into) const;
   void DropUnusedKeys();

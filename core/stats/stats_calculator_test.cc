@@ -261,7 +261,9 @@ TEST(StatsCalculatorTest, TranslatingKeepsEveryFigure) {
   Steps other = RandomSteps(2, 5);
   const IdMapping mapping = other.builder.Absorb(steps.catalog());
   ASSERT_FALSE(std::ranges::is_sorted(mapping.ops));
-  EXPECT_EQ(Figures(steps.Sum().Translated(mapping), other.catalog()),
+  StatsCalculator translated;
+  translated.Merge(steps.Sum(), steps.catalog(), mapping);
+  EXPECT_EQ(Figures(translated, other.catalog()),
             Figures(steps.Sum(), steps.catalog()));
 }
 
@@ -276,8 +278,8 @@ TEST(StatsCalculatorTest, TwoRunsMergeAsIfTheyWereOne) {
     both.Add(key, step);
   }
   StatsCalculator merged = runs[0].Sum();
-  merged.Merge(
-      runs[1].Sum().Translated(runs[0].builder.Absorb(runs[1].catalog())));
+  merged.Merge(runs[1].Sum(), runs[1].catalog(),
+               runs[0].builder.Absorb(runs[1].catalog()));
   EXPECT_EQ(Figures(merged, runs[0].catalog()),
             Figures(both.Sum(), both.catalog()));
 }

@@ -107,9 +107,10 @@ void AddOpLimitNote(const Profile& profile, Notes& notes) {
     }
   }
   AddCounted({v1::NOTE_CODE_OP_LIMIT,
-              "execution counts as (other), because its run has more distinct "
+              "execution counts as (other), because what is selected has more "
+              "distinct "
               "ops than --max-run-ops or --memory-limit allows.",
-              "executions count as (other), because their run has more "
+              "executions count as (other), because what is selected has more "
               "distinct ops than --max-run-ops or --memory-limit allows."},
              executions, notes);
 }

@@ -1,7 +1,9 @@
 #include "service/api/dispatcher.h"
 
-#include <algorithm>
 #include <cstddef>
+#include <ctime>
+#include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -9,6 +11,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
 #include "service/api/authorize.h"
 #include "service/api/plan_lookup.h"
@@ -19,6 +22,22 @@ namespace stepscope {
 namespace {
 
 using google::protobuf::Message;
+
+// CPU time, so that a busy machine makes no query large.
+constexpr absl::Duration kSmallQueryTime = absl::Milliseconds(25);
+// A query that mostly waits for the store is large after this long.
+constexpr absl::Duration kSmallQueryWait = absl::Milliseconds(500);
+
+absl::Duration ThreadCpuTime() {
+  timespec time = {};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return absl::DurationFromTimespec(time);
+}
+
+absl::Status ProveLarge(Call& call) {
+  call.proved_large = true;
+  return absl::CancelledError("the query must start again as a large one");
+}
 
 // Says whether a call should go on. Cheap enough for every row.
 class Watch {
@@ -44,6 +63,9 @@ class Watch {
     }
     if (call_.cancelled())
       return absl::CancelledError("the query was cancelled");
+    if (call_.small_until && (now >= start_ + kSmallQueryWait ||
+                              ThreadCpuTime() >= *call_.small_until))
+      return ProveLarge(call_);
     return call_.caller.Renew();
   }
 
@@ -54,29 +76,39 @@ class Watch {
   absl::Status stop_;
 };
 
-// They also wait for the store and for memory, so a few cores need more.
-size_t QueryThreads(const Options& options) {
-  return std::max<size_t>(4, options.threads);
+// Whether `call` may take `bytes` in all, with no waiting.
+bool TryToCover(Context& context, Call& call, size_t bytes) {
+  return call.small_until ? bytes <= context.options.Memory().small_query_bytes
+                          : context.large_work.TryToCover(call.memory, bytes);
+}
+
+absl::Status Cover(Context& context, Call& call, size_t bytes, Watch& watch) {
+  return call.small_until ? ProveLarge(call)
+                          : context.large_work.Cover(call.memory, bytes, watch);
 }
 
 // A query learns its size inside a transaction, where it must not wait: it
 // would keep the store from those that it waits for. So it starts again.
 Method::Reply CallWithinMemory(const Method& method, const Message& request,
-                               Context& context, QueryMemory& memory,
-                               QueryMemory::Lease& lease, Watch& watch) {
+                               Context& context, Call& call, Watch& watch) {
+  const size_t most_bytes = context.options.Memory().large_work_bytes;
   while (true) {
     size_t wanted_bytes = 0;
     bool covered = true;
     context.reserve_memory = [&](size_t bytes) {
+      if (bytes > most_bytes) {
+        return LimitError("what the query selects", most_bytes,
+                          "bytes of memory", "--memory-limit");
+      }
       wanted_bytes += bytes;
-      covered = covered && memory.TryToCover(lease, wanted_bytes);
+      covered = covered && TryToCover(context, call, wanted_bytes);
       return covered ? absl::OkStatus()
                      : absl::CancelledError("the query must wait for memory");
     };
     if (Method::Reply reply = method.call(context, request); covered)
       return reply;
     // Twice as much, so that a query of many runs starts only a few times.
-    RETURN_IF_ERROR(memory.Cover(lease, 2 * wanted_bytes, watch));
+    RETURN_IF_ERROR(Cover(context, call, 2 * wanted_bytes, watch));
   }
 }
 
@@ -84,38 +116,60 @@ Method::Reply CallWithinMemory(const Method& method, const Message& request,
 
 Dispatcher::Dispatcher(Context& context)
     : context_(context),
-      memory_(context.options.memory_limit_bytes / 4,
-              QueryThreads(context.options)),
-      pool_("query", QueryThreads(context.options), Urgency::kInteractive) {}
+      large_pool_("query-large", MemoryPlan::kLargeQueryThreads,
+                  Urgency::kBackground),
+      small_pool_("query", MemoryPlan::kSmallQueryThreads,
+                  Urgency::kInteractive) {}
 
-absl::Status Dispatcher::Post(const Caller& caller, size_t held_bytes,
-                              WorkerPool::Task task) {
+absl::Status Dispatcher::Post(Job job) {
   constexpr size_t kMaxWaiting = 1024;
   constexpr size_t kMaxHeldBytes = 4 * kMaxRequestBytes;
   // Tokens take turns, and one with nothing waiting always gets in.
-  const size_t own = pool_.queued(caller.name());
-  if (own > 0 && (pool_.queued() >= kMaxWaiting ||
-                  held_bytes_ + held_bytes > kMaxHeldBytes))
+  const std::string_view token = job.call->caller.name();
+  const size_t own = small_pool_.queued(token) + large_pool_.queued(token);
+  if (own > 0 &&
+      (queued() >= kMaxWaiting || held_bytes_ + job.held_bytes > kMaxHeldBytes))
     return absl::UnavailableError("too many queries are waiting");
-  held_bytes_ += held_bytes;
-  pool_.Run(caller.name(),
-            [this, held_bytes, task = std::move(task)]() mutable {
-              held_bytes_ -= held_bytes;
-              std::move(task)();
-            });
+  Enqueue(small_pool_, std::move(job));
   return absl::OkStatus();
+}
+
+void Dispatcher::Enqueue(WorkerPool& pool, Job job) {
+  const std::string token(job.call->caller.name());
+  held_bytes_ += job.held_bytes;
+  pool.Run(token, [this, &pool, job = std::move(job)]() mutable {
+    held_bytes_ -= job.held_bytes;
+    Run(std::move(job), /*as_small=*/&pool == &small_pool_);
+  });
+}
+
+void Dispatcher::Run(Job job, bool as_small) {
+  Call& call = *job.call;
+  call.small_until.reset();
+  if (as_small) call.small_until = ThreadCpuTime() + kSmallQueryTime;
+  absl::Status status = job.work(call);
+  call.memory.Release();
+  if (as_small && call.proved_large) {
+    Enqueue(large_pool_, std::move(job));
+  } else {
+    std::move(job.done)(std::move(status));
+  }
 }
 
 absl::Status Dispatcher::AwaitRoomToParse(Call& call, size_t bytes) {
   // Two bytes of a list can become a whole string.
   constexpr size_t kGrowth = 32;
-  if (memory_.TryToCover(call.memory, kGrowth * bytes)) return absl::OkStatus();
+  constexpr size_t kNegligibleBytes = 1 << 10;
+  if (bytes <= kNegligibleBytes || TryToCover(context_, call, kGrowth * bytes))
+    return absl::OkStatus();
   Watch watch(call, context_.options.query_timeout);
-  return memory_.Cover(call.memory, kGrowth * bytes, watch);
+  return Cover(context_, call, kGrowth * bytes, watch);
 }
 
 Method::Reply Dispatcher::Answer(Call& call, const Method& method,
                                  const Message& request) {
+  // What changes the store must not start twice.
+  if (method.scope == AccessScope::kAdmin) call.small_until.reset();
   Watch watch(call, context_.options.query_timeout);
   RETURN_IF_ERROR(watch());
   const bool plans_only =
@@ -127,8 +181,7 @@ Method::Reply Dispatcher::Answer(Call& call, const Method& method,
   Context own(context_, store, [&call](std::string_view model) {
     return call.caller.MaySee(model);
   });
-  Method::Reply reply =
-      CallWithinMemory(method, request, own, memory_, call.memory, watch);
+  Method::Reply reply = CallWithinMemory(method, request, own, call, watch);
   if (method.scope == AccessScope::kAdmin && reply.ok() &&
       !call.caller.name().empty()) {
     Log(LogLevel::kInfo, "used the scope admin",

@@ -1,18 +1,21 @@
-// Where every door brings its queries: the access check, and the one bounded
-// pool that answers them.
+// Where every door brings its queries: the access check, and the bounded
+// pools that answer them.
 #ifndef STEPSCOPE_SERVICE_API_DISPATCHER_H_
 #define STEPSCOPE_SERVICE_API_DISPATCHER_H_
 
 #include <atomic>
 #include <cstddef>
 #include <functional>
+#include <memory>
+#include <optional>
 
+#include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "google/protobuf/message.h"
 #include "service/access/guard.h"
 #include "service/api/methods.h"
-#include "service/api/query_memory.h"
+#include "service/base/large_work.h"
 #include "service/base/worker_pool.h"
 #include "service/registry/context.h"
 
@@ -22,41 +25,61 @@ struct Call {
   Caller caller;  // From Guard::Authenticate.
   // --query-timeout applies too, from the moment that the work starts.
   absl::Time deadline = absl::InfiniteFuture();
-  // Whether the client has gone. Asked on the pool, at most once a millisecond.
+  // Whether the client has gone. Asked on a pool, at most once a millisecond.
   std::function<bool()> cancelled = [] { return false; };
-  // It lasts as long as the call, to cover the door's rendering too.
-  QueryMemory::Lease memory = {};
+
+  // The rest is the dispatcher's.
+  // While it passes for small: its thread's CPU time by which it must be done.
+  std::optional<absl::Duration> small_until = std::nullopt;
+  bool proved_large = false;
+  // It lasts as long as the work, to cover the door's rendering too.
+  LargeWork::Lease memory = {};
 };
 
-// Thread-safe. Besides a method's own errors, a call can end UNAUTHENTICATED
-// (revoked meanwhile), PERMISSION_DENIED, UNAVAILABLE (too many are waiting),
-// DEADLINE_EXCEEDED or CANCELLED.
+// Every query starts on the threads for small ones. If it needs more time or
+// memory than those allow, it starts again on the threads for large ones. So no
+// number of slow queries keeps a quick one waiting. Thread-safe.
+//
+// Besides a method's own errors, a call can end UNAUTHENTICATED (revoked
+// meanwhile), PERMISSION_DENIED, UNAVAILABLE (too many are waiting),
+// RESOURCE_EXHAUSTED, DEADLINE_EXCEEDED or CANCELLED.
 class Dispatcher {
  public:
   // A request of a query may be this large.
   static constexpr size_t kMaxRequestBytes = 4 << 20;
 
+  // A door's part in a call.
+  struct Job {
+    std::unique_ptr<Call> call;
+    size_t held_bytes = 0;  // While it waits.
+    // Calls Answer and renders the reply. It may be run twice.
+    absl::AnyInvocable<absl::Status(Call&)> work;
+    absl::AnyInvocable<void(absl::Status) &&> done;
+  };
+
   explicit Dispatcher(Context& context);
 
-  // A door posts a task, which calls Answer. The task holds `held_bytes` while
-  // it waits, and never runs after an error.
-  absl::Status Post(const Caller& caller, size_t held_bytes,
-                    WorkerPool::Task task);
-  // The task calls this before it parses a request of `bytes`.
+  // After an error, nothing of `job` runs.
+  absl::Status Post(Job job);
+  // The work calls this before it parses a request of `bytes`.
   absl::Status AwaitRoomToParse(Call& call, size_t bytes);
   // The method gets a context that sees only the caller's models, and stops
   // reading the store when the call is over. A large query waits for memory.
   Method::Reply Answer(Call& call, const Method& method,
                        const google::protobuf::Message& request);
 
-  size_t queued() const { return pool_.queued(); }
-  size_t reserved_bytes() const { return memory_.held_bytes(); }
+  size_t queued() const { return small_pool_.queued() + large_pool_.queued(); }
+  size_t large_work_bytes() const { return context_.large_work.held_bytes(); }
 
  private:
+  void Enqueue(WorkerPool& pool, Job job);
+  void Run(Job job, bool as_small);
+
   Context& context_;
   std::atomic<size_t> held_bytes_ = 0;
-  QueryMemory memory_;
-  WorkerPool pool_;
+  // The other pool feeds this one, so it is the last to stop.
+  WorkerPool large_pool_;
+  WorkerPool small_pool_;
 };
 
 }  // namespace stepscope

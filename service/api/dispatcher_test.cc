@@ -1,9 +1,12 @@
 #include "service/api/dispatcher.h"
 
+#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <optional>
 #include <thread>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/synchronization/notification.h"
@@ -17,7 +20,7 @@
 namespace stepscope {
 namespace {
 
-int rows_read = 0;
+std::atomic<int> rows_read = 0;
 
 Method::Reply ReadForEver(Context& context,
                           const google::protobuf::Message& /*request*/) {
@@ -55,7 +58,7 @@ class DispatcherTest : public testing::Test {
         .status();
   }
 
-  // Of the default 2 GiB, large queries have 256 MiB and each small one 64.
+  // Of the default 2 GiB, large work has 900 MiB and each small query 30.
   absl::Status Take(Call& call, size_t mebibytes) {
     v1::ListModelsRequest request;
     request.set_page_size(mebibytes << 20);
@@ -64,8 +67,36 @@ class DispatcherTest : public testing::Test {
         .status();
   }
 
-  std::unique_ptr<Store> store_ = *OpenStore("memory", SchemaMigrations());
-  Context context_{{}, *store_};
+  // Posts a query, and gives what tells of its end.
+  std::shared_ptr<absl::Notification> Post(
+      Method::Reply (*method)(Context&, const google::protobuf::Message&),
+      absl::StatusCode expected) {
+    auto ended = std::make_shared<absl::Notification>();
+    auto call = std::make_unique<Call>();
+    call->cancelled = [this] { return release_.HasBeenNotified(); };
+    EXPECT_TRUE(dispatcher_
+                    .Post({std::move(call), 0,
+                           [this, method](Call& call) {
+                             const v1::ListModelsRequest request;
+                             return dispatcher_
+                                 .Answer(call,
+                                         {&request, AccessScope::kRead, method},
+                                         request)
+                                 .status();
+                           },
+                           [ended, expected](const absl::Status& status) {
+                             EXPECT_EQ(status.code(), expected);
+                             ended->Notify();
+                           }})
+                    .ok());
+    return ended;
+  }
+
+  std::unique_ptr<Store> store_ = *OpenStore(
+      testing::TempDir() +
+          testing::UnitTest::GetInstance()->current_test_info()->name(),
+      SchemaMigrations());
+  Context context_{{.threads = 16}, *store_};
   absl::Notification release_;
   Dispatcher dispatcher_{context_};
 };
@@ -82,10 +113,10 @@ TEST_F(DispatcherTest, StartsNoQueryThatIsOver) {
   EXPECT_EQ(rows_read, 0);
 }
 
-TEST_F(DispatcherTest, ALargeQueryWaitsForMemoryAndASmallOneDoesNot) {
+TEST_F(DispatcherTest, LargeQueriesWaitForMemoryUnlessTheyCanNeverFit) {
   std::optional<Call> holder(std::in_place);
   ASSERT_TRUE(Take(*holder, 1000).ok());
-  EXPECT_EQ(dispatcher_.reserved_bytes(), size_t{256} << 20);
+  EXPECT_EQ(dispatcher_.large_work_bytes(), size_t{900} << 20);
 
   int looks = 0;
   absl::Notification waits;
@@ -95,21 +126,39 @@ TEST_F(DispatcherTest, ALargeQueryWaitsForMemoryAndASmallOneDoesNot) {
   }};
   std::jthread thread([&] { EXPECT_TRUE(Take(large, 100).ok()); });
   waits.WaitForNotification();
-  // This store has one connection, which the large one must have let go.
-  Call small;
-  EXPECT_TRUE(Take(small, 64).ok());
+  Post(&Reserve, absl::StatusCode::kOk)->WaitForNotification();
   Call hasty = {.deadline = absl::Now() + absl::Milliseconds(20)};
   EXPECT_TRUE(absl::IsDeadlineExceeded(Take(hasty, 100)));
+  Call huge;
+  EXPECT_TRUE(absl::IsResourceExhausted(Take(huge, 2000)));
 
   holder.reset();
   thread.join();
-  EXPECT_EQ(dispatcher_.reserved_bytes(), size_t{200} << 20);
+  EXPECT_EQ(dispatcher_.large_work_bytes(), size_t{100} << 20);
+}
+
+TEST_F(DispatcherTest, SlowQueriesLeaveThreadsAndReadersToOthers) {
+  std::vector<std::shared_ptr<absl::Notification>> slow(20);
+  for (auto& ended : slow)
+    ended = Post(&ReadForEver, absl::StatusCode::kCancelled);
+  Post(&Reserve, absl::StatusCode::kOk)->WaitForNotification();
+  // As ingest does.
+  EXPECT_TRUE(store_->Read([](Transaction&) { return absl::OkStatus(); }).ok());
+  for (const auto& ended : slow) EXPECT_FALSE(ended->HasBeenNotified());
+  release_.Notify();
+  for (const auto& ended : slow) ended->WaitForNotification();
 }
 
 TEST_F(DispatcherTest, RefusesQueriesOnceTooManyWait) {
   absl::Status status;
-  for (int i = 0; i < 5000 && status.ok(); ++i)
-    status = dispatcher_.Post({}, 0, [&] { release_.WaitForNotification(); });
+  for (int i = 0; i < 5000 && status.ok(); ++i) {
+    status = dispatcher_.Post({std::make_unique<Call>(), 0,
+                               [&](Call&) {
+                                 release_.WaitForNotification();
+                                 return absl::OkStatus();
+                               },
+                               [](const absl::Status&) {}});
+  }
   EXPECT_TRUE(absl::IsUnavailable(status));
   EXPECT_LE(dispatcher_.queued(), 1024U);
   release_.Notify();

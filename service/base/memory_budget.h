@@ -37,7 +37,10 @@ class MemoryBudget {
 
   size_t used_bytes() const { return used_bytes_; }
   // Streams slow down when it is tight, and are told to retry when it is spent.
-  bool tight() const { return used_bytes_ > limit_bytes_ / 2; }
+  bool tight() const { return IsTightWith(0); }
+  bool IsTightWith(size_t bytes) const {
+    return used_bytes_ + bytes > limit_bytes_ / 2;
+  }
   bool spent() const { return used_bytes_ > limit_bytes_; }
 
  private:

@@ -13,6 +13,7 @@
 #include "core/import/limits.h"
 #include "core/record/catalog_builder.h"
 #include "core/record/step_packer.h"
+#include "service/base/memory_plan.h"
 
 namespace stepscope {
 
@@ -20,6 +21,7 @@ namespace stepscope {
 struct Options {
   int64_t NowUs() const { return absl::ToUnixMicros(clock()); }
   int64_t SteadyUs() const { return absl::ToInt64Microseconds(steady_clock()); }
+  MemoryPlan Memory() const { return {memory_limit_bytes, threads}; }
 
   std::function<absl::Time()> clock = absl::Now;
   // Time since some moment. It never leaps.

@@ -116,7 +116,7 @@ absl::StatusOr<HttpResponse> AsTable(FlatTable table, size_t max_bytes,
     if (table.bytes() > max_bytes) {
       return absl::ResourceExhaustedError(
           absl::StrCat("the table passes the limit of ", max_bytes,
-                       " bytes (a 32nd of --memory-limit); select less, or "
+                       " bytes (its share of --memory-limit); select less, or "
                        "give a page_size"));
     }
     fields.SetString(&request, FieldOf(request, "page_token"),

@@ -109,9 +109,8 @@ absl::StatusOr<HttpResponse> Router::Query(
         "already ", most,
         " queries are under way, a quarter of --max-http-connections"));
   }
-  const size_t max_table_bytes = context_.options.memory_limit_bytes / 32;
-  Call call{caller, request.deadline, request.is_abandoned};
-  const auto answer = [&]() -> absl::StatusOr<HttpResponse> {
+  const size_t max_table_bytes = context_.options.Memory().http_bytes;
+  const auto answer = [&](Call& call) -> absl::StatusOr<HttpResponse> {
     RETURN_IF_ERROR(dispatcher_.AwaitRoomToParse(call, body.size()));
     if (query == nullptr) return AnswerPprof(dispatcher_, call, request, body);
     return AnswerQuery(dispatcher_, call, *query, request, body,
@@ -119,10 +118,14 @@ absl::StatusOr<HttpResponse> Router::Query(
   };
   absl::StatusOr<HttpResponse> response;
   absl::Notification answered;
-  RETURN_IF_ERROR(dispatcher_.Post(caller, body.size(), [&] {
-    response = answer();
-    answered.Notify();
-  }));
+  RETURN_IF_ERROR(dispatcher_.Post(
+      {std::make_unique<Call>(caller, request.deadline, request.is_abandoned),
+       body.size(),
+       [&](Call& call) {
+         response = answer(call);
+         return response.status();
+       },
+       [&](const absl::Status&) { answered.Notify(); }}));
   answered.WaitForNotification();
   if (absl::IsDeadlineExceeded(response.status()) &&
       absl::Now() >= request.deadline) {

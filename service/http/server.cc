@@ -54,7 +54,7 @@ class Server : public HttpServer {
         tls_(std::move(tls)),
         router_(options, context, guard, dispatcher, tls_ != nullptr),
         connections_(options.max_connections,
-                     context.options.memory_limit_bytes / 16,
+                     context.options.Memory().http_bytes,
                      [this, timeout = options.timeout](
                          HttpConnections::Connection& connection) {
                        ServeConnection(connection, tls_.get(), timeout,

@@ -14,45 +14,40 @@
 namespace stepscope {
 namespace {
 
-// Enough for 8 MiB of a real profile, all of it new.
-constexpr size_t kMostSmallBytes = 32 << 20;
-constexpr size_t kLeastSmallBytes = 8 << 20;
-// So that the least --memory-limit still takes a real model.
-constexpr size_t kLeastLargeBytes = 64 << 20;
-
-size_t SmallBytes(const Options& options) {
-  return std::clamp(options.memory_limit_bytes / 4 / options.threads,
-                    kLeastSmallBytes, kMostSmallBytes);
-}
-
-size_t LargeBytes(const Options& options) {
-  return std::max(kLeastLargeBytes, options.memory_limit_bytes / 8 * 5);
-}
-
 absl::Status NeedsLarge() {
   return absl::OutOfRangeError("the request is large");
 }
 
 }  // namespace
 
-Allowance::Allowance(const Options& options, bool large)
+size_t Allowance::Bytes(const Options& options, Size size) {
+  const MemoryPlan plan = options.Memory();
+  if (size == Size::kSmall) return plan.decode_thread_bytes;
+  return plan.large_work_bytes / (size == Size::kLarge ? 4 : 1);
+}
+
+Allowance::Allowance(const Options& options, Size size, size_t request_bytes)
     : options_(options),
-      large_(large),
-      packing_bytes_(large ? LargeBytes(options) : SmallBytes(options)),
+      size_(size),
+      packing_bytes_(Bytes(options, size)),
+      // Reading a trace takes up to its own size again.
+      trace_bytes_(
+          size == Size::kSmall
+              ? kLargeRequestBytes
+              : (packing_bytes_ - std::min(packing_bytes_, request_bytes)) / 2),
       import_limits_(options.import_limits) {
   const uint64_t events = packing_bytes_ / PackingRoom::kEventBytes;
   import_limits_.max_step_events =
       std::min(import_limits_.max_step_events, events);
   import_limits_.max_step_items =
       std::min(import_limits_.max_step_items, events);
-  // Only one step at a time is in its full form. A small trace has few events.
+  // Only one step at a time is in its full form.
   import_limits_.max_trace_events =
-      std::min<uint64_t>(import_limits_.max_trace_events,
-                         2 * LargeBytes(options) / PackingRoom::kEventBytes);
+      std::min<uint64_t>(import_limits_.max_trace_events, 2 * events);
 }
 
 absl::Status Allowance::Exceeded(std::string_view subject, size_t bytes) const {
-  return large_
+  return is_last()
              ? LimitError(subject, bytes, "bytes of memory", "--memory-limit")
              : NeedsLarge();
 }
@@ -61,14 +56,14 @@ absl::Status Allowance::Explain(absl::Status status) const {
   if (!absl::IsResourceExhausted(status)) return status;
   const ImportLimits& flags = options_.import_limits;
   std::string_view message = status.message();
-  if (!large_ && message.ends_with("(--memory-limit)")) return NeedsLarge();
-  if (import_limits_.max_step_events < flags.max_step_events &&
-      absl::ConsumeSuffix(&message, "(--max-step-events)")) {
-    if (!large_) return NeedsLarge();
-  } else if (import_limits_.max_trace_events == flags.max_trace_events ||
-             !absl::ConsumeSuffix(&message, "(--max-trace-events)")) {
-    return status;
-  }
+  if (!is_last() && message.ends_with("(--memory-limit)")) return NeedsLarge();
+  const bool was_lowered =
+      (import_limits_.max_step_events < flags.max_step_events &&
+       absl::ConsumeSuffix(&message, "(--max-step-events)")) ||
+      (import_limits_.max_trace_events < flags.max_trace_events &&
+       absl::ConsumeSuffix(&message, "(--max-trace-events)"));
+  if (!was_lowered) return status;
+  if (!is_last()) return NeedsLarge();
   return absl::ResourceExhaustedError(
       absl::StrCat(message, "that fit in memory (--memory-limit)"));
 }

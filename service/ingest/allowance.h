@@ -2,6 +2,7 @@
 #define STEPSCOPE_SERVICE_INGEST_ALLOWANCE_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -10,14 +11,25 @@
 
 namespace stepscope {
 
+// A request or a trace that is larger than this, unpacked, is large.
+inline constexpr size_t kLargeRequestBytes = 8 << 20;
+
 // How much memory decoding one request may take. Requests are decoded on many
-// threads with a small allowance. One that needs more starts again on the
-// single thread that has the large one.
+// threads with a small allowance. One that needs more starts again on a single
+// thread, with a quarter of the memory for large work and then with all of it.
 class Allowance {
  public:
-  Allowance(const Options& options, bool large);
+  enum class Size : uint8_t { kSmall, kLarge, kLargest };
 
-  bool large() const { return large_; }
+  // `request_bytes` are held meanwhile.
+  Allowance(const Options& options, Size size, size_t request_bytes = 0);
+
+  static size_t Bytes(const Options& options, Size size);
+
+  bool large() const { return size_ != Size::kSmall; }
+  bool is_last() const { return size_ == Size::kLargest; }
+  // Of a trace, unpacked.
+  size_t trace_bytes() const { return trace_bytes_; }
   // For a step's events and what is new in them: see PackingRoom.
   size_t packing_bytes() const { return packing_bytes_; }
   // For graphs once parsed, which are copied twice more.
@@ -26,7 +38,7 @@ class Allowance {
   const ImportLimits& import_limits() const { return import_limits_; }
 
   // The error for `subject` needing more than `bytes`. It is OUT_OF_RANGE if
-  // the large allowance should be tried.
+  // a larger allowance should be tried.
   absl::Status Exceeded(std::string_view subject, size_t bytes) const;
   // An importer's `status`, mended if it blames a flag for a limit that was
   // lowered.
@@ -34,8 +46,9 @@ class Allowance {
 
  private:
   const Options& options_;
-  bool large_;
+  Size size_;
   size_t packing_bytes_;
+  size_t trace_bytes_;
   ImportLimits import_limits_;
 };
 

@@ -27,7 +27,8 @@ enum Field : uint8_t { kGraphField, kPartitionField, kFunctionField };
 class ParsedSize {
  public:
   ParsedSize(const Allowance& allowance, bool has_steps)
-      : allowance_(allowance), may_leave_out_(has_steps && allowance.large()) {}
+      : allowance_(allowance),
+        may_leave_out_(has_steps && allowance.is_last()) {}
 
   uint64_t nodes_left_out() const { return nodes_left_out_; }
 

@@ -99,10 +99,8 @@ size_t WaitingBytes(const Push& push) {
 }  // namespace
 
 Ingestor::Ingestor(Context& context)
-    // A quarter; the registry has another, and the rest is for work in
-    // progress.
     : context_(context),
-      budget_(context.options.memory_limit_bytes / 4),
+      budget_(context.options.Memory().waiting_bytes),
       committer_(context) {}
 
 void Ingestor::Ingest(std::string_view request, AckCallback done) {
@@ -136,11 +134,12 @@ bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
                envelope.sequence};
   absl::StatusOr<size_t> new_bytes = 0;
   if (status.ok()) {
-    const Allowance allowance(context_.options, arrival.large_allowed);
+    const Allowance allowance(context_.options, arrival.size, bytes);
     new_bytes = Prepare(envelope, bytes, allowance, *push);
     status = allowance.Explain(new_bytes.status());
   }
-  if (absl::IsOutOfRange(status) && !arrival.large_allowed) return false;
+  if (absl::IsOutOfRange(status) && arrival.size != Allowance::Size::kLargest)
+    return false;
   push->done = std::move(done);
   if (status.ok()) {
     Commit(std::move(push), *new_bytes);
@@ -167,14 +166,7 @@ void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {
   } else {
     committer_.Commit(std::move(push));
   }
-  // Upkeep trims too, but new names can fill the cache between its rounds.
-  if (new_bytes == 0) return;
-  const size_t limit_bytes = context_.options.memory_limit_bytes;
-  untrimmed_bytes_ += new_bytes;
-  if (untrimmed_bytes_ > std::max(kHeavyBytes, limit_bytes / 32)) {
-    untrimmed_bytes_ = 0;
-    context_.registry.Trim(limit_bytes / 4);
-  }
+  if (new_bytes > 0) context_.registry.Grew(new_bytes);
 }
 
 void Ingestor::CommitAndWait(std::unique_ptr<Push> push) {
@@ -263,7 +255,7 @@ absl::StatusOr<size_t> Ingestor::PackSteps(const Envelope& envelope,
     new_bytes += packer->room().kept_bytes();
     // Nothing ever trims the packers of new runs.
     const size_t max_pooled_bytes =
-        std::max(kHeavyBytes, live ? options.memory_limit_bytes / 16 : 0);
+        std::max(kHeavyBytes, live ? options.Memory().runs_bytes / 2 : 0);
     if (pooled && packer->memory_bytes() <= max_pooled_bytes)
       pool.Put(std::move(packer));
   }
@@ -282,7 +274,7 @@ absl::StatusOr<std::shared_ptr<LiveRun>> Ingestor::FindLiveRun(
                          FindRun(transaction, push.model, push.run));
         if (!run) return absl::OkStatus();
         live = context_.registry.Get(*run);
-        return live->dictionary.Get(transaction, *run).status();
+        return context_.registry.DictionaryOf(transaction, *run).status();
       });
   // Whatever ails the store is not the request's fault.
   if (!status.ok()) return absl::UnavailableError(status.message());

@@ -1,7 +1,6 @@
 #ifndef STEPSCOPE_SERVICE_INGEST_INGESTOR_H_
 #define STEPSCOPE_SERVICE_INGEST_INGESTOR_H_
 
-#include <atomic>
 #include <cstddef>
 #include <memory>
 #include <span>
@@ -27,7 +26,7 @@ class Ingestor {
     std::string_view request;
     std::span<const std::string_view> step_stats;  // See ScatteredRequest.
     size_t bytes = request.size();                 // Of it whole.
-    bool large_allowed = true;
+    Allowance::Size size = Allowance::Size::kLargest;
   };
   // Whether a model may push so many bytes now. A refusal is the request's
   // acknowledgement, and leaves no trace under that model.
@@ -42,7 +41,7 @@ class Ingestor {
   // brings so many new ops that the next must not be decoded meanwhile.
   void Ingest(std::string_view request, AckCallback done);
   // The same, but it returns false and leaves `done` alone if the request
-  // proves large where that is not allowed.
+  // needs a larger allowance.
   [[nodiscard]] bool TryToIngest(const Arrival& arrival, Admit admit,
                                  AckCallback& done);
 
@@ -64,8 +63,6 @@ class Ingestor {
 
   Context& context_;
   MemoryBudget budget_;
-  // How much the cached runs may have grown since they were last trimmed here.
-  std::atomic<size_t> untrimmed_bytes_ = 0;
   // All workers of a job start at once, before its run is in the registry.
   PackerPool new_run_packers_;
   Committer committer_;

@@ -88,9 +88,8 @@ absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
 absl::Status Profiles::ReadTraceField(const Envelope& envelope,
                                       const Options& options,
                                       const Allowance& allowance) {
-  ASSIGN_OR_RETURN(
-      TracePayload trace,
-      ReadTracePayload(envelope.payload_parts, options, allowance.large()));
+  ASSIGN_OR_RETURN(TracePayload trace, ReadTracePayload(envelope.payload_parts,
+                                                        options, allowance));
   if (trace.format == TraceFormat::kTimeline) {
     ASSIGN_OR_RETURN(
         timeline_step_stats_,

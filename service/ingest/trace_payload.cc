@@ -53,15 +53,15 @@ void ReadFields(WireReader& reader, WireTrace& trace) {
   }
 }
 
+constexpr char kUnpackedTrace[] = "the trace, unpacked,";
+
 absl::Status TooLarge(size_t max_bytes) {
-  return LimitError("the trace, unpacked,", max_bytes, "bytes",
-                    "--max-trace-bytes");
+  return LimitError(kUnpackedTrace, max_bytes, "bytes", "--max-trace-bytes");
 }
 
 absl::StatusOr<std::string> Gunzip(std::string_view data, size_t max_bytes,
-                                   bool large_allowed) {
-  const size_t room =
-      large_allowed ? max_bytes : std::min(max_bytes, kLargeRequestBytes);
+                                   const Allowance& allowance) {
+  const size_t room = std::min(max_bytes, allowance.trace_bytes());
   std::string bytes;
   const absl::StatusOr<size_t> size = Unpack(data, room, [&](size_t wanted) {
     std::string().swap(bytes);  // Or both would be held for a moment.
@@ -70,7 +70,7 @@ absl::StatusOr<std::string> Gunzip(std::string_view data, size_t max_bytes,
   });
   if (absl::IsResourceExhausted(size.status())) {
     return room == max_bytes ? TooLarge(max_bytes)
-                             : absl::OutOfRangeError("the trace is large");
+                             : allowance.Exceeded(kUnpackedTrace, room);
   }
   if (!size.ok()) {
     return absl::InvalidArgumentError(
@@ -121,7 +121,7 @@ bool IsLargeRequest(std::string_view request) {
 
 absl::StatusOr<TracePayload> ReadTracePayload(
     std::span<const std::string_view> parts, const Options& options,
-    bool large_allowed) {
+    const Allowance& allowance) {
   WireTrace wire;
   for (const std::string_view part : parts) {
     WireReader reader(part, options.import_limits.max_nesting);
@@ -133,7 +133,9 @@ absl::StatusOr<TracePayload> ReadTracePayload(
                            std::llround(wire.input_wait_us * 1000) * kPsPerNs};
   if (IsGzip(wire.data)) {
     ASSIGN_OR_RETURN(payload.bytes,
-                     Gunzip(wire.data, options.max_trace_bytes, large_allowed));
+                     Gunzip(wire.data, options.max_trace_bytes, allowance));
+  } else if (wire.data.size() > allowance.trace_bytes()) {
+    return allowance.Exceeded(kUnpackedTrace, allowance.trace_bytes());
   } else {
     payload.bytes = wire.data;
   }

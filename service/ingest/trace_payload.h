@@ -11,10 +11,9 @@
 #include "absl/status/statusor.h"
 #include "core/import/formats.h"
 #include "service/base/options.h"
+#include "service/ingest/allowance.h"
 
 namespace stepscope {
-
-inline constexpr size_t kLargeRequestBytes = 8 << 20;
 
 // Whether a PushRequest is so much work that others should not queue behind it.
 // It unpacks nothing, so a gzip trailer can make it say no wrongly.
@@ -26,11 +25,10 @@ struct TracePayload {
   int64_t input_wait_ps = 0;
 };
 
-// `parts` are the occurrences of the field. Unless `large_allowed`, a trace
-// that unpacks to more than kLargeRequestBytes gives OUT_OF_RANGE.
+// `parts` are the occurrences of the field.
 absl::StatusOr<TracePayload> ReadTracePayload(
     std::span<const std::string_view> parts, const Options& options,
-    bool large_allowed);
+    const Allowance& allowance);
 
 }  // namespace stepscope
 

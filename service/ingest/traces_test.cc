@@ -177,8 +177,10 @@ TEST(ReadTracePayload, SendsATraceThatProvesLargeToTheLargeQueue) {
   const std::string trace = request.trace().SerializeAsString();
   const std::string_view parts[] = {trace};
   EXPECT_TRUE(absl::IsOutOfRange(
-      ReadTracePayload(parts, {}, /*large_allowed=*/false).status()));
-  EXPECT_TRUE(ReadTracePayload(parts, {}, /*large_allowed=*/true).ok());
+      ReadTracePayload(parts, {}, Allowance({}, Allowance::Size::kSmall))
+          .status()));
+  EXPECT_TRUE(
+      ReadTracePayload(parts, {}, Allowance({}, Allowance::Size::kLarge)).ok());
 }
 
 TEST(IsLargeRequest, GoesByTheWorkAndNotByTheBytes) {

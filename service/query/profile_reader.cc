@@ -11,8 +11,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
-#include "core/record/catalog_builder.h"
 #include "core/stats/stats_calculator.h"
+#include "service/query/run_merge.h"
 #include "service/tables/records.h"
 #include "service/tables/windows.h"
 #include "stepscope/v1/device.pb.h"
@@ -65,7 +65,7 @@ absl::Status AddStored(Transaction& transaction, const Selection& selection,
 absl::StatusOr<Profile> EmptyProfile(Context& context, Transaction& transaction,
                                      const RunRow& run) {
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
-                   context.registry.Get(run)->dictionary.Get(transaction, run));
+                   context.registry.DictionaryOf(transaction, run));
   RETURN_IF_ERROR(OpRoom(context).Reserve(dictionary.catalog.op_count()));
   return Profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
 }
@@ -73,14 +73,21 @@ absl::StatusOr<Profile> EmptyProfile(Context& context, Transaction& transaction,
 absl::StatusOr<Profile> ReadRun(Context& context, Transaction& transaction,
                                 const Selection& selection,
                                 const SelectedRun& run, Range range,
-                                size_t merged_ops, OpRoom& room) {
-  const std::shared_ptr<LiveRun> live = context.registry.Get(run.row);
+                                Rereading rereading, size_t held_ops,
+                                OpRoom& room) {
+  // Thousands of runs that are read once must not push out the live ones.
+  const bool caches = rereading == Rereading::kLikely;
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
-                   live->dictionary.Get(transaction, run.row));
-  RETURN_IF_ERROR(room.Reserve(merged_ops + dictionary.catalog.op_count()));
-  if (run.whole && !selection.range && !selection.keep_first_traces) {
-    return live->totals.Get(transaction, run.row, dictionary,
-                            selection.skip_warmup);
+                   caches ? context.registry.DictionaryOf(transaction, run.row)
+                          : DictionaryCache(context.options.catalog_limits)
+                                .Get(transaction, run.row));
+  RETURN_IF_ERROR(room.Reserve(held_ops + dictionary.catalog.op_count()));
+  if (caches && run.whole && !selection.range && !selection.keep_first_traces) {
+    ASSIGN_OR_RETURN(Profile profile, context.registry.Get(run.row)->totals.Get(
+                                          transaction, run.row, dictionary,
+                                          selection.skip_warmup));
+    context.registry.Grew(profile.stats.memory_bytes());
+    return profile;
   }
   Profile profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
   if (run.whole) {
@@ -115,11 +122,15 @@ void DescribeDevice(const Selection& selection, Profile& profile) {
 }  // namespace
 
 absl::Status OpRoom::Reserve(size_t ops) {
-  // Its figures, its row, and its part of the reply in the largest format.
-  constexpr size_t kBytesPerOp = 2 << 10;
+  const auto bytes_for = [](size_t count) {
+    // Its figures and its row; and its part of a reply, which has a limit.
+    constexpr size_t kBytesPerOp = 1 << 10;
+    constexpr size_t kMostOpsInReply = 16 << 10;
+    return (count + std::min(count, kMostOpsInReply)) * kBytesPerOp;
+  };
   if (ops <= ops_) return absl::OkStatus();
-  return context_.reserve_memory((ops - std::exchange(ops_, ops)) *
-                                 kBytesPerOp);
+  return context_.reserve_memory(bytes_for(ops) -
+                                 bytes_for(std::exchange(ops_, ops)));
 }
 
 Owner OwnerOf(const Selection& selection) {
@@ -131,30 +142,16 @@ Owner OwnerOf(const Selection& selection) {
 absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
                                     const Selection& selection, Range range) {
   OpRoom room(context);
-  Profile merged;
-  CatalogBuilder catalog;
-  int64_t graph_push_us = -1;
-  for (const SelectedRun& run : selection.runs) {
-    const Activity& activity = run.row.activity;
-    if (!run.HasStepsIn(range) && selection.runs.size() > 1) continue;
-    ASSIGN_OR_RETURN(Profile profile,
-                     ReadRun(context, transaction, selection, run, range,
-                             merged.catalog.op_count(), room));
-    if (selection.runs.size() == 1) {
-      merged = std::move(profile);
-      break;
-    }
-    // Each run numbers its ops by itself.
-    merged.stats.Merge(
-        profile.stats.Translated(catalog.Absorb(profile.catalog)));
-    merged.catalog = catalog.catalog();
-    merged.warmup_step_ps.Merge(profile.warmup_step_ps);
-    // Graphs do not merge: the latest run's is the one that users have in mind.
-    if (!profile.graph.empty() && activity.last_push_us > graph_push_us) {
-      merged.graph = profile.graph;
-      graph_push_us = activity.last_push_us;
-    }
-  }
+  const auto read = [&](const SelectedRun& run, Rereading rereading,
+                        size_t held_ops) {
+    return ReadRun(context, transaction, selection, run, range, rereading,
+                   held_ops, room);
+  };
+  ASSIGN_OR_RETURN(
+      Profile merged,
+      selection.runs.size() == 1
+          ? read(selection.runs.front(), Rereading::kLikely, 0)
+          : MergeRuns(context, transaction, selection, range, read));
   DescribeDevice(selection, merged);
   return merged;
 }
@@ -163,9 +160,8 @@ absl::Status ForEachWorkerProfile(Context& context, Transaction& transaction,
                                   const Selection& selection, Range range,
                                   WorkerVisitor visit) {
   for (const SelectedRun& run : selection.runs) {
-    ASSIGN_OR_RETURN(
-        const DictionarySnapshot dictionary,
-        context.registry.Get(run.row)->dictionary.Get(transaction, run.row));
+    ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
+                     context.registry.DictionaryOf(transaction, run.row));
     for (const WorkerRow& worker : run.workers) {
       Profile profile{.catalog = dictionary.catalog,
                       .graph = dictionary.graph,

@@ -8,9 +8,11 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "service/base/large_work.h"
 #include "service/base/options.h"
 #include "service/base/present.h"
 #include "service/base/store_health.h"
+#include "service/registry/kept_merges.h"
 #include "service/registry/open_tables.h"
 #include "service/registry/registry.h"
 #include "service/registry/rejection_log.h"
@@ -26,7 +28,9 @@ class Context {
     const Options options;
     Timekeeper time{options};
     Registry registry{options};
-    OpenTables open_tables{options.memory_limit_bytes / 8};
+    OpenTables open_tables{options.Memory().pages_bytes};
+    LargeWork large_work{options.Memory().large_work_bytes};
+    KeptMerges merges{options.Memory().merged_runs_bytes};
     RejectionLog rejections;
     StoreHealth health;
   };
@@ -47,12 +51,15 @@ class Context {
   Store& store;
   Registry& registry = shared_->registry;
   OpenTables& open_tables = shared_->open_tables;
+  LargeWork& large_work = shared_->large_work;
+  KeptMerges& merges = shared_->merges;
   RejectionLog& rejections = shared_->rejections;
   StoreHealth& health = shared_->health;
   // No reply or error may show that any other model exists.
   const ModelFilter may_see = [](std::string_view) { return true; };
   // A query calls this before it builds something that grows with a run, and
-  // returns any error: it is then run again once there is room.
+  // returns any error: it is then run again once there is room, or refused if
+  // `bytes` alone can never fit.
   std::function<absl::Status(size_t bytes)> reserve_memory = [](size_t) {
     return absl::OkStatus();
   };

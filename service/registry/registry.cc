@@ -67,7 +67,23 @@ void Registry::Forget(std::string_view model, std::string_view run,
   if (runs->second.empty()) shard.models.erase(runs);
 }
 
+absl::StatusOr<DictionarySnapshot> Registry::DictionaryOf(
+    Transaction& transaction, const RunRow& run) {
+  const std::shared_ptr<LiveRun> live = Get(run);
+  const size_t before_bytes = live->dictionary.memory_bytes();
+  absl::StatusOr<DictionarySnapshot> dictionary =
+      live->dictionary.Get(transaction, run);
+  const size_t after_bytes = live->dictionary.memory_bytes();
+  if (after_bytes > before_bytes) Grew(after_bytes - before_bytes);
+  return dictionary;
+}
+
+void Registry::Grew(size_t bytes) {
+  if ((untrimmed_bytes_ += bytes) > slack_bytes_) Trim();
+}
+
 void Registry::Trim(size_t max_bytes) {
+  untrimmed_bytes_ = 0;
   constexpr int64_t kIdleUs = 15 * kUsPerMinute;
   struct Held {
     std::string model;

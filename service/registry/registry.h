@@ -5,6 +5,7 @@
 #define STEPSCOPE_SERVICE_REGISTRY_REGISTRY_H_
 
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -14,6 +15,7 @@
 #include "absl/base/optimization.h"
 #include "absl/base/thread_annotations.h"
 #include "absl/container/flat_hash_map.h"
+#include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "service/base/options.h"
 #include "service/registry/dictionary_cache.h"
@@ -45,6 +47,13 @@ class Registry {
 
   // Drops idle runs, and then the least recently used until the rest fit.
   void Trim(size_t max_bytes);
+  void Trim() { Trim(max_bytes_); }
+  // Whoever adds to a run says so, since much can be added between two trims.
+  void Grew(size_t bytes);
+
+  // One at least as new as `run`, which `transaction` read.
+  absl::StatusOr<DictionarySnapshot> DictionaryOf(Transaction& transaction,
+                                                  const RunRow& run);
 
  private:
   struct Entry {
@@ -61,6 +70,10 @@ class Registry {
   Shard& ShardOf(std::string_view model);
 
   const Options& options_;
+  // The cache may grow by an eighth of its share before it is trimmed.
+  const size_t slack_bytes_ = options_.Memory().runs_bytes / 8;
+  const size_t max_bytes_ = options_.Memory().runs_bytes - slack_bytes_;
+  std::atomic<size_t> untrimmed_bytes_ = 0;
   std::array<Shard, 64> shards_;
 };
 

@@ -294,8 +294,8 @@ void Calls::Drain(absl::Time deadline) {
 }
 
 size_t Calls::UnsentShareBytes() const {
-  constexpr size_t kLeastShareBytes = 16 << 20;
-  return std::max(kLeastShareBytes, options_.memory_limit_bytes / 16);
+  // They overflow at twice this.
+  return options_.Memory().grpc_replies_bytes / 2;
 }
 
 std::vector<std::shared_ptr<RpcCall>> Calls::Snapshot() {

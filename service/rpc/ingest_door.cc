@@ -93,25 +93,43 @@ class IngestDoor::PushCall : public RpcCall {
     if (queue == Queue::kLarge) {
       // It may wait for seconds, and must not keep the sockets from being read.
       request.receipt.reset();
-      if (budget.tight() && pool.queued() > 0) {
+      if (door_.large_requests_ > 0 &&
+          budget.IsTightWith(request.message->Length())) {
         Acknowledge(request.index, {.status = door_.ingestor_.OutOfMemory()});
         return TakeNext();
       }
+      ++door_.large_requests_;
     }
     MemoryBudget::Charge charge(budget, request.message->Length());
     pool.Run(model_, [self = Share(this), request = std::move(request), queue,
                       charge = std::move(charge)]() mutable {
       charge = {};
-      if (!self->Decode(request, queue))
+      if (queue == Queue::kLarge) {
+        self->DecodeLarge(request);
+      } else if (!self->Decode(request, Allowance::Size::kSmall)) {
         return self->Enqueue(std::move(request), Queue::kLarge);
+      }
       request = {};
       self->TakeNext();
     });
   }
 
-  // False if the request turns out to belong in the large queue.
-  bool Decode(Request& request, Queue queue) {
-    const bool large_allowed = queue == Queue::kLarge;
+  void DecodeLarge(Request& request) {
+    Context& context = door_.context_;
+    LargeWork::Lease lease;
+    for (const auto size :
+         {Allowance::Size::kLarge, Allowance::Size::kLargest}) {
+      std::ignore = context.large_work.Cover(
+          lease, Allowance::Bytes(context.options, size), absl::OkStatus);
+      if (Decode(request, size)) break;
+    }
+    --door_.large_requests_;
+  }
+
+  // False if the request needs a larger allowance.
+  bool Decode(Request& request, Allowance::Size size) {
+    const bool large_allowed = size != Allowance::Size::kSmall;
+    const bool is_last = size == Allowance::Size::kLargest;
     AckCallback done = [self = Share(this), index = request.index](
                            const Ack& ack) { self->Acknowledge(index, ack); };
     const auto ingest = [&](const Ingestor::Arrival& arrival) {
@@ -134,20 +152,25 @@ class IngestDoor::PushCall : public RpcCall {
       }
       if (const auto scattered = ScatteredRequest::Split(pieces))
         return ingest({scattered->rest, scattered->step_stats,
-                       request.message->Length(), large_allowed});
+                       request.message->Length(), size});
     }
 
     const size_t max_bytes = door_.context_.options.max_request_bytes;
     const size_t room =
-        large_allowed ? max_bytes : std::min(max_bytes, kLargeRequestBytes);
-    // Reading empties a buffer, and the large queue would need it again.
+        is_last
+            ? max_bytes
+            : std::min(max_bytes,
+                       Allowance(door_.context_.options, size).trace_bytes());
+    if (!is_last && request.message->Length() > room && room < max_bytes)
+      return false;
+    // Reading empties a buffer, and the next try would need it again.
     grpc::ByteBuffer message(*request.message);
-    if (large_allowed) request.message->Clear();
+    if (is_last) request.message->Clear();
     bool decoded = true;
     WithBytes(message, room, [&](absl::StatusOr<std::string_view> bytes) {
       if (bytes.ok()) {
         decoded = (large_allowed || !IsLargeRequest(*bytes)) &&
-                  ingest({.request = *bytes, .large_allowed = large_allowed});
+                  ingest({.request = *bytes, .size = size});
       } else if (absl::IsResourceExhausted(bytes.status()) &&
                  room < max_bytes) {
         decoded = false;
@@ -189,7 +212,7 @@ IngestDoor::IngestDoor(Context& context, Ingestor& ingestor)
     : context_(context),
       ingestor_(ingestor),
       large_pool_("decode-large", 1, Urgency::kBackground),
-      pool_("decode", std::max<size_t>(2, context.options.threads),
+      pool_("decode", context.options.Memory().decode_threads,
             Urgency::kBackground),
       gauges_{
           {Gauge::kQueueLength, "decode", [this] { return pool_.queued(); }},

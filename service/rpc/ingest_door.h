@@ -30,6 +30,7 @@ class IngestDoor {
   Ingestor& ingestor_;
   RateLimiter rates_{context_.options};
   std::atomic<size_t> streams_ = 0;
+  std::atomic<size_t> large_requests_ = 0;  // Waiting or being decoded.
 
   // Large requests have a queue of their own, so that they stall no others.
   // The other pool feeds it, so it is the last to stop.

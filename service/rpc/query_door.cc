@@ -24,31 +24,36 @@ class QueryCall : public RpcCall {
   void OnRequest(Request request) override {
     request.receipt.reset();
     const size_t bytes = request.message->Length();
-    const Caller caller = request.caller;
     absl::Status status =
         CheckSize(*request.message, Dispatcher::kMaxRequestBytes);
     if (status.ok()) {
+      auto call = std::make_unique<Call>(request.caller, deadline(),
+                                         [this] { return cancelled(); });
       status = dispatcher_.Post(
-          caller, bytes,
-          [self = Share(this), request = std::move(request)]() mutable {
-            self->Reply(0, self->Answer(request));
-          });
+          {std::move(call), bytes,
+           [this, request = std::move(request)](Call& call) {
+             ASSIGN_OR_RETURN(reply_, Answer(call, *request.message));
+             return absl::OkStatus();
+           },
+           [self = Share(this)](const absl::Status& outcome) {
+             if (!outcome.ok()) return self->Reply(0, outcome);
+             self->Reply(0, std::move(self->reply_));
+           }});
     }
     if (!status.ok()) Reply(0, status);
   }
 
-  absl::StatusOr<grpc::Slice> Answer(Request& request) {
+  // Parsing empties `message`, which is a copy that shares the bytes.
+  absl::StatusOr<grpc::Slice> Answer(Call& call, grpc::ByteBuffer message) {
     if (calls().unsent_replies_pile_up() && connection().unsent_bytes > 0) {
       return absl::UnavailableError(
           "replies that were not read fill their share of --memory-limit, and "
           "this connection has some");
     }
-    Call call = {std::move(request.caller), deadline(),
-                 [this] { return cancelled(); }};
     const std::unique_ptr<google::protobuf::Message> parsed(
         method_.request_prototype->New());
-    RETURN_IF_ERROR(Parse(*request.message, Dispatcher::kMaxRequestBytes,
-                          *parsed, [&](size_t bytes) {
+    RETURN_IF_ERROR(Parse(message, Dispatcher::kMaxRequestBytes, *parsed,
+                          [&](size_t bytes) {
                             return dispatcher_.AwaitRoomToParse(call, bytes);
                           }));
     ASSIGN_OR_RETURN(const auto reply,
@@ -66,6 +71,7 @@ class QueryCall : public RpcCall {
 
   Dispatcher& dispatcher_;
   const Method& method_;
+  grpc::Slice reply_;
 };
 
 class BackupCall : public RpcCall {

@@ -85,11 +85,10 @@ size_t TransportLimitBytes(const Options& options) {
 }
 
 Connections::Limits ConnectionLimits(const Options& options) {
-  constexpr size_t kLeastBytes = 8 << 20;
   // What a client may send ahead of the message that is being waited for.
   constexpr size_t kWindowBytes = 32 << 20;
   return {.connections = static_cast<size_t>(options.max_connections),
-          .memory_bytes = std::max(kLeastBytes, options.memory_limit_bytes / 8),
+          .memory_bytes = options.Memory().arriving_bytes,
           .connection_bytes = TransportLimitBytes(options) + kWindowBytes,
           .stall_timeout = options.stall_timeout};
 }
@@ -207,7 +206,7 @@ class GrpcServer : public RpcServer {
       {Gauge::kMemoryBytes, "arriving",
        [this] { return connections_->held_bytes(); }},
       {Gauge::kMemoryBytes, "queries",
-       [this] { return dispatcher_.reserved_bytes(); }},
+       [this] { return dispatcher_.large_work_bytes(); }},
       {Gauge::kQueueLength, "query", [this] { return dispatcher_.queued(); }},
       {Gauge::kQueueLength, "backup",
        [this] { return backup_pool_.queued(); }}};

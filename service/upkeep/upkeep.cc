@@ -56,7 +56,7 @@ absl::StatusOr<std::optional<RunRow>> ReadRun(Store& store, int64_t id) {
 }  // namespace
 
 bool Upkeep::RunOnce(KeepGoing keep_going) {
-  context_.registry.Trim(context_.options.memory_limit_bytes / 4);
+  context_.registry.Trim();
   context_.open_tables.CloseOld(context_.options.NowUs());
   absl::Status status = AdvanceCalendar();
   const absl::StatusOr<bool> folded = FoldBacklogs(Which::kDue, keep_going);

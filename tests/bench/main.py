@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.bench import diagnosis, history, overload, scenarios, soak, traces
+from tests.bench import diagnosis, fleet, history, overload, scenarios, soak, traces
 from tests.bench.harness import Bench
 
 SCENARIOS = {
@@ -22,6 +22,7 @@ SCENARIOS = {
     "diagnosis": diagnosis.diagnosis,
     "traces": traces.traces,
     "overload": overload.overload,
+    "fleet": fleet.run,
     "soak": soak.soak,
 }
 

@@ -203,7 +203,8 @@ void CheckCalculator(const Profile& profile) {
   CHECK(SameButForOrder(decoded->Encode(), block));
 
   CatalogBuilder other;
-  StatsCalculator merged = decoded->Translated(other.Absorb(profile.catalog));
+  StatsCalculator merged;
+  merged.Merge(*decoded, profile.catalog, other.Absorb(profile.catalog));
   merged.Merge(StatsCalculator(merged));
   CHECK_EQ(merged.summary().traced_steps(),
            2 * profile.stats.summary().traced_steps());

@@ -126,7 +126,7 @@ void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
 }
 
 void CheckSteps(std::string_view request, const Envelope& envelope) {
-  const Allowance allowance(SmallOptions(), /*large=*/true);
+  const Allowance allowance(SmallOptions(), Allowance::Size::kLargest);
   const absl::StatusOr<Profiles> profiles =
       Profiles::Read(envelope, SmallOptions(), allowance);
   if (!profiles.ok()) return CheckRefusal(profiles.status());

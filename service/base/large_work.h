@@ -1,6 +1,5 @@
-// Keeps the queries under way within their share of memory. Thread-safe.
-#ifndef STEPSCOPE_SERVICE_API_QUERY_MEMORY_H_
-#define STEPSCOPE_SERVICE_API_QUERY_MEMORY_H_
+#ifndef STEPSCOPE_SERVICE_BASE_LARGE_WORK_H_
+#define STEPSCOPE_SERVICE_BASE_LARGE_WORK_H_
 
 #include <cstddef>
 #include <list>
@@ -12,30 +11,27 @@
 
 namespace stepscope {
 
-// Half of the share is split among the threads, so a small query waits only for
-// a thread. Large ones take turns at the other half, each on its thread, and
-// one that needs more than that runs alone.
-class QueryMemory {
+// The memory that large requests and large queries take turns at. One that asks
+// for more than all of it gets all of it. Thread-safe.
+class LargeWork {
  public:
-  // What one query holds, until this is destroyed. For one thread at a time.
+  // What one of them holds, until this is destroyed. For one thread at a time.
   class Lease {
    public:
     Lease() = default;
     Lease(const Lease&) = delete;
     ~Lease() { Release(); }
 
-   private:
-    friend QueryMemory;
-
     void Release();
 
-    QueryMemory* owner_ = nullptr;
+   private:
+    friend LargeWork;
+
+    LargeWork* owner_ = nullptr;
     size_t bytes_ = 0;
   };
 
-  QueryMemory(size_t share_bytes, size_t threads)
-      : large_share_bytes_(share_bytes / 2),
-        small_bytes_(share_bytes / 2 / threads) {}
+  explicit LargeWork(size_t share_bytes) : share_bytes_(share_bytes) {}
 
   // Makes `lease` cover `bytes`, if that needs no waiting.
   bool TryToCover(Lease& lease, size_t bytes) ABSL_LOCKS_EXCLUDED(mutex_);
@@ -45,14 +41,12 @@ class QueryMemory {
                      absl::FunctionRef<absl::Status()> go_on)
       ABSL_LOCKS_EXCLUDED(mutex_);
 
-  // By large queries.
   size_t held_bytes() const ABSL_LOCKS_EXCLUDED(mutex_);
 
  private:
   void Grant(Lease& lease, size_t bytes) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
 
-  const size_t large_share_bytes_;
-  const size_t small_bytes_;
+  const size_t share_bytes_;
 
   mutable absl::Mutex mutex_;
   size_t held_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
@@ -61,4 +55,4 @@ class QueryMemory {
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_SERVICE_API_QUERY_MEMORY_H_
+#endif  // STEPSCOPE_SERVICE_BASE_LARGE_WORK_H_

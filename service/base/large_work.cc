@@ -1,4 +1,4 @@
-#include "service/api/query_memory.h"
+#include "service/base/large_work.h"
 
 #include <algorithm>
 #include <cstddef>
@@ -11,33 +11,30 @@
 
 namespace stepscope {
 
-void QueryMemory::Lease::Release() {
+void LargeWork::Lease::Release() {
   if (bytes_ == 0) return;
   const absl::MutexLock lock(owner_->mutex_);
   owner_->held_bytes_ -= std::exchange(bytes_, 0);
 }
 
-bool QueryMemory::TryToCover(Lease& lease, size_t bytes) {
-  if (bytes <= small_bytes_) return true;
-  bytes = std::min(bytes, large_share_bytes_);
+bool LargeWork::TryToCover(Lease& lease, size_t bytes) {
+  bytes = std::min(bytes, share_bytes_);
   if (bytes <= lease.bytes_) return true;
   const absl::MutexLock lock(mutex_);
   const bool jumps_the_queue = lease.bytes_ == 0 && !waiting_.empty();
-  if (jumps_the_queue ||
-      held_bytes_ - lease.bytes_ + bytes > large_share_bytes_)
+  if (jumps_the_queue || held_bytes_ - lease.bytes_ + bytes > share_bytes_)
     return false;
   Grant(lease, bytes);
   return true;
 }
 
-absl::Status QueryMemory::Cover(Lease& lease, size_t bytes,
-                                absl::FunctionRef<absl::Status()> go_on) {
+absl::Status LargeWork::Cover(Lease& lease, size_t bytes,
+                              absl::FunctionRef<absl::Status()> go_on) {
   constexpr absl::Duration kLookPeriod = absl::Milliseconds(20);
   lease.Release();
-  bytes = std::min(bytes, large_share_bytes_);
+  bytes = std::min(bytes, share_bytes_);
   const auto has_turn = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
-    return waiting_.front() == &lease &&
-           held_bytes_ + bytes <= large_share_bytes_;
+    return waiting_.front() == &lease && held_bytes_ + bytes <= share_bytes_;
   };
   const absl::MutexLock lock(mutex_);
   const auto place = waiting_.insert(waiting_.end(), &lease);
@@ -50,12 +47,12 @@ absl::Status QueryMemory::Cover(Lease& lease, size_t bytes,
   return status;
 }
 
-size_t QueryMemory::held_bytes() const {
+size_t LargeWork::held_bytes() const {
   const absl::MutexLock lock(mutex_);
   return held_bytes_;
 }
 
-void QueryMemory::Grant(Lease& lease, size_t bytes) {
+void LargeWork::Grant(Lease& lease, size_t bytes) {
   lease.owner_ = this;
   held_bytes_ += bytes - std::exchange(lease.bytes_, bytes);
 }

@@ -1,7 +1,7 @@
-"""Prints how many test cases passed and failed in one run of `bazel test`.
+"""Prints how many test cases passed, failed and were skipped in one run of `bazel test`.
 
 The argument is that run's --build_event_json_file, which names its test.xml files: those of
-earlier runs, still in bazel-testlogs, do not count. Skipped cases count as neither.
+earlier runs, still in bazel-testlogs, do not count.
 Given pytest's .xml reports instead, it counts those.
 """
 
@@ -59,7 +59,7 @@ def main() -> None:
     counts: Counter[str] = Counter()
     for path in sys.argv[1:]:
         counts += count_report(path) if path.endswith(".xml") else count_events(path)
-    print(counts["passed"], counts["failed"])
+    print(counts["passed"], counts["failed"], counts["skipped"])
 
 
 if __name__ == "__main__":

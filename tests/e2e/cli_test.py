@@ -167,12 +167,10 @@ def test_every_encoding_gives_the_same_tables(
         assert query(selector={"model": model}) == query(selector={"model": direct})
 
 
-def test_push_counts_once_only_under_a_stream_id(cli, client, model):
-    for steps in (":4", "2:6", "0:"):
-        cli("push", "--model", model, "--stream-id", "recording", "--steps", steps, "--gzip", MLP)
-    assert served_totals(client, model)[0] == 10
-    cli("push", "--model", model, MLP)
-    assert served_totals(client, model)[0] == 20
+def test_push_counts_overlapping_ranges_once(cli, client, model):
+    for steps, stored in ((":4", 4), ("2:6", 6), ("0:", 10)):
+        cli("push", "--model", model, "--steps", steps, "--gzip", MLP)
+        assert served_totals(client, model)[0] == stored
 
 
 def test_push_describes_the_device(cli, model):

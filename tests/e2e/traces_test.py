@@ -290,9 +290,9 @@ def test_the_workers_name(cli, client, model, tmp_path, name, origin, flags, wor
     assert steps_by_worker(client, model) == {worker: [3, 4, 5, 6, 7]}
 
 
-def test_pushing_again_under_one_id_adds_only_new_captures(cli, client, model, tmp_path):
+def test_pushing_again_adds_only_new_captures(cli, client, model, tmp_path):
     write(tmp_path, {"b.json": torch_trace(rank=0), "c.json": torch_trace(rank=1)})
-    push = ["push", "--model", model, "--stream-id", "logs", tmp_path]
+    push = ["push", "--model", model, tmp_path]
     cli(*push, "--steps", "4:6")
     assert steps_by_worker(client, model) == {"rank-0": [4, 5], "rank-1": [4, 5]}
     assert "Pushed 6 steps" in cli(*push)
@@ -308,14 +308,6 @@ def test_pushing_again_under_one_id_adds_only_new_captures(cli, client, model, t
         "rank-0": [3, 4, 5, 6, 7, 7, 8, 9, 10, 11],
         "rank-1": [3, 4, 5, 6, 7],
     }
-
-
-def test_a_trace_counts_again_unless_its_stream_id_repeats(cli, client, model):
-    push = ["push", "--model", model, testdata.FOLDER / ORT]
-    cli(*push)
-    for flags in ([], ["--stream-id", "again"], ["--stream-id", "again"]):
-        cli(*push, *flags)
-    assert len(listed_steps(client, model)) == 15
 
 
 def test_an_empty_view_says_why(cli, model):
@@ -365,8 +357,7 @@ def test_broken_files_do_not_lose_the_others(cli, client, model, tmp_path):
     assert steps_by_worker(client, model) == {"rank-1": [3, 4, 5, 6, 7]}
 
     write(tmp_path, {"a.json": torch_trace(rank=0)})
-    stream_id = result.stderr.partition("--stream-id ")[2].split()[0]
-    cli.run("push", "--model", model, "--stream-id", stream_id, tmp_path)
+    cli.run("push", "--model", model, tmp_path)
     assert steps_by_worker(client, model) == {f"rank-{n}": [3, 4, 5, 6, 7] for n in (0, 1)}
 
 

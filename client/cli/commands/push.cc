@@ -7,10 +7,11 @@
 #include <utility>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_format.h"
 #include "absl/strings/str_join.h"
 #include "absl/types/span.h"
+#include "client/cli/commands/push_interruption.h"
 #include "client/cli/commands/push_upload.h"
 #include "client/cli/files/trace_file.h"
 #include "client/cli/render/text.h"
@@ -22,6 +23,7 @@ namespace stepscope::cli {
 namespace {
 
 constexpr size_t kNamesListed = 12;
+constexpr std::string_view kNothingStored = "no step was stored";
 
 absl::Status Adding(const absl::Status& status, std::string_view more) {
   return {status.code(), absl::StrCat(status.message(), "; ", more)};
@@ -37,32 +39,30 @@ std::string ListNames(absl::Span<const std::string> names, size_t total) {
   return list;
 }
 
-// Each capture has a stream of its own, named by its content. So under one id
-// it counts once, whatever else is pushed with it and in whatever order.
-std::string StreamOf(const TraceFile& trace, std::string_view push_id) {
-  return absl::StrFormat("trace-%016x",
-                         HashMix(trace.digest(), HashBytes(push_id)));
+std::string LastWords(std::string_view what_was_stored) {
+  return absl::StrCat("interrupted; ", what_was_stored,
+                      "; the same command stores the rest");
 }
 
 // Carries out a plan, and words how that went.
 class PushJob {
  public:
   PushJob(const ServerOptions& server, PushCommand command, PushPlan plan,
-          ProgressLine& progress)
+          ProgressLine& progress, Interruption& interruption)
       : server_(server),
         command_(std::move(command)),
         plan_(std::move(plan)),
         progress_(progress),
+        interruption_(interruption),
         has_traces_(!plan_.traces.empty() || !plan_.faults.empty()) {
-    std::string& id = command_.pusher.stream_id;
-    if (id.empty()) id = RandomStreamId();
+    PassOverCopies(plan_);
   }
 
   absl::StatusOr<Output> Run() {
     absl::Status status;
     if (!has_traces_ || !plan_.steps.empty() || !plan_.graph_path.empty()) {
-      status = PushSteps();
-      if (!has_traces_) RETURN_IF_ERROR(status);
+      status = Uninterrupted([this] { return PushSteps(); });
+      if (!has_traces_ && !status.ok()) return WithOutcome(status);
       Note(status);
     }
     for (PlannedTrace& trace : plan_.traces) {
@@ -86,52 +86,61 @@ class PushJob {
     if (!status.ok()) plan_.faults.emplace_back(status.message());
   }
 
+  // A signal lets `upload` count what it has stored.
+  absl::Status Uninterrupted(absl::FunctionRef<absl::Status()> upload) {
+    interruption_.Defer();
+    absl::Status status = upload();
+    interruption_.Allow(LastWords(WhatWasStored()));
+    return status;
+  }
+
   void Count(const PusherStats& stats, const std::string& worker) {
     committed_ += stats.committed;
     duplicate_ += stats.duplicate;
-    has_unanswered_ |= stats.pending > 0;
+    unanswered_ += stats.pending;
     if (stats.committed + stats.duplicate > 0) workers_.insert(worker);
   }
 
   absl::Status PushSteps() {
-    ASSIGN_OR_RETURN(
-        Upload upload,
-        Upload::Open(server_, command_.pusher,
-                     CountOf(plan_.steps.size(), "step"), progress_));
-    absl::Status status;
+    ASSIGN_OR_RETURN(Upload upload,
+                     Upload::Open(server_, command_.pusher,
+                                  CountOf(plan_.steps.size(), "step"),
+                                  progress_, interruption_));
     if (!plan_.graph_path.empty()) {
-      status = upload.SetGraph(std::move(plan_.graph), plan_.graph_path);
-      has_graph_ = status.ok();
+      RETURN_IF_ERROR(
+          upload.SetGraph(std::move(plan_.graph), plan_.graph_path));
+      has_graph_ = true;
     }
-    if (status.ok()) status = upload.SetDevice(command_.device);
-    if (!status.ok()) return Adding(status, "no step was stored");
+    RETURN_IF_ERROR(upload.SetDevice(command_.device));
 
-    status = SendSteps(upload);
+    absl::Status status = SendSteps(upload);
     // What is on its way is awaited even after an error, to know its fate.
     if (!IsHopeless(status)) status.Update(upload.Flush());
     const PusherStats stats = upload.stats();
     Count(stats, command_.pusher.worker);
-    if (status.ok() && stats.rejected > 0) status = RejectionOf(stats);
-    if (status.ok()) return status;
-    return has_traces_ ? status : Adding(status, WhatWasStored(stats));
+    RETURN_IF_ERROR(status);
+    if (stats.rejected > 0) return RejectionOf(upload, stats);
+    return upload.EnsureLabels(command_.time);
   }
 
   absl::Status SendSteps(Upload& upload) {
     for (PlannedStep& step : plan_.steps) {
       ASSIGN_OR_RETURN(ProfileFile file, TakeStep(step));
-      RETURN_IF_ERROR(upload.Send(std::move(file),
-                                  {step.step, command_.time, step.sequence}));
+      // The file may have changed since it was planned.
+      const ContentId id{HashBytes(file.payload)};
+      RETURN_IF_ERROR(upload.Send(std::move(file), id,
+                                  {.step = step.step, .time = command_.time},
+                                  step.path));
     }
     return absl::OkStatus();
   }
 
-  absl::Status RejectionOf(const PusherStats& stats) const {
+  absl::Status RejectionOf(const Upload& upload,
+                           const PusherStats& stats) const {
     std::vector<std::string> paths;
-    for (const PusherStats::Rejection& rejection : stats.rejections) {
-      const auto step = std::ranges::find(plan_.steps, rejection.sequence,
-                                          &PlannedStep::sequence);
-      paths.push_back(step->path);
-    }
+    paths.reserve(stats.rejections.size());
+    for (const PusherStats::Rejection& rejection : stats.rejections)
+      paths.push_back(upload.NameOf(rejection));
     std::string message = absl::StrCat(
         paths.front(), " was rejected: ", stats.rejections.front().reason);
     if (stats.rejected > 1 && stats.rejected < plan_.steps.size()) {
@@ -142,22 +151,32 @@ class PushJob {
     return absl::InvalidArgumentError(message);
   }
 
-  std::string HowToResume() const {
-    return absl::StrCat("push again with --stream-id ",
-                        command_.pusher.stream_id,
-                        " and none will count twice");
+  bool MayHaveStored() const {
+    return committed_ + duplicate_ + unanswered_ > 0;
   }
 
-  std::string WhatWasStored(const PusherStats& stats) const {
-    const uint64_t stored = stats.committed + stats.duplicate;
-    if (stored == 0 && stats.pending == 0) return "no step was stored";
-    return absl::StrCat(
-        "stored ", FormatCount(stored), " of ",
-        CountOf(plan_.steps.size(), "step"),
-        stats.pending == 0
-            ? ""
-            : absl::StrCat(", and perhaps up to ", stats.pending, " more"),
-        "; ", HowToResume());
+  // So far.
+  std::string WhatWasStored() const {
+    if (!MayHaveStored()) return std::string(kNothingStored);
+    std::string line = "stored 0 steps";
+    if (!has_traces_) {
+      line = absl::StrCat("stored ", FormatCount(committed_ + duplicate_),
+                          " of ", CountOf(plan_.steps.size(), "step"));
+    } else if (!workers_.empty()) {
+      // Traces tell how many steps they have only as they are read.
+      line = absl::StrCat("pushed ", WhatWasPushed());
+    }
+    if (unanswered_ > 0)
+      absl::StrAppend(&line, ", and perhaps up to ", unanswered_, " more");
+    return line;
+  }
+
+  absl::Status WithOutcome(const absl::Status& error) const {
+    return Adding(
+        error,
+        absl::StrCat(
+            WhatWasStored(),
+            MayHaveStored() ? "; push again and none will count twice" : ""));
   }
 
   absl::Status PushTrace(PlannedTrace& planned) {
@@ -173,12 +192,12 @@ class PushJob {
                      TraceFile::Parse(planned.path, std::move(*planned.file),
                                       options.max_request_bytes));
     if (options.worker.empty()) options.worker = trace.worker();
-    options.stream_id = StreamOf(trace, options.stream_id);
-    if (!streams_.emplace(options.worker, options.stream_id).second) {
+    if (!seen_.emplace(options.worker, trace.digest()).second) {
       plan_.passed_over[PassOver::kRepeat].push_back(planned.name);
       return absl::OkStatus();
     }
-    const absl::Status status = SendTrace(trace, options, planned.name);
+    const absl::Status status =
+        Uninterrupted([&] { return SendTrace(trace, options, planned.name); });
     return status.ok() ? status : InFile(planned.path, status);
   }
 
@@ -194,30 +213,41 @@ class PushJob {
                      Upload::Open(server_, options,
                                   absl::StrCat(CountOf(selected.size(), "step"),
                                                " of ", name),
-                                  progress_));
-    v1::DeviceProperties device;
-    if (!device.ParseFromString(trace.device())) device.Clear();
-    device.MergeFrom(command_.device);
-    absl::Status status = upload.SetDevice(device);
-    RETURN_IF_ERROR(status);
+                                  progress_, interruption_));
+    RETURN_IF_ERROR(DescribeDevice(trace, upload));
+    absl::Status status;
     for (size_t i = 0; i < selected.size() && status.ok(); ++i) {
       const size_t index = selected[i];
-      status = upload.Send(trace.TakeStep(index), {trace.NumberOf(index, first),
-                                                   command_.time, index + 1});
+      const int64_t number = trace.NumberOf(index, first);
+      status = upload.Send(trace.TakeStep(index), trace.IdOf(index),
+                           {.step = number, .time = command_.time},
+                           absl::StrCat("step ", number));
     }
     if (status.ok()) status = upload.Flush();
 
     const PusherStats stats = upload.stats();
     Count(stats, options.worker);
     RETURN_IF_ERROR(status);
-    if (stats.rejected == 0) return absl::OkStatus();
+    if (stats.rejected == 0) return upload.EnsureLabels(command_.time);
     const PusherStats::Rejection& rejection = stats.rejections.front();
     return absl::InvalidArgumentError(absl::StrCat(
-        "step ", trace.NumberOf(rejection.sequence - 1, first),
+        upload.NameOf(rejection),
         stats.rejected == 1
             ? " was"
             : absl::StrCat(" and ", stats.rejected - 1, " more were"),
         " rejected: ", rejection.reason));
+  }
+
+  // What the trace says counts once, as its steps do, so that pushing it again
+  // does not undo flags. Those apply each time.
+  absl::Status DescribeDevice(const TraceFile& trace, Upload& upload) const {
+    v1::DeviceProperties device;
+    if (!device.ParseFromString(trace.device())) device.Clear();
+    // No step has this ordinal.
+    RETURN_IF_ERROR(upload.SetDevice(device, ContentId{trace.digest(), 0}));
+    if (command_.device.ByteSizeLong() == 0) return absl::OkStatus();
+    device.MergeFrom(command_.device);
+    return upload.SetDevice(device);
   }
 
   std::vector<size_t> Select(const TraceFile& trace, int64_t first) {
@@ -276,29 +306,25 @@ class PushJob {
     for (size_t i = 0; i + 1 < plan_.faults.size(); ++i) {
       PrintError(plan_.faults[i]);
     }
-    const absl::Status last = absl::InvalidArgumentError(plan_.faults.back());
-    if (!workers_.empty()) {
-      return Adding(
-          last, absl::StrCat("pushed ", WhatWasPushed(), "; ", HowToResume()));
-    }
-    return Adding(last, has_unanswered_ ? HowToResume() : "no step was stored");
+    return WithOutcome(absl::InvalidArgumentError(plan_.faults.back()));
   }
 
   const ServerOptions& server_;
   PushCommand command_;
   PushPlan plan_;
   ProgressLine& progress_;
+  Interruption& interruption_;
   // Or files that may have been traces. A fault then stops only its own file.
   const bool has_traces_;
 
   uint64_t committed_ = 0;
   uint64_t duplicate_ = 0;
+  uint64_t unanswered_ = 0;
   std::set<std::string> workers_;  // With steps stored.
   bool has_graph_ = false;
-  bool has_unanswered_ = false;
 
   // The rest are of traces.
-  std::set<std::pair<std::string, std::string>> streams_;  // Worker and id.
+  std::set<std::pair<std::string, uint64_t>> seen_;  // Worker and digest.
   std::map<std::string, int64_t> steps_by_worker_;
   int64_t lowest_step_ = INT64_MAX;
   int64_t highest_step_ = INT64_MIN;
@@ -307,6 +333,7 @@ class PushJob {
 }  // namespace
 
 absl::StatusOr<Output> Push(Connection& server, const PushCommand& command) {
+  Interruption interruption(LastWords(kNothingStored));
   ProgressLine progress;
   absl::StatusOr<PushPlan> plan =
       PlanPush(command.inputs, [&](std::string_view path) {
@@ -315,7 +342,9 @@ absl::StatusOr<Output> Push(Connection& server, const PushCommand& command) {
   if (!plan.ok()) return Adding(plan.status(), "nothing was sent");
   // A Pusher would wait patiently for a server that is not there.
   RETURN_IF_ERROR(server.Reach());
-  return PushJob(server.options(), command, *std::move(plan), progress).Run();
+  return PushJob(server.options(), command, *std::move(plan), progress,
+                 interruption)
+      .Run();
 }
 
 }  // namespace stepscope::cli

@@ -24,8 +24,9 @@ struct PushCommand {
   std::optional<absl::Time> time;
 };
 
-// Never drops a step. An error says what was stored, and comes after a line on
-// standard error for each further file that could not be pushed.
+// Never drops a step, nor counts one twice. An error says what was stored, and
+// comes after a line on standard error for each further file that could not be
+// pushed. Ctrl-C and SIGTERM say so too, and end the process.
 absl::StatusOr<Output> Push(Connection& server, const PushCommand& command);
 
 }  // namespace stepscope::cli

@@ -185,7 +185,7 @@ TEST_F(FilesTest, WalksAFolderInNaturalOrderAndFindsItsGraph) {
   EXPECT_EQ(Plan({.graph_path = other}).value().graph_path, other);
 }
 
-TEST_F(FilesTest, SelectionKeepsNumbersAndSequences) {
+TEST_F(FilesTest, SelectionKeepsNumbers) {
   for (const char* name : {"a", "c", "d"}) Write(name, kStep);
   Write("b", "Some notes.");
   const PushPlan all = Plan().value();
@@ -193,16 +193,19 @@ TEST_F(FilesTest, SelectionKeepsNumbersAndSequences) {
   EXPECT_EQ(StepsOf(all), (Numbers{0, 1, 2}));
   ASSERT_EQ(StepsOf(some), Numbers{1});
   EXPECT_EQ(some.steps[0].path, folder_ / "c");
-  EXPECT_EQ(some.steps[0].sequence, all.steps[1].sequence);
   EXPECT_TRUE(FailsWith(Plan({.steps = {5, 9}}), "from 0 to 2"));
 }
 
-TEST_F(FilesTest, StepsWithOneNumberGetDifferentSequences) {
+TEST_F(FilesTest, CopiesAreToldByContentAndNotByNumber) {
   Write("a-step-1", kStep);
-  Write("b-step-1", kStep);
-  const PushPlan plan = Plan().value();
-  ASSERT_EQ(StepsOf(plan), (Numbers{1, 1}));
-  EXPECT_NE(plan.steps[0].sequence, plan.steps[1].sequence);
+  Write("b-step-1", R"(dev_stats { device: "gpu" })");
+  WriteGzip("c-step-2", kStep);
+  Write("0-latest", kStep);
+  PushPlan plan = Plan().value();
+  PassOverCopies(plan);
+  EXPECT_EQ(StepsOf(plan), (Numbers{1, 1}));
+  EXPECT_EQ(plan.passed_over,
+            (PassedOver{{PassOver::kRepeat, {"0-latest", "c-step-2"}}}));
 }
 
 TEST_F(FilesTest, StepsThatWereLetGoAreReadAgain) {

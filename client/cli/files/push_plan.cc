@@ -10,6 +10,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/files/file_names.h"
+#include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "re2/re2.h"
 
@@ -17,9 +18,6 @@ namespace stepscope::cli {
 namespace {
 
 namespace fs = std::filesystem;
-
-// Twelve digits, the most that StepNumberIn takes, fit in this many bits.
-constexpr int kStepBits = 40;
 
 constexpr std::string_view kFormats =
     "an XSpace, the JSON of PyTorch, ONNX Runtime or a TensorFlow timeline, a "
@@ -130,9 +128,9 @@ class Planner {
  private:
   absl::Status WhyNothingGoes() const {
     if (steps_found_ > 0) {
-      return absl::InvalidArgumentError(absl::StrCat(
-          "--steps selects none of the steps, which go from ",
-          copies_.begin()->first, " to ", copies_.rbegin()->first));
+      return absl::InvalidArgumentError(
+          absl::StrCat("--steps selects none of the steps, which go from ",
+                       lowest_step_, " to ", highest_step_));
     }
     return Fault(inputs_.paths.front(),
                  plan_.graph_path.empty()
@@ -303,12 +301,13 @@ class Planner {
       Pass(entry, PassOver::kInSubfolder);
       return;
     }
-    // Steps with one number, as from two folders, must not count as one.
-    const uint64_t sequence = (copies_[step]++ << kStepBits) + step + 1;
+    lowest_step_ = std::min(lowest_step_, step);
+    highest_step_ = std::max(highest_step_, step);
     ++steps_found_;
     if (!inputs_.steps.Contains(step)) return;
     kept_bytes_ += file.payload.size();
-    plan_.steps.push_back({entry.path, step, sequence});
+    plan_.steps.push_back(
+        {entry.path, entry.name, step, HashBytes(file.payload)});
     if (kept_bytes_ <= inputs_.max_kept_bytes || !CanReadTwice(entry.path)) {
       plan_.steps.back().file = std::move(file);
     }
@@ -328,9 +327,10 @@ class Planner {
   PushPlan plan_;
   // The first fault in a file that may have been one of the steps.
   absl::Status spoiler_;
-  // These two count the steps that are not selected too.
+  // These three count the steps that are not selected too.
   int64_t steps_found_ = 0;
-  std::map<int64_t, uint64_t> copies_;
+  int64_t lowest_step_ = INT64_MAX;
+  int64_t highest_step_ = INT64_MIN;
   size_t kept_bytes_ = 0;
   std::set<fs::path> walked_;
   std::vector<Entry> timelines_;  // Of the folder that is being listed.
@@ -368,6 +368,26 @@ absl::StatusOr<PushPlan> PlanPush(
     const PushInputs& inputs,
     absl::FunctionRef<void(std::string_view)> on_file) {
   return Planner(inputs, on_file).Plan();
+}
+
+void PassOverCopies(PushPlan& plan) {
+  const auto is_numbered = [](const PlannedStep& step) {
+    return StepNumberIn(fs::path(step.path).filename().native()).has_value();
+  };
+  std::vector<PlannedStep> steps = std::exchange(plan.steps, {});
+  std::map<uint64_t, const PlannedStep*> originals;
+  for (const PlannedStep& step : steps) {
+    const PlannedStep*& original = originals[step.digest];
+    if (original == nullptr || (!is_numbered(*original) && is_numbered(step)))
+      original = &step;
+  }
+  for (PlannedStep& step : steps) {
+    if (originals.at(step.digest) == &step) {
+      plan.steps.push_back(std::move(step));
+    } else {
+      plan.passed_over[PassOver::kRepeat].push_back(step.name);
+    }
+  }
 }
 
 absl::StatusOr<ProfileFile> TakeStep(PlannedStep& step) {

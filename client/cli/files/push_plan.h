@@ -1,7 +1,7 @@
 // Turns the paths given to `push` into steps and traces.
 //
 // StepStats are all read and found sound before any is sent. Traces are too
-// large for that, so a push that fails gives the id with which to complete it.
+// large for that, so a broken one stops only itself.
 #ifndef STEPSCOPE_CLIENT_CLI_FILES_PUSH_PLAN_H_
 #define STEPSCOPE_CLIENT_CLI_FILES_PUSH_PLAN_H_
 
@@ -34,9 +34,11 @@ struct PushInputs {
 
 struct PlannedStep {
   std::string path;
+  // The path from the folder that was given.
+  std::string name;
   int64_t step = 0;
-  // The same for the same paths, whichever steps are selected. Below 2^62.
-  uint64_t sequence = 0;
+  // Of its payload.
+  uint64_t digest = 0;
   std::optional<ProfileFile> file;
 };
 
@@ -81,6 +83,10 @@ struct PushPlan {
 absl::StatusOr<PushPlan> PlanPush(
     const PushInputs& inputs,
     absl::FunctionRef<void(std::string_view)> on_file);
+
+// Leaves one of the steps that are alike: the first with a number in its name,
+// or else the first.
+void PassOverCopies(PushPlan& plan);
 
 // Hands over the step's payload, from the plan or from its file.
 absl::StatusOr<ProfileFile> TakeStep(PlannedStep& step);

@@ -4,6 +4,8 @@
 #include <string_view>
 #include <utility>
 
+#include "absl/container/flat_hash_map.h"
+#include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/files/file_names.h"
 #include "client/cli/render/text.h"
@@ -57,6 +59,18 @@ std::string WorkerOf(const TraceOrigin& origin, std::string_view file_name) {
   return Printable(origin.host.empty() ? WorkerIn(file_name) : origin.host);
 }
 
+// Whatever else the file holds. WriteSteps leaves out when the step began.
+uint64_t DigestOf(const Trace& trace, const TraceStep& step) {
+  absl::int128 start_ps = 0;
+  if (step.bounds) {
+    start_ps = step.bounds->begin_ps;
+  } else if (!step.spans.empty()) {
+    start_ps = trace.spans[step.spans.front()].start_ps;
+  }
+  return HashMix(HashBytes(WriteSteps(trace, {&step, 1})),
+                 absl::Int128Low64(start_ps));
+}
+
 }  // namespace
 
 absl::StatusOr<TraceFile> TraceFile::Parse(const std::string& path,
@@ -66,10 +80,7 @@ absl::StatusOr<TraceFile> TraceFile::Parse(const std::string& path,
   TraceFile trace;
   trace.digest_ = HashBytes(file.payload);
   trace.number_in_name_ = StepNumberIn(name);
-  // Neutral steps need no clock, so two steps may well be written alike.
-  if (file.content == Content::kSteps && trace.number_in_name_) {
-    trace.digest_ = HashMix(trace.digest_, *trace.number_in_name_);
-  }
+  const bool is_neutral = file.content == Content::kSteps;
   if (file.content == Content::kTimeline) {
     auto timeline = FitTimeline(std::move(file), max_request_bytes);
     if (!timeline.ok()) return InFile(path, timeline.status());
@@ -81,7 +92,32 @@ absl::StatusOr<TraceFile> TraceFile::Parse(const std::string& path,
     trace.split_ = *std::move(split);
   }
   trace.worker_ = WorkerOf(trace.split_.trace.origin, name);
+  if (is_neutral) {
+    trace.IdentifyNeutralSteps();
+  } else {
+    for (size_t index = 0; index < trace.steps(); ++index)
+      trace.ids_.push_back({trace.digest_, index + 1});
+  }
   return trace;
+}
+
+// A profiler writes its file once, but a program may add to its file of neutral
+// steps. So each of those is known by itself. They need no clock, so two may
+// well be written alike: then their numbers tell them apart, or else the steps
+// before them.
+void TraceFile::IdentifyNeutralSteps() {
+  absl::flat_hash_map<uint64_t, uint64_t> alike;
+  digest_ = 0;
+  for (size_t index = 0; index < steps(); ++index) {
+    const TraceStep& step = split_.steps[index];
+    uint64_t digest = DigestOf(split_.trace, step);
+    if (!step.number) {
+      digest = HashMix(
+          digest, number_in_name_ ? *number_in_name_ + index + 1 : digest_);
+    }
+    ids_.push_back({digest, ++alike[digest]});
+    digest_ = HashMix(digest_, digest);
+  }
 }
 
 int64_t TraceFile::NumberOf(size_t index, int64_t first) const {

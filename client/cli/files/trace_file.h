@@ -6,8 +6,10 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "absl/status/statusor.h"
+#include "client/cli/files/content_id.h"
 #include "client/cli/files/profile_file.h"
 #include "core/import/trace/split.h"
 
@@ -31,11 +33,15 @@ class TraceFile {
   // The step's own number; else its index, counted from the number in the
   // file's name, or failing that from `first`.
   int64_t NumberOf(size_t index, int64_t first) const;
+  ContentId IdOf(size_t index) const { return ids_[index]; }
   // A kSteps, kTimeline or kStepStats. Call it once for each step.
   ProfileFile TakeStep(size_t index);
 
  private:
+  void IdentifyNeutralSteps();
+
   uint64_t digest_ = 0;
+  std::vector<ContentId> ids_;
   std::string worker_;
   std::optional<int64_t> number_in_name_;
   SplitTrace split_;

@@ -59,8 +59,8 @@ void AddPush(Parser& parser) {
   app->footer(
       "Reads .xplane.pb (TensorFlow 2, JAX), the JSON of PyTorch, ONNX "
       "Runtime and TensorFlow timelines, StepStats, RunMetadata and neutral "
-      "steps, gzipped or not. Files count each time they are pushed, unless "
-      "--stream-id is the same.");
+      "steps, gzipped or not. A file is known by its content, and counts once "
+      "for a model, run and worker.");
   PusherOptions& source = push->pusher;
   AddValue(app, "PATH", "", "Files, and folders of them", ParsePath,
            [=](const std::string& path) { push->inputs.paths.push_back(path); })
@@ -86,9 +86,8 @@ void AddPush(Parser& parser) {
            [=](Moment time) { push->time = time.At(absl::Now()); });
   AddValue(app, "--steps", "A:B", "Only the steps numbered from A to before B",
            ParseStepRange, Into(push->inputs.steps));
-  AddValue(app, "--stream-id", "ID",
-           "Count each step or trace once for this id", ParseName,
-           Into(source.stream_id));
+  AddValue(app, "--stream-id", "ID", "Has no effect: every file counts once",
+           ParseName, [](const std::string& /*id*/) {});
   AddFlag(app, "--gzip", "Compress on the wire", [&] { source.gzip = true; });
   AddValue(app, "--max-request-bytes", "SIZE",
            "The server's flag of this name [default: 64MiB]", ParseSize,

@@ -53,6 +53,8 @@ class ShiftSearch {
                       std::span<const Plateau> plateaus, bool has_traces,
                       ProfileOf profile_of);
 
+  size_t shift_count() const { return shifts_.size(); }
+
   // Call once. Leaves the range unset.
   v1::FindShiftsResponse Finish();
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <set>
 #include <span>
@@ -37,36 +38,6 @@ Metric MetricOf(v1::Metric metric) {
   }
 }
 
-// One for each of the metric's names; they mean nothing with 0 steps.
-struct Values {
-  uint64_t steps = 0;
-  std::vector<double> values;
-};
-
-Values ValuesOf(v1::Metric metric, const StepSummary& summary,
-                const std::map<int64_t, double>& examples_per_second) {
-  if (metric == v1::METRIC_THROUGHPUT) {
-    if (examples_per_second.empty()) return {};
-    double sum = 0;
-    for (const auto& [run, rate] : examples_per_second) sum += rate;
-    return {summary.timed_steps(),
-            {sum / static_cast<double>(examples_per_second.size())}};
-  }
-  if (metric == v1::METRIC_BREAKDOWN) {
-    const v1::Breakdown parts = ToBreakdown(summary);
-    return {summary.traced_steps(),
-            {parts.compute_us(), parts.communication_us(), parts.copy_us(),
-             parts.input_us(), parts.idle_us()}};
-  }
-  if (metric == v1::METRIC_MEMORY) {
-    const Stat& peak = summary.peak_memory_bytes;
-    return {peak.count(), {static_cast<double>(peak.max())}};
-  }
-  const v1::TimeDistribution time = ToTimeDistribution(summary.step_time_ps());
-  return {time.count(),
-          {time.avg_us(), time.p50_us(), time.p95_us(), time.max_us()}};
-}
-
 void AddPoint(int64_t start_us, double value, uint64_t steps,
               v1::Series& series) {
   v1::Point& point = *series.add_points();
@@ -89,19 +60,56 @@ size_t SeriesSet::series_per_subject() const {
              : MetricOf(request_.metric()).names.size();
 }
 
+size_t SeriesSet::MemoryBytes(size_t subjects, size_t windows) const {
+  constexpr size_t kBytesPerSum = 4 << 10;  // With its sketches.
+  // Here, in the reply, and there again in the largest format.
+  constexpr size_t kBytesPerPoint = 300;
+  return windows * (subjects * series_per_subject() * kBytesPerPoint +
+                    (request_.per_worker() ? 0 : kBytesPerSum));
+}
+
+SeriesSet::Values SeriesSet::ValuesOf(const Sum& sum) const {
+  const v1::Metric metric = request_.metric();
+  const StepSummary& summary = sum.summary;
+  if (metric == v1::METRIC_THROUGHPUT) {
+    if (sum.runs == 0) return {};
+    return {summary.timed_steps(),
+            {sum.examples_per_second / static_cast<double>(sum.runs)}};
+  }
+  if (metric == v1::METRIC_BREAKDOWN) {
+    const v1::Breakdown parts = ToBreakdown(summary);
+    return {summary.traced_steps(),
+            {parts.compute_us(), parts.communication_us(), parts.copy_us(),
+             parts.input_us(), parts.idle_us()}};
+  }
+  if (metric == v1::METRIC_MEMORY) {
+    const Stat& peak = summary.peak_memory_bytes;
+    return {peak.count(), {static_cast<double>(peak.max())}};
+  }
+  const v1::TimeDistribution time = ToTimeDistribution(summary.step_time_ps());
+  return {time.count(),
+          {time.avg_us(), time.p50_us(), time.p95_us(), time.max_us()}};
+}
+
 void SeriesSet::Add(const Subject& subject, int64_t run_id, int64_t start_us,
                     const StepSummary& summary) {
   Point& point = subjects_[subject][start_us];
-  point.summary.Merge(summary);
+  if (!point.sum) point.sum = std::make_unique<Sum>();
+  Sum& sum = *point.sum;
+  sum.summary.Merge(summary);
   if (const std::optional<double> rate = ExamplesPerSecond(summary)) {
-    point.examples_per_second[run_id] += *rate;
+    sum.examples_per_second += *rate;
+    if (std::exchange(sum.last_run_id, run_id) != run_id) ++sum.runs;
   }
+  if (!request_.per_worker()) return;
+  point.values = ValuesOf(sum);
+  point.sum.reset();
 }
 
 void SeriesSet::Add(const Subject& subject, int64_t start_us,
                     const StatsCalculator& calculator, const Catalog& catalog) {
   Point& point = subjects_[subject][start_us];
-  point.summary.Merge(calculator.summary());
+  point.values.steps += calculator.summary().traced_steps();
   for (const auto& [id, stats] : calculator.ops()) {
     const Op& op = catalog.op(id);
     const auto index = op_indexes_.find(op.name);
@@ -120,7 +128,7 @@ std::vector<v1::Series> SeriesSet::SeriesOf(const Points& points) const {
   }
   for (const auto& [start_us, point] : points) {
     const auto [steps, values] =
-        ValuesOf(request_.metric(), point.summary, point.examples_per_second);
+        point.sum ? ValuesOf(*point.sum) : point.values;
     for (size_t i = 0; steps > 0 && i < all.size(); ++i)
       AddPoint(start_us, values[i], steps, all[i]);
   }
@@ -139,7 +147,7 @@ std::vector<v1::Series> SeriesSet::OpSeriesOf(const Points& points) const {
     series.set_unit("us");
     series.set_side(ToProto(op.second));
     for (const auto& [start_us, point] : points) {
-      const uint64_t steps = point.summary.traced_steps();
+      const uint64_t steps = point.values.steps;
       if (steps == 0) continue;
       // Steps that did not run the op count as 0.
       const auto self_ps = point.self_ps.find(op);

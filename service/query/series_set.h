@@ -2,9 +2,12 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_SERIES_SET_H_
 #define STEPSCOPE_SERVICE_QUERY_SERIES_SET_H_
 
+#include <array>
 #include <compare>
+#include <cstddef>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -34,7 +37,11 @@ class SeriesSet {
   // At most how many series each subject has.
   size_t series_per_subject() const;
 
+  // About what the set and its reply take, at most.
+  size_t MemoryBytes(size_t subjects, size_t windows) const;
+
   // For the metrics of whole steps: all of one worker's steps in one window.
+  // Add all of one run before the next.
   void Add(const Subject& subject, int64_t run_id, int64_t start_us,
            const StepSummary& summary);
   // For METRIC_OP_TIME: any steps of one window.
@@ -45,14 +52,28 @@ class SeriesSet {
   size_t Render(v1::GetTimeSeriesResponse& response) const;
 
  private:
-  struct Point {
+  // What a window's workers add up to.
+  struct Sum {
     StepSummary summary;
-    std::map<int64_t, double> examples_per_second;  // By run.
+    double examples_per_second = 0;
+    int64_t runs = 0;  // Of those that count examples.
+    int64_t last_run_id = 0;
+  };
+  // One value for each of the metric's names; they mean nothing with 0 steps.
+  struct Values {
+    uint64_t steps = 0;
+    std::array<double, 5> values{};
+  };
+  struct Point {
+    // A single worker's window is complete at once, and keeps only its values.
+    std::unique_ptr<Sum> sum;
+    Values values;
     std::map<std::pair<int, Side>, Int128>
         self_ps;  // By index in the request's ops.
   };
   using Points = std::map<int64_t, Point>;
 
+  Values ValuesOf(const Sum& sum) const;
   std::vector<v1::Series> SeriesOf(const Points& points) const;
   std::vector<v1::Series> OpSeriesOf(const Points& points) const;
 

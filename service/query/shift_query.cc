@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/base/status_macros.h"
+#include "service/query/item_room.h"
 #include "service/query/profile_reader.h"
 #include "service/query/step_sampler.h"
 #include "service/tables/records.h"
@@ -23,6 +24,7 @@ constexpr size_t kMostMinutes = 512;
 // Each round narrows the unread time around a shift several times over.
 constexpr int kMostRounds = 4;
 constexpr size_t kMostPlacedShifts = 4;
+constexpr size_t kBytesPerShift = 1 << 10;
 
 // Reads what lies between the steps around the newest shifts. False if that was
 // all read already.
@@ -94,8 +96,8 @@ absl::StatusOr<Profile> ReadStretch(Context& context, Transaction& transaction,
 
 absl::Status SearchRun(Context& context, Transaction& transaction,
                        const SelectedRun& run, Range range, size_t most_minutes,
-                       ShiftSearch& search) {
-  StepSampler sampler(transaction, run, range);
+                       ItemRoom& step_room, ShiftSearch& search) {
+  StepSampler sampler(transaction, run, range, step_room);
   RETURN_IF_ERROR(sampler.ReadOverview(most_minutes));
   std::vector<SeriesStep> steps;
   std::vector<Plateau> plateaus;
@@ -130,9 +132,12 @@ absl::StatusOr<v1::FindShiftsResponse> SearchShifts(Context& context,
   std::ranges::stable_sort(runs, std::greater(), [](const SelectedRun* run) {
     return run->row.activity.last_time_us;
   });
+  ItemRoom step_room(context, StepSampler::kBytesPerStep);
+  ItemRoom shift_room(context, kBytesPerShift);
   for (const SelectedRun* run : runs) {
     RETURN_IF_ERROR(SearchRun(context, transaction, *run, range,
-                              kMostMinutes / runs.size(), search));
+                              kMostMinutes / runs.size(), step_room, search));
+    RETURN_IF_ERROR(shift_room.Reserve(search.shift_count()));
   }
   v1::FindShiftsResponse reply = search.Finish();
   selection.NoteExpiry(kept_from_us, *reply.mutable_notes());

@@ -35,8 +35,8 @@ bool IsActive(const WorkerRow& worker, Range range) {
 }  // namespace
 
 StepSampler::StepSampler(Transaction& transaction, const SelectedRun& run,
-                         Range range)
-    : transaction_(transaction), run_(run) {
+                         Range range, ItemRoom& room)
+    : transaction_(transaction), run_(run), ids_(run.ids()), room_(room) {
   const Activity& activity = run.row.activity;
   if (!activity.has_steps()) return;
   range_ = {std::max(range.start_us, activity.first_time_us),
@@ -72,7 +72,8 @@ absl::Status StepSampler::ReadOverview(size_t most_minutes) {
         Events::kOmit, [&](const Record& record, std::string_view) {
           entries.clear();
           if (!record.warmup) AppendEntries(record, entries);
-          for (const StepEntry& entry : entries) Add(entry, worker);
+          for (const StepEntry& entry : entries)
+            RETURN_IF_ERROR(Add(entry, worker));
           return absl::OkStatus();
         }));
   }
@@ -107,8 +108,8 @@ absl::StatusOr<size_t> StepSampler::ReadSpread(Range range,
     // The newest steps say whether a slowdown goes on.
     for (Range unread = range; !unread.empty();) {
       ASSIGN_OR_RETURN(const std::optional<int64_t> minute_us,
-                       FindStepMinute(transaction_, run_.row.id, run_.ids(),
-                                      unread, /*last=*/true));
+                       FindStepMinute(transaction_, run_.row.id, ids_, unread,
+                                      /*last=*/true));
       if (!minute_us) break;
       unread.end_us = *minute_us - (stride_minutes - 1) * kUsPerMinute;
       if (!read_minutes_.insert(*minute_us).second) continue;
@@ -122,30 +123,28 @@ absl::StatusOr<size_t> StepSampler::ReadSpread(Range range,
 absl::Status StepSampler::ReadMinute(int64_t minute_us) {
   for (Worker& worker : workers_) {
     if (!IsActive(*worker.row, {minute_us, minute_us + kUsPerMinute})) continue;
-    RETURN_IF_ERROR(ForEachStep(
-        transaction_, run_.row.id, {worker.row->id, worker.row->id}, minute_us,
-        [&](int64_t, const StepEntry& entry) { Add(entry, worker); }));
+    RETURN_IF_ERROR(ForEachStepIn(
+        transaction_, run_.row.id, {worker.row->id, worker.row->id},
+        {minute_us, minute_us + kUsPerMinute},
+        [&](int64_t, const StepEntry& entry) { return Add(entry, worker); }));
   }
   return absl::OkStatus();
 }
 
-void StepSampler::Add(const StepEntry& entry, Worker& worker) const {
-  if (!range_.Contains(entry.time_us)) return;
+absl::Status StepSampler::Add(const StepEntry& entry, Worker& worker) {
+  if (!range_.Contains(entry.time_us)) return absl::OkStatus();
+  ++(entry.busy_ps ? traced_steps_ : timed_steps_);
+  RETURN_IF_ERROR(room_.Reserve(traced_steps_ + timed_steps_));
   (entry.busy_ps ? worker.traced : worker.timed)
       .push_back({entry.time_us, entry.number, PsToUs(entry.duration_ps)});
+  return absl::OkStatus();
 }
 
 std::vector<SeriesStep> StepSampler::Series() const {
-  size_t traced = 0;
-  size_t timed = 0;
-  for (const Worker& worker : workers_) {
-    traced += worker.traced.size();
-    timed += worker.timed.size();
-  }
   std::vector<std::vector<SeriesStep>> steps;
   steps.reserve(workers_.size());
   for (const Worker& worker : workers_)
-    steps.push_back(timed >= traced ? worker.timed : worker.traced);
+    steps.push_back(is_traced() ? worker.traced : worker.timed);
   return JoinWorkers(std::move(steps));
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/analysis/step_series.h"
+#include "service/query/item_room.h"
 #include "service/query/selection.h"
 #include "service/store/store.h"
 #include "service/tables/calendar.h"
@@ -21,15 +22,22 @@ namespace stepscope {
 // Warm-up is left out. The run's workers must have been read.
 class StepSampler {
  public:
-  // The first two must outlive the sampler. `range` is exact.
-  StepSampler(Transaction& transaction, const SelectedRun& run, Range range);
+  // What a step takes here, and while its series is made and cut.
+  static constexpr size_t kBytesPerStep = 256;
+
+  // The references must outlive the sampler. `range` is exact, and `room`
+  // counts steps.
+  StepSampler(Transaction& transaction, const SelectedRun& run, Range range,
+              ItemRoom& room);
 
   // Call once, first. Reads all minutes, or about `most_minutes` evenly spread.
   absl::Status ReadOverview(size_t most_minutes);
   // Reads more of the minutes in `range`. False if there were none left.
   absl::StatusOr<bool> ReadCloser(Range range);
 
-  // What has been read: timings, or traces where those are more.
+  // Whether more traces than timings have been read.
+  bool is_traced() const { return traced_steps_ > timed_steps_; }
+  // What has been read, of the kind that is more.
   std::vector<SeriesStep> Series() const;
 
  private:
@@ -43,11 +51,15 @@ class StepSampler {
   // Gives how many minutes were new.
   absl::StatusOr<size_t> ReadSpread(Range range, size_t most_minutes);
   absl::Status ReadMinute(int64_t minute_us);
-  void Add(const StepEntry& entry, Worker& worker) const;
+  absl::Status Add(const StepEntry& entry, Worker& worker);
 
   Transaction& transaction_;
   const SelectedRun& run_;
+  const WorkerIds ids_;
+  ItemRoom& room_;
   Range range_;
+  size_t traced_steps_ = 0;
+  size_t timed_steps_ = 0;
   std::vector<Worker> workers_;
   absl::flat_hash_set<int64_t> read_minutes_;
 };

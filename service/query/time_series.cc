@@ -70,6 +70,13 @@ class SeriesReader {
           1, kMaxPoints /
                  std::max<size_t>(1, windows * series_.series_per_subject()));
     }
+    size_t subjects = 0;
+    for (const SelectedRun& run : selection.runs)
+      subjects += run.workers.size();
+    RETURN_IF_ERROR(context_.reserve_memory(series_.MemoryBytes(
+        request_.per_worker() ? std::min(room, subjects) : 1,
+        // More are days, which a stray step of long ago may add without points.
+        std::min<size_t>(windows, kMaxAutomaticPoints))));
     uint64_t workers_left_out = 0;
     for (const SelectedRun& run : selection.runs) {
       const std::span<const WorkerRow> workers(
@@ -83,28 +90,43 @@ class SeriesReader {
     }
     AddReplyCutNote(workers_left_out, "worker", "workers",
                     *response_.mutable_notes());
+    for (const std::string& name : request_.ops()) {
+      if (!known_ops_.contains(name))
+        return UnknownOp(transaction, selection, name);
+    }
     return absl::OkStatus();
   }
 
-  absl::StatusOr<v1::GetTimeSeriesResponse> Finish() && {
-    for (const std::string& name : request_.ops()) {
-      if (!known_ops_.contains(name)) return UnknownOp(name);
-    }
+  v1::GetTimeSeriesResponse Finish() && {
     AddReplyCutNote(series_.Render(response_), "series", "series",
                     *response_.mutable_notes());
     return std::move(response_);
   }
 
  private:
-  absl::Status UnknownOp(std::string_view name) const {
-    absl::flat_hash_set<std::string_view> names;
-    for (const Catalog& catalog : catalogs_) {
+  absl::StatusOr<Catalog> CatalogOf(Transaction& transaction,
+                                    const RunRow& run) {
+    ASSIGN_OR_RETURN(
+        const DictionarySnapshot dictionary,
+        context_.registry.Get(run)->dictionary.Get(transaction, run));
+    RETURN_IF_ERROR(room_.Reserve(dictionary.catalog.op_count()));
+    return dictionary.catalog;
+  }
+
+  // Holds the names of one run at a time.
+  absl::Status UnknownOp(Transaction& transaction, const Selection& selection,
+                         std::string_view name) {
+    std::vector<std::string> nearest;
+    for (const SelectedRun& run : selection.runs) {
+      ASSIGN_OR_RETURN(const Catalog catalog, CatalogOf(transaction, run.row));
+      absl::flat_hash_set<std::string_view> names(nearest.begin(),
+                                                  nearest.end());
       for (OpId id = 0; id < catalog.op_count(); ++id) {
         if (InTables(catalog.op(id).scope)) names.insert(catalog.op(id).name);
       }
+      nearest = NearestNames(
+          name, std::vector<std::string>(names.begin(), names.end()), 3);
     }
-    const std::vector<std::string> nearest = NearestNames(
-        name, std::vector<std::string>(names.begin(), names.end()), 3);
     return absl::NotFoundError(
         absl::StrCat("no op is named \"", CleanUpName(name, 256).text, "\"",
                      nearest.empty() ? "" : "; the nearest: ",
@@ -168,12 +190,7 @@ class SeriesReader {
   absl::Status ReadOps(Transaction& transaction, const Selection& selection,
                        const SelectedRun& run,
                        std::span<const WorkerRow> workers) {
-    ASSIGN_OR_RETURN(
-        const DictionarySnapshot dictionary,
-        context_.registry.Get(run.row)->dictionary.Get(transaction, run.row));
-    const Catalog& catalog = dictionary.catalog;
-    RETURN_IF_ERROR(room_.Reserve(catalog.op_count()));
-    catalogs_.push_back(catalog);
+    ASSIGN_OR_RETURN(const Catalog catalog, CatalogOf(transaction, run.row));
     const absl::flat_hash_set<std::string_view> wanted(request_.ops().begin(),
                                                        request_.ops().end());
     for (OpId id = 0; id < catalog.op_count(); ++id) {
@@ -237,7 +254,6 @@ class SeriesReader {
   OpRoom room_{context_};
   SeriesSet series_;
   absl::flat_hash_set<std::string> known_ops_;
-  std::vector<Catalog> catalogs_;  // To name the nearest to an unknown op.
   v1::GetTimeSeriesResponse response_;
 };
 

@@ -1,6 +1,7 @@
 #include "service/tables/records.h"
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -112,6 +113,23 @@ absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
             "AND time_us >= $4 AND time_us < $5",
       {run_id, workers.first, workers.last, range.start_us, range.end_us},
       events, visit);
+}
+
+absl::StatusOr<std::optional<int64_t>> FindRecordMinute(
+    Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,
+    bool last) {
+  std::optional<int64_t> minute_us;
+  RETURN_IF_ERROR(transaction.Query(
+      "SELECT COUNT(*), MIN(time_us), MAX(time_us) FROM records "
+      "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
+      "AND time_us >= $4 AND time_us < $5",
+      {run_id, workers.first, workers.last, range.start_us, range.end_us},
+      [&](const SqlRow& row) {
+        if (row.Int(0) > 0)
+          minute_us = WindowStart(Level::kMinute, row.Int(last ? 2 : 1));
+        return absl::OkStatus();
+      }));
+  return minute_us;
 }
 
 absl::Status ForEachRecordFrom(Transaction& transaction, int64_t run_id,

@@ -76,6 +76,10 @@ enum class Events : bool { kOmit, kRead };
 absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
                            WorkerIds workers, Range range, Events events,
                            RecordVisitor visit);
+// The first minute, or the last, that has one of those.
+absl::StatusOr<std::optional<int64_t>> FindRecordMinute(
+    Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,
+    bool last);
 
 struct SerialScan {
   bool warmup = false;  // The warm-up records, or else the others.

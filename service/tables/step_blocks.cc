@@ -8,6 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
+#include "core/base/status_macros.h"
 #include "service/store/store.h"
 #include "service/tables/sql.h"
 
@@ -17,19 +18,25 @@ namespace {
 constexpr uint64_t kHasNumber = 1;
 constexpr uint64_t kHasExamples = 2;
 constexpr uint64_t kHasBreakdown = 4;
+// Format 1 lacks it: there, a block counts as one record.
+constexpr uint64_t kStartsRecord = 8;
 
 }  // namespace
 
 void AppendEntries(const Record& record, std::vector<StepEntry>& entries) {
+  const auto serial = static_cast<int64_t>(record.key.serial);
+  int64_t index = 0;
   if (record.figures) {
     entries.push_back({.time_us = record.key.time_us,
                        .number = record.key.number,
                        .duration_ps = record.figures->duration_ps,
-                       .busy_ps = record.figures->busy_ps});
+                       .busy_ps = record.figures->busy_ps,
+                       .serial = serial,
+                       .index = index++});
   }
   for (const Timing& timing : record.timings) {
     entries.push_back({timing.time_us, timing.number, timing.duration_ps,
-                       timing.examples, std::nullopt});
+                       timing.examples, std::nullopt, serial, index++});
   }
 }
 
@@ -39,11 +46,14 @@ void InsertStepBlock(Transaction& transaction, int64_t run_id,
   const int64_t minute_us =
       WindowStart(Level::kMinute, entries.front().time_us);
   ByteWriter writer;
-  uint64_t number = 0;  // Unsigned, so that differences wrap.
+  // Unsigned, so that differences wrap.
+  uint64_t number = 0;
+  uint64_t last_serial = 0;
   for (const StepEntry& entry : entries) {
     writer.Uint((entry.number ? kHasNumber : 0) |
                 (entry.examples ? kHasExamples : 0) |
-                (entry.busy_ps ? kHasBreakdown : 0));
+                (entry.busy_ps ? kHasBreakdown : 0) |
+                (entry.index == 0 ? kStartsRecord : 0));
     writer.Uint(entry.time_us - minute_us);
     writer.Round(entry.duration_ps);
     if (entry.number) {
@@ -54,6 +64,11 @@ void InsertStepBlock(Transaction& transaction, int64_t run_id,
     if (entry.examples) writer.Int(*entry.examples);
     if (entry.busy_ps) {
       for (const int64_t part_ps : *entry.busy_ps) writer.Round(part_ps);
+    }
+    if (entry.index == 0) {
+      writer.Int(static_cast<int64_t>(static_cast<uint64_t>(entry.serial) -
+                                      last_serial));
+      last_serial = entry.serial;
     }
   }
   transaction.Execute("INSERT INTO step_blocks VALUES ($1, $2, $3, $4, $5)",
@@ -77,34 +92,67 @@ absl::StatusOr<std::optional<int64_t>> FindStepMinute(Transaction& transaction,
       {run_id, range.start_us, range.end_us, workers.first, workers.last});
 }
 
+absl::Status ForEachStepIn(
+    Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,
+    absl::FunctionRef<absl::Status(int64_t, const StepEntry&)> visit) {
+  const auto on_row = [&](const SqlRow& row) {
+    const int64_t worker_id = row.Int(0);
+    const int64_t minute_us = row.Int(1);
+    int64_t serial = row.Int(2);
+    int64_t index = 0;
+    ByteReader reader(row.Bytes(3));
+    uint64_t number = 0;
+    uint64_t last_serial = 0;
+    while (!reader.AtEnd()) {
+      const uint64_t parts = reader.Uint();
+      StepEntry entry{.time_us = minute_us + reader.Below(kUsPerMinute),
+                      .duration_ps = static_cast<int64_t>(reader.Round())};
+      if ((parts & kHasNumber) != 0) {
+        number += static_cast<uint64_t>(reader.Int());
+        entry.number = static_cast<int64_t>(number);
+      }
+      if ((parts & kHasExamples) != 0) entry.examples = reader.Int();
+      if ((parts & kHasBreakdown) != 0) {
+        for (int64_t& part_ps : entry.busy_ps.emplace()) {
+          part_ps = static_cast<int64_t>(reader.Round());
+        }
+      }
+      if ((parts & kStartsRecord) != 0) {
+        last_serial += static_cast<uint64_t>(reader.Int());
+        serial = static_cast<int64_t>(last_serial);
+        index = 0;
+      }
+      entry.serial = serial;
+      entry.index = index++;
+      RETURN_IF_ERROR(visit(worker_id, entry));
+    }
+    return reader.Finish("a block of steps");
+  };
+  // With an equality the index can seek the worker, and need not scan them all.
+  if (range.start_us == WindowStart(Level::kMinute, range.end_us - 1)) {
+    return transaction.Query(
+        "SELECT worker_id, minute_us, serial, data FROM step_blocks "
+        "WHERE run_id = $1 AND minute_us = $2 AND worker_id BETWEEN $3 AND $4",
+        {run_id, range.start_us, workers.first, workers.last}, on_row);
+  }
+  return transaction.Query(
+      "SELECT worker_id, minute_us, serial, data FROM step_blocks "
+      "WHERE run_id = $1 AND minute_us >= $2 AND minute_us < $3 "
+      "AND worker_id BETWEEN $4 AND $5",
+      {run_id, range.start_us, range.end_us, workers.first, workers.last},
+      on_row);
+}
+
 absl::Status ForEachStep(
     Transaction& transaction, int64_t run_id, WorkerIds workers,
     int64_t minute_us,
     absl::FunctionRef<void(int64_t, const StepEntry&)> visit) {
-  return transaction.Query(
-      "SELECT worker_id, data FROM step_blocks "
-      "WHERE run_id = $1 AND minute_us = $2 AND worker_id BETWEEN $3 AND $4",
-      {run_id, minute_us, workers.first, workers.last}, [&](const SqlRow& row) {
-        ByteReader reader(row.Bytes(1));
-        uint64_t number = 0;
-        while (!reader.AtEnd()) {
-          const uint64_t parts = reader.Uint();
-          StepEntry entry{.time_us = minute_us + reader.Below(kUsPerMinute),
-                          .duration_ps = static_cast<int64_t>(reader.Round())};
-          if ((parts & kHasNumber) != 0) {
-            number += static_cast<uint64_t>(reader.Int());
-            entry.number = static_cast<int64_t>(number);
-          }
-          if ((parts & kHasExamples) != 0) entry.examples = reader.Int();
-          if ((parts & kHasBreakdown) != 0) {
-            for (int64_t& part_ps : entry.busy_ps.emplace()) {
-              part_ps = static_cast<int64_t>(reader.Round());
-            }
-          }
-          visit(row.Int(0), entry);
-        }
-        return reader.Finish("a block of steps");
-      });
+  return ForEachStepIn(transaction, run_id, workers,
+                       {minute_us, minute_us + kUsPerMinute},
+                       [&](int64_t worker_id, const StepEntry& entry) {
+                         visit(worker_id, entry);
+                         return absl::OkStatus();
+                       });
 }
 
 }  // namespace stepscope

@@ -25,11 +25,16 @@ struct StepEntry {
   int64_t duration_ps = 0;
   std::optional<int64_t> examples;
   std::optional<std::array<int64_t, kOpKinds>> busy_ps;  // Of a trace.
+  // Together unique in the run, and the same before and after a fold: the
+  // serial with which its record arrived, and its position there.
+  int64_t serial = 0;
+  int64_t index = 0;
 };
 
 void AppendEntries(const Record& record, std::vector<StepEntry>& entries);
 
-// `entries` are of one minute, and `serial` is that of one of their records.
+// `entries` are whole records of one minute, and `serial` is that of one of
+// them.
 void InsertStepBlock(Transaction& transaction, int64_t run_id,
                      int64_t worker_id, int64_t serial,
                      std::span<const StepEntry> entries);
@@ -39,6 +44,11 @@ absl::StatusOr<std::optional<int64_t>> FindStepMinute(Transaction& transaction,
                                                       int64_t run_id,
                                                       WorkerIds workers,
                                                       Range range, bool last);
+// Those of the minutes that start in `range`, in no particular order.
+absl::Status ForEachStepIn(
+    Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,
+    absl::FunctionRef<absl::Status(int64_t worker_id, const StepEntry&)> visit);
+// Those of one minute.
 absl::Status ForEachStep(
     Transaction& transaction, int64_t run_id, WorkerIds workers,
     int64_t minute_us,

@@ -349,7 +349,8 @@ TEST_F(UpkeepTest, APageOfStepsReadsOnlyNearbyBlocksWhateverItsToken) {
   auto request = FromText<v1::ListStepsRequest>("selector { model: 'm' }");
   EXPECT_TRUE(absl::IsDataLoss(ListSteps(server_.context, request).status()));
   request.set_page_size(1);
-  request.set_page_token("0.4000000000");
+  request.set_page_token(
+      ListSteps(server_.context, request)->next_page_token());
   EXPECT_EQ(ListSteps(server_.context, request).status(), absl::OkStatus());
 }
 

@@ -107,7 +107,7 @@ Rewritten RewriteSummary(std::string_view block) {
 }
 
 Rewritten RewriteSteps(std::string_view block) {
-  OneRowTable table({1, block});
+  OneRowTable table({1, 0, 1, block});
   std::vector<StepEntry> entries;
   RETURN_IF_ERROR(ForEachStep(
       table, 1, {}, 0,

@@ -27,6 +27,7 @@ constexpr int kMostDepth = 6;
 // A step is pulled to within so many deviations of its neighbours' median.
 constexpr size_t kNeighbours = 4;
 constexpr double kMostDeviations = 3;
+constexpr double kNormalMedianDeviation = 0.6745;
 // Times below this are taken as this, since 0 has no logarithm.
 constexpr double kLeastTimeUs = 1e-3;
 constexpr double kLeastVariance = 1e-12;
@@ -63,7 +64,6 @@ double ChanceOf(double t, size_t values) {
 
 // Logarithms, in which a checkpoint or a stall no longer stands out.
 std::vector<double> TamedLogs(std::span<const double> durations_us) {
-  constexpr double kNormalMedianDeviation = 0.6745;
   std::vector<double> logs;
   std::vector<double> jumps;
   for (const double duration_us : durations_us) {
@@ -292,6 +292,17 @@ bool SplitRecurring(std::span<const double> values, size_t begin, size_t end,
 }
 
 }  // namespace
+
+UsualTimes UsualTimes::Of(std::span<const double> durations_us,
+                          double least_reach) {
+  std::vector<double> values(durations_us.begin(), durations_us.end());
+  const double median_us = Median(values);
+  for (double& value : values) value = std::abs(value - median_us);
+  const double deviation_us =
+      Median(std::move(values)) / kNormalMedianDeviation;
+  return {median_us,
+          std::max(kMostDeviations * deviation_us, least_reach * median_us)};
+}
 
 std::vector<Plateau> FindPlateaus(std::span<const double> durations_us,
                                   double min_shift) {

@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_CORE_ANALYSIS_CHANGE_POINTS_H_
 #define STEPSCOPE_CORE_ANALYSIS_CHANGE_POINTS_H_
 
+#include <cmath>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -17,6 +18,20 @@ struct Plateau {
   // Without the fastest and the slowest tenth, unless slow steps that recur
   // made a shift in the series.
   double mean_us = 0;
+};
+
+// The step times around a level's median that are no stall, nor its opposite.
+struct UsualTimes {
+  // Needs a duration. `least_reach` is a fraction of the median.
+  static UsualTimes Of(std::span<const double> durations_us,
+                       double least_reach);
+
+  bool Contains(double duration_us) const {
+    return std::abs(duration_us - median_us) <= reach_us;
+  }
+
+  double median_us = 0;
+  double reach_us = 0;
 };
 
 // Cuts a series, which is not empty, into plateaus. Neighbours differ beyond

@@ -15,6 +15,7 @@
 #include "absl/strings/str_format.h"
 #include "absl/time/time.h"
 #include "core/analysis/change.h"
+#include "core/analysis/evidence.h"
 #include "core/analysis/op_changes.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
@@ -28,29 +29,7 @@ namespace {
 constexpr double kDefaultMinShift = 0.05;
 constexpr size_t kMostExplained = 3;
 
-Stretch StretchOf(std::span<const SeriesStep> steps, const Plateau& plateau) {
-  const auto only_number_differs = [&](size_t i) {
-    return steps[i - 1].time_us == steps[i].time_us && steps[i - 1].number &&
-           steps[i - 1].number < steps[i].number;
-  };
-  const SeriesStep& first = steps[plateau.begin];
-  const SeriesStep& last = steps[plateau.end - 1];
-  Stretch stretch = {.start_us = first.time_us, .end_us = last.time_us + 1};
-  if (plateau.begin > 0 && only_number_differs(plateau.begin))
-    stretch.first_number = first.number;
-  if (plateau.end == steps.size()) return stretch;
-  if (only_number_differs(plateau.end)) {
-    stretch.last_number = last.number;
-  } else {
-    stretch.end_us = steps[plateau.end].time_us;
-  }
-  return stretch;
-}
-
-absl::StatusOr<Evidence> EvidenceOf(std::span<const SeriesStep> steps,
-                                    const Plateau& plateau,
-                                    ShiftSearch::ProfileOf read) {
-  ASSIGN_OR_RETURN(Profile profile, read(StretchOf(steps, plateau)));
+Evidence EvidenceOf(Profile profile, const Plateau& plateau) {
   const uint64_t samples = std::min<uint64_t>(
       profile.stats.summary().traced_steps(), plateau.end - plateau.begin);
   return Evidence{.profile = std::move(profile), .traced_samples = samples};
@@ -114,25 +93,12 @@ std::vector<Plateau> ShiftSearch::PlateausOf(
 absl::Status ShiftSearch::AddRun(std::string_view run,
                                  std::span<const SeriesStep> steps,
                                  std::span<const Plateau> plateaus,
-                                 ProfileBetween profile_between) {
-  return AddRun(
-      run, steps, plateaus, /*has_traces=*/false, [&](const Stretch& stretch) {
-        return profile_between(stretch.start_us,
-                               stretch.end_us - (stretch.last_number ? 1 : 0));
-      });
-}
-
-absl::Status ShiftSearch::AddRun(std::string_view run,
-                                 std::span<const SeriesStep> steps,
-                                 std::span<const Plateau> plateaus,
-                                 bool has_traces, ProfileOf profile_of) {
+                                 std::optional<Traces> traces) {
   steps_ += steps.size();
   if (plateaus.empty()) {
     ++short_runs_;
     return absl::OkStatus();
   }
-  // Newest first, so that one shift's "before" is the next one's "after".
-  std::optional<Evidence> later;
   double least_since_us = plateaus.back().mean_us;
   for (size_t i = plateaus.size() - 1; i > 0; --i) {
     const Plateau& before = plateaus[i - 1];
@@ -150,14 +116,14 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
     shift.set_steps_after(after.end - after.begin);
     shift.set_is_ongoing_slowdown(least_since_us / before.mean_us - 1 >=
                                   min_shift_);
-    if (explained_++ < kMostExplained) {
-      if (!later) {
-        ASSIGN_OR_RETURN(later, EvidenceOf(steps, after, profile_of));
-      }
-      ASSIGN_OR_RETURN(Evidence earlier, EvidenceOf(steps, before, profile_of));
-      Explain(earlier, *later, shift);
-      if (has_traces && !shift.has_breakdown()) ++unexplained_;
-      later = std::move(earlier);
+    if (traces && explained_++ < kMostExplained) {
+      ASSIGN_OR_RETURN(
+          Sides<Profile> sides,
+          traces->read({Stretch::Of(steps, traces->are_the_series, before),
+                        Stretch::Of(steps, traces->are_the_series, after)}));
+      Explain(EvidenceOf(std::move(sides[0]), before),
+              EvidenceOf(std::move(sides[1]), after), shift);
+      if (!shift.has_breakdown()) ++unexplained_;
     }
     shift.set_message(MessageOf(shift, first.time_us));
   }
@@ -182,8 +148,7 @@ v1::FindShiftsResponse ShiftSearch::Finish() {
     AddNote(v1::NOTE_CODE_TOO_FEW_STEPS, unexplained_,
             absl::StrCat(Counted(unexplained_, "shift has", "shifts have"),
                          " no comparison of before and after: one side has no "
-                         "traced steps, or only ones that are already summed "
-                         "by the minute with the other side's."),
+                         "traced steps that can be told from the other's."),
             *reply.mutable_notes());
   }
   std::ranges::reverse(shifts_);

@@ -13,28 +13,22 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/analysis/change_points.h"
-#include "core/analysis/evidence.h"
 #include "core/analysis/step_series.h"
+#include "core/analysis/stretch.h"
+#include "core/views/profile.h"
 #include "stepscope/v1/diagnosis.pb.h"
 
 namespace stepscope {
 
-// The steps of a plateau. Those of one pushed file all have the same time, so a
-// side on which the neighbouring plateau shares a time also has a step number.
-struct Stretch {
-  int64_t start_us = 0;
-  int64_t end_us = 0;  // Not included.
-  std::optional<int64_t> first_number;
-  std::optional<int64_t> last_number;
-};
-
 class ShiftSearch {
  public:
-  // Gives traced steps, not necessarily all, from the first time up to but not
-  // including the second.
-  using ProfileBetween =
-      absl::FunctionRef<absl::StatusOr<Profile>(int64_t, int64_t)>;
-  using ProfileOf = absl::FunctionRef<absl::StatusOr<Profile>(const Stretch&)>;
+  // A run's traced steps.
+  struct Traces {
+    bool are_the_series = false;
+    // Gives some of each stretch, and none from outside it.
+    absl::FunctionRef<absl::StatusOr<Sides<Profile>>(const Sides<Stretch>&)>
+        read;
+  };
 
   // The request's selector is not read.
   static absl::StatusOr<ShiftSearch> For(const v1::FindShiftsRequest& request);
@@ -43,15 +37,10 @@ class ShiftSearch {
   std::vector<Plateau> PlateausOf(std::span<const SeriesStep> steps) const;
 
   // `plateaus` are those of `steps`. Add the runs that matter most first: only
-  // a few shifts have their ops compared. Fails only if `profile_between` does.
+  // a few shifts have their ops compared. Fails only if reading `traces` does.
   absl::Status AddRun(std::string_view run, std::span<const SeriesStep> steps,
                       std::span<const Plateau> plateaus,
-                      ProfileBetween profile_between);
-  // The same, for a caller that can tell steps apart by number. If the run
-  // `has_traces`, a note counts the shifts that they could not explain.
-  absl::Status AddRun(std::string_view run, std::span<const SeriesStep> steps,
-                      std::span<const Plateau> plateaus, bool has_traces,
-                      ProfileOf profile_of);
+                      std::optional<Traces> traces);
 
   size_t shift_count() const { return shifts_.size(); }
 

@@ -7,14 +7,12 @@
 #include <optional>
 #include <ranges>
 #include <span>
-#include <string_view>
 #include <vector>
 
 #include "core/base/status_macros.h"
 #include "service/query/item_room.h"
-#include "service/query/profile_reader.h"
+#include "service/query/shift_sides.h"
 #include "service/query/step_sampler.h"
-#include "service/tables/records.h"
 
 namespace stepscope {
 namespace {
@@ -48,52 +46,6 @@ absl::StatusOr<bool> ReadAroundShifts(std::span<const SeriesStep> steps,
   return added;
 }
 
-// Adds a few workers' unfolded traces that have the times and the numbers.
-absl::Status AddNumberedRecords(Transaction& transaction,
-                                const SelectedRun& run, const Stretch& stretch,
-                                Profile& profile) {
-  constexpr size_t kMostWorkers = 8;
-  RecordBatch batch(profile.stats, profile.catalog);
-  const auto add = [&](const Record& record, std::string_view events) {
-    const std::optional<int64_t> number = record.key.number;
-    if (record.warmup || !record.figures || !number ||
-        *number < stretch.first_number.value_or(INT64_MIN) ||
-        *number > stretch.last_number.value_or(INT64_MAX))
-      return absl::OkStatus();
-    return batch.Add(record, events);
-  };
-  const size_t count = std::min(run.workers.size(), kMostWorkers);
-  for (size_t i = 0; i < count; ++i) {
-    const int64_t id = run.workers[i * run.workers.size() / count].id;
-    RETURN_IF_ERROR(ForEachRecord(transaction, run.row.id, {id, id},
-                                  {stretch.start_us, stretch.end_us},
-                                  Events::kRead, add));
-  }
-  return absl::OkStatus();
-}
-
-absl::StatusOr<Profile> ReadStretch(Context& context, Transaction& transaction,
-                                    const SelectedRun& run,
-                                    const Stretch& stretch) {
-  // Without the instants that it shares with its neighbours.
-  const int64_t start_us = stretch.start_us + (stretch.first_number ? 1 : 0);
-  const int64_t end_us = stretch.end_us - (stretch.last_number ? 1 : 0);
-  ASSIGN_OR_RETURN(Profile by_time,
-                   SampleProfile(context, transaction, run,
-                                 {start_us, std::max(start_us, end_us)}));
-  if (run.row.activity.traced_steps == 0 ||
-      (!stretch.first_number && !stretch.last_number))
-    return by_time;
-  // Numbers are the surer guide, as workers push their files at different
-  // times. But folded steps have lost them.
-  Profile by_number{.catalog = by_time.catalog, .graph = by_time.graph};
-  RETURN_IF_ERROR(AddNumberedRecords(transaction, run, stretch, by_number));
-  const uint64_t enough = std::min<uint64_t>(
-      kLeastLevelSteps, by_time.stats.summary().traced_steps());
-  if (by_number.stats.summary().traced_steps() < enough) return by_time;
-  return by_number;
-}
-
 absl::Status SearchRun(Context& context, Transaction& transaction,
                        const SelectedRun& run, Range range, size_t most_minutes,
                        ItemRoom& step_room, ShiftSearch& search) {
@@ -109,11 +61,13 @@ absl::Status SearchRun(Context& context, Transaction& transaction,
                      ReadAroundShifts(steps, plateaus, sampler));
     if (!added) break;
   }
-  return search.AddRun(run.row.name, steps, plateaus,
-                       /*has_traces=*/run.row.activity.traced_steps > 0,
-                       [&](const Stretch& stretch) {
-                         return ReadStretch(context, transaction, run, stretch);
-                       });
+  const auto read = [&](const Sides<Stretch>& stretches) {
+    return ReadShiftSides(context, transaction, run, range, stretches);
+  };
+  std::optional<ShiftSearch::Traces> traces;
+  if (run.row.activity.traced_steps > 0)
+    traces.emplace(sampler.is_traced(), read);
+  return search.AddRun(run.row.name, steps, plateaus, traces);
 }
 
 }  // namespace

@@ -50,6 +50,8 @@ class Purge {
 #define DELETE_STEP_BLOCKS(condition)                                \
   DELETE_SOME("step_blocks", "run_id, minute_us, worker_id, serial", \
               condition, 4096)
+#define DELETE_KEPT_TRACES(condition) \
+  DELETE_SOME("kept_traces", "run_id, worker_id, day_us", condition, 64)
 
 absl::StatusOr<std::optional<int64_t>> FindDeletedRun(
     Transaction& transaction) {
@@ -75,6 +77,7 @@ absl::StatusOr<bool> PurgeDeletedRuns(Transaction& transaction) {
            DELETE_CALCULATORS("run_id = $1"),
            DELETE_SUMMARIES("run_id = $1"),
            DELETE_STEP_BLOCKS("run_id = $1"),
+           DELETE_KEPT_TRACES("run_id = $1"),
            DELETE_SOME("cost_graphs", "run_id, worker_id", "run_id = $1", 64),
            DELETE_SOME("chunks", "run_id, number", "run_id = $1", 64),
            DELETE_SOME("workers", "run_id, name", "run_id = $1", 4096),
@@ -118,6 +121,8 @@ absl::StatusOr<bool> PurgeAged(Transaction& transaction,
                calendar.KeptFromUs(level, Owner::kRun)});
   }
   purge.Try(DELETE_STEP_BLOCKS("run_id = $1 AND minute_us < $2"),
+            {run_id, calendar.StepsKeptFromUs()});
+  purge.Try(DELETE_KEPT_TRACES("run_id = $1 AND day_us < $2"),
             {run_id, calendar.StepsKeptFromUs()});
   return purge.found();
 }

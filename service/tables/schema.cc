@@ -109,6 +109,13 @@ CREATE TABLE step_blocks (
 ALTER TABLE globals ADD COLUMN minutes_from_us BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE globals ADD COLUMN hours_from_us BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE globals ADD COLUMN worker_hours_from_us BIGINT NOT NULL DEFAULT 0;
+
+CREATE TABLE kept_traces (
+  run_id BIGINT NOT NULL,
+  worker_id BIGINT NOT NULL,
+  day_us BIGINT NOT NULL,
+  data BYTEA NOT NULL,
+  PRIMARY KEY (run_id, worker_id, day_us));
 )sql"};
 
 }  // namespace

@@ -24,6 +24,7 @@
 #include "service/tables/runs.h"
 #include "service/tables/step_blocks.h"
 #include "service/tables/windows.h"
+#include "service/upkeep/kept_trace_update.h"
 #include "service/upkeep/window_update.h"
 
 namespace stepscope {
@@ -216,6 +217,7 @@ class WorkersFolder : Folder {
  private:
   struct Worker {
     WindowUpdate calculators;
+    KeptTraceUpdate kept_traces;
     std::map<Window, StepSummary> summaries;
     Backlog change;
   };
@@ -247,12 +249,19 @@ class WorkersFolder : Folder {
         AddUp(records, [&](const Record& first, StatsCalculator&& added) {
           AddToWindows(first, std::move(added), worker);
         }));
+    // Only now do the records stay where they are.
+    for (const auto& [record, events] : records) {
+      if (record.figures && record.key.time_us >= calendar_.StepsKeptFromUs())
+        worker.kept_traces.Add(record, events);
+    }
     RETURN_IF_ERROR(
         Read([&](Transaction& t) { return ReadStored(t, worker); }));
     if (!IsStillValid()) return absl::OkStatus();
     ASSIGN_OR_RETURN(const size_t bytes,
                      worker.calculators.Merge(dictionary_.catalog));
-    written_bytes_ += bytes;
+    ASSIGN_OR_RETURN(const size_t kept_bytes,
+                     worker.kept_traces.Merge(dictionary_.catalog));
+    written_bytes_ += bytes + kept_bytes;
     full_ |=
         written_bytes_ >= kMaxWrittenBytes && workers_.size() >= kMinWorkers;
     return absl::OkStatus();
@@ -289,6 +298,7 @@ class WorkersFolder : Folder {
           window.span(),
           [&](Window, StepSummary& stored) { summary.Merge(stored); }));
     }
+    RETURN_IF_ERROR(worker.kept_traces.Read(transaction, run_id_));
     return worker.calculators.Read(transaction, run_id_);
   }
 
@@ -302,6 +312,7 @@ class WorkersFolder : Folder {
     for (const Worker& worker : workers_) {
       ChangeBacklog(transaction, worker.change);
       worker.calculators.Write(transaction, run_id_);
+      worker.kept_traces.Write(transaction, run_id_);
       for (const auto& [window, summary] : worker.summaries)
         PutSummary(transaction, run_id_, window, summary);
     }

@@ -213,19 +213,16 @@ def push_files(client, model):
     )
 
 
-def test_explains_a_shift_within_one_file_or_says_why_not(cli, client, model, folded):
+def test_explains_a_shift_within_one_file_whether_folded_or_not(cli, client, model, folded):
     push_files(client, model)
-    reply = shifts(cli, model)
-    assert levels(reply) == [level(50, 10_000, 12_000)]
-    assert not reply.notes
-    (op,) = reply.shifts[0].ops
-    assert op.name == "layer_3"
-    assert (op.self_time.base_us, op.self_time.new_us) == pytest.approx((1000, 3000), rel=0.01)
-
-    reply = shifts(folded(lambda client: push_files(client, model)), model)
-    assert levels(reply) == [level(50, 10_000, 12_000)]
-    assert not reply.shifts[0].ops
-    assert note_counts(reply) == {pb.NOTE_CODE_TOO_FEW_STEPS: 1}
+    for asked in (cli, folded(lambda client: push_files(client, model))):
+        reply = shifts(asked, model)
+        assert levels(reply) == [level(50, 10_000, 12_000)]
+        assert not reply.notes
+        (op,) = reply.shifts[0].ops
+        assert op.name == "layer_3"
+        times_us = op.self_time.base_us, op.self_time.new_us
+        assert times_us == pytest.approx((1000, 3000), rel=0.02)
 
 
 def test_says_what_it_cannot_see(cli, client, model):

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
+#include <optional>
 #include <random>
 #include <span>
 #include <string>
@@ -91,7 +92,7 @@ v1::FindShiftsResponse SearchSeries(const Recording& recording, double effect,
   }
   ShiftSearch search = ShiftSearch::For({}).value();
   CHECK_OK(search.AddRun("run", steps, search.PlateausOf(steps),
-                         [](int64_t, int64_t) { return Profile(); }));
+                         /*traces=*/std::nullopt));
   return search.Finish();
 }
 

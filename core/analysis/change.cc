@@ -29,9 +29,13 @@ std::optional<Uncertainty> Combine(const Mean& base, double base_scale,
                              b * b / static_cast<double>(other.samples - 1))};
 }
 
-// The share of a figure's variance that remains within single workers.
-double ShareWithinWorkers(const Evidence& side, Mean::Figure figure,
-                          uint64_t samples) {
+const Stat& TracedPs(const StepSummary& steps) {
+  return steps.traced_ps.stat();
+}
+
+// The share of a figure's variance in `all` that remains within single workers.
+double ShareWithinWorkers(const Evidence& side, const StepSummary& all,
+                          Mean::Figure figure, uint64_t samples) {
   double squares = 0;
   double degrees_of_freedom = 0;
   for (const StepSummary& worker : side.workers) {
@@ -41,7 +45,7 @@ double ShareWithinWorkers(const Evidence& side, Mean::Figure figure,
     degrees_of_freedom += static_cast<double>(stat.count() - 1);
   }
   const auto count = static_cast<double>(samples);
-  const double total = figure(side.summary()).variance();
+  const double total = figure(all).variance();
   // The workers that are known may have too few of the steps to go by.
   if (samples < 2 || degrees_of_freedom < count - 1 || total <= 0) return 1;
   return std::min(1.0,
@@ -61,15 +65,20 @@ Mean Mean::OfBytes(const Stat& bytes, uint64_t samples) {
 
 Mean Mean::OfTime(const Evidence& side, Figure time_ps, uint64_t samples) {
   Mean mean = OfTime(time_ps(side.summary()), samples);
-  mean.variance *= ShareWithinWorkers(side, time_ps, mean.samples);
+  mean.variance *=
+      ShareWithinWorkers(side, side.summary(), time_ps, mean.samples);
   return mean;
 }
 
 Mean Mean::OfTracedSteps(const Evidence& side) {
-  return OfTime(
-      side,
-      [](const StepSummary& steps) -> auto& { return steps.traced_ps.stat(); },
-      side.traced_samples);
+  return OfTime(side, TracedPs, side.traced_samples);
+}
+
+Mean Mean::OfOpSteps(const Evidence& side) {
+  Mean mean = OfTime(TracedPs(side.op_summary()), side.op_samples());
+  mean.variance *=
+      ShareWithinWorkers(side, side.op_summary(), TracedPs, mean.samples);
+  return mean;
 }
 
 Mean Mean::OfTimings(const Evidence& side) {
@@ -141,11 +150,12 @@ std::optional<v1::MemoryChange> PeakMemoryChangeOf(const Evidence& base,
   const auto peak = [](const StepSummary& steps) -> auto& {
     return steps.peak_memory_bytes;
   };
-  if (peak(base.summary()).empty() || peak(other.summary()).empty())
+  if (peak(base.op_summary()).empty() || peak(other.op_summary()).empty())
     return std::nullopt;
   const auto mean_of = [&](const Evidence& side) {
-    Mean mean = Mean::OfBytes(peak(side.summary()), side.traced_samples);
-    mean.variance *= ShareWithinWorkers(side, peak, mean.samples);
+    Mean mean = Mean::OfBytes(peak(side.op_summary()), side.op_samples());
+    mean.variance *=
+        ShareWithinWorkers(side, side.op_summary(), peak, mean.samples);
     return mean;
   };
   // The arithmetic does not depend on the unit.

@@ -23,6 +23,8 @@ struct Mean {
   static Mean OfTime(const Evidence& side, Figure time_ps, uint64_t samples);
   static Mean OfTracedSteps(const Evidence& side);
   static Mean OfTimings(const Evidence& side);
+  // The time of the traced steps whose ops `side` has.
+  static Mean OfOpSteps(const Evidence& side);
 
   // Of `value` itself. Needs two samples.
   double SquaredError() const;
@@ -51,7 +53,7 @@ v1::TimeChange TimeChangeOf(const Mean& base, const Mean& other);
 // These two need traced steps on both sides.
 v1::BreakdownChange BreakdownChangeOf(const Evidence& base,
                                       const Evidence& other);
-// Unset unless both sides tracked memory.
+// Of the steps whose ops they have. Unset unless both tracked memory.
 std::optional<v1::MemoryChange> PeakMemoryChangeOf(const Evidence& base,
                                                    const Evidence& other);
 

@@ -81,6 +81,7 @@ void AddSideNotes(const Evidence& side, std::string_view name, Notes& notes) {
                          "a change of an op from noise."),
             notes);
   }
+  if (side.op_summary().traced_steps() == 0) return;
   Notes own;
   AddProfileNotes(side.profile, own);
   for (const v1::Note& note : own) {
@@ -89,15 +90,15 @@ void AddSideNotes(const Evidence& side, std::string_view name, Notes& notes) {
   }
 }
 
-void CompareTraces(const v1::CompareRequest& request, const Page& page,
-                   const Evidence& base, const Evidence& other,
-                   v1::CompareResponse& reply) {
+void CompareOps(const v1::CompareRequest& request, const Page& page,
+                const Evidence& base, const Evidence& other,
+                v1::CompareResponse& reply) {
   const OpChanges changes(base, other,
                           request.group_by() == v1::GROUP_BY_TYPE
                               ? OpChanges::By::kType
                               : OpChanges::By::kOp);
-  *reply.mutable_traced_step_time() = changes.traced_step_time();
-  *reply.mutable_breakdown() = BreakdownChangeOf(base, other);
+  reply.mutable_base_steps()->set_op_steps(base.op_summary().traced_steps());
+  reply.mutable_new_steps()->set_op_steps(other.op_summary().traced_steps());
   if (const auto memory = PeakMemoryChangeOf(base, other))
     *reply.mutable_peak_memory() = *memory;
   reply.set_total_rows(changes.entries().size());
@@ -112,10 +113,11 @@ void CompareTraces(const v1::CompareRequest& request, const Page& page,
 
 absl::StatusOr<v1::CompareResponse> CompareSteps(
     const v1::CompareRequest& request, const Evidence& base,
-    const Evidence& other) {
+    const Evidence& other, TableObserver* observer) {
   RETURN_IF_ERROR(Check(request));
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(
+      const Page page,
+      Page::Parse(request.page_size(), request.page_token(), observer));
   v1::CompareResponse reply;
   const StepTimes base_time = StepTime(base, other);
   const StepTimes other_time = StepTime(other, base);
@@ -129,8 +131,14 @@ absl::StatusOr<v1::CompareResponse> CompareSteps(
   }
   AddSideNotes(base, "The base", *reply.mutable_notes());
   AddSideNotes(other, "The new side", *reply.mutable_notes());
-  if (base.summary().traced_steps() > 0 && other.summary().traced_steps() > 0)
-    CompareTraces(request, page, base, other, reply);
+  if (base.summary().traced_steps() == 0 || other.summary().traced_steps() == 0)
+    return reply;
+  *reply.mutable_traced_step_time() =
+      TimeChangeOf(Mean::OfTracedSteps(base), Mean::OfTracedSteps(other));
+  *reply.mutable_breakdown() = BreakdownChangeOf(base, other);
+  if (base.op_summary().traced_steps() > 0 &&
+      other.op_summary().traced_steps() > 0)
+    CompareOps(request, page, base, other, reply);
   return reply;
 }
 
@@ -143,13 +151,17 @@ void MarkOverlap(v1::CompareResponse& reply) {
   if (!reply.gate().has_at_most() ||
       reply.gate().result() == v1::GATE_RESULT_FAILED)
     return;
-  v1::Gate& gate = *reply.mutable_gate();
+  LeaveUndecided(
+      "The two sides have steps in common, which could hide a regression. "
+      "Choose runs, workers or times that do not overlap.",
+      *reply.mutable_gate());
+}
+
+void LeaveUndecided(std::string_view reason, v1::Gate& gate) {
   gate.set_result(v1::GATE_RESULT_INCONCLUSIVE);
   gate.clear_at_least();
   gate.clear_at_most();
-  gate.set_message(
-      "The two sides have steps in common, which could hide a regression. "
-      "Choose runs, workers or times that do not overlap.");
+  gate.set_message(reason);
 }
 
 }  // namespace stepscope

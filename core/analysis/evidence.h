@@ -2,6 +2,7 @@
 #define STEPSCOPE_CORE_ANALYSIS_EVIDENCE_H_
 
 #include <cstdint>
+#include <optional>
 #include <utility>
 #include <vector>
 
@@ -12,7 +13,18 @@ namespace stepscope {
 // Some steps, and how many independent samples they amount to. A run's workers
 // may share every step, so it counts as many as its busiest worker has.
 struct Evidence {
-  const StepSummary& summary() const { return profile.stats.summary(); }
+  const StepSummary& summary() const { return steps ? *steps : op_summary(); }
+  // Of the steps whose ops and memory `profile` has.
+  const StepSummary& op_summary() const { return profile.stats.summary(); }
+  bool has_ops_of_other_steps() const {
+    return op_summary().traced_steps() != summary().traced_steps();
+  }
+  // What `traced_samples` is for those steps.
+  uint64_t op_samples() const {
+    const uint64_t traced = summary().traced_steps();
+    if (traced == 0) return 0;
+    return (traced_samples * op_summary().traced_steps() + traced - 1) / traced;
+  }
 
   // For the steps of `workers` workers of one run, who have about as many each.
   static Evidence OfWorkers(Profile profile, uint64_t workers) {
@@ -34,6 +46,9 @@ struct Evidence {
   // The steps of some of the workers, each by itself, to tell noise from what
   // sets workers apart. Empty unless the steps are of one run with several.
   std::vector<StepSummary> workers;
+  // Those of a time range. Ops are kept in whole windows, so `profile` may then
+  // have these and more, some of these, or none.
+  std::optional<StepSummary> steps;
 };
 
 }  // namespace stepscope

@@ -204,7 +204,8 @@ void AddNotes(const Evidence& evidence,
   const auto add = [&](const Notes& others) {
     for (const v1::Note& note : others) {
       if (note.code() != v1::NOTE_CODE_NO_STEPS &&
-          note.code() != v1::NOTE_CODE_REPLY_CUT)
+          note.code() != v1::NOTE_CODE_REPLY_CUT &&
+          note.code() != v1::NOTE_CODE_OTHER_RANGE)
         *notes.Add() = note;
     }
   };
@@ -244,8 +245,7 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
   double step_us = 0;
   if (summary.device_time_ps > 0) {
     step_us = PsToUs(summary.traced_ps.stat().mean());
-    AddTimeFindings(evidence.profile,
-                    BusiestPeers(summary, workers, stragglers),
+    AddTimeFindings(evidence, BusiestPeers(summary, workers, stragglers),
                     stragglers.lost_time_per_step_us(), findings);
   }
   AddStragglers(stragglers, step_us, findings);

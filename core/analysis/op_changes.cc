@@ -49,13 +49,13 @@ bool WorkersRunDifferentOps(const Evidence& evidence) {
 // group. It takes a step's calls to vary together, the worst case.
 double VarianceGivenCalls(const Group& group, double variance,
                           const Evidence& evidence) {
-  const auto steps = static_cast<double>(evidence.summary().traced_steps());
+  const auto steps = static_cast<double>(evidence.op_summary().traced_steps());
   const auto sum_ps = static_cast<double>(group.self_ps);
   if (sum_ps <= 0 || group.call_squares <= 0) return variance;
   const double mean_square = variance + std::pow(sum_ps / steps, 2);
   // An op that even one worker runs only now and then has too few samples.
   const double running_steps = sum_ps * sum_ps / (mean_square * steps);
-  if (2 * running_steps < static_cast<double>(evidence.traced_samples))
+  if (2 * running_steps < static_cast<double>(evidence.op_samples()))
     return variance;
   const double steady_share =
       sum_ps * sum_ps / (group.calls * group.call_squares);
@@ -86,7 +86,7 @@ class Joiner {
 
   void Add(const Evidence& evidence, OpChanges::Figures Entry::* side) {
     const Profile& profile = evidence.profile;
-    const uint64_t steps = evidence.summary().traced_steps();
+    const uint64_t steps = evidence.op_summary().traced_steps();
     const bool mixed_roles = WorkersRunDifferentOps(evidence);
     absl::flat_hash_map<std::pair<size_t, OpId>, Group> groups;
     groups.reserve(profile.stats.ops().size());
@@ -181,8 +181,8 @@ double DiscoveryCutoff(std::vector<double> p_values) {
 }  // namespace
 
 OpChanges::OpChanges(const Evidence& base, const Evidence& other, By by) {
-  const Mean base_step = Mean::OfTracedSteps(base);
-  const Mean other_step = Mean::OfTracedSteps(other);
+  const Mean base_step = Mean::OfOpSteps(base);
+  const Mean other_step = Mean::OfOpSteps(other);
   traced_step_time_ = TimeChangeOf(base_step, other_step);
 
   Joiner joiner(by, entries_);

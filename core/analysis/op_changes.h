@@ -52,7 +52,6 @@ class OpChanges {
 
   // The greatest credible change first.
   const std::vector<Entry>& entries() const { return entries_; }
-  const v1::TimeChange& traced_step_time() const { return traced_step_time_; }
 
   void Fill(const Entry& entry, size_t rank, v1::OpChange& out) const;
 

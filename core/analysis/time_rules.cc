@@ -47,13 +47,13 @@ std::string PartOfStep(double part_us, double step_us) {
 
 class Rules {
  public:
-  Rules(const Profile& profile, Findings& findings)
-      : profile_(profile),
-        summary_(profile.stats.summary()),
+  Rules(const Evidence& evidence, Findings& findings)
+      : profile_(evidence.profile),
+        summary_(evidence.summary()),
         step_us_(PsToUs(summary_.traced_ps.stat().mean())),
         findings_(findings) {
-    for (const auto& [id, stats] : profile.stats.ops()) {
-      const Op& op = profile.catalog.op(id);
+    for (const auto& [id, stats] : profile_.stats.ops()) {
+      const Op& op = profile_.catalog.op(id);
       has_accelerator_ |= op.side == Side::kDevice && InTables(op.scope);
       has_kernels_ |= op.scope == Scope::kKernel;
     }
@@ -98,13 +98,17 @@ class Rules {
     const double exposed_us = BusyUs(OpKind::kCommunication);
     const double stake_us = exposed_us - straggler_us;
     if (stake_us < kCommunicationShare * step_us_) return;
-    const double hidden_us = PsToUs(summary_.overlap_ps.mean());
+    const StepSummary& profiled = profile_.stats.summary();
+    const double hidden_us = PsToUs(profiled.overlap_ps.mean());
+    const double all_us =
+        hidden_us +
+        PsToUs(profiled.busy_ps[static_cast<size_t>(OpKind::kCommunication)]
+                   .mean());
     Add(v1::FINDING_KIND_EXPOSED_COMMUNICATION, stake_us,
         absl::StrFormat(
             "Communication is exposed for %s; compute hides %s of all "
             "communication.",
-            OfStep(exposed_us),
-            FormatFraction(hidden_us / (hidden_us + exposed_us))),
+            OfStep(exposed_us), FormatFraction(hidden_us / all_us)),
         "Overlap it with compute by tuning the gradient buckets, send less by "
         "accumulating or compressing gradients, and check the interconnect.",
         OpsOf(OpKind::kCommunication));
@@ -194,9 +198,11 @@ class Rules {
     return PsToUs(summary_.busy_ps[static_cast<size_t>(kind)].mean());
   }
 
-  // From a sum over all steps and devices.
+  // From a sum over all of the profile's steps and devices.
   double PerDeviceStep(double sum) const {
-    return sum * step_us_ / PsToUs(summary_.device_time_ps);
+    const StepSummary& profiled = profile_.stats.summary();
+    return sum * PsToUs(profiled.traced_ps.stat().mean()) /
+           PsToUs(profiled.device_time_ps);
   }
 
   // In a trace without step markers, the time before the first kernel and after
@@ -242,9 +248,9 @@ class Rules {
 
 }  // namespace
 
-void AddTimeFindings(const Profile& profile, const StepSummary& busiest,
+void AddTimeFindings(const Evidence& evidence, const StepSummary& busiest,
                      double straggler_us, Findings& findings) {
-  Rules rules(profile, findings);
+  Rules rules(evidence, findings);
   rules.Input();
   rules.SmallKernels();
   rules.Idle(busiest);

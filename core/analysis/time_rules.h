@@ -2,17 +2,17 @@
 #ifndef STEPSCOPE_CORE_ANALYSIS_TIME_RULES_H_
 #define STEPSCOPE_CORE_ANALYSIS_TIME_RULES_H_
 
+#include "core/analysis/evidence.h"
 #include "core/analysis/finding.h"
-#include "core/views/profile.h"
 
 namespace stepscope {
 
 // Input, idle time, communication, copies, small kernels and tensor cores.
-// `profile` has traced steps that take time. `straggler_us` of each step's
+// `evidence` has traced steps that take time. `straggler_us` of each step's
 // communication is spent waiting for a straggler, which is its own finding.
 // Idle time is judged by `busiest`: those of its steps that the busiest role
 // took, since others, such as parameter servers, are meant to wait.
-void AddTimeFindings(const Profile& profile, const StepSummary& busiest,
+void AddTimeFindings(const Evidence& evidence, const StepSummary& busiest,
                      double straggler_us, Findings& findings);
 
 }  // namespace stepscope

@@ -13,11 +13,13 @@
 namespace stepscope {
 
 absl::StatusOr<v1::GetKernelTableResponse> KernelTable(
-    const v1::GetKernelTableRequest& request, const Profile& profile) {
+    const v1::GetKernelTableRequest& request, const Profile& profile,
+    TableObserver* observer) {
   ASSIGN_OR_RETURN(const NameFilter filter,
                    NameFilter::Compile(request.name_filter()));
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(
+      const Page page,
+      Page::Parse(request.page_size(), request.page_token(), observer));
   std::vector<Kernel> kernels = RankedKernels(profile);
   std::erase_if(kernels, [&](const Kernel& kernel) {
     return !filter.Matches(kernel.op->kernel) &&

@@ -13,6 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/prefetch.h"
 #include "core/base/status_macros.h"
+#include "core/model/op.h"
 #include "core/views/devices.h"
 #include "core/views/grouping.h"
 #include "core/views/name_filter.h"
@@ -65,7 +66,38 @@ void AddTableNotes(const v1::GetOpTableRequest& request, const Profile& profile,
   }
 }
 
-}  // namespace
+// Grouped, sorted and filtered.
+class SortedOpTable {
+ public:
+  // `profile` must outlive the table.
+  explicit SortedOpTable(const Profile& profile) : profile_(profile) {}
+
+  // Call once.
+  absl::Status Build(const v1::GetOpTableRequest& request,
+                     WorkerProfiles workers);
+
+  v1::GetOpTableResponse Render(const Page& page) const;
+
+ private:
+  // A row, and its place in the unfiltered table.
+  struct Line {
+    const Row* row = nullptr;
+    Side side = Side::kHost;
+    uint32_t rank = 0;
+    std::optional<double> cumulative_time;
+    std::optional<double> cumulative_memory;
+  };
+
+  void AddLines(const std::vector<const Row*>& sorted, Line line,
+                const v1::GetOpTableRequest& request, const NameFilter& filter);
+  void PrefetchAfter(size_t index) const;
+
+  const Profile& profile_;
+  Grouping grouping_;
+  std::array<Totals, 2> totals_;  // By Side.
+  std::vector<Line> lines_;
+  v1::GetOpTableResponse head_;  // All but the rows.
+};
 
 absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
                                   WorkerProfiles workers) {
@@ -145,11 +177,14 @@ v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
   return reply;
 }
 
+}  // namespace
+
 absl::StatusOr<v1::GetOpTableResponse> OpTable(
     const v1::GetOpTableRequest& request, const Profile& profile,
-    WorkerProfiles workers) {
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
+    WorkerProfiles workers, TableObserver* observer) {
+  ASSIGN_OR_RETURN(
+      const Page page,
+      Page::Parse(request.page_size(), request.page_token(), observer));
   SortedOpTable table(profile);
   RETURN_IF_ERROR(table.Build(request, workers));
   return table.Render(page);

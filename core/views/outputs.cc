@@ -30,9 +30,11 @@ std::vector<OpId> OpsInRunOrder(const Profile& profile) {
 }  // namespace
 
 absl::StatusOr<v1::ListOutputsResponse> ListOutputs(
-    const v1::ListOutputsRequest& request, const Profile& profile) {
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
+    const v1::ListOutputsRequest& request, const Profile& profile,
+    TableObserver* observer) {
+  ASSIGN_OR_RETURN(
+      const Page page,
+      Page::Parse(request.page_size(), request.page_token(), observer));
   absl::flat_hash_map<std::string_view, uint64_t> changes_by_name;
   uint64_t reshaped_ops = 0;
   for (const auto& [id, stats] : profile.stats.ops()) {

@@ -2,6 +2,7 @@
 #define STEPSCOPE_CORE_VIEWS_OUTPUTS_H_
 
 #include "absl/status/statusor.h"
+#include "core/views/paging.h"
 #include "core/views/profile.h"
 #include "stepscope/v1/op_detail.pb.h"
 
@@ -9,7 +10,8 @@ namespace stepscope {
 
 // The outputs of each op's first execution, in run order.
 absl::StatusOr<v1::ListOutputsResponse> ListOutputs(
-    const v1::ListOutputsRequest& request, const Profile& profile);
+    const v1::ListOutputsRequest& request, const Profile& profile,
+    TableObserver* observer = nullptr);
 
 }  // namespace stepscope
 

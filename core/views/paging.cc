@@ -2,7 +2,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -19,17 +18,18 @@ bool ReplyBudget::Take(size_t bytes) {
   return true;
 }
 
-absl::StatusOr<Page> Page::Parse(uint32_t size, std::string_view token) {
+absl::StatusOr<Page> Page::Parse(uint32_t size, std::string_view token,
+                                 TableObserver* observer) {
   uint64_t offset = 0;
   if (!token.empty() && !absl::SimpleAtoi(token, &offset)) {
     return absl::InvalidArgumentError(
         "page_token is not the next_page_token of an earlier reply");
   }
-  return Page(offset, size);
+  return Page(offset, size, observer);
 }
 
-std::string Page::Finish(size_t begin, size_t wanted, size_t added,
-                         size_t total, Notes& notes) {
+size_t Page::Finish(size_t begin, size_t wanted, size_t added, size_t total,
+                    Notes& notes) {
   size_t next = begin + added;
   if (added == 0 && wanted > 0) {
     // Paging must get past a row that no reply can hold.
@@ -46,7 +46,7 @@ std::string Page::Finish(size_t begin, size_t wanted, size_t added,
                          " on later pages."),
             notes);
   }
-  return next < total ? absl::StrCat(next) : "";
+  return next;
 }
 
 }  // namespace stepscope

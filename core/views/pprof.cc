@@ -7,16 +7,15 @@
 #include <initializer_list>
 #include <ranges>
 #include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/text/gzip.h"
 #include "core/text/printable.h"
+#include "core/views/joined_pages.h"
 #include "google/protobuf/unknown_field_set.h"
 
 namespace stepscope {
@@ -152,23 +151,12 @@ class ProfileWriter {
   absl::flat_hash_map<uint64_t, uint64_t> frames_;  // By the id of their name.
 };
 
-}  // namespace
-
-absl::StatusOr<std::string> Pprof(v1::GetOpTableRequest request,
-                                  OpTablePages get_page) {
-  // Steps may arrive between pages. In this order a new op can only push a row
-  // onto the next page as well, never off both.
-  request.set_sort_by(v1::SORT_BY_NAME);
-  request.clear_page_size();
-  request.clear_page_token();
-  absl::flat_hash_set<std::tuple<int, std::string, std::string>> seen;
+absl::StatusOr<std::string> WriteProfile(v1::GetOpTableRequest request,
+                                         OpTablePages get_page) {
   ProfileWriter writer;
   while (true) {
     ASSIGN_OR_RETURN(const v1::GetOpTableResponse page, get_page(request));
-    for (const v1::OpRow& row : page.rows()) {
-      if (seen.emplace(row.side(), row.name(), row.type()).second)
-        writer.AddRow(row);
-    }
+    for (const v1::OpRow& row : page.rows()) writer.AddRow(row);
     if (!page.next_page_token().empty() && !page.rows().empty()) {
       request.set_page_token(page.next_page_token());
       continue;
@@ -180,6 +168,17 @@ absl::StatusOr<std::string> Pprof(v1::GetOpTableRequest request,
     for (const v1::Note& note : page.notes()) writer.AddComment(note.message());
     return writer.Finish();
   }
+}
+
+}  // namespace
+
+absl::StatusOr<std::string> Pprof(v1::GetOpTableRequest request,
+                                  OpTablePages get_page) {
+  // The order that new steps disturb least.
+  request.set_sort_by(v1::SORT_BY_NAME);
+  request.clear_page_size();
+  request.clear_page_token();
+  return ReadPagesOfOneTable([&] { return WriteProfile(request, get_page); });
 }
 
 }  // namespace stepscope

@@ -22,6 +22,7 @@ namespace stepscope {
 namespace {
 
 void FillOverlap(const StepSummary& steps, v1::GetSummaryResponse& reply) {
+  if (steps.traced_steps() == 0) return;
   const Int128 hidden_ps = steps.overlap_ps.sum();
   const Int128 exposed_ps =
       steps.busy_ps[static_cast<size_t>(OpKind::kCommunication)].sum();
@@ -35,10 +36,7 @@ void FillSteps(const StepSummary& steps, v1::GetSummaryResponse& reply) {
   reply.set_timed_steps(steps.timed_steps());
   *reply.mutable_step_time() = ToTimeDistribution(steps.step_time_ps());
   *reply.mutable_traced_step_time() = ToTimeDistribution(steps.traced_ps);
-  if (steps.traced_steps() > 0) {
-    *reply.mutable_breakdown() = ToBreakdown(steps);
-    FillOverlap(steps, reply);
-  }
+  if (steps.traced_steps() > 0) *reply.mutable_breakdown() = ToBreakdown(steps);
   if (steps.empty()) return;
   *reply.mutable_first_step_time() = ToTimestamp(steps.first_time_us);
   *reply.mutable_last_step_time() = ToTimestamp(steps.last_time_us);
@@ -156,9 +154,15 @@ void FillWork(const Profile& profile, v1::GetSummaryResponse& reply) {
 }  // namespace
 
 v1::GetSummaryResponse Summary(const Profile& profile) {
+  return Summary(profile, profile.stats.summary());
+}
+
+v1::GetSummaryResponse Summary(const Profile& profile,
+                               const StepSummary& steps) {
   v1::GetSummaryResponse reply;
   AddProfileNotes(profile, *reply.mutable_notes());
-  FillSteps(profile.stats.summary(), reply);
+  FillSteps(steps, reply);
+  FillOverlap(profile.stats.summary(), reply);
   FillWork(profile, reply);
   FillOpCounts(profile, reply);
   FillAllocators(profile, reply);

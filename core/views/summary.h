@@ -9,6 +9,9 @@ namespace stepscope {
 // Step time, breakdown, memory and FLOP rate. Leaves `workers` and
 // `examples_per_second` unset, since a merged profile does not hold them.
 v1::GetSummaryResponse Summary(const Profile& profile);
+// The same, with the counts, step times and breakdown of `steps`.
+v1::GetSummaryResponse Summary(const Profile& profile,
+                               const StepSummary& steps);
 
 }  // namespace stepscope
 

@@ -16,6 +16,7 @@
 #include "absl/strings/strip.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
+#include "core/views/joined_pages.h"
 #include "core/views/pprof.h"
 #include "google/protobuf/json/json.h"
 #include "service/api/methods.h"
@@ -93,9 +94,12 @@ void AddNoteCodes(const Message& reply, HttpResponse& response) {
 
 // A spreadsheet or a panel cannot turn pages, so unless the request has a page
 // size the table gets them all.
-absl::StatusOr<HttpResponse> AsTable(FlatTable table, size_t max_bytes,
-                                     Message& request,
-                                     absl::FunctionRef<Method::Reply()> ask) {
+absl::StatusOr<HttpResponse> AsTable(
+    FlatTable table, size_t max_bytes, const Message& first_request,
+    absl::FunctionRef<Method::Reply(const Message&)> ask) {
+  const std::unique_ptr<Message> copy(first_request.New());
+  Message& request = *copy;
+  request.CopyFrom(first_request);
   const google::protobuf::Reflection& fields = *request.GetReflection();
   const FieldDescriptor* page_size = FieldOf(request, "page_size");
   const bool joins_pages = page_size != nullptr &&
@@ -103,7 +107,7 @@ absl::StatusOr<HttpResponse> AsTable(FlatTable table, size_t max_bytes,
                            table.is_paged();
   if (joins_pages) fields.SetUInt32(&request, page_size, INT32_MAX);
   while (true) {
-    ASSIGN_OR_RETURN(const std::unique_ptr<Message> reply, ask());
+    ASSIGN_OR_RETURN(const std::unique_ptr<Message> reply, ask(request));
     table.Add(*reply);
     std::string token = NextPageToken(*reply);
     if (token.empty() || !joins_pages) {
@@ -155,13 +159,15 @@ absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher, Call& call,
   const Method& method = *FindMethod(*query.input_type());
   const std::unique_ptr<Message> message(method.request_prototype->New());
   RETURN_IF_ERROR(ReadRequest(body, parameters, *message));
-  const auto ask = [&] { return dispatcher.Answer(call, method, *message); };
+  const auto ask = [&](const Message& page) {
+    return dispatcher.Answer(call, method, page);
+  };
 
   if (format.empty() || format == "json") {
     if (!table_name.empty())
       return absl::InvalidArgumentError(
           "table needs format=rows or format=csv");
-    ASSIGN_OR_RETURN(const std::unique_ptr<Message> reply, ask());
+    ASSIGN_OR_RETURN(const std::unique_ptr<Message> reply, ask(*message));
     return AsJson(*reply);
   }
   const bool is_csv = format == "csv";
@@ -169,12 +175,13 @@ absl::StatusOr<HttpResponse> AnswerQuery(Dispatcher& dispatcher, Call& call,
     return absl::InvalidArgumentError(absl::StrCat(
         "format: expected one of json, rows, csv, not \"", format, "\""));
   }
-  ASSIGN_OR_RETURN(FlatTable table,
+  ASSIGN_OR_RETURN(const FlatTable table,
                    FlatTable::Create(*query.output_type(), table_name,
                                      is_csv ? FlatTable::Format::kCsv
                                             : FlatTable::Format::kRows));
-  ASSIGN_OR_RETURN(HttpResponse response,
-                   AsTable(std::move(table), max_table_bytes, *message, ask));
+  ASSIGN_OR_RETURN(HttpResponse response, ReadPagesOfOneTable([&] {
+                     return AsTable(table, max_table_bytes, *message, ask);
+                   }));
   response.content_type = is_csv ? "text/csv; charset=utf-8" : kJsonType;
   if (is_csv)
     response.headers.push_back(SaveAs(absl::StrCat(query.name(), ".csv")));

@@ -27,6 +27,8 @@ int HttpStatusOf(absl::StatusCode code) {
       return 403;
     case absl::StatusCode::kNotFound:
       return 404;
+    case absl::StatusCode::kAborted:
+      return 409;
     // Always a matter of size. Overload is UNAVAILABLE.
     case absl::StatusCode::kResourceExhausted:
       return 413;

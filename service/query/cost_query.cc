@@ -21,6 +21,7 @@
 #include "core/views/paging.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
+#include "service/query/table_pages.h"
 
 namespace stepscope {
 namespace {
@@ -60,12 +61,12 @@ absl::Status ReadCosts(Context& context, Transaction& transaction,
       });
 }
 
-}  // namespace
-
-absl::StatusOr<v1::GetOpPerformanceResponse> GetOpPerformance(
-    Context& context, const v1::GetOpPerformanceRequest& request) {
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
+absl::StatusOr<v1::GetOpPerformanceResponse> ReadPage(
+    Context& context, const v1::GetOpPerformanceRequest& request,
+    TableObserver* observer) {
+  ASSIGN_OR_RETURN(
+      const Page page,
+      Page::Parse(request.page_size(), request.page_token(), observer));
   std::vector<Measured> all;
   Graph graph;
   RETURN_IF_ERROR(WithSelection(
@@ -115,6 +116,18 @@ absl::StatusOr<v1::GetOpPerformanceResponse> GetOpPerformance(
                     entry = list.Entry(index);
                   }));
   return response;
+}
+
+}  // namespace
+
+absl::StatusOr<v1::GetOpPerformanceResponse> GetOpPerformance(
+    Context& context, const v1::GetOpPerformanceRequest& request) {
+  return AnswerInPages(
+      context, request, &v1::GetOpPerformanceResponse::mutable_op_performance,
+      [](const v1::OpPerformance& row) { return RowKey(row.node()); },
+      [&](const v1::GetOpPerformanceRequest& page, TableObserver* observer) {
+        return ReadPage(context, page, observer);
+      });
 }
 
 }  // namespace stepscope

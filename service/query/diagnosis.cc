@@ -13,12 +13,15 @@
 #include "core/analysis/findings.h"
 #include "core/analysis/worker_steps.h"
 #include "core/base/status_macros.h"
+#include "service/query/compared_sides.h"
 #include "service/query/evidence_reader.h"
 #include "service/query/profile_reader.h"
+#include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/shift_query.h"
 #include "service/query/straggler_query.h"
 #include "service/query/summary_reader.h"
+#include "service/query/table_pages.h"
 
 namespace stepscope {
 namespace {
@@ -42,48 +45,17 @@ absl::StatusOr<Response> Answer(Context& context, const v1::Selector& selector,
   return response;
 }
 
-// One side of a comparison.
-struct Compared {
-  Selection selection;
-  Range range;
-  Evidence evidence;
-};
-
-absl::Status ReadSide(Context& context, Transaction& transaction,
-                      const v1::Selector& selector, Compared& side) {
-  ASSIGN_OR_RETURN(side.selection,
-                   Select(context, transaction, WithoutWarmup(selector),
-                          ReadWorkers::kAlways));
-  side.range = side.selection.Widen(OwnerOf(side.selection));
-  ASSIGN_OR_RETURN(
-      side.evidence,
-      ReadComparedEvidence(context, transaction, side.selection, side.range));
-  return absl::OkStatus();
-}
-
-// Whether a worker that both select had steps while both ranges lasted.
-bool Overlap(const Compared& a, const Compared& b) {
-  const Range both{std::max(a.range.start_us, b.range.start_us),
-                   std::min(a.range.end_us, b.range.end_us)};
-  for (const SelectedRun& run : a.selection.runs) {
-    const auto same = std::ranges::lower_bound(
-        b.selection.runs, run.row.name, {},
-        [](const SelectedRun& other) -> auto& { return other.row.name; });
-    if (same == b.selection.runs.end() || same->row.id != run.row.id ||
-        !run.HasStepsIn(both))
-      continue;
-    if (std::ranges::any_of(run.workers, [&](const WorkerRow& worker) {
-          return same->FindWorker(worker.id) != nullptr;
-        }))
-      return true;
-  }
-  return false;
+template <typename Response>
+void DescribeStepRange(const Selection& selection, Range range,
+                       Response& reply) {
+  selection.DescribeRange(range, reply, *reply.mutable_notes());
+  NoteStepRange(selection, range, "The figures", *reply.mutable_notes());
 }
 
 // Leaves only the run whose steps reach furthest into the range. Gives how many
 // have steps there.
 size_t KeepNewestRun(Selection& selection) {
-  const Range range = selection.Widen(OwnerOf(selection));
+  const Range range = selection.Asked();
   const auto has_steps = [&](const SelectedRun& run) {
     return run.row.activity.has_steps() && run.HasStepsIn(range);
   };
@@ -105,7 +77,8 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
     const v1::GetFindingsRequest& request) {
   // An average over runs would hide the faults of each.
   const size_t runs = KeepNewestRun(selection);
-  const Range range = selection.Widen(OwnerOf(selection));
+  ASSIGN_OR_RETURN(const Range range,
+                   ExactRange(transaction, selection, Rounding::kInwards));
   std::vector<WorkerSteps> workers;
   if (runs > 0) {
     ASSIGN_OR_RETURN(workers, ReadWorkerSteps(transaction, selection,
@@ -114,22 +87,21 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   ASSIGN_OR_RETURN(
       const Evidence evidence,
       ReadRunEvidence(context, transaction, selection, range, workers));
+  bool has_other_worker_ops = false;
   const auto profile_of = [&](std::span<const size_t> indexes) {
-    return ReadWorkersProfile(context, transaction, selection,
-                              selection.runs[0], indexes);
+    WorkerOpsReader ops{context, transaction, selection, selection.runs[0],
+                        workers};
+    absl::StatusOr<Profile> profile = ops.Read(indexes);
+    has_other_worker_ops |= ops.has_read_other_steps;
+    return profile;
   };
   v1::FindStragglersRequest peers;
   peers.set_peer_label(request.peer_label());
   ASSIGN_OR_RETURN(StragglerSearch straggler_search,
                    StragglerSearch::For(peers));
-  // Chosen workers' ops are kept by the hour, which would blur a straggler.
-  const bool same_range = range == selection.Widen(Owner::kRun);
   ASSIGN_OR_RETURN(const v1::FindStragglersResponse stragglers,
-                   same_range
-                       ? SearchStragglers(context, transaction, selection,
-                                          workers, std::move(straggler_search))
-                       : SearchStragglers(context, transaction, selection,
-                                          std::move(straggler_search)));
+                   SearchStragglers(context, transaction, selection, workers,
+                                    std::move(straggler_search)));
   ASSIGN_OR_RETURN(ShiftSearch shift_search, ShiftSearch::For({}));
   ASSIGN_OR_RETURN(
       const v1::FindShiftsResponse shifts,
@@ -143,7 +115,17 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
                     selection.runs[0].row.name, ", the newest of ", runs,
                     ", was examined; --run names another.");
   }
-  selection.DescribeRange(range, reply, *reply.mutable_notes());
+  if (range.empty() && range != selection.Asked() && reply.findings().empty())
+    reply.set_message("This range cannot be judged.");
+  DescribeStepRange(selection, range, reply);
+  has_other_worker_ops |= stragglers.has_op_range();
+  if (has_other_worker_ops || evidence.has_ops_of_other_steps()) {
+    const Owner owner =
+        has_other_worker_ops ? Owner::kWorker : OwnerOf(selection);
+    *reply.mutable_op_range() = ToTimeRange(selection.Widen(owner));
+    NoteOpRange(selection, selection.Widen(owner), owner,
+                "The checks of ops and memory", *reply.mutable_notes());
+  }
   return reply;
 }
 
@@ -151,25 +133,21 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
 
 absl::StatusOr<v1::CompareResponse> Compare(Context& context,
                                             const v1::CompareRequest& request) {
-  if (!request.has_base())
-    return absl::InvalidArgumentError("base is required");
-  v1::Selector base_selector = request.base();
-  if (base_selector.model().empty())
-    base_selector.set_model(request.selector().model());
-  Compared base;
-  Compared other;
-  RETURN_IF_ERROR(context.store.Read([&](Transaction& transaction) {
-    RETURN_IF_ERROR(ReadSide(context, transaction, request.selector(), other));
-    return ReadSide(context, transaction, base_selector, base);
-  }));
-
-  ASSIGN_OR_RETURN(v1::CompareResponse reply,
-                   CompareSteps(request, base.evidence, other.evidence));
-  Notes& notes = *reply.mutable_notes();
-  base.selection.DescribeRange(base.range, *reply.mutable_base_steps(), notes);
-  other.selection.DescribeRange(other.range, *reply.mutable_new_steps(), notes);
-  if (Overlap(base, other)) MarkOverlap(reply);
-  return reply;
+  return AnswerInPages(
+      context, request, &v1::CompareResponse::mutable_rows,
+      [](const v1::OpChange& row) {
+        return RowKey(row.side(), row.name(), row.type());
+      },
+      [&](const v1::CompareRequest& page,
+          TableObserver* observer) -> absl::StatusOr<v1::CompareResponse> {
+        ASSIGN_OR_RETURN(const ComparedSides sides,
+                         ComparedSides::Read(context, page));
+        ASSIGN_OR_RETURN(v1::CompareResponse reply,
+                         CompareSteps(page, sides.base.evidence,
+                                      sides.other.evidence, observer));
+        sides.Describe(reply);
+        return reply;
+      });
 }
 
 absl::StatusOr<v1::FindStragglersResponse> FindStragglers(
@@ -178,13 +156,14 @@ absl::StatusOr<v1::FindStragglersResponse> FindStragglers(
   ASSIGN_OR_RETURN(const StragglerSearch search, StragglerSearch::For(request));
   return Answer<Response>(
       context, request.selector(),
-      [&](Transaction& transaction, const Selection& selection) {
-        absl::StatusOr<Response> reply =
-            SearchStragglers(context, transaction, selection, search);
-        if (reply.ok()) {
-          selection.DescribeRange(selection.Widen(Owner::kRun), *reply,
-                                  *reply->mutable_notes());
-        }
+      [&](Transaction& transaction,
+          const Selection& selection) -> absl::StatusOr<Response> {
+        ASSIGN_OR_RETURN(const Range range, ExactRange(transaction, selection,
+                                                       Rounding::kInwards));
+        ASSIGN_OR_RETURN(
+            Response reply,
+            SearchStragglers(context, transaction, selection, range, search));
+        DescribeStepRange(selection, range, reply);
         return reply;
       });
 }

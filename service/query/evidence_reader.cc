@@ -69,21 +69,57 @@ absl::Status SampleWorkers(Transaction& transaction, const Selection& selection,
   return absl::OkStatus();
 }
 
-// Gives its profile to `evidence`, whose samples are counted.
+Selection WithFirstTraces(Selection selection) {
+  selection.keep_first_traces = true;
+  return selection;
+}
+
+bool HasFirstTraceIn(const Selection& selection, Range range) {
+  return std::ranges::any_of(selection.runs, [&](const SelectedRun& run) {
+    return std::ranges::any_of(run.workers, [&](const WorkerRow& worker) {
+      return worker.traced_warmup &&
+             range.Contains(worker.traced_warmup->time_us);
+    });
+  });
+}
+
+void AddSteps(std::span<const WorkerSteps> workers, StepSummary& steps) {
+  for (const WorkerSteps& worker : workers) steps.Merge(worker.summary);
+}
+
+// Gives `evidence` the steps in `range` with the workers' first traces.
+absl::Status AddFirstTraces(Transaction& transaction, const Selection& given,
+                            Range range, Evidence& evidence) {
+  const Selection selection = WithFirstTraces(given);
+  StepSummary& steps = evidence.steps.emplace();
+  for (const SelectedRun& run : selection.runs) {
+    ASSIGN_OR_RETURN(const std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction, selection, run, range));
+    AddSteps(workers, steps);
+  }
+  return absl::OkStatus();
+}
+
+// Gives its profile to `evidence`, whose samples are counted, and which has its
+// steps if a range was asked for.
 absl::StatusOr<Evidence> WithProfile(Context& context, Transaction& transaction,
                                      const Selection& selection, Range range,
                                      Evidence evidence) {
-  ASSIGN_OR_RETURN(evidence.profile,
-                   ReadProfile(context, transaction, selection, range));
-  const bool ever_traced = std::ranges::any_of(
-      selection.runs,
-      [](const SelectedRun& run) { return run.row.activity.traced_steps > 0; });
-  if (evidence.summary().traced_steps() == 0 && ever_traced) {
-    Selection with_warmup = selection;
-    with_warmup.keep_first_traces = true;
+  const Range windows =
+      selection.range ? selection.calendar.Widen(range, OwnerOf(selection))
+                      : range;
+  if (!evidence.steps || evidence.steps->traced_steps() > 0) {
     ASSIGN_OR_RETURN(evidence.profile,
-                     ReadProfile(context, transaction, with_warmup, range));
-    evidence.is_warmup = evidence.summary().traced_steps() > 0;
+                     ReadProfile(context, transaction, selection, windows));
+  }
+  if (evidence.summary().traced_steps() == 0 &&
+      HasFirstTraceIn(selection, range)) {
+    evidence.is_warmup = true;
+    if (evidence.steps)
+      RETURN_IF_ERROR(AddFirstTraces(transaction, selection, range, evidence));
+    ASSIGN_OR_RETURN(
+        evidence.profile,
+        ReadOpsFor(evidence, context, transaction, selection, windows));
   }
   // Live totals may be ahead of the workers' rows.
   const auto at_least_one = [](uint64_t steps, uint64_t& samples) {
@@ -101,6 +137,7 @@ absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
                                               const Selection& selection,
                                               Range range) {
   Evidence evidence;
+  if (selection.range) evidence.steps.emplace();
   const bool lone_run = TellsWorkersApart(selection, range);
   for (const SelectedRun& run : selection.runs) {
     const bool keep_workers = lone_run && run.workers.size() > 1;
@@ -115,6 +152,7 @@ absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
     ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                      ReadWorkerSteps(transaction, selection, run, range));
     CountSamples(workers, evidence);
+    AddSteps(workers, *evidence.steps);
     for (WorkerSteps& worker : workers) {
       if (keep_workers && !worker.summary.empty())
         evidence.workers.push_back(std::move(worker.summary));
@@ -131,8 +169,29 @@ absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
                                          std::span<const WorkerSteps> workers) {
   Evidence evidence;
   CountSamples(workers, evidence);
+  if (selection.range) AddSteps(workers, evidence.steps.emplace());
   return WithProfile(context, transaction, selection, range,
                      std::move(evidence));
+}
+
+absl::StatusOr<Profile> ReadOpsFor(const Evidence& evidence, Context& context,
+                                   Transaction& transaction,
+                                   const Selection& selection, Range windows) {
+  if (!evidence.is_warmup)
+    return ReadProfile(context, transaction, selection, windows);
+  return ReadProfile(context, transaction, WithFirstTraces(selection), windows);
+}
+
+absl::StatusOr<Profile> WorkerOpsReader::Read(std::span<const size_t> indexes) {
+  ASSIGN_OR_RETURN(
+      Profile profile,
+      ReadWorkersProfile(context, transaction, selection, run, indexes));
+  uint64_t traced = 0;
+  for (const size_t index : indexes)
+    traced += steps[index].summary.traced_steps();
+  has_read_other_steps |=
+      selection.range && profile.stats.summary().traced_steps() != traced;
+  return profile;
 }
 
 }  // namespace stepscope

@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_EVIDENCE_READER_H_
 #define STEPSCOPE_SERVICE_QUERY_EVIDENCE_READER_H_
 
+#include <cstddef>
 #include <span>
 
 #include "absl/status/statusor.h"
@@ -14,8 +15,9 @@
 
 namespace stepscope {
 
-// All steps in `range`, which Widen gave. `selection` skips warm-up, but if
-// that leaves no traced step, the workers' first traces are used.
+// All steps in `range`, which ExactRange gave, with the ops of the whole
+// windows around it. `selection` skips warm-up, but if that leaves no traced
+// step, the workers' first traces are used.
 absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
                                               Transaction& transaction,
                                               const Selection& selection,
@@ -28,6 +30,24 @@ absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
                                          const Selection& selection,
                                          Range range,
                                          std::span<const WorkerSteps> workers);
+
+// The ops of other whole `windows`, with warm-up only if `evidence` has it.
+absl::StatusOr<Profile> ReadOpsFor(const Evidence& evidence, Context& context,
+                                   Transaction& transaction,
+                                   const Selection& selection, Range windows);
+
+// Reads the ops of some of a run's workers, whose windows may hold more than
+// the `steps` that were read of them.
+struct WorkerOpsReader {
+  absl::StatusOr<Profile> Read(std::span<const size_t> indexes);
+
+  Context& context;
+  Transaction& transaction;
+  const Selection& selection;
+  const SelectedRun& run;
+  std::span<const WorkerSteps> steps;
+  bool has_read_other_steps = false;
+};
 
 }  // namespace stepscope
 

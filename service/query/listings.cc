@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <utility>
@@ -14,6 +15,7 @@
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "service/query/page_tokens.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 
@@ -44,17 +46,28 @@ bool IsInRange(const Selection& selection, const Activity& activity) {
           activity.last_time_us >= selection.range->start_us);
 }
 
-// A listing has no notes: its page token says that it was cut.
-template <typename Request, typename Item, typename Element, typename Fill>
+// `items` are in the order of `key_of`. A page goes on after the last key of
+// the one before, so it does not matter what has come or gone meanwhile. A
+// listing has no notes: its page token says that it was cut.
+template <typename Request, typename Item, typename KeyOf, typename Element,
+          typename Fill>
 absl::StatusOr<std::string> AppendPage(
-    const Request& request, const std::vector<Item>& items,
+    const Request& request, const std::vector<Item>& items, KeyOf key_of,
     google::protobuf::RepeatedPtrField<Element>& list, Fill fill) {
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), request.page_token()));
+  ASSIGN_OR_RETURN(ListingCursor cursor,
+                   ListingCursor::Parse(request.page_token()));
+  if (cursor.after) {
+    cursor.offset = std::ranges::upper_bound(items, *cursor.after, {}, key_of) -
+                    items.begin();
+  }
   Notes notes;
-  return page.Append(
-      items.size(), list, notes,
-      [&](size_t index, Element& element) { fill(items[index], element); });
+  const size_t next =
+      Page(cursor.offset, request.page_size())
+          .Add(items.size(), list, notes, [&](size_t index, Element& element) {
+            fill(items[index], element);
+          });
+  if (next == items.size()) return "";
+  return ListingCursor::TokenAfter(std::invoke(key_of, items[next - 1]));
 }
 
 }  // namespace
@@ -82,16 +95,16 @@ absl::StatusOr<v1::ListModelsResponse> GetModels(
     models.back().activity.Merge(run.activity);
   }
   v1::ListModelsResponse response;
-  ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
-                   AppendPage(request, models, *response.mutable_models(),
-                              [&](const Model& model, v1::ModelInfo& info) {
-                                info.set_name(model.name);
-                                info.set_runs(model.runs);
-                                info.set_workers(model.workers);
-                                *info.mutable_activity() = ToProto(
-                                    model.activity,
-                                    context.rejections.Last(model.name));
-                              }));
+  ASSIGN_OR_RETURN(
+      *response.mutable_next_page_token(),
+      AppendPage(request, models, &Model::name, *response.mutable_models(),
+                 [&](const Model& model, v1::ModelInfo& info) {
+                   info.set_name(model.name);
+                   info.set_runs(model.runs);
+                   info.set_workers(model.workers);
+                   *info.mutable_activity() = ToProto(
+                       model.activity, context.rejections.Last(model.name));
+                 }));
   return response;
 }
 
@@ -115,21 +128,25 @@ absl::StatusOr<v1::ListRunsResponse> GetRuns(
         return absl::OkStatus();
       }));
   v1::ListRunsResponse response;
-  ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
-                   AppendPage(request, runs, *response.mutable_runs(),
-                              [&](const RunRow& run, v1::RunInfo& info) {
-                                info.set_name(run.name);
-                                info.set_workers(run.workers);
-                                *info.mutable_activity() = ToProto(
-                                    run.activity, context.rejections.Last(
-                                                      run.model, run.name));
-                              }));
+  ASSIGN_OR_RETURN(
+      *response.mutable_next_page_token(),
+      AppendPage(request, runs, &RunRow::name, *response.mutable_runs(),
+                 [&](const RunRow& run, v1::RunInfo& info) {
+                   info.set_name(run.name);
+                   info.set_workers(run.workers);
+                   *info.mutable_activity() =
+                       ToProto(run.activity,
+                               context.rejections.Last(run.model, run.name));
+                 }));
   return response;
 }
 
 absl::StatusOr<v1::ListWorkersResponse> GetWorkers(
     Context& context, const v1::ListWorkersRequest& request) {
   struct Worker {
+    // No name holds a NUL, so this sorts by run and then by name.
+    std::string key() const { return run + '\0' + row.name; }
+
     std::string run;
     WorkerRow row;
   };
@@ -159,9 +176,9 @@ absl::StatusOr<v1::ListWorkersResponse> GetWorkers(
       *info.mutable_device() = *device;
   };
   v1::ListWorkersResponse response;
-  ASSIGN_OR_RETURN(
-      *response.mutable_next_page_token(),
-      AppendPage(request, workers, *response.mutable_workers(), fill));
+  ASSIGN_OR_RETURN(*response.mutable_next_page_token(),
+                   AppendPage(request, workers, &Worker::key,
+                              *response.mutable_workers(), fill));
   return response;
 }
 

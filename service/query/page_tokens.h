@@ -23,15 +23,27 @@ struct StepCursor {
   uint32_t skip = 0;  // Rows of that very time which earlier pages gave.
 };
 
-// Where a page of the op table starts.
+// Where a page of a sorted table starts. A plain number is only an offset.
 struct TableCursor {
-  // An id that cannot be read is left out: the table is then made again.
-  static TableCursor Parse(std::string_view token);
+  // A bad token is INVALID_ARGUMENT.
+  static absl::StatusOr<TableCursor> Parse(std::string_view token);
   std::string Token() const;
   friend bool operator==(const TableCursor&, const TableCursor&) = default;
 
-  std::string_view offset;          // For Page::Parse.
-  std::optional<uint64_t> kept_id;  // In OpenTables.
+  uint64_t offset = 0;
+  std::optional<uint64_t> digest;   // Of the rows that earlier pages gave.
+  std::optional<uint64_t> kept_id;  // In OpenTables. Only with a digest.
+};
+
+// Where a page of a listing starts: after a key or, for a plain number, at that
+// offset.
+struct ListingCursor {
+  // A bad token is INVALID_ARGUMENT.
+  static absl::StatusOr<ListingCursor> Parse(std::string_view token);
+  static std::string TokenAfter(std::string_view key);
+
+  std::optional<std::string> after;
+  uint64_t offset = 0;
 };
 
 }  // namespace stepscope

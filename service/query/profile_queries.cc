@@ -1,16 +1,13 @@
 #include "service/query/profile_queries.h"
 
 #include <cstdint>
-#include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/views/kernel_table.h"
 #include "core/views/notes.h"
@@ -21,20 +18,13 @@
 #include "core/views/summary.h"
 #include "core/views/tensor_sizes.h"
 #include "core/views/tf_stats.h"
-#include "google/protobuf/text_format.h"
-#include "service/query/page_tokens.h"
 #include "service/query/profile_reader.h"
+#include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/summary_reader.h"
+#include "service/query/table_pages.h"
 
 namespace stepscope {
-
-struct OpenTable {
-  Profile profile;
-  SortedOpTable table{profile};
-  v1::GetOpTableResponse range_and_notes;
-};
-
 namespace {
 
 void ExplainNoSteps(const v1::Selector& selector, Notes& notes) {
@@ -53,20 +43,34 @@ void ExplainNoSteps(const v1::Selector& selector, Notes& notes) {
   }
 }
 
-// Gives `range_and_notes` what the reply must say of the selection.
+// Reads the whole windows around the range asked for. Gives `range_and_notes`
+// what the reply must say of them.
 template <typename Response>
-absl::Status ReadSelected(Context& context, const v1::Selector& selector,
-                          Profile& profile, Response& range_and_notes) {
-  return WithSelection(
-      context, selector, ReadWorkers::kIfFiltered,
-      [&](Transaction& transaction, const Selection& selection) {
-        const Range range = selection.Widen(OwnerOf(selection));
-        selection.DescribeRange(range, range_and_notes,
-                                *range_and_notes.mutable_notes());
-        ASSIGN_OR_RETURN(profile,
-                         ReadProfile(context, transaction, selection, range));
-        return absl::OkStatus();
-      });
+absl::StatusOr<Profile> ReadWindows(Context& context, Transaction& transaction,
+                                    const Selection& selection, Owner owner,
+                                    Response& range_and_notes) {
+  const Range range = selection.Widen(owner);
+  ASSIGN_OR_RETURN(Profile profile,
+                   ReadProfile(context, transaction, selection, range));
+  Notes& notes = *range_and_notes.mutable_notes();
+  selection.DescribeRange(range, range_and_notes, notes);
+  const StepSummary& steps = profile.stats.summary();
+  const Range asked = selection.Asked();
+  if (steps.traced_steps() > 0 && (!asked.Contains(steps.first_time_us) ||
+                                   !asked.Contains(steps.last_time_us)))
+    NoteOpRange(selection, range, owner, "These figures", notes);
+  return profile;
+}
+
+template <typename Response>
+absl::StatusOr<Response> Complete(const v1::Selector& selector,
+                                  const Response& range_and_notes,
+                                  absl::StatusOr<Response> response) {
+  if (!response.ok()) return response;
+  response->MergeFrom(range_and_notes);
+  PutRangeNotesFirst(*response->mutable_notes());
+  ExplainNoSteps(selector, *response->mutable_notes());
+  return response;
 }
 
 // `view` takes a Profile.
@@ -75,61 +79,70 @@ absl::StatusOr<Response> Answer(Context& context, const v1::Selector& selector,
                                 View view) {
   Profile profile;
   Response range_and_notes;
-  RETURN_IF_ERROR(ReadSelected(context, selector, profile, range_and_notes));
-  absl::StatusOr<Response> response = view(profile);
-  if (!response.ok()) return response;
-  response->MergeFrom(range_and_notes);
-  ExplainNoSteps(selector, *response->mutable_notes());
-  return response;
-}
-
-absl::StatusOr<std::shared_ptr<const OpenTable>> Open(
-    Context& context, const v1::GetOpTableRequest& request) {
-  auto open = std::make_shared<OpenTable>();
-  RETURN_IF_ERROR(ReadSelected(context, request.selector(), open->profile,
-                               open->range_and_notes));
-  RETURN_IF_ERROR(open->table.Build(request, [](WorkerVisitor) {
-    return absl::InternalError("no workers were read");
-  }));
-  return open;
-}
-
-// Text, because maps in the wire format have no fixed order.
-std::string QuestionOf(v1::GetOpTableRequest request) {
-  request.clear_page_size();
-  request.clear_page_token();
-  std::string question;
-  std::ignore = google::protobuf::TextFormat::PrintToString(request, &question);
-  return question;
-}
-
-// `view` takes a request, a Profile and WorkerProfiles.
-template <typename Response, typename Request, typename View>
-absl::StatusOr<Response> AnswerByWorker(Context& context,
-                                        const Request& request, View view) {
-  // Not the transaction's error, which would cost it its connection.
-  absl::StatusOr<Response> response;
   RETURN_IF_ERROR(WithSelection(
-      context, request.selector(), ReadWorkers::kAlways,
+      context, selector, ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
-        const Range range = selection.Widen(Owner::kWorker);
-        ASSIGN_OR_RETURN(const Profile profile,
-                         ReadProfile(context, transaction, selection, range));
-        response = view(request, profile, [&](WorkerVisitor visit) {
-          return ForEachWorkerProfile(context, transaction, selection, range,
-                                      visit);
-        });
-        if (!response.ok()) return absl::OkStatus();
-        selection.DescribeRange(range, *response, *response->mutable_notes());
-        ExplainNoSteps(request.selector(), *response->mutable_notes());
+        ASSIGN_OR_RETURN(profile,
+                         ReadWindows(context, transaction, selection,
+                                     OwnerOf(selection), range_and_notes));
         return absl::OkStatus();
       }));
-  return response;
+  return Complete<Response>(selector, range_and_notes, view(profile));
 }
 
-// Sets what only the workers' own summaries can tell.
-absl::Status CountWorkers(Transaction& transaction, const Selection& selection,
-                          Range range, v1::GetSummaryResponse& response) {
+// `view` takes a Profile and WorkerProfiles.
+template <typename Response, typename View>
+absl::StatusOr<Response> AnswerByWorker(Context& context,
+                                        const v1::Selector& selector,
+                                        View view) {
+  // Not the transaction's error, which would cost it its connection.
+  absl::StatusOr<Response> response;
+  Response range_and_notes;
+  RETURN_IF_ERROR(WithSelection(
+      context, selector, ReadWorkers::kAlways,
+      [&](Transaction& transaction, const Selection& selection) {
+        ASSIGN_OR_RETURN(const Profile profile,
+                         ReadWindows(context, transaction, selection,
+                                     Owner::kWorker, range_and_notes));
+        response = view(profile, [&](WorkerVisitor visit) {
+          return ForEachWorkerProfile(context, transaction, selection,
+                                      selection.Widen(Owner::kWorker), visit);
+        });
+        return absl::OkStatus();
+      }));
+  return Complete(selector, range_and_notes, std::move(response));
+}
+
+absl::StatusOr<v1::GetOpTableResponse> ReadOpTablePage(
+    Context& context, const v1::GetOpTableRequest& request,
+    TableObserver* observer) {
+  const auto view = [&](const Profile& profile, WorkerProfiles workers) {
+    return OpTable(request, profile, workers, observer);
+  };
+  if (request.group_by() == v1::GROUP_BY_WORKER) {
+    return AnswerByWorker<v1::GetOpTableResponse>(context, request.selector(),
+                                                  view);
+  }
+  return Answer<v1::GetOpTableResponse>(
+      context, request.selector(), [&](const Profile& profile) {
+        return view(profile, [](WorkerVisitor) {
+          return absl::InternalError("no workers were read");
+        });
+      });
+}
+
+uint64_t KeyOfKernel(const v1::KernelRow& row) {
+  return RowKey(row.kernel(), row.op_name(), row.op_type(),
+                absl::StrJoin(row.grid(), ","), absl::StrJoin(row.block(), ","),
+                row.registers_per_thread(), row.static_shared_bytes(),
+                row.dynamic_shared_bytes());
+}
+
+// Gives all steps in `range`, and sets what only single workers' can tell.
+absl::StatusOr<StepSummary> ReadSteps(Transaction& transaction,
+                                      const Selection& selection, Range range,
+                                      v1::GetSummaryResponse& response) {
+  StepSummary all;
   double summed_rates = 0;
   int runs_with_rates = 0;
   for (const SelectedRun& run : selection.runs) {
@@ -138,6 +151,7 @@ absl::Status CountWorkers(Transaction& transaction, const Selection& selection,
     bool has_rate = false;
     for (const WorkerSteps& worker : workers) {
       const StepSummary& summary = worker.summary;
+      all.Merge(summary);
       if (!summary.empty()) response.set_workers(response.workers() + 1);
       const std::optional<double> rate = ExamplesPerSecond(summary);
       summed_rates += rate.value_or(0);
@@ -147,6 +161,40 @@ absl::Status CountWorkers(Transaction& transaction, const Selection& selection,
   }
   if (runs_with_rates > 0)
     response.set_examples_per_second(summed_rates / runs_with_rates);
+  return all;
+}
+
+struct SummaryParts {
+  Profile profile;
+  StepSummary steps;
+  v1::GetSummaryResponse from_store;
+};
+
+absl::Status ReadSummary(Context& context, Transaction& transaction,
+                         const Selection& selection, SummaryParts& parts) {
+  auto& [profile, steps, reply] = parts;
+  ASSIGN_OR_RETURN(const Range range,
+                   ExactRange(transaction, selection, Rounding::kOutwards));
+  ASSIGN_OR_RETURN(steps, ReadSteps(transaction, selection, range, reply));
+  const Owner owner = OwnerOf(selection);
+  const Range windows = selection.Widen(owner);
+  ASSIGN_OR_RETURN(profile,
+                   ReadProfile(context, transaction, selection, windows));
+  if (!selection.range) {
+    // Live totals may be ahead of the store's snapshot.
+    steps = profile.stats.summary();
+    return absl::OkStatus();
+  }
+  Notes& notes = *reply.mutable_notes();
+  selection.DescribeRange(range, reply, notes);
+  NoteStepRange(selection, range, "These figures", notes);
+  if (steps.traced_steps() == 0) {
+    profile.stats = {};
+    profile.warmup_step_ps = {};
+  } else if (steps.traced_steps() != profile.stats.summary().traced_steps()) {
+    *reply.mutable_op_range() = ToTimeRange(windows);
+    NoteOpRange(selection, windows, owner, "Op time, memory and FLOPs", notes);
+  }
   return absl::OkStatus();
 }
 
@@ -154,72 +202,50 @@ absl::Status CountWorkers(Transaction& transaction, const Selection& selection,
 
 absl::StatusOr<v1::GetSummaryResponse> GetSummary(
     Context& context, const v1::GetSummaryRequest& request) {
-  Profile profile;
-  v1::GetSummaryResponse from_store;
+  SummaryParts parts;
   RETURN_IF_ERROR(WithSelection(
       context, request.selector(), ReadWorkers::kAlways,
       [&](Transaction& transaction, const Selection& selection) {
-        const Range range = selection.Widen(OwnerOf(selection));
-        selection.DescribeRange(range, from_store, *from_store.mutable_notes());
-        ASSIGN_OR_RETURN(profile,
-                         ReadProfile(context, transaction, selection, range));
-        return CountWorkers(transaction, selection, range, from_store);
+        return ReadSummary(context, transaction, selection, parts);
       }));
-  v1::GetSummaryResponse response = Summary(profile);
-  response.MergeFrom(from_store);
+  v1::GetSummaryResponse response = Summary(parts.profile, parts.steps);
+  response.MergeFrom(parts.from_store);
+  PutRangeNotesFirst(*response.mutable_notes());
   return response;
 }
 
 absl::StatusOr<v1::GetOpTableResponse> GetOpTable(
     Context& context, const v1::GetOpTableRequest& request) {
-  if (request.group_by() == v1::GROUP_BY_WORKER) {
-    return AnswerByWorker<v1::GetOpTableResponse>(context, request, OpTable);
-  }
-  TableCursor cursor = TableCursor::Parse(request.page_token());
-  ASSIGN_OR_RETURN(const Page page,
-                   Page::Parse(request.page_size(), cursor.offset));
-  std::shared_ptr<const OpenTable> open;
-  if (cursor.kept_id)
-    open = context.open_tables.Find(*cursor.kept_id, QuestionOf(request));
-  const bool was_open = open != nullptr;
-  if (!was_open) {
-    ASSIGN_OR_RETURN(open, Open(context, request));
-  }
-
-  v1::GetOpTableResponse reply = open->table.Render(page);
-  reply.MergeFrom(open->range_and_notes);
-  ExplainNoSteps(request.selector(), *reply.mutable_notes());
-  if (reply.next_page_token().empty()) {
-    if (was_open) context.open_tables.Close(*cursor.kept_id);
-    return reply;
-  }
-  // Most who ask for the first few rows want no more.
-  if (cursor.offset.empty() &&
-      std::cmp_equal(reply.rows_size(), request.page_size())) {
-    return reply;
-  }
-  if (!was_open) {
-    const StatsCalculator& stats = open->profile.stats;
-    cursor.kept_id = context.open_tables.Keep(
-        QuestionOf(request), open,
-        stats.memory_bytes() + stats.ops().size() * sizeof(Row),
-        context.options.NowUs());
-  }
-  cursor.offset = reply.next_page_token();
-  reply.set_next_page_token(cursor.Token());
-  return reply;
+  return AnswerInPages(
+      context, request, &v1::GetOpTableResponse::mutable_rows,
+      [](const v1::OpRow& row) {
+        return RowKey(row.side(), row.name(), row.type());
+      },
+      [&](const v1::GetOpTableRequest& page, TableObserver* observer) {
+        return ReadOpTablePage(context, page, observer);
+      });
 }
 
 absl::StatusOr<v1::GetOpResponse> GetOp(Context& context,
                                         const v1::GetOpRequest& request) {
-  return AnswerByWorker<v1::GetOpResponse>(context, request, OpInDepth);
+  return AnswerByWorker<v1::GetOpResponse>(
+      context, request.selector(),
+      [&](const Profile& profile, WorkerProfiles workers) {
+        return OpInDepth(request, profile, workers);
+      });
 }
 
 absl::StatusOr<v1::GetKernelTableResponse> GetKernelTable(
     Context& context, const v1::GetKernelTableRequest& request) {
-  return Answer<v1::GetKernelTableResponse>(
-      context, request.selector(),
-      [&](const Profile& profile) { return KernelTable(request, profile); });
+  using Response = v1::GetKernelTableResponse;
+  return AnswerInPages(
+      context, request, &Response::mutable_rows, KeyOfKernel,
+      [&](const v1::GetKernelTableRequest& page, TableObserver* observer) {
+        return Answer<Response>(context, page.selector(),
+                                [&](const Profile& profile) {
+                                  return KernelTable(page, profile, observer);
+                                });
+      });
 }
 
 absl::StatusOr<v1::GetTensorSizesResponse> GetTensorSizes(
@@ -231,9 +257,16 @@ absl::StatusOr<v1::GetTensorSizesResponse> GetTensorSizes(
 
 absl::StatusOr<v1::ListOutputsResponse> GetOutputs(
     Context& context, const v1::ListOutputsRequest& request) {
-  return Answer<v1::ListOutputsResponse>(
-      context, request.selector(),
-      [&](const Profile& profile) { return ListOutputs(request, profile); });
+  using Response = v1::ListOutputsResponse;
+  return AnswerInPages(
+      context, request, &Response::mutable_ops,
+      [](const v1::OpOutputs& row) { return RowKey(row.name()); },
+      [&](const v1::ListOutputsRequest& page, TableObserver* observer) {
+        return Answer<Response>(context, page.selector(),
+                                [&](const Profile& profile) {
+                                  return ListOutputs(page, profile, observer);
+                                });
+      });
 }
 
 absl::StatusOr<v1::GetTfStatsResponse> GetTfStats(

@@ -145,6 +145,18 @@ WorkerIds SelectedRun::ids() const {
   return {first->id, last->id};
 }
 
+Range Selection::Asked() const {
+  if (!range) return {};
+  const int64_t start_us = std::max(range->start_us, calendar.expired_us);
+  return {start_us, std::max(start_us, range->end_us)};
+}
+
+Range Selection::Narrow(Range part, Owner owner) const {
+  const Range first = WindowAt(part.start_us, owner);
+  return {first.start_us == part.start_us ? first.start_us : first.end_us,
+          WindowAt(part.end_us, owner).start_us};
+}
+
 void Selection::NoteExpiry(int64_t kept_from_us, Notes& notes) const {
   if (range.value_or(Range()).start_us >= kept_from_us) return;
   const uint64_t count =
@@ -187,6 +199,10 @@ absl::StatusOr<Selection> Select(Context& context, Transaction& transaction,
     RETURN_IF_ERROR(SelectWorkers(transaction, selector, selection.runs));
   }
   return selection;
+}
+
+Range Intersection(Range a, Range b) {
+  return {std::max(a.start_us, b.start_us), std::min(a.end_us, b.end_us)};
 }
 
 v1::TimeRange ToTimeRange(Range range) {

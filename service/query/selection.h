@@ -21,6 +21,9 @@
 
 namespace stepscope {
 
+// It is empty, and may be backwards, if they have no time in common.
+Range Intersection(Range a, Range b);
+
 // Leaves open ends unset.
 v1::TimeRange ToTimeRange(Range range);
 
@@ -50,6 +53,14 @@ struct Selection {
   std::vector<WindowSpan> Spans(Range widened) const {
     return range ? Cover(widened) : std::vector<WindowSpan>(1);
   }
+  // What the retention has left of `range`; all time for the lifetime.
+  Range Asked() const;
+  // The finest window that is kept for `time_us`, which has not expired.
+  Range WindowAt(int64_t time_us, Owner owner) const {
+    return calendar.Widen({time_us, time_us + 1}, owner);
+  }
+  // The whole windows inside `part` of Asked(). Backwards if it is inside one.
+  Range Narrow(Range part, Owner owner) const;
   // `range` in whole windows; all time for the lifetime.
   Range Widen(Owner owner) const {
     return range ? calendar.Widen(*range, owner) : Range();

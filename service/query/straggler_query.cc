@@ -7,7 +7,8 @@
 
 #include "core/analysis/stopped_workers.h"
 #include "core/base/status_macros.h"
-#include "service/query/profile_reader.h"
+#include "service/query/evidence_reader.h"
+#include "service/query/range_notes.h"
 #include "service/query/summary_reader.h"
 
 namespace stepscope {
@@ -25,50 +26,69 @@ std::vector<WorkerLife> LivesOf(const SelectedRun& run) {
   return lives;
 }
 
-absl::Status SearchRun(Context& context, Transaction& transaction,
-                       const Selection& selection, const SelectedRun& run,
-                       std::span<WorkerSteps> workers,
-                       StragglerSearch& search) {
+// True if it read ops of other steps than those of `workers`.
+absl::StatusOr<bool> SearchRun(Context& context, Transaction& transaction,
+                               const Selection& selection,
+                               const SelectedRun& run,
+                               std::span<WorkerSteps> workers,
+                               StragglerSearch& search) {
   for (size_t i = 0; i < workers.size(); ++i) {
     const auto& labels = run.workers[i].labels;
     const auto label = labels.find(search.peer_label());
     if (label != labels.end()) workers[i].label = label->second.value;
   }
+  WorkerOpsReader ops{context, transaction, selection, run, workers};
   RETURN_IF_ERROR(search.AddRun(
-      run.row.name, workers, [&](std::span<const size_t> indexes) {
-        return ReadWorkersProfile(context, transaction, selection, run,
-                                  indexes);
-      }));
-  search.AddStopped(FindStoppedWorkers(run.row.name, LivesOf(run),
-                                       selection.Widen(Owner::kRun).end_us));
-  return absl::OkStatus();
+      run.row.name, workers,
+      [&](std::span<const size_t> indexes) { return ops.Read(indexes); }));
+  search.AddStopped(
+      FindStoppedWorkers(run.row.name, LivesOf(run), selection.Asked().end_us));
+  return ops.has_read_other_steps;
+}
+
+v1::FindStragglersResponse Finish(const Selection& selection,
+                                  bool has_read_other_steps,
+                                  StragglerSearch& search) {
+  v1::FindStragglersResponse reply = search.Finish();
+  // Otherwise ops only told who is a peer.
+  if (has_read_other_steps && !reply.stragglers().empty()) {
+    const Range windows = selection.Widen(Owner::kWorker);
+    *reply.mutable_op_range() = ToTimeRange(windows);
+    NoteOpRange(selection, windows, Owner::kWorker,
+                "The stragglers' ops and causes", *reply.mutable_notes());
+  }
+  return reply;
 }
 
 }  // namespace
 
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
-    StragglerSearch search) {
-  const Range range = selection.Widen(Owner::kRun);
+    Range range, StragglerSearch search) {
+  bool has_read_other_steps = false;
   for (const SelectedRun& run : selection.runs) {
     if (!run.HasStepsIn(range)) continue;
     ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                      ReadWorkerSteps(transaction, selection, run, range));
-    RETURN_IF_ERROR(
+    ASSIGN_OR_RETURN(
+        const bool other_steps,
         SearchRun(context, transaction, selection, run, workers, search));
+    has_read_other_steps |= other_steps;
   }
-  return search.Finish();
+  return Finish(selection, has_read_other_steps, search);
 }
 
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     std::span<WorkerSteps> workers, StragglerSearch search) {
+  bool has_read_other_steps = false;
   if (!selection.runs.empty() &&
-      selection.runs[0].HasStepsIn(selection.Widen(Owner::kRun))) {
-    RETURN_IF_ERROR(SearchRun(context, transaction, selection,
-                              selection.runs[0], workers, search));
+      selection.runs[0].HasStepsIn(selection.Asked())) {
+    ASSIGN_OR_RETURN(has_read_other_steps,
+                     SearchRun(context, transaction, selection,
+                               selection.runs[0], workers, search));
   }
-  return search.Finish();
+  return Finish(selection, has_read_other_steps, search);
 }
 
 }  // namespace stepscope

@@ -13,14 +13,14 @@
 
 namespace stepscope {
 
-// Gives `search` each selected run. `selection` skips warm-up, and has its
-// workers read.
+// Gives `search` each selected run's steps in `range`, which ExactRange gave.
+// `selection` skips warm-up, and has its workers read.
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
-    StragglerSearch search);
+    Range range, StragglerSearch search);
 
-// The same for at most one run, whose `workers` have been read for
-// `selection.Widen(Owner::kRun)`. It gives them their labels.
+// The same for at most one run, whose `workers` have been read. It gives them
+// their labels.
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     std::span<WorkerSteps> workers, StragglerSearch search);

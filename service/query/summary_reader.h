@@ -19,17 +19,25 @@
 namespace stepscope {
 
 // Calls `visit` once for each window of `span` and selected worker with steps
-// in it, folded or not, in no particular order. With Level::kLifetime it gives
-// parts that add up to each worker's steps in the range. `visit` may take the
-// summary. The workers must have been read.
+// in it, folded or not, in no particular order. The workers must have been
+// read.
 absl::Status ForEachWorkerSummary(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, WindowSpan span,
-    absl::FunctionRef<void(const WorkerRow&, int64_t start_us, StepSummary&)>
+    absl::FunctionRef<void(const WorkerRow&, int64_t start_us,
+                           const StepSummary&)>
         visit);
 
-// The steps in `range`, which Widen gave, of each of `run.workers`, in that
-// order and without labels.
+// The range asked for, unless an end falls among a worker's steps of a day that
+// is too old to have them one by one. That end moves to a boundary of the day.
+enum class Rounding : bool { kInwards, kOutwards };
+absl::StatusOr<Range> ExactRange(Transaction& transaction,
+                                 const Selection& selection, Rounding rounding);
+
+// The steps in `range`, which ExactRange or Widen gave, of each of
+// `run.workers`, in that order and without labels. Counts, times, examples and
+// the breakdown are exact. Single steps keep no memory, overlap or devices, so
+// where the range cuts a window, take those from a profile.
 absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range);

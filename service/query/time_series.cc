@@ -17,6 +17,7 @@
 #include "core/model/text.h"
 #include "core/views/notes.h"
 #include "service/query/profile_reader.h"
+#include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/series_set.h"
 #include "service/query/summary_reader.h"
@@ -62,6 +63,7 @@ class SeriesReader {
     if (of_ops)
       owner_ = request_.per_worker() ? Owner::kWorker : OwnerOf(selection);
     RETURN_IF_ERROR(ChooseWindows(selection));
+    RETURN_IF_ERROR(ChooseSteps(transaction, selection));
     const size_t windows =
         (span_.range.end_us - span_.range.start_us) / LengthUs(span_.level);
     size_t room = SIZE_MAX;
@@ -165,7 +167,35 @@ class SeriesReader {
                                           WindowStart(level, range.end_us - 1) +
                                               LengthUs(level)}};
     response_.set_resolution(ResolutionOf(level));
-    if (!range.empty()) *response_.mutable_range() = ToTimeRange(span_.range);
+    return absl::OkStatus();
+  }
+
+  // The first and the last point leave out the steps that were not asked for,
+  // if single steps have the metric.
+  absl::Status ChooseSteps(Transaction& transaction,
+                           const Selection& selection) {
+    range_ = span_.range;
+    if (range_.empty()) return absl::OkStatus();
+    Notes& notes = *response_.mutable_notes();
+    const Range asked = selection.Asked();
+    if (request_.metric() != v1::METRIC_OP_TIME &&
+        request_.metric() != v1::METRIC_MEMORY) {
+      ASSIGN_OR_RETURN(const Range exact,
+                       ExactRange(transaction, selection, Rounding::kOutwards));
+      range_ = Intersection(range_, exact);
+      if (Intersection(range_, asked) != range_)
+        NoteStepRange(selection, range_, "These figures", notes);
+    } else if (std::ranges::any_of(selection.runs, [&](const SelectedRun& run) {
+                 return run.HasStepsIn({range_.start_us, asked.start_us}) ||
+                        run.HasStepsIn({asked.end_us, range_.end_us});
+               })) {
+      AddRangeNote(
+          absl::StrCat("These figures draw on the steps ", FormatRange(range_),
+                       ", not the range asked for: each point is a "
+                       "whole window."),
+          notes);
+    }
+    *response_.mutable_range() = ToTimeRange(range_);
     return absl::OkStatus();
   }
 
@@ -178,13 +208,33 @@ class SeriesReader {
   absl::Status ReadSummaries(Transaction& transaction,
                              const Selection& selection, const SelectedRun& run,
                              std::span<const WorkerRow> workers) {
-    return ForEachWorkerSummary(transaction, selection, run, span_,
-                                [&](const WorkerRow& worker, int64_t start_us,
-                                    const StepSummary& summary) {
-                                  if (worker.name > workers.back().name) return;
-                                  series_.Add(SubjectOf(run, worker),
-                                              run.row.id, start_us, summary);
-                                });
+    const auto add = [&](const WorkerRow& worker, int64_t start_us,
+                         const StepSummary& summary) {
+      if (worker.name <= workers.back().name && !summary.empty())
+        series_.Add(SubjectOf(run, worker), run.row.id, start_us, summary);
+    };
+    WindowSpan whole = span_;
+    const int64_t length_us = LengthUs(span_.level);
+    const auto add_part = [&](int64_t start_us) {
+      ASSIGN_OR_RETURN(
+          const std::vector<WorkerSteps> steps,
+          ReadWorkerSteps(
+              transaction, selection, run,
+              Intersection({start_us, start_us + length_us}, range_)));
+      for (size_t i = 0; i < steps.size(); ++i)
+        add(run.workers[i], start_us, steps[i].summary);
+      return absl::OkStatus();
+    };
+    if (whole.range.start_us < range_.start_us) {
+      RETURN_IF_ERROR(add_part(whole.range.start_us));
+      whole.range.start_us += length_us;
+    }
+    if (!whole.range.empty() && whole.range.end_us > range_.end_us) {
+      whole.range.end_us -= length_us;
+      RETURN_IF_ERROR(add_part(whole.range.end_us));
+    }
+    if (whole.range.empty()) return absl::OkStatus();
+    return ForEachWorkerSummary(transaction, selection, run, whole, add);
   }
 
   absl::Status ReadOps(Transaction& transaction, const Selection& selection,
@@ -251,6 +301,7 @@ class SeriesReader {
   const v1::GetTimeSeriesRequest& request_;
   Owner owner_ = Owner::kRun;
   WindowSpan span_;
+  Range range_;  // The part of `span_` whose steps count.
   OpRoom room_{context_};
   SeriesSet series_;
   absl::flat_hash_set<std::string> known_ops_;

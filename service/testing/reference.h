@@ -91,9 +91,11 @@ class Reference {
 
   // Nothing if the selector names what does not exist.
   std::optional<Selected> Select(const v1::Selector& selector) const;
-  // Whole kept windows around the selector's range, which `facts` are told of.
-  Span Widen(const v1::Selector& selector, bool of_worker_ops,
-             Facts& facts) const;
+  // Whole kept windows around the selector's range.
+  Span Widen(const v1::Selector& selector, bool of_worker_ops) const;
+  // The selector's range. Only an end among a worker's steps of a day that no
+  // longer has them one by one moves outwards.
+  Span StepSpan(const v1::Selector& selector, const WorkerList& workers) const;
   int64_t WindowLengthUs(v1::Resolution resolution, Span span,
                          bool of_worker_ops) const;
 

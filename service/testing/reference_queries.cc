@@ -112,6 +112,11 @@ void TellCounts(const std::string& name, const StepList& steps, Facts& facts) {
   facts[name + "last"] = Real(SpanOf(steps).end_us - 1);
 }
 
+void TellSpan(Span span, Facts& facts) {
+  if (span.start_us > 0) facts["range start"] = Real(span.start_us);
+  if (span.end_us < INT64_MAX) facts["range end"] = Real(span.end_us);
+}
+
 void TellDurations(const std::string& name, const StepList& steps,
                    Facts& facts) {
   if (steps.empty()) return;
@@ -188,8 +193,7 @@ StepList JoinedSteps(const Worker& worker) {
 
 }  // namespace
 
-Span Reference::Widen(const v1::Selector& selector, bool of_worker_ops,
-                      Facts& facts) const {
+Span Reference::Widen(const v1::Selector& selector, bool of_worker_ops) const {
   if (!HasRange(selector)) return {};
   const auto window_of = [&](int64_t time_us) {
     int64_t length_us = kDayUs;
@@ -208,16 +212,37 @@ Span Reference::Widen(const v1::Selector& selector, bool of_worker_ops,
     if (selector.has_end_time())
       span.end_us = window_of(span.end_us - 1).end_us;
   }
-  if (span.start_us > 0) facts["range start"] = Real(span.start_us);
-  if (span.end_us < INT64_MAX) facts["range end"] = Real(span.end_us);
   return span;
+}
+
+Span Reference::StepSpan(const v1::Selector& selector,
+                         const WorkerList& workers) const {
+  if (!HasRange(selector)) return {};
+  const Span wide = Widen(selector, false);
+  if (wide.start_us == wide.end_us) return wide;
+  const auto cuts_old_day = [&](int64_t time_us) {
+    if (time_us >= KeptFromUs(kHourUs, false)) return false;
+    const int64_t day_us = time_us / kDayUs * kDayUs;
+    return std::ranges::any_of(workers, [&](const Worker* worker) {
+      const auto has_steps = [&](Span part) {
+        return !StepsIn({worker}, part, selector.skip_warmup()).empty();
+      };
+      return has_steps({day_us, time_us}) &&
+             has_steps({time_us, day_us + kDayUs});
+    });
+  };
+  Span span = AskedSpan(selector);
+  span.start_us = std::max(span.start_us, wide.start_us);
+  return {cuts_old_day(span.start_us) ? wide.start_us : span.start_us,
+          cuts_old_day(span.end_us) ? wide.end_us : span.end_us};
 }
 
 Facts Reference::OpTable(const v1::Selector& selector) const {
   const std::optional<Selected> selected = Select(selector);
   if (!selected) return Refusal();
   Facts facts;
-  const Span span = Widen(selector, selected->is_partial(), facts);
+  const Span span = Widen(selector, selected->is_partial());
+  TellSpan(span, facts);
   StepList steps =
       Only(StepsIn(selected->workers, span, selector.skip_warmup()), true);
   std::ranges::stable_sort(steps, {}, &Step::Order);
@@ -238,7 +263,8 @@ Facts Reference::Summary(const v1::Selector& selector) const {
   const std::optional<Selected> selected = Select(selector);
   if (!selected) return Refusal();
   Facts facts;
-  const Span span = Widen(selector, selected->is_partial(), facts);
+  const Span span = StepSpan(selector, selected->workers);
+  TellSpan(span, facts);
   const StepList steps =
       StepsIn(selected->workers, span, selector.skip_warmup());
   TellCounts("", steps, facts);
@@ -291,6 +317,11 @@ Facts Reference::TimeSeries(const v1::GetTimeSeriesRequest& request) const {
   if (span.start_us >= span.end_us) return {};
   span = {span.start_us / length_us * length_us,
           (span.end_us + length_us - 1) / length_us * length_us};
+  if (request.metric() != v1::METRIC_OP_TIME) {
+    const Span exact = StepSpan(selector, selected->workers);
+    span = {std::max(span.start_us, exact.start_us),
+            std::min(span.end_us, exact.end_us)};
+  }
 
   std::map<std::string, StepList> subjects;
   for (const Step& step :

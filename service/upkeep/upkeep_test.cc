@@ -316,29 +316,6 @@ TEST_F(UpkeepTest, AFoldTakesFewWorkersOfALargeModelButMoreThanOne) {
   EXPECT_EQ(CountUnfolded(), 0);
 }
 
-TEST_F(UpkeepTest, ATableIsKeptBetweenItsPagesForHalfAMinute) {
-  server_.Push(Trace({{"a", 40}, {"b", 30}, {"c", 20}, {"d", 10}}));
-  auto request = FromText<v1::GetOpTableRequest>(
-      "selector { model: 'm' } exclude_idle: true page_size: 1");
-  const auto row_on = [&](Replica& replica) {
-    return GetOpTable(replica.context, request).value().rows(0).name();
-  };
-  for (int page = 0; page < 2; ++page) {
-    request.set_page_token(
-        GetOpTable(server_.context, request).value().next_page_token());
-  }
-  server_.Push(Trace({{"d", 100}}));
-  EXPECT_EQ(row_on(server_), "c");
-  // Anywhere else, and for another question, the token is only an offset.
-  EXPECT_EQ(row_on(other_), "b");
-  request.set_name_filter(".");
-  EXPECT_EQ(row_on(server_), "b");
-  request.clear_name_filter();
-  clock_.Advance(31 * kUsPerSecond);
-  server_.Settle();
-  EXPECT_EQ(row_on(server_), "b");
-}
-
 TEST_F(UpkeepTest, APageOfStepsReadsOnlyNearbyBlocksWhateverItsToken) {
   for (int hour = 0; hour < 10; ++hour) {
     server_.Push(Trace({{"a", 1}}));

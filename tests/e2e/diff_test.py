@@ -217,10 +217,11 @@ def test_sides_that_overlap_can_fail_the_gate_but_not_pass_it(cli, client, model
     failed = client.Compare(**sides, fail_above=0.01).gate
     assert failed.result == pb.GATE_RESULT_FAILED
 
-    # Times widen to the minute, so both sides get the same steps.
-    middle = (START + MINUTE / 4).isoformat()
-    flags = ("--run", "a", "--since", middle, "--base-until", middle)
-    assert "Gate inconclusive. The two sides have steps in common" in gate(cli, model, *flags)[1]
+    middle, later = ((START + MINUTE / part).isoformat() for part in (4, 3))
+    flags = ("--run", "a", "--since", middle, "--base-until")
+    assert "Gate passed" in gate(cli, model, *flags, middle)[1]
+    text = gate(cli, model, *flags, later)[1]
+    assert "Gate inconclusive. The two sides have steps in common" in text
 
 
 def test_compares_workers_times_and_models(cli, client, model):

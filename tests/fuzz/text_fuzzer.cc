@@ -96,8 +96,11 @@ void TestPageToken(std::string_view text) {
     CHECK_GE(steps->time_us, 0);
     CHECK(StepCursor::Parse(steps->Token()).value() == steps);
   }
-  const TableCursor table = TableCursor::Parse(text);
-  CHECK(TableCursor::Parse(table.Token()) == table);
+  if (const auto table = TableCursor::Parse(text); table.ok())
+    CHECK(TableCursor::Parse(table->Token()).value() == *table);
+  ListingCursor::Parse(text).IgnoreError();
+  CHECK(ListingCursor::Parse(ListingCursor::TokenAfter(text)).value().after ==
+        text);
 
   const absl::StatusOr<Page> page = Page::Parse(text.size() % 3, text);
   if (!page.ok()) return;

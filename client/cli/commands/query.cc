@@ -11,28 +11,20 @@
 namespace stepscope::cli {
 namespace {
 
-void AddNotes(const Notes& notes, Page& page) {
-  if (!notes.empty()) page.AddGap();
-  for (const v1::Note& note : notes) {
-    page.AddLine(absl::StrCat("Note: ", note.message()));
-  }
+void AddNotes(Notes::const_iterator begin, Notes::const_iterator end,
+              Page& page) {
+  if (begin != end) page.AddGap();
+  for (auto note = begin; note != end; ++note)
+    page.AddLine(absl::StrCat("Note: ", note->message()));
 }
 
 std::string Remarks(const Notes& notes) {
   Page page(kUnlimitedWidth);
-  AddNotes(notes, page);
+  AddNotes(notes.begin(), notes.end(), page);
   return page.text();
 }
 
 }  // namespace
-
-void EraseCutNotes(Notes& notes) {
-  notes.erase(std::remove_if(notes.begin(), notes.end(),
-                             [](const v1::Note& note) {
-                               return note.code() == v1::NOTE_CODE_REPLY_CUT;
-                             }),
-              notes.end());
-}
 
 absl::StatusOr<Output> Present(const Query& query,
                                const google::protobuf::Message& reply,
@@ -43,8 +35,14 @@ absl::StatusOr<Output> Present(const Query& query,
   if (query.format == Format::kCsv) return Output{csv(), Remarks(notes)};
   Page page =
       query.format == Format::kMarkdown ? Page::Markdown() : Page(query.width);
+  const auto rest =
+      std::find_if(notes.begin(), notes.end(), [](const v1::Note& note) {
+        return note.code() != v1::NOTE_CODE_OTHER_RANGE;
+      });
+  AddNotes(notes.begin(), rest, page);
+  page.AddGap();
   draw(page);
-  AddNotes(notes, page);
+  AddNotes(rest, notes.end(), page);
   return Output{.text = page.text()};
 }
 
@@ -71,6 +69,10 @@ std::string Title(const Query& query, uint64_t steps,
     absl::StrAppend(&title, ", worker ",
                     absl::StrJoin(selector.workers(), ", "));
   }
+  // Nothing of the range is kept in the detail that the answer needs.
+  if (range.has_end_time() &&
+      ToTime(range.start_time()) == ToTime(range.end_time()))
+    return title + ": no steps to go by";
   absl::StrAppend(&title, ": ", CountOf(steps, "step"));
   if (selector.has_start_time() && range.has_start_time()) {
     absl::StrAppend(&title, " since ", FormatTimestamp(range.start_time()));

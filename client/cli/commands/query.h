@@ -16,6 +16,7 @@
 #include "client/cli/render/page.h"
 #include "client/cli/terminal.h"
 #include "core/base/status_macros.h"
+#include "core/views/joined_pages.h"
 #include "stepscope/v1/common.pb.h"
 
 namespace stepscope::cli {
@@ -59,15 +60,11 @@ absl::StatusOr<Reply> Ask(const Query& query, std::string_view method,
   return reply;
 }
 
-// Removes the notes that say that more pages follow.
-void EraseCutNotes(Notes& notes);
-
-// Follows pages until there are `limit` rows, and merges them into one reply.
-// `rows_of` is the mutable accessor of the reply's rows.
+// One try of AskForRows.
 template <typename Reply, typename Rows, typename Request>
-absl::StatusOr<Reply> AskForRows(const Query& query, std::string_view method,
-                                 Request request, Rows* (Reply::*rows_of)(),
-                                 int32_t limit) {
+absl::StatusOr<Reply> JoinPages(const Query& query, std::string_view method,
+                                Request request, Rows* (Reply::*rows_of)(),
+                                int32_t limit) {
   Rows rows;
   while (true) {
     if (limit != kEveryRow) request.set_page_size(limit - rows.size());
@@ -90,9 +87,19 @@ absl::StatusOr<Reply> AskForRows(const Query& query, std::string_view method,
   }
 }
 
-// Gives `reply` in the query's format. `draw` makes the table or markdown,
-// which the notes then follow; `csv` makes the CSV, and the notes become
-// remarks.
+// Follows pages until there are `limit` rows, and merges them into one reply.
+// `rows_of` is the mutable accessor of the reply's rows.
+template <typename Reply, typename Rows, typename Request>
+absl::StatusOr<Reply> AskForRows(const Query& query, std::string_view method,
+                                 const Request& request,
+                                 Rows* (Reply::*rows_of)(), int32_t limit) {
+  return ReadPagesOfOneTable(
+      [&] { return JoinPages(query, method, request, rows_of, limit); });
+}
+
+// Gives `reply` in the query's format. `draw` makes the table or markdown.
+// Notes that figures are of another range come before it, and the others
+// after. `csv` makes the CSV, and the notes become remarks.
 absl::StatusOr<Output> Present(const Query& query,
                                const google::protobuf::Message& reply,
                                const Notes& notes,

@@ -41,6 +41,30 @@ def test_pages_are_followed_up_to_the_limit(client, pushed, monkeypatch):
     assert len(client.steps(pushed).steps) == 4
 
 
+def test_a_table_is_read_again_if_the_server_loses_it_between_pages(own_server, monkeypatch):
+    def push(**durations_us):
+        with stepscope.Pusher("m", server=own_server.address) as pusher:
+            pusher.push_steps(steps(**durations_us))
+            assert pusher.flush(60)
+
+    push(a=30, b=20, c=10)
+    monkeypatch.setattr(_client, "_MAX_PAGE_ROWS", 2)
+    with stepscope.Client(own_server.address) as client:
+        call, tokens = client.call, []
+
+        def restart_before_the_second_page(rpc, **fields):
+            tokens.append(fields["page_token"])
+            if len(tokens) == 2:
+                own_server.kill()
+                own_server.start()
+                push(c=100)
+            return call(rpc, **fields)
+
+        monkeypatch.setattr(client, "call", restart_before_the_second_page)
+        rows = client.op_table("m", exclude_idle=True).rows
+    assert [row.name for row in rows] == ["c", "a", "b"]
+
+
 def test_selections(client, pushed):
     assert client.summary(pushed, workers=["a"]).steps == 2
     assert client.summary(pushed, labels={"name": "b"}, skip_warmup=True).steps == 1

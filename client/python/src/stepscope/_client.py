@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 _Reply = TypeVar("_Reply")
 # The most that ListSteps gives at once.
 _MAX_PAGE_ROWS = 10_000
+# How often a table is read from its first page, if the server loses it between two.
+_MAX_TABLE_TRIES = 4
 
 
 class Selection(TypedDict, total=False):
@@ -294,6 +296,17 @@ class Client:
     ) -> _Reply:
         if limit is not None and limit < 1:
             raise ValueError(f"limit must be 1 or more, or None for every row, not {limit}")
+        for _ in range(_MAX_TABLE_TRIES - 1):
+            try:
+                return self._join_pages(reply_class, rows_field, limit, fields)
+            except QueryError as error:
+                if error.code != "ABORTED":
+                    raise
+        return self._join_pages(reply_class, rows_field, limit, fields)
+
+    def _join_pages(
+        self, reply_class: type[_Reply], rows_field: str, limit: int | None, fields: dict[str, Any]
+    ) -> _Reply:
         rpc = reply_class.__name__.removesuffix("Response")
         rows: list[Any] = []
         token = None

@@ -6,7 +6,7 @@ import type { GetTimeSeriesResponse, ListStepsResponse, Shift } from "../data/pr
 import { type Query, useQuery } from "../data/query";
 import { rangeOf, type Scope, selectorOf } from "../data/route";
 import { count, duration, moment, percent, signed } from "../ui/format";
-import { Answer, Empty, Notes } from "../ui/panel";
+import { Answer, Empty, Notes, OtherRange } from "../ui/panel";
 import { useTheme } from "../ui/theme";
 import { axisStyle, axisUpTo, Chart, type Hovered, tooltip } from "./chart";
 import { type Line, TimeChart } from "./time_chart";
@@ -121,6 +121,7 @@ function ByTime({ reply, shifts = [], ...props }: Props & { reply: GetTimeSeries
   }));
   return (
     <>
+      <OtherRange of={reply} />
       <TimeChart
         {...props}
         label="Step time over time"

@@ -13,6 +13,10 @@ type PagedMethod = {
 }[Method];
 
 const TOKEN_KEY = "stepscope-token";
+const MOST_TABLE_TRIES = 4;
+
+/** The server has lost a table between two of its pages. */
+class TableChanged extends Error {}
 
 /** Whether the server wants a token, and whether it refused the one that it got. */
 export const access = new Store<"open" | "missing" | "refused">("open");
@@ -48,7 +52,8 @@ async function send(path: string, request: object, signal?: AbortSignal): Promis
   }
   // A proxy's error page is not JSON.
   const error = (await response.json().catch(() => null)) as { message?: string } | null;
-  throw new Error(error?.message ?? `The server answered with status ${response.status}.`);
+  const message = error?.message ?? `The server answered with status ${response.status}.`;
+  throw response.status === 409 ? new TableChanged(message) : new Error(message);
 }
 
 export async function call<M extends Method>(
@@ -61,18 +66,31 @@ export async function call<M extends Method>(
   return responseType.fromJSON(await response.json()) as Reply<M>;
 }
 
-export async function allPages<M extends PagedMethod>(
+/** Runs `join`, which reads a table's pages, and again if they would not fit together. */
+export async function ofOneTable<T>(join: () => Promise<T>): Promise<T> {
+  for (let tries = 1; ; tries++) {
+    try {
+      return await join();
+    } catch (error) {
+      if (tries === MOST_TABLE_TRIES || !(error instanceof TableChanged)) throw error;
+    }
+  }
+}
+
+export function allPages<M extends PagedMethod>(
   method: M,
   request: Request<M>,
   signal: AbortSignal,
 ): Promise<[Reply<M>, ...Reply<M>[]]> {
-  let page = await call(method, request, signal);
-  const pages: [Reply<M>, ...Reply<M>[]] = [page];
-  for (let token; (token = page.next_page_token);) {
-    page = await call(method, { ...request, page_token: token }, signal);
-    pages.push(page);
-  }
-  return pages;
+  return ofOneTable(async () => {
+    let page = await call(method, request, signal);
+    const pages: [Reply<M>, ...Reply<M>[]] = [page];
+    for (let token; (token = page.next_page_token);) {
+      page = await call(method, { ...request, page_token: token }, signal);
+      pages.push(page);
+    }
+    return pages;
+  });
 }
 
 /** Fetches and then saves, because a plain link could not carry the token. */

@@ -28,15 +28,36 @@ export function Panel({ title, hint, tools, half, children }: PanelProps) {
   );
 }
 
+function hasNotes(data: unknown): data is { notes: Note[] } {
+  return data instanceof Object && "notes" in data;
+}
+
+export function isOtherRange({ code }: Note): boolean {
+  return code === "NOTE_CODE_OTHER_RANGE";
+}
+
+/** Goes before figures that are not of the range asked for. */
+export function OtherRange({ of: { notes } }: { of: { notes: Note[] } }) {
+  const messages = notes.filter(isOtherRange).map((note) => note.message);
+  if (messages.length === 0) return null;
+  return (
+    <p class="notes lead" role="note">
+      {messages.join(" ")}
+    </p>
+  );
+}
+
 interface AnswerProps<T> {
   query: Query<T>;
   /** The room to hold while the first answer loads. */
   heightPx?: number;
+  /** False leaves it to the caller to say that figures are of another range. */
+  lead?: boolean;
   children: (data: T) => ComponentChildren;
 }
 
 /** A query's answer, or that it is loading, or why it failed. */
-export function Answer<T>({ query, heightPx = 120, children }: AnswerProps<T>) {
+export function Answer<T>({ query, heightPx = 120, lead = true, children }: AnswerProps<T>) {
   const { data, error, loading } = query;
   return (
     <div class="answer" aria-busy={loading}>
@@ -48,6 +69,7 @@ export function Answer<T>({ query, heightPx = 120, children }: AnswerProps<T>) {
           <button onClick={refreshAll}>Try again</button>
         </p>
       )}
+      {lead && hasNotes(data) && <OtherRange of={data} />}
       {data !== undefined && children(data)}
       {data === undefined && loading && (
         <div class="skeleton" role="status" style={{ height: `${heightPx}px` }}>
@@ -67,7 +89,7 @@ export const NO_TRACES =
 
 /** What the server dropped or estimated, and the range that it used, which may be wider. */
 export function Notes({ of: { notes, range } }: { of: { notes: Note[]; range?: TimeRange } }) {
-  const shown = notes.filter((note) => note.code !== "NOTE_CODE_NO_STEPS");
+  const shown = notes.filter((note) => note.code !== "NOTE_CODE_NO_STEPS" && !isOtherRange(note));
   const limited = range?.start_time ?? range?.end_time;
   if (shown.length === 0 && !limited) return null;
   return (

@@ -28,7 +28,7 @@ export function Breakdown({ scope, summary }: BreakdownProps) {
       title="Breakdown"
       hint="Where an average traced step went, on an accelerator, or on the host if there is none. Each instant goes to the first part that applies."
     >
-      <Answer query={summary} heightPx={64}>
+      <Answer query={summary} heightPx={64} lead={summary.data?.op_range === undefined}>
         {({ breakdown, steps }) => {
           if (!breakdown || steps === 0) return <Empty>{NO_TRACES}</Empty>;
           const parts = PARTS.map((part) => ({ ...part, us: breakdown[`${part.name}_us`] }));

@@ -7,7 +7,16 @@ import { change, type Scope, selectorOf, useRoute } from "../data/route";
 import { opLink, ScopedName } from "../ui/cells";
 import { Download, Segments, Select } from "../ui/controls";
 import { bytes, count, counted, duration, percent, sideName, signed, UNKNOWN } from "../ui/format";
-import { Answer, Empty, Notes, Panel, type Stat, Stats } from "../ui/panel";
+import {
+  Answer,
+  Empty,
+  isOtherRange,
+  Notes,
+  OtherRange,
+  Panel,
+  type Stat,
+  Stats,
+} from "../ui/panel";
 import { RangePicker } from "../ui/range_picker";
 import { type Column, figure, ListTable, minor, text } from "../ui/table";
 import { PARTS } from "./breakdown";
@@ -118,6 +127,11 @@ function Changes({ reply }: { reply: pb.CompareResponse }) {
   );
 }
 
+/** The traced steps behind the rows or, without rows, all of the side's. */
+function stepsOf({ rows }: pb.CompareResponse, side?: pb.ComparedSteps): number {
+  return (rows.length > 0 ? side?.op_steps : side?.steps) ?? 0;
+}
+
 function Result({ scope, base }: { scope: Scope; base: Scope }) {
   const byType = useRoute().group === "type";
   const request = (): Request<"compare"> => ({
@@ -131,6 +145,7 @@ function Result({ scope, base }: { scope: Scope; base: Scope }) {
   const save = () => downloadCsv("compare", request(), [base.run, "to", scope.run].join("-"));
   return (
     <>
+      {query.data && <OtherRange of={query.data} />}
       {query.data?.step_time && <Changes reply={query.data} />}
       <Panel
         title="What changed"
@@ -150,7 +165,7 @@ function Result({ scope, base }: { scope: Scope; base: Scope }) {
           </>
         }
       >
-        <Answer query={query} heightPx={320}>
+        <Answer query={query} heightPx={320} lead={false}>
           {(reply) => (
             <>
               {reply.rows.length > 0 ? (
@@ -161,11 +176,15 @@ function Result({ scope, base }: { scope: Scope; base: Scope }) {
                   maxRows={16}
                 />
               ) : (
-                <Empty>Ops can be compared only if both sides have traced steps.</Empty>
+                <Empty>
+                  {reply.notes.some(isOtherRange)
+                    ? "Ops cannot be compared for these ranges."
+                    : "Ops can be compared only if both sides have traced steps."}
+                </Empty>
               )}
               <p class="notes">
-                {counted(reply.new_steps?.steps ?? 0, "traced step")} against{" "}
-                {count(reply.base_steps?.steps)} in the base.{" "}
+                {counted(stepsOf(reply, reply.new_steps), "traced step")} against{" "}
+                {count(stepsOf(reply, reply.base_steps))} in the base.{" "}
                 {reply.next_page_token &&
                   `These are the first ${count(reply.rows.length)} of ${count(reply.total_rows)} rows.`}
               </p>

@@ -110,7 +110,7 @@ export function Findings({ query, shifts }: FindingsProps) {
             {reply.findings.length === 0 && (
               <p class="verdict">
                 <span class={reply.healthy ? "badge good" : "badge"}>
-                  {reply.healthy ? "Healthy" : "Too few steps"}
+                  {reply.healthy ? "Healthy" : "Cannot tell"}
                 </span>
                 {reply.message}
               </p>

@@ -1,13 +1,13 @@
 // The server sorts, groups and filters. Only the pages in view are fetched.
 import { useCallback, useRef, useState } from "preact/hooks";
 
-import { call, downloadCsv, literalPattern, type Request } from "../data/api";
+import { call, downloadCsv, literalPattern, ofOneTable, type Request } from "../data/api";
 import type { GroupBy, OpRow, Side, SortBy } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, changed, type Route, type Scope, selectorOf, useRoute } from "../data/route";
 import { Download, Search, Segments, Select, Switch } from "../ui/controls";
 import { counted } from "../ui/format";
-import { Answer, Empty, NO_TRACES, Notes } from "../ui/panel";
+import { Answer, Empty, NO_TRACES, Notes, OtherRange } from "../ui/panel";
 import { type Column, Table } from "../ui/table";
 import { nameColumn, OP } from "./op_columns";
 
@@ -171,19 +171,18 @@ export function Ops({ scope }: { scope: Scope }) {
     // A drag of the scroll bar passes many pages that nobody will read.
     if (firstPage > 0) await new Promise((resume) => setTimeout(resume, 60));
     const [offset, size] = [firstPage * PAGE_ROWS, (lastPage - firstPage + 1) * PAGE_ROWS];
+    const selector = selectorOf(scope);
     const page = (page_token: string, page_size: number) =>
-      call(
-        "getOpTable",
-        { ...request, selector: selectorOf(scope), page_token, page_size },
-        signal,
-      );
-    // A token is an offset. Rows with long names may need several replies.
-    // Given any token, even "0", the server keeps the whole table for a next page.
-    const reply = await page(offset > 0 ? String(offset) : "", size);
-    for (let last = reply; reply.rows.length < size && last.next_page_token;) {
-      last = await page(last.next_page_token, size - reply.rows.length);
-      reply.rows.push(...last.rows);
-    }
+      call("getOpTable", { ...request, selector, page_token, page_size }, signal);
+    // A number as a token is an offset. Rows with long names may need several replies.
+    const reply = await ofOneTable(async () => {
+      const first = await page(offset > 0 ? String(offset) : "", size);
+      for (let last = first; first.rows.length < size && last.next_page_token;) {
+        last = await page(last.next_page_token, size - first.rows.length);
+        first.rows.push(...last.rows);
+      }
+      return first;
+    });
     const shares = reply.rows.map((row) => [row.self_time_fraction ?? 0, row.memory_fraction ?? 0]);
     if (offset === 0) fullShare.current = Math.max(0, ...shares.flat());
     return { question, offset, reply };
@@ -203,6 +202,7 @@ export function Ops({ scope }: { scope: Scope }) {
       >
         {({ offset, reply }) => (
           <>
+            <OtherRange of={reply} />
             {reply.total_rows > 0 ? (
               <Table
                 label="Ops"

@@ -6,7 +6,7 @@ import type { GetSummaryResponse, OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, type Scope, selectorOf } from "../data/route";
 import { bandwidth, count, decimal, duration, flopRate, percent, trimmed } from "../ui/format";
-import { Answer, Empty, Legend, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
+import { Answer, Empty, Legend, NO_TRACES, Notes, OtherRange, Panel, Stats } from "../ui/panel";
 import { ListTable, minor } from "../ui/table";
 import { type Hue, useTheme } from "../ui/theme";
 import { OP } from "./op_columns";
@@ -162,6 +162,7 @@ export function Roofline({ scope }: { scope: Scope }) {
     <Answer query={query} heightPx={480}>
       {({ summary, table, rows }) => (
         <div class="grid">
+          <OtherRange of={table} />
           {rows.length > 0 && <Peaks summary={summary} />}
           <Panel
             title="Roofline"
@@ -187,7 +188,7 @@ export function Roofline({ scope }: { scope: Scope }) {
                 the table.
               </p>
             )}
-            <Notes of={summary} />
+            <Notes of={{ notes: summary.notes, range: table.range }} />
           </Panel>
           {rows.length > 0 && (
             <Panel title="Ops with FLOP figures">

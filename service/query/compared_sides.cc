@@ -1,0 +1,148 @@
+#include "service/query/compared_sides.h"
+
+#include <algorithm>
+#include <string_view>
+#include <utility>
+
+#include "absl/status/status.h"
+#include "absl/strings/str_cat.h"
+#include "core/analysis/change.h"
+#include "core/analysis/compare.h"
+#include "core/base/status_macros.h"
+#include "core/views/notes.h"
+#include "service/query/evidence_reader.h"
+#include "service/query/profile_reader.h"
+#include "service/query/range_notes.h"
+#include "service/query/summary_reader.h"
+
+namespace stepscope {
+namespace {
+
+// The whole windows of ops that hold no step outside the side's range.
+Range InnerWindows(const ComparedSide& side) {
+  Activity all;
+  for (const SelectedRun& run : side.selection.runs) {
+    for (const WorkerRow& worker : run.workers) all.Merge(worker.activity);
+  }
+  const Owner owner = OwnerOf(side.selection);
+  const Range outer = side.selection.calendar.Widen(side.range, owner);
+  const Range inner = side.selection.Narrow(side.range, owner);
+  return {all.first_time_us >= side.range.start_us ? outer.start_us
+                                                   : inner.start_us,
+          all.last_time_us < side.range.end_us ? outer.end_us : inner.end_us};
+}
+
+absl::Status ReadSide(Context& context, Transaction& transaction,
+                      v1::Selector selector, ComparedSide& side) {
+  selector.set_skip_warmup(true);
+  const Selection& selection = side.selection;
+  ASSIGN_OR_RETURN(side.selection, Select(context, transaction, selector,
+                                          ReadWorkers::kAlways));
+  ASSIGN_OR_RETURN(side.range,
+                   ExactRange(transaction, selection, Rounding::kInwards));
+  ASSIGN_OR_RETURN(side.evidence, ReadComparedEvidence(context, transaction,
+                                                       selection, side.range));
+  side.op_range = selection.calendar.Widen(side.range, OwnerOf(selection));
+  if (!side.evidence.has_ops_of_other_steps()) return absl::OkStatus();
+
+  // Some of the right steps are better than all of them among wrong ones.
+  const Range inner = InnerWindows(side);
+  if (inner.empty()) return absl::OkStatus();
+  ASSIGN_OR_RETURN(Profile profile, ReadOpsFor(side.evidence, context,
+                                               transaction, selection, inner));
+  if (profile.stats.summary().traced_steps() > 0) {
+    side.evidence.profile = std::move(profile);
+    side.op_range = Intersection(inner, side.range);
+  }
+  return absl::OkStatus();
+}
+
+// Whether a worker that both select had steps while both ranges lasted.
+bool Overlap(const ComparedSide& a, const ComparedSide& b,
+             Range ComparedSide::* range) {
+  const Range both = Intersection(a.*range, b.*range);
+  for (const SelectedRun& run : a.selection.runs) {
+    const auto same = std::ranges::lower_bound(
+        b.selection.runs, run.row.name, {},
+        [](const SelectedRun& other) -> auto& { return other.row.name; });
+    if (same == b.selection.runs.end() || same->row.id != run.row.id ||
+        !run.HasStepsIn(both))
+      continue;
+    if (std::ranges::any_of(run.workers, [&](const WorkerRow& worker) {
+          return same->FindWorker(worker.id) != nullptr;
+        }))
+      return true;
+  }
+  return false;
+}
+
+// Windows with steps from outside a side's range can stand in for it only if
+// their steps take as long as its own, and the other side has none of them.
+bool OpsFit(const ComparedSide& side, const ComparedSide& opposite) {
+  const Evidence& evidence = side.evidence;
+  if (evidence.op_summary().traced_steps() <= evidence.summary().traced_steps())
+    return true;
+  return !Overlap(side, opposite, &ComparedSide::op_range) &&
+         TimeChangeOf(Mean::OfTracedSteps(evidence), Mean::OfOpSteps(evidence))
+                 .verdict() == v1::VERDICT_WITHIN_NOISE;
+}
+
+void DescribeSide(const ComparedSide& side, std::string_view name,
+                  v1::ComparedSteps& steps, Notes& notes) {
+  const Selection& selection = side.selection;
+  selection.DescribeRange(side.range, steps, notes);
+  NoteStepRange(selection, side.range, absl::StrCat(name, "'s figures"), notes);
+  if (steps.op_steps() == 0 || !side.evidence.has_ops_of_other_steps()) return;
+  *steps.mutable_op_range() = ToTimeRange(side.op_range);
+  NoteOpRange(selection, side.op_range, OwnerOf(selection),
+              absl::StrCat(name, "'s ops and memory"), notes);
+}
+
+}  // namespace
+
+absl::StatusOr<ComparedSides> ComparedSides::Read(
+    Context& context, const v1::CompareRequest& request) {
+  if (!request.has_base())
+    return absl::InvalidArgumentError("base is required");
+  v1::Selector base_selector = request.base();
+  if (base_selector.model().empty())
+    base_selector.set_model(request.selector().model());
+  ComparedSides sides;
+  ComparedSide& base = sides.base;
+  ComparedSide& other = sides.other;
+  RETURN_IF_ERROR(context.store.Read([&](Transaction& transaction) {
+    RETURN_IF_ERROR(ReadSide(context, transaction, request.selector(), other));
+    return ReadSide(context, transaction, base_selector, base);
+  }));
+  const bool base_fits = OpsFit(base, other);
+  if (base_fits && OpsFit(other, base)) return sides;
+  ComparedSide& unfit = base_fits ? other : base;
+  sides.unfit_window = CutWindowName(unfit.selection, OwnerOf(unfit.selection));
+  unfit.evidence.profile = {};
+  return sides;
+}
+
+void ComparedSides::Describe(v1::CompareResponse& reply) const {
+  Notes& notes = *reply.mutable_notes();
+  DescribeSide(base, "The base", *reply.mutable_base_steps(), notes);
+  DescribeSide(other, "The new side", *reply.mutable_new_steps(), notes);
+  if (!unfit_window.empty() && reply.has_traced_step_time()) {
+    AddRangeNote(
+        absl::StrCat("Ops and memory are not compared: they are kept by the ",
+                     unfit_window,
+                     ", which here holds steps from outside the range. Choose "
+                     "ranges that each hold a whole ",
+                     unfit_window, "."),
+        notes);
+  }
+  if (Overlap(base, other, &ComparedSide::range)) MarkOverlap(reply);
+  if (reply.has_gate() && (base.range != base.selection.Asked() ||
+                           other.range != other.selection.Asked())) {
+    LeaveUndecided(
+        "It cannot be told for these ranges, because steps over 14 days old "
+        "are kept only by the UTC day. Choose whole days, or whole runs.",
+        *reply.mutable_gate());
+  }
+}
+
+}  // namespace stepscope

@@ -2,6 +2,7 @@
 // every answer. A failure names the seed and the turn, which repeat it.
 #include <algorithm>
 #include <array>
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -16,12 +17,14 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "absl/time/civil_time.h"
 #include "absl/time/time.h"
 #include "gtest/gtest.h"
 #include "service/store/test_postgres.h"
 #include "service/tables/runs.h"
 #include "service/testing/facts.h"
 #include "service/testing/reference.h"
+#include "service/testing/reference_calendar.h"
 #include "service/testing/replica.h"
 #include "service/testing/requests.h"
 #include "service/upkeep/fold.h"
@@ -32,6 +35,7 @@ namespace {
 constexpr int64_t kMinuteUs = Reference::kMinuteUs;
 constexpr int64_t kHourUs = Reference::kHourUs;
 constexpr int64_t kDayUs = Reference::kDayUs;
+constexpr int64_t kYearUs = 365 * kDayUs;
 
 // Makes up requests. Times gather near each other and on the edges of windows.
 class Inventor {
@@ -67,6 +71,28 @@ class Inventor {
       AddTrace(request);
     }
     return request;
+  }
+
+  // A new one, or one from any time before, which may go to another worker.
+  v1::PushRequest File() {
+    if (files_.empty() || OneIn(3)) {
+      v1::PushRequest file;
+      file.mutable_source()->set_model(Model());
+      file.mutable_source()->set_run(Run());
+      file.mutable_source()->set_worker(Worker());
+      // Every other one is the second request of the file before.
+      file.set_stream_id(absl::StrCat("content:", files_.size() / 2));
+      file.set_sequence(files_.size() % 2);
+      if (files_.size() % 2 == 1)
+        *file.mutable_source() = files_.back().source();
+      AddTrace(file);
+      if (OneIn(2)) *file.mutable_time() = TimestampOf(Time());
+      return files_.emplace_back(file);
+    }
+    v1::PushRequest file = files_[Below(files_.size())];
+    if (OneIn(8)) file.mutable_source()->set_worker(Worker());
+    if (OneIn(8)) file.mutable_source()->set_run(Run());
+    return file;
   }
 
   v1::Selector Selector() {
@@ -154,6 +180,7 @@ class Inventor {
   std::mt19937_64 random_;
   const TestClock& clock_;
   std::vector<int64_t> times_us_;
+  std::vector<v1::PushRequest> files_;
   std::vector<v1::PushRequest> traces_;   // That have no timing yet.
   std::map<std::string, uint64_t> sent_;  // By stream.
   int64_t numbers_ = 0;
@@ -165,20 +192,28 @@ v1::Outcome OutcomeOf(const Ack& ack) {
   return ack.duplicate ? v1::OUTCOME_DUPLICATE : v1::OUTCOME_COMMITTED;
 }
 
+// How often the rarer things have happened, by name.
+using Tally = std::map<std::string, int>;
+
 class Simulation {
  public:
   // One replica for each of `stores`, which lead to the same data.
-  Simulation(uint64_t seed, std::vector<std::unique_ptr<Store>> stores)
+  Simulation(uint64_t seed, std::vector<std::unique_ptr<Store>> stores,
+             bool upsets_clocks, Tally& tally)
       : seed_(seed),
         retention_us_(kRetentionsUs[seed % kRetentionsUs.size()]),
+        upsets_clocks_(upsets_clocks),
+        tally_(tally),
         stores_(std::move(stores)),
+        servers_(stores_.size()),
         replicas_(stores_.size()) {
-    for (size_t i = 0; i < stores_.size(); ++i) Restart(i);
+    for (size_t i = 0; i < stores_.size(); ++i) Start(i);
   }
 
   void Run(int turns) {
     for (int turn = 0; turn < turns && !testing::Test::HasFailure(); ++turn) {
       SCOPED_TRACE(absl::StrCat("seed ", seed_, ", turn ", turn));
+      if (upsets_clocks_) UpsetClocks();
       Act(invent_.Below(replicas_.size()));
       Query(replicas_[invent_.Below(replicas_.size())]->context);
     }
@@ -190,16 +225,107 @@ class Simulation {
   static constexpr std::array<std::optional<int64_t>, 4> kRetentionsUs = {
       std::nullopt, 17 * kDayUs, std::nullopt, 3 * kDayUs + 5 * kHourUs};
 
-  void Restart(size_t index) {
-    Options options{.fold_steps = 3};
+  void Start(size_t index, bool confirmed = false) {
+    Options options = clock_.Drive({.fold_steps = 3});
+    if (index == 0) {
+      options.clock = [this] {
+        return absl::FromUnixMicros(clock_.now_us() + first_clock_error_us_);
+      };
+    }
     if (retention_us_) options.retention = absl::Microseconds(*retention_us_);
-    if (replicas_[index])
-      EXPECT_EQ(replicas_[index]->upkeep.AdvanceCalendar(), absl::OkStatus());
+    if (confirmed)
+      options.confirmed_date =
+          absl::ToCivilDay(options.clock(), absl::UTCTimeZone());
     replicas_[index].reset();
-    replicas_[index] =
-        std::make_unique<Replica>(*stores_[index], clock_.Drive(options));
+    replicas_[index] = std::make_unique<Replica>(*stores_[index], options);
+    servers_[index] = {.clock_error_us = servers_[index].clock_error_us,
+                       .confirmed = confirmed};
+    MoveCalendar(index);
+  }
+
+  void Restart(size_t index) {
+    WaitAndMoveCalendar(index);
+    Start(index);
+  }
+
+  // A server moves it once a minute.
+  void WaitAndMoveCalendar(size_t index) {
+    clock_.Advance(kMinuteUs);
+    MoveCalendar(index);
+  }
+
+  void MoveCalendar(size_t index) {
     EXPECT_EQ(replicas_[index]->upkeep.AdvanceCalendar(), absl::OkStatus());
-    reference_.Age(clock_.now_us());
+    ReferenceCalendar::Row found;
+    EXPECT_EQ(stores_[index]->Read([&](Transaction& transaction) {
+      return transaction.Query(
+          "SELECT aged_us, expired_us, minutes_from_us, hours_from_us, "
+          "worker_hours_from_us FROM globals",
+          {}, [&](const SqlRow& row) {
+            found = {row.Int(0), row.Int(1), row.Int(2), row.Int(3),
+                     row.Int(4)};
+            return absl::OkStatus();
+          });
+    }),
+              absl::OkStatus());
+    ReferenceCalendar& calendar = reference_.calendar();
+    if (found.aged_us < calendar.time_us()) ++tally_["calendar set back"];
+    EXPECT_EQ(calendar.Move(servers_[index], clock_.now_us(),
+                            reference_.StepTimesUs(), found),
+              "")
+        << "at " << clock_.now_us() << ", with a clock off by "
+        << servers_[index].clock_error_us;
+    // An idle stream is forgotten after 14 days.
+    std::erase_if(repeatable_, [&](const auto& sent) {
+      return sent.first <= calendar.time_us() - 14 * kDayUs;
+    });
+  }
+
+  ReferenceCalendar::Now NowOf(size_t index) const {
+    return ReferenceCalendar::NowOf(servers_[index], clock_.now_us());
+  }
+
+  // Only the first replica's clock goes wrong. The workers' stay right.
+  void UpsetClocks() {
+    const bool is_wrong = first_clock_error_us_ != 0;
+    if (invent_.OneIn(is_wrong ? 20 : 40)) {
+      WaitAndMoveCalendar(0);
+      first_clock_error_us_ = servers_[0].clock_error_us =
+          is_wrong ? 0 : invent_.Pick({kYearUs, kYearUs, -kYearUs});
+      if (!is_wrong)
+        ++tally_[first_clock_error_us_ > 0 ? "leap ahead" : "leap back"];
+      if (invent_.OneIn(2)) Start(0);
+    } else if (invent_.OneIn(100)) {
+      ++tally_["downtime"];
+      WaitAndMoveCalendar(0);
+      clock_.Advance(invent_.Below(invent_.Pick({kDayUs, 40 * kDayUs})));
+      for (size_t i = 0; i < replicas_.size(); ++i) Start(i);
+    } else if (!is_wrong && invent_.OneIn(60) && !HasAgedStepsOfTheFuture()) {
+      ++tally_["date confirmed"];
+      Start(0, /*confirmed=*/true);
+      Start(0);
+    }
+  }
+
+  // An operator's word would set the calendar back past them, and their lost
+  // detail is not marked as gone.
+  bool HasAgedStepsOfTheFuture() const {
+    const std::set<int64_t> steps_us = reference_.StepTimesUs();
+    const auto next = steps_us.lower_bound(clock_.now_us() + kHourUs);
+    return next != steps_us.end() &&
+           *next < reference_.KeptFromUs(kMinuteUs, false);
+  }
+
+  void Settle(size_t index) {
+    const int64_t hour = servers_[index].left_at_us / kHourUs;
+    WaitAndMoveCalendar(index);
+    // A server purges as it starts and on the calendar's hour. Only where
+    // clocks disagree can there be something new to purge in between.
+    if (upsets_clocks_ && servers_[index].left_at_us / kHourUs == hour)
+      Start(index);
+    replicas_[index]->Settle();
+    reference_.DropExpiredRuns(NowOf(index));
+    ExpectNoGarbage();
   }
 
   static void FoldEachRunAhead(Replica& replica) {
@@ -217,7 +343,7 @@ class Simulation {
     Replica& replica = *replicas_[index];
     const int64_t percent = invent_.Below(100);
     if (percent < 55) {
-      Push(replica);
+      Push(index);
     } else if (percent < 70) {
       clock_.Advance(invent_.Below(
           invent_.OneIn(12) ? 25 * kDayUs
@@ -231,13 +357,9 @@ class Simulation {
       EXPECT_EQ(replica.upkeep.FoldAll([&] { return left-- > 0; }),
                 absl::OkStatus());
     } else if (percent < 89) {
-      replica.Settle();
-      reference_.Age(clock_.now_us());
-      reference_.DropExpiredRuns();
-      ExpectNoGarbage();
+      Settle(index);
     } else if (percent < 92) {
-      EXPECT_EQ(replica.upkeep.AdvanceCalendar(), absl::OkStatus());
-      reference_.Age(clock_.now_us());
+      WaitAndMoveCalendar(index);
     } else if (percent < 95) {
       replica.context.registry.Trim(0);
     } else if (percent < 98) {
@@ -251,25 +373,39 @@ class Simulation {
   }
 
   // Several at once, so that they share transactions.
-  void Push(Replica& replica) {
-    // An idle stream is forgotten after 14 days.
-    std::erase_if(repeatable_, [&](const auto& sent) {
-      return sent.first <= clock_.now_us() - 14 * kDayUs;
-    });
+  void Push(size_t index) {
+    const ReferenceCalendar::Now now = NowOf(index);
+    for (auto& [used_us, request] : repeatable_)
+      used_us = std::min(used_us, now.latest_us);
     std::vector<v1::PushRequest> requests;
     for (int64_t count = invent_.Below(5); count >= 0; --count) {
-      if (!repeatable_.empty() && invent_.OneIn(5)) {
+      if (invent_.OneIn(5)) {
+        requests.push_back(invent_.File());
+      } else if (!repeatable_.empty() && invent_.OneIn(5)) {
         requests.push_back(
             repeatable_[invent_.Below(repeatable_.size())].second);
       } else if (!requests.emplace_back(invent_.Push()).stream_id().empty()) {
-        repeatable_.emplace_back(clock_.now_us(), requests.back());
+        repeatable_.emplace_back(now.latest_us, requests.back());
       }
     }
-    const std::vector<Ack> acks = replica.PushAll(requests);
+    const std::vector<Ack> acks = replicas_[index]->PushAll(requests);
     for (size_t i = 0; i < requests.size(); ++i) {
-      EXPECT_EQ(OutcomeOf(acks[i]),
-                reference_.Push(requests[i], clock_.now_us()))
+      const v1::Outcome outcome = reference_.Push(requests[i], now);
+      EXPECT_EQ(OutcomeOf(acks[i]), outcome)
           << acks[i].status << " for " << requests[i].ShortDebugString();
+      if (requests[i].stream_id().starts_with("content:"))
+        TallyFile(requests[i], outcome);
+    }
+  }
+
+  void TallyFile(const v1::PushRequest& file, v1::Outcome outcome) {
+    const std::string key = file.SerializeAsString();
+    if (outcome == v1::OUTCOME_COMMITTED) {
+      if (!files_stored_us_.insert_or_assign(key, clock_.now_us()).second)
+        ++tally_["file stored again after its run went"];
+    } else if (outcome == v1::OUTCOME_DUPLICATE &&
+               clock_.now_us() - files_stored_us_.at(key) > 21 * kDayUs) {
+      ++tally_["file known after weeks"];
     }
   }
 
@@ -308,8 +444,10 @@ class Simulation {
       if (invent_.OneIn(2)) request.add_ops("c1");
     }
     // Weeks of minutes that have not aged would be cut to fit in a reply.
+    const std::set<int64_t> steps_us = reference_.StepTimesUs();
     const bool is_aged =
-        reference_.KeptFromUs(kMinuteUs, false) > clock_.now_us() - 3 * kDayUs;
+        steps_us.empty() || reference_.KeptFromUs(kMinuteUs, false) >
+                                *steps_us.rbegin() - 3 * kDayUs;
     request.set_per_worker(is_aged && invent_.OneIn(2));
     request.set_resolution(static_cast<v1::Resolution>(invent_.Below(4)));
     Compare("series", request, TimeSeriesFacts(context, request),
@@ -372,13 +510,19 @@ class Simulation {
 
   const uint64_t seed_;
   const std::optional<int64_t> retention_us_;
-  TestClock clock_;
+  const bool upsets_clocks_;
+  Tally& tally_;
+  TestClock clock_;  // The true time.
+  std::atomic<int64_t> first_clock_error_us_ = 0;
   Inventor invent_{seed_, clock_};
   Reference reference_{retention_us_};
   std::set<std::string> statements_;
   std::vector<std::unique_ptr<Store>> stores_;
+  std::vector<ReferenceCalendar::Server> servers_;
   std::vector<std::unique_ptr<Replica>> replicas_;
-  // Requests with a stream id, and when each was first sent.
+  std::map<std::string, int64_t> files_stored_us_;  // By request.
+  // Requests of live streams, each with a time that its stream was not used
+  // before, by any server's account.
   std::vector<std::pair<int64_t, v1::PushRequest>> repeatable_;
   int full_answers_ = 0;
 };
@@ -394,27 +538,48 @@ TEST(ModelTest, ASeriesOfNoStepsPicksAResolutionThatIsKept) {
             (Facts{{"error", static_cast<int>(absl::StatusCode::kNotFound)}}));
 }
 
-// Each repeat of --gtest_repeat tries new seeds.
-uint64_t NextSeed() {
-  static uint64_t seed = 0;
-  return seed++;
-}
+// The parameter is whether clocks leap and servers go down.
+class SimulationTest : public testing::TestWithParam<bool> {
+ protected:
+  void Simulate(std::vector<std::unique_ptr<Store>> stores, int turns) {
+    // Each repeat of --gtest_repeat tries new seeds.
+    static uint64_t seed = 0;
+    Simulation(seed++, std::move(stores), GetParam(), tally_).Run(turns);
+  }
 
-TEST(ModelTest, OneServerOnSqliteAgreesWithTheReference) {
+  void TearDown() override {
+    if (HasFailure()) return;
+    std::vector<std::string> events = {"file known after weeks",
+                                       "file stored again after its run went"};
+    if (GetParam()) {
+      events.insert(events.end(),
+                    {"leap ahead", "leap back", "downtime", "date confirmed"});
+    }
+    for (const std::string& event : events)
+      EXPECT_GT(tally_[event], 0) << event;
+  }
+
+  Tally tally_;
+};
+
+INSTANTIATE_TEST_SUITE_P(UpsetClocks, SimulationTest, testing::Bool());
+
+TEST_P(SimulationTest, OneServerOnSqliteAgreesWithTheReference) {
   for (int i = 0; i < 8; ++i) {
     std::vector<std::unique_ptr<Store>> stores;
     stores.push_back(OpenTestStore());
-    Simulation(NextSeed(), std::move(stores)).Run(400);
+    Simulate(std::move(stores), 400);
   }
+  if (!HasFailure()) EXPECT_EQ(tally_["calendar set back"] > 0, GetParam());
 }
 
-TEST(ModelTest, TwoReplicasOnPostgresAgreeWithTheReference) {
-  for (int i = 0; i < 2; ++i) {
+TEST_P(SimulationTest, TwoReplicasOnPostgresAgreeWithTheReference) {
+  for (int i = 0; i < 4; ++i) {
     const std::string url = TestPostgres::Get().NewUrl();
     std::vector<std::unique_ptr<Store>> stores;
     stores.push_back(OpenTestStore(url));
     stores.push_back(OpenTestStore(url));
-    Simulation(NextSeed(), std::move(stores)).Run(300);
+    Simulate(std::move(stores), 300);
   }
 }
 

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -54,10 +55,6 @@ void MarkWarmups(std::vector<Step>& steps) {
   }
 }
 
-int64_t Floor(int64_t time_us, int64_t length_us) {
-  return std::max<int64_t>(time_us, 0) / length_us * length_us;
-}
-
 }  // namespace
 
 int64_t Step::BusyUs() const {
@@ -66,12 +63,14 @@ int64_t Step::BusyUs() const {
   return sum_us;
 }
 
-v1::Outcome Reference::Push(const v1::PushRequest& request, int64_t now_us) {
+v1::Outcome Reference::Push(const v1::PushRequest& request,
+                            ReferenceCalendar::Now now) {
+  const int64_t now_us = now.latest_us;
   const int64_t time_us = request.has_time() ? UsOf(request.time()) : now_us;
   const std::vector<Step> steps = StepsOf(request, time_us);
   const auto is_refused = [&](int64_t us) {
     return us > now_us + kHourUs ||
-           (retention_us_ && us < now_us - *retention_us_);
+           (retention_us_ && us < now.earliest_us - *retention_us_);
   };
   if (is_refused(time_us) ||
       std::ranges::any_of(steps, is_refused, &Step::time_us)) {
@@ -81,14 +80,17 @@ v1::Outcome Reference::Push(const v1::PushRequest& request, int64_t now_us) {
   const std::string id =
       absl::StrCat(source.model(), "/", source.run(), "/", source.worker(), "/",
                    request.stream_id(), "/", request.sequence());
-  if (!request.stream_id().empty() && !committed_.insert(id).second) {
+  const bool is_file = request.stream_id().starts_with("content:");
+  if (!is_file && !request.stream_id().empty() &&
+      !committed_.insert(id).second) {
     return v1::OUTCOME_DUPLICATE;
   }
 
   Worker& worker = models_[source.model()][source.run()][source.worker()];
+  if (is_file && !worker.files.insert(id).second) return v1::OUTCOME_DUPLICATE;
   worker.run = source.run();
   worker.name = source.worker();
-  worker.last_push_us = now_us;
+  worker.last_push_us = std::max(worker.last_push_us, now_us);
   worker.steps.insert(worker.steps.end(), steps.begin(), steps.end());
   MarkWarmups(worker.steps);
   for (const auto& [key, value] : source.labels()) {
@@ -109,8 +111,9 @@ Facts Reference::Delete(const std::string& model, const std::string& run) {
   return {{"steps", summary["steps"]}};
 }
 
-void Reference::DropExpiredRuns() {
-  const int64_t expired_us = KeptFromUs(kDayUs, false);
+void Reference::DropExpiredRuns(ReferenceCalendar::Now now) {
+  const int64_t expired_us = std::min(
+      KeptFromUs(kDayUs, false), calendar_.RetainedFromUs(now.earliest_us));
   const auto is_active = [&](const auto& named_worker) {
     const Worker& worker = named_worker.second;
     return worker.last_push_us >= expired_us ||
@@ -127,20 +130,16 @@ void Reference::DropExpiredRuns() {
                 [](const auto& model) { return model.second.empty(); });
 }
 
-// By minute for 6 hours, by hour for 14 days, and then by day; a worker's ops
-// by hour for 2 days. Detail goes once all of the coarser window is that old.
-int64_t Reference::KeptFromUs(int64_t length_us, bool of_worker_ops) const {
-  const int64_t kept_from_us =
-      retention_us_ ? Floor(aged_us_ - *retention_us_, kDayUs) : 0;
-  if (length_us == kMinuteUs) {
-    if (of_worker_ops) return INT64_MAX;
-    return std::max(kept_from_us, Floor(aged_us_ - 6 * kHourUs, kHourUs));
+std::set<int64_t> Reference::StepTimesUs() const {
+  std::set<int64_t> times_us;
+  for (const auto& [model, runs] : models_) {
+    for (const auto& [run_name, run] : runs) {
+      for (const auto& [name, worker] : run) {
+        for (const Step& step : worker.steps) times_us.insert(step.time_us);
+      }
+    }
   }
-  if (length_us == kHourUs) {
-    const int64_t days = of_worker_ops ? 2 : 14;
-    return std::max(kept_from_us, Floor(aged_us_ - days * kDayUs, kDayUs));
-  }
-  return kept_from_us;
+  return times_us;
 }
 
 std::optional<Reference::Selected> Reference::Select(

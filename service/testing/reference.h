@@ -12,6 +12,7 @@
 #include <utility>
 #include <vector>
 
+#include "service/testing/reference_calendar.h"
 #include "stepscope/v1/common.pb.h"
 #include "stepscope/v1/history.pb.h"
 #include "stepscope/v1/ingest.pb.h"
@@ -24,24 +25,25 @@ using Facts = std::map<std::string, double>;
 
 class Reference {
  public:
-  static constexpr int64_t kMinuteUs = 60'000'000;
-  static constexpr int64_t kHourUs = 60 * kMinuteUs;
-  static constexpr int64_t kDayUs = 24 * kHourUs;
+  static constexpr int64_t kMinuteUs = ReferenceCalendar::kMinuteUs;
+  static constexpr int64_t kHourUs = ReferenceCalendar::kHourUs;
+  static constexpr int64_t kDayUs = ReferenceCalendar::kDayUs;
 
   explicit Reference(std::optional<int64_t> retention_us)
-      : retention_us_(retention_us) {}
+      : retention_us_(retention_us), calendar_(retention_us) {}
 
   // A trace has one lane, whose records are in order and do not overlap.
-  v1::Outcome Push(const v1::PushRequest& request, int64_t now_us);
+  v1::Outcome Push(const v1::PushRequest& request, ReferenceCalendar::Now now);
   // The whole model if `run` is empty. Gives the number of traced steps.
   Facts Delete(const std::string& model, const std::string& run);
-  // History coarsens only when this is called.
-  void Age(int64_t now_us) { aged_us_ = now_us; }
-  void DropExpiredRuns();
+  void DropExpiredRuns(ReferenceCalendar::Now now);
+  std::set<int64_t> StepTimesUs() const;
 
-  // From when windows of this length are kept; of single workers' ops, or else
-  // of everything else.
-  int64_t KeptFromUs(int64_t length_us, bool of_worker_ops) const;
+  // History coarsens only when this is moved.
+  ReferenceCalendar& calendar() { return calendar_; }
+  int64_t KeptFromUs(int64_t length_us, bool of_worker_ops) const {
+    return calendar_.KeptFromUs(length_us, of_worker_ops);
+  }
 
   Facts OpTable(const v1::Selector& selector) const;
   Facts Summary(const v1::Selector& selector) const;
@@ -74,6 +76,7 @@ class Reference {
     std::vector<Step> steps;  // In order of arrival.
     std::map<std::string, std::pair<int64_t, std::string>> labels;  // By key.
     int64_t last_push_us = 0;
+    std::set<std::string> files;  // Their streams' ids and sequences.
   };
   using WorkerList = std::vector<const Worker*>;
   struct Span {
@@ -100,9 +103,9 @@ class Reference {
                          bool of_worker_ops) const;
 
   std::optional<int64_t> retention_us_;
-  int64_t aged_us_ = 0;
+  ReferenceCalendar calendar_;
   std::map<std::string, std::map<std::string, Run>> models_;
-  std::set<std::string> committed_;  // Streams' names and sequences.
+  std::set<std::string> committed_;  // Other streams' names and sequences.
 };
 
 }  // namespace stepscope

@@ -18,6 +18,28 @@ groups:
           summary: "{{ $labels.instance }} cannot write to its store."
           description: Its log gives the cause. Jobs drop steps once their queues are full.
 
+      - alert: StepscopeStoreFillingUp
+        expr: |
+          stepscope_store_free_bytes < 2 * stepscope_store_reserve_bytes
+            or
+          stepscope_store_free_bytes < stepscope_store_size_bytes / 4
+            or
+          predict_linear(stepscope_store_free_bytes[6h], 24 * 3600) < stepscope_store_reserve_bytes
+            and stepscope_store_free_bytes < stepscope_store_size_bytes
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The volume of {{ $labels.instance }}'s store is filling up."
+          description: Pushes stop at the reserve. Delete runs, shorten --retention or grow the volume.
+
+      - alert: StepscopeStoreDamaged
+        expr: stepscope_store_damaged == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store of {{ $labels.instance }} has a broken page."
+          description: Its log names the runs, and says what to do. Backups leave them out, so keep the last whole one.
+
       - alert: StepscopeReloadFailing
         expr: stepscope_reload_failing == 1
         for: 5m

@@ -11,6 +11,8 @@ tests:
       - {series: 'up{job="stepscope", instance="well"}', values: 1+0x30}
       - {series: 'stepscope_store_writable{instance="ill"}', values: 0+0x30}
       - {series: 'stepscope_store_writable{instance="well"}', values: 1+0x30}
+      - {series: 'stepscope_store_damaged{instance="ill"}', values: 1+0x30}
+      - {series: 'stepscope_store_damaged{instance="well"}', values: 0+0x28 1 1}
       - {series: 'stepscope_reload_failing{instance="ill", files="tokens"}', values: 1+0x30}
       - {series: 'stepscope_reload_failing{instance="well", files="tokens"}', values: 0+0x28 1 1}
       - {series: 'stepscope_pushes_total{instance="ill", outcome="committed"}', values: 0+90x30}
@@ -42,6 +44,7 @@ tests:
         exp_samples:
           - {labels: '{alertname="StepscopeDown", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeStoreNotWritable", instance="ill"}', value: 1}
+          - {labels: '{alertname="StepscopeStoreDamaged", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeReloadFailing", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeRefusingPushes", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeSlowCommits", instance="ill"}', value: 1}
@@ -49,6 +52,31 @@ tests:
           - {labels: '{alertname="StepscopeQueriesFailing", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeMemoryHigh", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeRunsMissingFromMetrics", instance="ill"}', value: 1}
+
+  - interval: 1m
+    input_series:
+      - {series: 'stepscope_store_size_bytes{instance="crowded-out"}', values: 10+0x30}
+      - {series: 'stepscope_store_free_bytes{instance="crowded-out"}', values: 150+0x30}
+      - {series: 'stepscope_store_reserve_bytes{instance="crowded-out"}', values: 100+0x30}
+      - {series: 'stepscope_store_size_bytes{instance="large"}', values: 9000+0x30}
+      - {series: 'stepscope_store_free_bytes{instance="large"}', values: 2000+0x30}
+      - {series: 'stepscope_store_reserve_bytes{instance="large"}', values: 100+0x30}
+      - {series: 'stepscope_store_size_bytes{instance="growing"}', values: 9000+10x30}
+      - {series: 'stepscope_store_free_bytes{instance="growing"}', values: 9000-10x30}
+      - {series: 'stepscope_store_reserve_bytes{instance="growing"}', values: 100+0x30}
+      - {series: 'stepscope_store_size_bytes{instance="well"}', values: 9000+1x30}
+      - {series: 'stepscope_store_free_bytes{instance="well"}', values: 9000-1x30}
+      - {series: 'stepscope_store_reserve_bytes{instance="well"}', values: 100+0x30}
+      - {series: 'stepscope_store_size_bytes{instance="young"}', values: 0+100x30}
+      - {series: 'stepscope_store_free_bytes{instance="young"}', values: 90000-100x30}
+      - {series: 'stepscope_store_reserve_bytes{instance="young"}', values: 100+0x30}
+    promql_expr_test:
+      - expr: count by (alertname, instance) (ALERTS{alertstate="firing"})
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="StepscopeStoreFillingUp", instance="crowded-out"}', value: 1}
+          - {labels: '{alertname="StepscopeStoreFillingUp", instance="large"}', value: 1}
+          - {labels: '{alertname="StepscopeStoreFillingUp", instance="growing"}', value: 1}
 
   # Two replicas report the ill run, which must give one alert of each kind.
   - interval: 1m

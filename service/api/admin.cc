@@ -1,10 +1,7 @@
 #include "service/api/admin.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
-#include <cerrno>
-#include <cstddef>
+#include <iterator>
+#include <memory>
 #include <optional>
 #include <string>
 #include <utility>
@@ -73,27 +70,17 @@ absl::StatusOr<v1::DeleteModelResponse> HandleDeleteModel(
 }
 
 absl::StatusOr<Backup> Backup::Start(Context& context) {
-  ASSIGN_OR_RETURN(const int descriptor, context.store.Backup());
-  FileDescriptor file(descriptor);
-  struct stat status = {};
-  if (fstat(file.get(), &status) != 0)
-    return absl::ErrnoToStatus(errno, "cannot read the backup");
-  Log(LogLevel::kInfo, "made a backup", {{"bytes", status.st_size}});
-  return Backup(std::move(file), status.st_size);
+  ASSIGN_OR_RETURN(std::unique_ptr<StoreBackup> pieces,
+                   context.store.StartBackup());
+  Log(LogLevel::kInfo, "made a backup", {{"bytes", pieces->total_bytes()}});
+  return Backup(std::move(pieces));
 }
 
 absl::StatusOr<v1::BackupResponse> Backup::Next() {
-  constexpr size_t kPieceBytes = 1 << 20;
   v1::BackupResponse response;
-  response.set_total_bytes(total_bytes_);
-  std::string& data = *response.mutable_data();
-  data.resize(kPieceBytes);
-  const ssize_t size = read(file_.get(), data.data(), data.size());
-  if (size <= 0)
-    return absl::ErrnoToStatus(size < 0 ? errno : EIO,
-                               "cannot read the backup");
-  data.resize(size);
-  sent_bytes_ += size;
+  response.set_total_bytes(pieces_->total_bytes());
+  ASSIGN_OR_RETURN(*response.mutable_data(), pieces_->NextPiece());
+  sent_bytes_ += std::ssize(response.data());
   return response;
 }
 

@@ -2,10 +2,12 @@
 #define STEPSCOPE_SERVICE_API_ADMIN_H_
 
 #include <cstdint>
+#include <memory>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "service/registry/context.h"
-#include "service/store/file_descriptor.h"
+#include "service/store/store.h"
 #include "stepscope/v1/admin.pb.h"
 
 namespace stepscope {
@@ -21,16 +23,15 @@ class Backup {
   // Makes the copy, which takes time for the store's size.
   static absl::StatusOr<Backup> Start(Context& context);
 
-  bool done() const { return sent_bytes_ == total_bytes_; }
+  bool done() const { return sent_bytes_ == pieces_->total_bytes(); }
   absl::StatusOr<v1::BackupResponse> Next();
 
  private:
-  Backup(FileDescriptor file, uint64_t total_bytes)
-      : file_(std::move(file)), total_bytes_(total_bytes) {}
+  explicit Backup(std::unique_ptr<StoreBackup> pieces)
+      : pieces_(std::move(pieces)) {}
 
-  FileDescriptor file_;
-  uint64_t total_bytes_;
-  uint64_t sent_bytes_ = 0;
+  std::unique_ptr<StoreBackup> pieces_;
+  int64_t sent_bytes_ = 0;
 };
 
 }  // namespace stepscope

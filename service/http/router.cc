@@ -138,9 +138,10 @@ absl::StatusOr<HttpResponse> Router::Query(
 
 absl::Status Router::CheckReady() const {
   if (draining_) return absl::UnavailableError("the server is shutting down");
-  return context_.health.healthy()
-             ? absl::OkStatus()
-             : absl::UnavailableError("the store takes no writes");
+  const absl::Status store = context_.health.status();
+  return store.ok() ? store
+                    : absl::UnavailableError(absl::StrCat(
+                          "the store takes no writes: ", store.message()));
 }
 
 }  // namespace stepscope

@@ -132,7 +132,7 @@ Committer::Batch Committer::TakeDue(Clock::time_point now,
         locked_runs_.empty() ? now : locked_runs_.NextTry(LockOf(**end));
     if (due > now) {
       next_try = std::min(next_try, due);
-    } else {
+    } else if (batch.empty() || suspects_.MayShareACommit(*batch[0], **end)) {
       events += EventsOf(**end);
       batch.push_back(std::move(*end));
     }
@@ -148,7 +148,12 @@ void Committer::CommitBatch(Batch& batch) {
   const bool needs_outcome = std::ranges::any_of(
       batch, [](const auto& push) { return push->stream_id.empty(); });
   if (const absl::Status status = Write(writers, needs_outcome); !status.ok()) {
-    context_.health.Report(status);
+    if (absl::IsDataLoss(status)) {
+      for (const auto& writer : writers)
+        suspects_.NoteFailure(writer->lock(), writers.size() == 1);
+    } else {
+      context_.health.Report(status);
+    }
     for (const auto& push : batch) {
       push->ack = {push->ack.sequence,
                    absl::UnavailableError(status.message())};
@@ -161,6 +166,7 @@ void Committer::CommitBatch(Batch& batch) {
     if (writer->had_its_turn()) {
       writer->Publish();
       locked_runs_.Forget(writer->lock());
+      suspects_.NoteSuccess(writer->lock());
     } else {
       locked.insert(writer->lock());
     }
@@ -172,6 +178,7 @@ void Committer::CommitBatch(Batch& batch) {
 
 absl::Status Committer::Write(
     std::span<const std::unique_ptr<RunWriter>> writers, bool needs_outcome) {
+  RETURN_IF_ERROR(context_.store.CheckRoom());
   std::vector<int64_t> locks;
   locks.reserve(writers.size());
   for (const auto& writer : writers) locks.push_back(writer->lock());

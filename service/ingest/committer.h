@@ -14,6 +14,7 @@
 #include "absl/synchronization/mutex.h"
 #include "service/ingest/locked_runs.h"
 #include "service/ingest/push.h"
+#include "service/ingest/suspect_runs.h"
 #include "service/metrics/counters.h"
 #include "service/registry/context.h"
 
@@ -59,9 +60,10 @@ class Committer {
 
   Context& context_;
   const int64_t writer_id_;
-  // Only the thread uses these two.
+  // Only the thread uses these three.
   int64_t batch_number_ = 0;
   LockedRuns locked_runs_;
+  SuspectRuns suspects_;
 
   absl::Mutex mutex_;
   absl::CondVar wake_;

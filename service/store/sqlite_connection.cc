@@ -138,13 +138,49 @@ absl::Status SqliteConnection::Query(
   }
 }
 
-absl::StatusOr<int64_t> SqliteConnection::QueryInt(const char* sql) {
+absl::StatusOr<int64_t> SqliteConnection::QueryInt(const char* sql,
+                                                   Transaction::Params params) {
   int64_t value = 0;
-  RETURN_IF_ERROR(Query(sql, {}, [&](const SqlRow& row) {
+  RETURN_IF_ERROR(Query(sql, params, [&](const SqlRow& row) {
     value = row.Int(0);
     return absl::OkStatus();
   }));
   return value;
+}
+
+absl::Status SqliteConnection::CopyRows(const char* select,
+                                        Transaction::Params params,
+                                        SqliteConnection* target,
+                                        const char* insert) {
+  if (target == nullptr) return Run(select, params);
+  ASSIGN_OR_RETURN(const Statement* reading, Prepare(select));
+  ASSIGN_OR_RETURN(const Statement* writing, target->Prepare(insert));
+  sqlite3_stmt* const from = reading->handle.get();
+  sqlite3_stmt* const to = writing->handle.get();
+  return Query(select, params, [&](const SqlRow&) {
+    const absl::Cleanup reset = [to] {
+      sqlite3_reset(to);
+      sqlite3_clear_bindings(to);
+    };
+    for (int i = 0; i < sqlite3_column_count(from); ++i) {
+      const int code =
+          sqlite3_bind_value(to, i + 1, sqlite3_column_value(from, i));
+      if (code != SQLITE_OK) return target->Error(code);
+    }
+    const int code = sqlite3_step(to);
+    if ((code & 0xff) == SQLITE_CONSTRAINT)
+      return absl::DataLossError("the store is damaged: a row is impossible");
+    return code == SQLITE_DONE ? absl::OkStatus() : target->Error(code);
+  });
+}
+
+absl::Status SqliteConnection::ReplaceWith(SqliteConnection& source) {
+  sqlite3_backup* const copy =
+      sqlite3_backup_init(handle(), "main", source.handle(), "main");
+  if (copy == nullptr) return Error(sqlite3_errcode(handle()));
+  const int code = sqlite3_backup_step(copy, -1);
+  sqlite3_backup_finish(copy);
+  return code == SQLITE_DONE ? absl::OkStatus() : Error(code);
 }
 
 absl::StatusOr<const SqliteConnection::Statement*> SqliteConnection::Prepare(
@@ -204,7 +240,7 @@ void SqliteConnection::RollBack() {
   if (sqlite3_get_autocommit(handle()) == 0) Run("ROLLBACK").IgnoreError();
 }
 
-absl::Status SqliteConnection::Error(int code) const {
+absl::Status SqliteConnection::Error(int code) {
   const std::string_view message = sqlite3_errmsg(handle());
   switch (code & 0xff) {
     case SQLITE_FULL:
@@ -224,6 +260,7 @@ absl::Status SqliteConnection::Error(int code) const {
           absl::StrCat("the store is unavailable: ", message));
     case SQLITE_CORRUPT:
     case SQLITE_NOTADB:
+      met_damage_ = true;
       return absl::DataLossError(
           absl::StrCat("the store is damaged: ", message));
     default:

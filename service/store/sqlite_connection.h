@@ -5,6 +5,7 @@
 #include <memory>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -34,7 +35,18 @@ class SqliteConnection {
   absl::Status Run(const char* sql, Transaction::Params params = {});
   absl::Status Query(const char* sql, Transaction::Params params,
                      absl::FunctionRef<absl::Status(const SqlRow&)> on_row);
-  absl::StatusOr<int64_t> QueryInt(const char* sql);
+  absl::StatusOr<int64_t> QueryInt(const char* sql,
+                                   Transaction::Params params = {});
+
+  // Runs `insert` on `target`, if there is one, with each row of `select`.
+  absl::Status CopyRows(const char* select, Transaction::Params params,
+                        SqliteConnection* target, const char* insert);
+
+  // Makes this database a copy of `source`, in one transaction.
+  absl::Status ReplaceWith(SqliteConnection& source);
+
+  // Whether SQLite found a broken page since this was last asked.
+  bool TakeMetDamage() { return std::exchange(met_damage_, false); }
 
   sqlite3* handle() const { return db_.get(); }
 
@@ -58,11 +70,12 @@ class SqliteConnection {
   absl::Status RunBody(Store::Body body);
   absl::Status Commit();
   void RollBack();
-  absl::Status Error(int code) const;
+  absl::Status Error(int code);
 
   std::unique_ptr<sqlite3, Closer> db_;
   absl::flat_hash_map<std::string, Statement> statements_;
   bool reading_ = false;
+  bool met_damage_ = false;
   int last_step_code_ = SQLITE_OK;
 };
 

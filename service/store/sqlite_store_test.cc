@@ -1,8 +1,6 @@
 #include "service/store/sqlite_store.h"
 
 #include <sys/resource.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <csignal>
 #include <cstdint>
@@ -17,7 +15,6 @@
 
 #include "absl/status/status.h"
 #include "gtest/gtest.h"
-#include "service/store/file_descriptor.h"
 #include "service/store/test_items.h"
 
 namespace stepscope {
@@ -109,9 +106,10 @@ TEST_F(SqliteStoreTest, RefusesATruncatedFile) {
   }
 }
 
-TEST_F(SqliteStoreTest, RefusesZeroedPages) {
+TEST_F(SqliteStoreTest, RefusesAFileThatIsMostlyZeros) {
   Fill();
-  Overwrite(fs::file_size(database_) / 2, std::string(200'000, '\0'));
+  constexpr int kTwoPages = 8192;
+  Overwrite(kTwoPages, std::string(fs::file_size(database_) - kTwoPages, '\0'));
   ExpectRefusedUntouched(folder_, kDataLoss, "damaged");
 }
 
@@ -161,7 +159,7 @@ TEST_F(SqliteStoreTest, AFullDiskStoresNothingAndWritesResume) {
       if (status.ok()) {
         stored[id] = blob_;
       } else {
-        EXPECT_TRUE(FailsWith(status, kUnavailable, "File too large"));
+        EXPECT_TRUE(FailsWith(status, kUnavailable, "disk"));
       }
     }
     EXPECT_LE(stored.size(), 20);
@@ -222,17 +220,18 @@ TEST_F(SqliteStoreTest, TheLogIsCopiedWhileAnotherThreadWrites) {
   }));
 }
 
-// Returns a new folder that holds a backup of `store`.
-std::string Restore(Store& store) {
-  const FileDescriptor backup(store.Backup().value());
-  struct stat info = {};
-  EXPECT_EQ(fstat(backup.get(), &info), 0);
-  EXPECT_EQ(info.st_nlink, 0);
-  std::string bytes(info.st_size, '\0');
-  EXPECT_EQ(read(backup.get(), bytes.data(), bytes.size()), info.st_size);
+// Returns a new folder that holds `backup`.
+std::string Restore(StoreBackup& backup) {
   std::string folder = NewFolder();
-  std::ofstream(folder + "/stepscope.db") << bytes;
+  std::ofstream file(folder + "/stepscope.db");
+  for (std::string piece; !(piece = backup.NextPiece().value()).empty();)
+    file << piece;
+  EXPECT_EQ(file.tellp(), backup.total_bytes());
   return folder;
+}
+
+std::string Restore(Store& store) {
+  return Restore(*store.StartBackup().value());
 }
 
 TEST_F(SqliteStoreTest, ABackupIsACompactCopyOfWhatWasCommitted) {
@@ -258,13 +257,38 @@ TEST_F(SqliteStoreTest, ABackupOfMemoryOpensFromDisk) {
   EXPECT_EQ(ReadItems(*OpenItems(Restore(*store))), (Items{{1, "a"}}));
 }
 
-TEST_F(SqliteStoreTest, AFailedBackupLeavesNoFile) {
+TEST_F(SqliteStoreTest, ABackupWithoutRoomIsOfOneMomentAndLeavesNoFile) {
   Fill();
   const auto store = OpenItems(folder_);
-  const FileSizeLimit limit(200'000);
-  EXPECT_TRUE(FailsWith(store->Backup().status(), kUnavailable, "disk"));
-  for (const auto& entry : fs::directory_iterator(folder_)) {
-    EXPECT_FALSE(entry.path().filename().string().starts_with("stepscope.tmp"));
+  // Some of the commits are only in the log.
+  for (int id = 10; id < 20; ++id) ASSERT_OK(PutItem(*store, id, blob_));
+  const Items expected = ReadItems(*store);
+  std::unique_ptr<StoreBackup> backup;
+  {
+    const FileSizeLimit limit(200'000);
+    backup = store->StartBackup().value();
+  }
+  EXPECT_EQ(FilesIn(folder_).size(), 4);
+  // Enough to have the log copied, and started afresh if that were allowed.
+  for (int id = 0; id < 20; ++id) {
+    ASSERT_OK(store->Write([&](Transaction& transaction) {
+      transaction.Execute("UPDATE items SET data = $1 WHERE id = $2",
+                          {std::string(500'000, 'y'), id});
+      return absl::OkStatus();
+    }));
+  }
+  EXPECT_TRUE(ReadItems(*OpenItems(Restore(*backup))) == expected);
+}
+
+TEST_F(SqliteStoreTest, ACrashAtAnyPointOfTheLogsCycleIsNotTakenForARestore) {
+  const auto store = OpenItems(folder_);
+  const std::string blob(1 << 20, 'x');
+  for (int id = 0; id < 12; ++id) {
+    ASSERT_OK(PutItem(*store, id, id % 3 == 0 ? "small" : blob));
+    if (id == 7) ASSERT_OK(store->Shrink([] { return true; }).status());
+    const std::string image = CrashImage();
+    EXPECT_EQ(ReadItems(*OpenItems(image)).size(), id + 1);
+    fs::remove_all(image);
   }
 }
 

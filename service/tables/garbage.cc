@@ -1,8 +1,14 @@
 #include "service/tables/garbage.h"
 
+#include <array>
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
+#include <vector>
 
+#include "absl/random/random.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
 #include "service/store/store.h"
@@ -44,47 +50,54 @@ class Purge {
 #define DELETE_CALCULATORS(condition)                                         \
   DELETE_SOME("calculators", "run_id, worker_id, level, start_us", condition, \
               64)
-#define DELETE_SUMMARIES(condition)                                         \
-  DELETE_SOME("summaries", "run_id, level, start_us, worker_id", condition, \
-              4096)
+#define DELETE_SUMMARIES(condition) \
+  DELETE_SOME("summaries", "run_id, level, start_us, worker_id", condition, 256)
 #define DELETE_STEP_BLOCKS(condition)                                \
   DELETE_SOME("step_blocks", "run_id, minute_us, worker_id, serial", \
-              condition, 4096)
+              condition, 256)
 #define DELETE_KEPT_TRACES(condition) \
   DELETE_SOME("kept_traces", "run_id, worker_id, day_us", condition, 64)
 
-absl::StatusOr<std::optional<int64_t>> FindDeletedRun(
-    Transaction& transaction) {
-  return QueryInt(transaction, "SELECT id FROM deleted_runs LIMIT 1", {});
-}
+constexpr std::array kDeletionsOfARun = {
+    DELETE_SOME("records", "run_id, worker_id, serial", "run_id = $1", 128),
+    DELETE_CALCULATORS("run_id = $1"),
+    DELETE_SUMMARIES("run_id = $1"),
+    DELETE_STEP_BLOCKS("run_id = $1"),
+    DELETE_KEPT_TRACES("run_id = $1"),
+    DELETE_SOME("cost_graphs", "run_id, worker_id", "run_id = $1", 64),
+    DELETE_SOME("chunks", "run_id, number", "run_id = $1", 64),
+    DELETE_SOME("workers", "run_id, name", "run_id = $1", 256),
+};
 
 }  // namespace
 
-absl::StatusOr<bool> HasDeletedRuns(Transaction& transaction) {
-  ASSIGN_OR_RETURN(const std::optional<int64_t> id,
-                   FindDeletedRun(transaction));
-  return id.has_value();
+absl::StatusOr<RunName> FindRunName(Transaction& transaction, int64_t id) {
+  RunName run;
+  RETURN_IF_ERROR(transaction.Query(
+      "SELECT model, name FROM runs WHERE id = $1", {id},
+      [&](const SqlRow& row) {
+        run = {std::string(row.Bytes(0)), std::string(row.Bytes(1))};
+        return absl::OkStatus();
+      }));
+  return run;
 }
 
-absl::StatusOr<bool> PurgeDeletedRuns(Transaction& transaction) {
-  ASSIGN_OR_RETURN(const std::optional<int64_t> id,
-                   FindDeletedRun(transaction));
-  if (!id) return false;
+absl::StatusOr<std::vector<int64_t>> ListDeletedRuns(Transaction& transaction) {
+  std::vector<int64_t> ids;
+  RETURN_IF_ERROR(transaction.Query("SELECT id FROM deleted_runs", {},
+                                    [&](const SqlRow& row) {
+                                      ids.push_back(row.Int(0));
+                                      return absl::OkStatus();
+                                    }));
+  return ids;
+}
+
+absl::StatusOr<bool> PurgeDeletedRun(Transaction& transaction, int64_t run_id,
+                                     size_t turn) {
   Purge purge(transaction);
-  for (const char* sql : {
-           DELETE_SOME("records", "run_id, worker_id, serial", "run_id = $1",
-                       1024),
-           DELETE_CALCULATORS("run_id = $1"),
-           DELETE_SUMMARIES("run_id = $1"),
-           DELETE_STEP_BLOCKS("run_id = $1"),
-           DELETE_KEPT_TRACES("run_id = $1"),
-           DELETE_SOME("cost_graphs", "run_id, worker_id", "run_id = $1", 64),
-           DELETE_SOME("chunks", "run_id, number", "run_id = $1", 64),
-           DELETE_SOME("workers", "run_id, name", "run_id = $1", 4096),
-           "DELETE FROM deleted_runs WHERE id = $1 RETURNING 1",
-       }) {
-    purge.Try(sql, {*id});
-  }
+  for (size_t i = 0; i < kDeletionsOfARun.size(); ++i)
+    purge.Try(kDeletionsOfARun[(turn + i) % kDeletionsOfARun.size()], {run_id});
+  purge.Try("DELETE FROM deleted_runs WHERE id = $1 RETURNING 1", {run_id});
   return purge.found();
 }
 
@@ -100,12 +113,18 @@ absl::StatusOr<bool> PurgeAged(Transaction& transaction,
       DELETE_CALCULATORS("level = $1 AND start_us < $2 AND worker_id <> $3"),
       {static_cast<int64_t>(Level::kHour),
        calendar.KeptFromUs(Level::kHour, Owner::kWorker), kWholeRun});
+  return purge.found();
+}
+
+absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction,
+                                      const Calendar& calendar) {
+  Purge purge(transaction);
   // The condition stands outside too: a stream may wake while this waits for
   // it.
   purge.Try(
       "DELETE FROM streams WHERE used_us < $1 AND (model, run, worker, id) IN "
       "(SELECT model, run, worker, id FROM streams WHERE used_us < $1 LIMIT "
-      "4096) RETURNING 1",
+      "256) RETURNING 1",
       {calendar.aged_us - kStreamIdleUs});
   purge.Try("DELETE FROM batches WHERE used_us < $1 RETURNING 1",
             {calendar.aged_us - kStreamIdleUs});
@@ -124,11 +143,35 @@ absl::StatusOr<bool> PurgeAged(Transaction& transaction,
             {run_id, calendar.StepsKeptFromUs()});
   purge.Try(DELETE_KEPT_TRACES("run_id = $1 AND day_us < $2"),
             {run_id, calendar.StepsKeptFromUs()});
+  purge.Try(
+      DELETE_CALCULATORS("run_id = $1 AND start_us < CASE "
+                         "WHEN level = $2 THEN $3 "
+                         "WHEN level = $4 AND worker_id = $5 THEN $6 "
+                         "WHEN level = $4 THEN $7 WHEN level = $8 THEN $9 END"),
+      {run_id, static_cast<int64_t>(Level::kMinute),
+       calendar.KeptFromUs(Level::kMinute, Owner::kRun),
+       static_cast<int64_t>(Level::kHour), kWholeRun,
+       calendar.KeptFromUs(Level::kHour, Owner::kRun),
+       calendar.KeptFromUs(Level::kHour, Owner::kWorker),
+       static_cast<int64_t>(Level::kDay),
+       calendar.KeptFromUs(Level::kDay, Owner::kRun)});
   return purge.found();
 }
 
 void Probe(Transaction& transaction) {
   transaction.Execute("UPDATE globals SET probes = probes + 1", {});
+}
+
+void ProbeForRoom(Transaction& transaction) {
+  Probe(transaction);
+  // Random, since PostgreSQL compresses. No run has the id 0.
+  std::string filler(256 << 10, '\0');
+  absl::InsecureBitGen random;
+  for (char& byte : filler) byte = static_cast<char>(random());
+  transaction.Execute(
+      "INSERT INTO chunks (run_id, number, kind, data) VALUES (0, 0, 0, $1)",
+      {filler});
+  transaction.Execute("DELETE FROM chunks WHERE run_id = 0", {});
 }
 
 }  // namespace stepscope

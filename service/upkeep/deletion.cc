@@ -55,6 +55,7 @@ absl::StatusOr<std::optional<RunRow>> RemoveRun(Context& context,
     Log(LogLevel::kInfo, "deleted a run",
         {{"model", model},
          {"run", run},
+         {"run_id", row->id},
          {"steps", row->activity.traced_steps}});
   }
   return row;

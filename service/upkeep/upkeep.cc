@@ -6,7 +6,6 @@
 #include <functional>
 #include <optional>
 #include <span>
-#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -15,8 +14,10 @@
 #include "core/base/status_macros.h"
 #include "core/base/wide_int.h"
 #include "service/base/log.h"
+#include "service/metrics/counters.h"
 #include "service/tables/garbage.h"
 #include "service/tables/runs.h"
+#include "service/tables/windows.h"
 #include "service/upkeep/deletion.h"
 #include "service/upkeep/fold.h"
 
@@ -53,31 +54,112 @@ absl::StatusOr<std::optional<RunRow>> ReadRun(Store& store, int64_t id) {
   return run;
 }
 
+// Empty if it cannot be had.
+RunName ReadRunName(Store& store, int64_t id) {
+  RunName run;
+  const absl::Status read = store.Read([&](Transaction& transaction) {
+    ASSIGN_OR_RETURN(run, FindRunName(transaction, id));
+    return absl::OkStatus();
+  });
+  return read.ok() ? run : RunName();
+}
+
+absl::Status TryWrite(Store& store, void (*probe)(Transaction&)) {
+  return store.Write([&](Transaction& transaction) {
+    probe(transaction);
+    return absl::OkStatus();
+  });
+}
+
 }  // namespace
 
 bool Upkeep::RunOnce(KeepGoing keep_going) {
   context_.registry.Trim();
   context_.open_tables.CloseOld(context_.options.NowUs());
-  absl::Status status = AdvanceCalendar();
-  const absl::StatusOr<bool> folded = FoldBacklogs(Which::kDue, keep_going);
-  const absl::StatusOr<bool> purged = Purge(keep_going);
-  status.Update(folded.status());
-  status.Update(purged.status());
-  if (absl::IsUnavailable(status) || !context_.health.healthy()) {
-    context_.health.Report(context_.store.Write([](Transaction& transaction) {
-      Probe(transaction);
+  setbacks_.ForgetOld(context_.options.SteadyUs());
+  store_is_down_ = false;
+  const auto go_on = [&] { return !store_is_down_ && keep_going(); };
+
+  const bool has_room = WatchStore(keep_going);
+  Attempt({"age"}, [&] { return AdvanceCalendar(); });
+  // The reserve is for deletions, and a fold may need more than it frees.
+  bool folded = false;
+  if (has_room) {
+    Attempt({"fold"}, [&] {
+      ASSIGN_OR_RETURN(folded, FoldBacklogs(Which::kDue, go_on));
       return absl::OkStatus();
-    }));
+    });
   }
-  Complain(status);
-  return status.ok() && (*folded || *purged);
+  const bool purged = Purge(go_on);
+  Attempt({"repair"}, [&] { return context_.store.Repair(keep_going); });
+  if (purged && shrink_due_) Shrink(keep_going);
+  return folded || purged;
 }
 
-void Upkeep::Complain(const absl::Status& status) {
-  if (status.message() == last_complaint_) return;
-  last_complaint_ = status.message();
-  if (!status.ok())
-    Log(LogLevel::kWarning, "upkeep failed", {{"cause", status.message()}});
+bool Upkeep::WatchStore(KeepGoing keep_going) {
+  Store& store = context_.store;
+  StoreHealth& health = context_.health;
+  if (const int64_t now_us = context_.options.SteadyUs();
+      now_us >= measure_at_us_) {
+    measure_at_us_ = now_us + kUsPerSecond;
+    if (shrink_due_ || !health.healthy()) Shrink(keep_going);
+    // A database that is out of reach would keep the round waiting.
+    if (store.exclusive() || health.healthy()) {
+      if (const auto figures = store.Measure(); figures.ok())
+        SetStoreFigures(*figures);
+    }
+  }
+  const absl::Status room = store.CheckRoom();
+  if (!room.ok() || !health.healthy())
+    health.Report(room.ok() ? TryWrite(store, ProbeForRoom) : room);
+  return room.ok();
+}
+
+void Upkeep::Shrink(KeepGoing keep_going) {
+  Attempt({"shrink"}, [&] {
+    ASSIGN_OR_RETURN(const bool done, context_.store.Shrink(keep_going));
+    shrink_due_ = !done;
+    return absl::OkStatus();
+  });
+}
+
+bool Upkeep::Attempt(Chore chore, absl::FunctionRef<absl::Status()> work) {
+  const int64_t started_us = context_.options.SteadyUs();
+  if (store_is_down_ || !setbacks_.IsDue(chore, started_us)) return false;
+  const absl::Status status = work();
+  if (status.ok()) setbacks_.NoteSuccess(chore);
+  if (status.ok() || absl::IsCancelled(status)) return status.ok();
+
+  if (absl::IsUnavailable(status) || absl::IsUnknown(status)) {
+    // The fault may be the whole store's, and then no chore is to blame.
+    if (const absl::Status probe = TryWrite(context_.store, Probe);
+        !probe.ok()) {
+      context_.health.Report(probe);
+      store_is_down_ = true;
+      return false;
+    }
+  }
+  if (setbacks_.NoteFailure(chore, status.message(), started_us,
+                            context_.options.SteadyUs())) {
+    Complain(chore, status);
+  }
+  return false;
+}
+
+void Upkeep::Complain(Chore chore, const absl::Status& failure) {
+  if (chore.run_id == 0) {
+    Log(LogLevel::kWarning, "upkeep failed",
+        {{"chore", chore.name}, {"cause", failure.message()}});
+    return;
+  }
+  // A run that was deleted has only its id.
+  const RunName run = ReadRunName(context_.store, chore.run_id);
+  Log(LogLevel::kWarning, "upkeep failed",
+      {{"chore", chore.name},
+       {"model", run.model},
+       {"run", run.name},
+       {"run_id", chore.run_id},
+       {"cause", failure.message()}});
 }
 
 absl::Status Upkeep::FoldAll(KeepGoing keep_going) {
@@ -95,7 +177,7 @@ absl::StatusOr<bool> Upkeep::FoldBacklogs(Which which, KeepGoing keep_going) {
     return absl::OkStatus();
   }));
   bool found = false;
-  absl::Status damage;
+  absl::Status failure;
   for (auto first = backlogs.begin();
        first != backlogs.end() && keep_going();) {
     const int64_t run_id = first->run_id;
@@ -105,14 +187,19 @@ absl::StatusOr<bool> Upkeep::FoldBacklogs(Which which, KeepGoing keep_going) {
     const bool ahead = which == Which::kDue && WaitsLong({first, end});
     first = end;
     if (workers.empty() && !ahead) continue;
-    const absl::StatusOr<bool> folded =
-        FoldRun(run_id, workers, ahead, keep_going);
-    // One damaged run must not keep the others from being folded.
-    if (!folded.ok() && !absl::IsDataLoss(folded.status())) return folded;
-    damage.Update(folded.status());
-    found |= folded.value_or(false);
+    const auto fold = [&] {
+      ASSIGN_OR_RETURN(const bool folded,
+                       FoldRun(run_id, workers, ahead, keep_going));
+      found |= folded;
+      return absl::OkStatus();
+    };
+    if (which == Which::kDue) {
+      Attempt({"fold", run_id}, fold);
+    } else {
+      failure.Update(fold());
+    }
   }
-  if (!found) RETURN_IF_ERROR(damage);
+  if (!found) RETURN_IF_ERROR(failure);
   return found;
 }
 
@@ -197,50 +284,83 @@ absl::StatusOr<bool> Upkeep::FoldRun(int64_t run_id,
 absl::Status Upkeep::AdvanceCalendar() {
   ASSIGN_OR_RETURN(const bool aged, ageing_.Advance());
   if (!aged) return absl::OkStatus();
-  purge_shared_ = true;
+  purge_windows_ = purge_streams_ = true;
   return context_.store.Read([&](Transaction& transaction) {
     ASSIGN_OR_RETURN(runs_to_purge_, ListRunIds(transaction));
     return absl::OkStatus();
   });
 }
 
-absl::StatusOr<bool> Upkeep::Purge(KeepGoing keep_going) {
+bool Upkeep::Purge(KeepGoing keep_going) {
   // A few at a time, so that folds get their turn.
-  constexpr int kTransactions = 32;
-  bool has_deleted = false;
-  RETURN_IF_ERROR(context_.store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(has_deleted, HasDeletedRuns(transaction));
-    return absl::OkStatus();
-  }));
-  for (int i = 0; i < kTransactions && keep_going(); ++i) {
-    if (has_deleted) {
-      ASSIGN_OR_RETURN(has_deleted,
-                       WriteOnce(context_.store, PurgeDeletedRuns));
-    } else if (purge_shared_) {
-      ASSIGN_OR_RETURN(purge_shared_,
-                       WriteOnce(context_.store, [&](Transaction& transaction) {
-                         return PurgeAged(transaction, ageing_.calendar());
-                       }));
-    } else if (!runs_to_purge_.empty()) {
-      ASSIGN_OR_RETURN(const bool more, PurgeRun(runs_to_purge_.back()));
-      if (!more) runs_to_purge_.pop_back();
-    } else {
-      return false;
-    }
+  constexpr int kTransactions = 64;
+  int transactions_left = kTransactions;
+  const auto go_on = [&] { return transactions_left > 0 && keep_going(); };
+  // Returns whether the chore is finished.
+  const auto finish =
+      [&](Chore chore, absl::FunctionRef<absl::StatusOr<bool>()> purge_some) {
+        bool found = true;
+        const auto step = [&] {
+          ASSIGN_OR_RETURN(found, purge_some());
+          --transactions_left;
+          shrink_due_ |= found;
+          return absl::OkStatus();
+        };
+        while (found) {
+          if (!go_on() || !Attempt(chore, step)) return false;
+        }
+        return true;
+      };
+  const auto finish_writing = [&](Chore chore, auto body) {
+    return finish(chore, [&] { return WriteOnce(context_.store, body); });
+  };
+
+  std::vector<int64_t> deleted;
+  Attempt({"purge"}, [&] {
+    return context_.store.Read([&](Transaction& transaction) {
+      ASSIGN_OR_RETURN(deleted, ListDeletedRuns(transaction));
+      return absl::OkStatus();
+    });
+  });
+  for (const int64_t run_id : deleted) {
+    finish_writing({"purge", run_id}, [&](Transaction& transaction) {
+      absl::StatusOr<bool> found =
+          PurgeDeletedRun(transaction, run_id, purge_turn_);
+      if (!found.ok()) ++purge_turn_;
+      return found;
+    });
   }
-  return true;
+  purge_windows_ =
+      purge_windows_ &&
+      !finish_writing({"purge windows"},
+                      [&](Transaction& transaction) -> absl::StatusOr<bool> {
+                        ASSIGN_OR_RETURN(const Calendar calendar,
+                                         GetCalendar(transaction));
+                        return PurgeAged(transaction, calendar);
+                      });
+  purge_streams_ =
+      purge_streams_ &&
+      !finish_writing({"purge streams"},
+                      [&](Transaction& transaction) -> absl::StatusOr<bool> {
+                        ASSIGN_OR_RETURN(const Calendar calendar,
+                                         GetCalendar(transaction));
+                        return PurgeIdleStreams(transaction, calendar);
+                      });
+  std::erase_if(runs_to_purge_, [&](int64_t run_id) {
+    return finish({"age", run_id}, [&] { return PurgeRun(run_id); });
+  });
+  return transactions_left < kTransactions;
 }
 
 absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
-  ASSIGN_OR_RETURN(const bool found,
-                   WriteOnce(context_.store, [&](Transaction& transaction) {
-                     return PurgeAged(transaction, ageing_.calendar(), run_id);
-                   }));
-  if (!found && context_.options.retention) {
-    // One damaged run must not keep the others from being purged.
-    const absl::Status status = RemoveIfExpired(run_id);
-    if (!absl::IsDataLoss(status)) RETURN_IF_ERROR(status);
-  }
+  absl::StatusOr<bool> found = WriteOnce(
+      context_.store, [&](Transaction& transaction) -> absl::StatusOr<bool> {
+        ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
+        return PurgeAged(transaction, calendar, run_id);
+      });
+  // A run whose windows cannot be purged still expires.
+  if (!found.value_or(false) && context_.options.retention)
+    RETURN_IF_ERROR(RemoveIfExpired(run_id));
   return found;
 }
 

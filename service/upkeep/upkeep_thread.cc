@@ -13,7 +13,9 @@ namespace stepscope {
 
 UpkeepThread::UpkeepThread(Context& context)
     : context_(context), upkeep_(context) {
-  context.health.Report(upkeep_.AdvanceCalendar());
+  absl::Status status = upkeep_.AdvanceCalendar();
+  status.Update(context.store.CheckRoom());
+  context.health.Report(status);
   thread_ = std::jthread([this] {
     SetUpThisThread("upkeep", Urgency::kBackground);
     const absl::Duration longest_pause =
@@ -39,7 +41,7 @@ void UpkeepThread::Stop() {
 
 void UpkeepThread::Finish(absl::Time deadline) {
   Stop();
-  if (!context_.store.exclusive()) return;
+  if (!context_.store.exclusive() || !context_.store.CheckRoom().ok()) return;
   const absl::Status status =
       upkeep_.FoldAll([&] { return absl::Now() < deadline; });
   if (!status.ok())

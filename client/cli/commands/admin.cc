@@ -7,10 +7,13 @@
 #include <cstdio>
 #include <cstdlib>
 #include <filesystem>
+#include <string>
 #include <system_error>
+#include <vector>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/strings/str_cat.h"
+#include "client/cli/commands/store_files.h"
 #include "client/cli/render/text.h"
 #include "client/cli/render/units.h"
 #include "core/base/status_macros.h"
@@ -70,6 +73,16 @@ void SyncFolderOf(const fs::path& path) {
   }
 }
 
+// Renames a file, and returns the new name.
+absl::StatusOr<std::string> SetAside(const std::string& path) {
+  std::string kept = path + ".before-damage";
+  std::error_code error;
+  for (int number = 2; fs::exists(kept, error); ++number)
+    kept = absl::StrCat(path, ".before-damage-", number);
+  if (std::rename(path.c_str(), kept.c_str()) != 0) return CannotWrite(kept);
+  return kept;
+}
+
 }  // namespace
 
 absl::StatusOr<Output> Delete(Connection& server,
@@ -103,6 +116,12 @@ absl::StatusOr<Output> Backup(Connection& server, const std::string& path) {
     return absl::InvalidArgumentError(
         absl::StrCat("cannot write ", path, ": it is not a regular file"));
   }
+  if (IsPartOfAStore(path)) {
+    return absl::InvalidArgumentError(absl::StrCat(
+        "cannot write ", path,
+        ": it is one of a store's own files; give the backup another name or "
+        "folder"));
+  }
   std::string partial = path + ".partial-XXXXXX";
   const int file = mkstemp(partial.data());
   if (file < 0) return CannotWrite(path);
@@ -110,11 +129,21 @@ absl::StatusOr<Output> Backup(Connection& server, const std::string& path) {
   absl::Cleanup remover = [&partial] { unlink(partial.c_str()); };
 
   ASSIGN_OR_RETURN(const uint64_t bytes, Download(server, file, path));
+  Output output = Line("Wrote ", FormatBytes(static_cast<double>(bytes)),
+                       " to ", path, ".");
+  const std::vector<std::string> losses = ReadLeftOut(partial);
+  for (const std::string& loss : losses)
+    output.remarks += Line("The backup lacks ", loss, ": it is damaged.").text;
+  // The former backup may be the last that has them.
+  if (!losses.empty() && fs::exists(path, error) &&
+      ReadLeftOut(path) != losses) {
+    ASSIGN_OR_RETURN(const std::string kept, SetAside(path));
+    output.remarks += Line("The former backup is now ", kept, ".").text;
+  }
   if (std::rename(partial.c_str(), path.c_str()) != 0) return CannotWrite(path);
   std::move(remover).Cancel();
   SyncFolderOf(path);
-  return Line("Wrote ", FormatBytes(static_cast<double>(bytes)), " to ", path,
-              ".");
+  return output;
 }
 
 }  // namespace stepscope::cli

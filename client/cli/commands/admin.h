@@ -20,7 +20,8 @@ struct DeleteOptions {
 
 absl::StatusOr<Output> Delete(Connection& server, const DeleteOptions& options);
 
-// After a failure, whatever was at `path` is still there.
+// After a failure, whatever was at `path` is still there. Refuses a store's own
+// files.
 absl::StatusOr<Output> Backup(Connection& server, const std::string& path);
 
 }  // namespace stepscope::cli

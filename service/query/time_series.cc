@@ -16,11 +16,13 @@
 #include "core/base/status_macros.h"
 #include "core/model/text.h"
 #include "core/views/notes.h"
+#include "service/query/item_room.h"
 #include "service/query/profile_reader.h"
 #include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/series_set.h"
 #include "service/query/summary_reader.h"
+#include "service/tables/records.h"
 #include "service/tables/windows.h"
 
 namespace stepscope {
@@ -234,6 +236,14 @@ class SeriesReader {
       RETURN_IF_ERROR(add_part(whole.range.end_us));
     }
     if (whole.range.empty()) return absl::OkStatus();
+    // Each unfolded record may need a summary of its own.
+    ASSIGN_OR_RETURN(
+        const int64_t records,
+        CountRecords(transaction, run.row.id, run.ids(), whole.range));
+    const int64_t windows =
+        (whole.range.end_us - whole.range.start_us) / length_us;
+    RETURN_IF_ERROR(
+        summary_room_.Reserve(std::min(records, windows * run.row.workers)));
     return ForEachWorkerSummary(transaction, selection, run, whole, add);
   }
 
@@ -303,6 +313,7 @@ class SeriesReader {
   WindowSpan span_;
   Range range_;  // The part of `span_` whose steps count.
   OpRoom room_{context_};
+  ItemRoom summary_room_{context_, sizeof(StepSummary)};
   SeriesSet series_;
   absl::flat_hash_set<std::string> known_ops_;
   v1::GetTimeSeriesResponse response_;

@@ -11,6 +11,7 @@
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
 #include "service/store/store.h"
+#include "service/tables/sql.h"
 
 namespace stepscope {
 namespace {
@@ -113,6 +114,18 @@ absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
             "AND time_us >= $4 AND time_us < $5",
       {run_id, workers.first, workers.last, range.start_us, range.end_us},
       events, visit);
+}
+
+absl::StatusOr<int64_t> CountRecords(Transaction& transaction, int64_t run_id,
+                                     WorkerIds workers, Range range) {
+  ASSIGN_OR_RETURN(const std::optional<int64_t> count,
+                   QueryInt(transaction,
+                            "SELECT COUNT(*) FROM records "
+                            "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
+                            "AND time_us >= $4 AND time_us < $5",
+                            {run_id, workers.first, workers.last,
+                             range.start_us, range.end_us}));
+  return count.value_or(0);
 }
 
 absl::StatusOr<std::optional<int64_t>> FindRecordMinute(

@@ -76,6 +76,9 @@ enum class Events : bool { kOmit, kRead };
 absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
                            WorkerIds workers, Range range, Events events,
                            RecordVisitor visit);
+// How many those are.
+absl::StatusOr<int64_t> CountRecords(Transaction& transaction, int64_t run_id,
+                                     WorkerIds workers, Range range);
 // The first minute, or the last, that has one of those.
 absl::StatusOr<std::optional<int64_t>> FindRecordMinute(
     Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,

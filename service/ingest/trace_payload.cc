@@ -148,6 +148,10 @@ absl::StatusOr<TracePayload> ReadTracePayload(
         "trace; with trace.format set, the error says where it differs");
   }
   payload.format = *format;
+  // An XSpace is twice as dense as JSON.
+  if (const size_t room = allowance.trace_bytes() / 2;
+      payload.format == TraceFormat::kXSpace && payload.bytes.size() > room)
+    return allowance.Exceeded(kUnpackedTrace, room);
   if (payload.format == TraceFormat::kTimeline && payload.input_wait_ps > 0) {
     return absl::InvalidArgumentError(
         "trace.input_wait_us does not apply to a timeline");

@@ -203,11 +203,11 @@ absl::StatusOr<Profile> MergeRuns(Context& context,
   }
 
   Sum sum(max_bytes);
-  // The kept merge is held twice over: as it is, and in this sum.
-  const size_t kept_ops = kept ? 2 * kept->sum.ops() : 0;
-  outside.insert(outside.end(), partial.begin(), partial.end());
-  RETURN_IF_ERROR(AddRuns(outside, Rereading::kLikely, read, kept_ops, sum));
+  // It comes first, or an op that it had no room for could get a row of its own
+  // with only part of its time.
   if (kept) sum.Add(kept->sum);
+  outside.insert(outside.end(), partial.begin(), partial.end());
+  RETURN_IF_ERROR(AddRuns(outside, Rereading::kLikely, read, sum.ops(), sum));
   return std::move(sum).Finish();
 }
 

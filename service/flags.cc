@@ -226,7 +226,7 @@ void AddHttpFlags(CLI::App& app, Flags& flags) {
 void AddLimits(CLI::App& app, Options& options) {
   app.option_defaults()->group("Limits");
   AddSize(app, "--memory-limit", options.memory_limit_bytes, 1 << 20, kMaxSize,
-          "The budget of requests, queries and the cache; it also bounds one "
+          "What the server may use in all; it also bounds one "
           "request, and the detail that a run keeps");
   AddSize(app, "--max-request-bytes", options.max_request_bytes, 1, 1 << 30,
           "A request, after decompression");

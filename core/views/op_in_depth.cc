@@ -64,9 +64,11 @@ absl::Status NotFound(std::string_view name, const Profile& profile) {
     known.emplace_back(known_name);
   const std::vector<std::string> nearest =
       NearestNames(name, known, kSuggestions);
+  const bool has_others = std::ranges::find(known, kOtherOps) != known.end();
   return absl::NotFoundError(absl::StrCat(
       "no op named \"", CleanUpName(name, kMaxEchoedBytes).text,
       "\" ran in the selected steps",
+      has_others ? ", unless it is among those that count as (other)" : "",
       nearest.empty() ? "" : "; the nearest: ", absl::StrJoin(nearest, ", ")));
 }
 

@@ -40,6 +40,14 @@ groups:
           summary: "The store of {{ $labels.instance }} has a broken page."
           description: Its log names the runs, and says what to do. Backups leave them out, so keep the last whole one.
 
+      - alert: StepscopeClockInDoubt
+        expr: abs(stepscope_clock_lead_seconds) > 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The clock of {{ $labels.instance }} is {{ $value | humanizeDuration }} from its store's calendar."
+          description: Set the clock right. If it is right, as after long downtime, wait or restart with --confirm-date.
+
       - alert: StepscopeReloadFailing
         expr: stepscope_reload_failing == 1
         for: 5m

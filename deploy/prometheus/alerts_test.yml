@@ -13,6 +13,8 @@ tests:
       - {series: 'stepscope_store_writable{instance="well"}', values: 1+0x30}
       - {series: 'stepscope_store_damaged{instance="ill"}', values: 1+0x30}
       - {series: 'stepscope_store_damaged{instance="well"}', values: 0+0x28 1 1}
+      - {series: 'stepscope_clock_lead_seconds{instance="ill"}', values: 31536000+0x30}
+      - {series: 'stepscope_clock_lead_seconds{instance="well"}', values: 7200+0x30}
       - {series: 'stepscope_reload_failing{instance="ill", files="tokens"}', values: 1+0x30}
       - {series: 'stepscope_reload_failing{instance="well", files="tokens"}', values: 0+0x28 1 1}
       - {series: 'stepscope_pushes_total{instance="ill", outcome="committed"}', values: 0+90x30}
@@ -45,6 +47,7 @@ tests:
           - {labels: '{alertname="StepscopeDown", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeStoreNotWritable", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeStoreDamaged", instance="ill"}', value: 1}
+          - {labels: '{alertname="StepscopeClockInDoubt", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeReloadFailing", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeRefusingPushes", instance="ill"}', value: 1}
           - {labels: '{alertname="StepscopeSlowCommits", instance="ill"}', value: 1}

@@ -28,7 +28,6 @@ class StoppableStore : public Store {
   }
   absl::Status Write(Body body) override { return store_.Write(body); }
   bool exclusive() const override { return store_.exclusive(); }
-  absl::StatusOr<int> Backup() override { return store_.Backup(); }
   std::string Describe() const override { return store_.Describe(); }
 
  private:

@@ -30,6 +30,12 @@ std::string Exporter::Scrape(const Context::ModelFilter& may_see) {
       OneSeries("stepscope_store_writable",
                 "Whether the last write to the store succeeded.",
                 context_.health.healthy() ? 1 : 0),
+      OneSeries(
+          "stepscope_clock_lead_seconds",
+          "How far the clock is ahead of the store's calendar, if that is "
+          "over an hour either way.",
+          absl::ToDoubleSeconds(
+              absl::Microseconds(context_.time.ClockLeadUs()))),
       OneSeries("stepscope_memory_limit_bytes", "The value of --memory-limit.",
                 static_cast<double>(context_.options.memory_limit_bytes)),
       OneSeries("process_resident_memory_bytes", "Memory in RAM.",

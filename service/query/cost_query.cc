@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -19,6 +19,7 @@
 #include "core/cost/op_performance.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "service/query/item_room.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/table_pages.h"
@@ -33,33 +34,66 @@ struct Measured {
   std::shared_ptr<const v1::DeviceProperties> device;
 };
 
-// Of each node only the newest, so that a thousand workers cost the memory of
-// one.
-absl::Status ReadCosts(Context& context, Transaction& transaction,
-                       const SelectedRun& run, Range range,
-                       std::vector<Measured>& all) {
-  absl::flat_hash_set<std::string> seen;
-  return ForEachCostGraph(
-      transaction, run.row.id,
-      [&](int64_t worker_id, int64_t time_us, std::string_view bytes) {
-        const WorkerRow* worker = run.FindWorker(worker_id);
-        if (worker == nullptr || !range.Contains(time_us))
-          return absl::OkStatus();
-        v1::CostGraphDef costs;
-        RETURN_IF_ERROR(ParseCostGraph(
-            bytes, context.options.import_limits.max_nesting, costs));
-        Measured measured{.time_us = time_us,
-                          .run = &run.row,
-                          .device = ParseDevice(run.DeviceOf(*worker))};
-        for (const v1::CostGraphDef::Node& node : costs.node()) {
-          if (!seen.contains(node.name())) *measured.costs.add_node() = node;
-        }
-        for (const v1::CostGraphDef::Node& node : measured.costs.node())
-          seen.insert(node.name());
-        if (!measured.costs.node().empty()) all.push_back(std::move(measured));
-        return absl::OkStatus();
-      });
-}
+// Keeps a node only if none of its name is newer, so that a thousand workers or
+// runs cost the memory of one.
+class CostReader {
+ public:
+  explicit CostReader(Context& context) : context_(context) {}
+
+  // Newest first.
+  absl::StatusOr<std::vector<Measured>> Read(Transaction& transaction,
+                                             const Selection& selection) && {
+    std::vector<const SelectedRun*> runs;
+    runs.reserve(selection.runs.size());
+    for (const SelectedRun& run : selection.runs) runs.push_back(&run);
+    std::ranges::stable_sort(runs, std::greater(), [](const SelectedRun* run) {
+      return run->row.activity.last_push_us;
+    });
+    const Range range = selection.range.value_or(Range());
+    for (const SelectedRun* run : runs) {
+      RETURN_IF_ERROR(ForEachCostGraph(
+          transaction, run->row.id,
+          [&](int64_t worker_id, int64_t time_us, std::string_view bytes) {
+            const WorkerRow* worker = run->FindWorker(worker_id);
+            return worker != nullptr && range.Contains(time_us)
+                       ? Add(*run, *worker, time_us, bytes)
+                       : absl::OkStatus();
+          }));
+    }
+    std::ranges::stable_sort(all_, std::greater(), &Measured::time_us);
+    return std::move(all_);
+  }
+
+ private:
+  absl::Status Add(const SelectedRun& run, const WorkerRow& worker,
+                   int64_t time_us, std::string_view bytes) {
+    v1::CostGraphDef costs;
+    RETURN_IF_ERROR(ParseCostGraph(
+        bytes, context_.options.import_limits.max_nesting, costs));
+    Measured measured{.time_us = time_us,
+                      .run = &run.row,
+                      .device = ParseDevice(run.DeviceOf(worker))};
+    for (const v1::CostGraphDef::Node& node : costs.node()) {
+      const auto newest = newest_us_.find(node.name());
+      if (newest == newest_us_.end() || newest->second < time_us)
+        *measured.costs.add_node() = node;
+    }
+    if (measured.costs.node().empty()) return absl::OkStatus();
+    for (const v1::CostGraphDef::Node& node : measured.costs.node())
+      newest_us_[node.name()] = time_us;
+    nodes_ += measured.costs.node_size();
+    all_.push_back(std::move(measured));
+    return room_.Reserve(nodes_);
+  }
+
+  static constexpr size_t kBytesPerNode = 1 << 10;
+
+  Context& context_;
+  ItemRoom room_{context_, kBytesPerNode};
+  absl::flat_hash_map<std::string, int64_t> newest_us_;
+  size_t nodes_ = 0;
+  std::vector<Measured> all_;
+};
 
 absl::StatusOr<v1::GetOpPerformanceResponse> ReadPage(
     Context& context, const v1::GetOpPerformanceRequest& request,
@@ -72,16 +106,11 @@ absl::StatusOr<v1::GetOpPerformanceResponse> ReadPage(
   RETURN_IF_ERROR(WithSelection(
       context, request.selector(), ReadWorkers::kAlways,
       [&](Transaction& transaction, const Selection& selection) {
-        for (const SelectedRun& run : selection.runs) {
-          RETURN_IF_ERROR(ReadCosts(context, transaction, run,
-                                    selection.range.value_or(Range()), all));
-        }
-        std::ranges::stable_sort(all, std::greater(), &Measured::time_us);
+        ASSIGN_OR_RETURN(all, CostReader(context).Read(transaction, selection));
         if (all.empty()) return absl::OkStatus();
         const RunRow& run = *all.front().run;
-        ASSIGN_OR_RETURN(
-            const DictionarySnapshot dictionary,
-            context.registry.Get(run)->dictionary.Get(transaction, run));
+        ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
+                         context.registry.DictionaryOf(transaction, run));
         graph = dictionary.graph;
         return absl::OkStatus();
       }));

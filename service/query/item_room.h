@@ -18,6 +18,9 @@ class ItemRoom {
 
   absl::Status Reserve(size_t items) {
     if (items <= items_) return absl::OkStatus();
+    // Asked for at once, what can never fit is refused.
+    if (items * item_bytes_ > context_.options.Memory().large_work_bytes)
+      return context_.reserve_memory(items * item_bytes_);
     items += items / 4;
     return context_.reserve_memory((items - std::exchange(items_, items)) *
                                    item_bytes_);

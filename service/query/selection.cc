@@ -192,10 +192,9 @@ absl::StatusOr<Selection> Select(Context& context, Transaction& transaction,
       !selector.workers().empty() || !selector.labels().empty()) {
     // Its row, its labels and its summary.
     constexpr size_t kQueryBytesPerWorker = 2 << 10;
-    for (const SelectedRun& run : selection.runs) {
-      RETURN_IF_ERROR(
-          context.reserve_memory(run.row.workers * kQueryBytesPerWorker));
-    }
+    size_t workers = 0;
+    for (const SelectedRun& run : selection.runs) workers += run.row.workers;
+    RETURN_IF_ERROR(context.reserve_memory(workers * kQueryBytesPerWorker));
     RETURN_IF_ERROR(SelectWorkers(transaction, selector, selection.runs));
   }
   return selection;

@@ -110,9 +110,8 @@ class SeriesReader {
  private:
   absl::StatusOr<Catalog> CatalogOf(Transaction& transaction,
                                     const RunRow& run) {
-    ASSIGN_OR_RETURN(
-        const DictionarySnapshot dictionary,
-        context_.registry.Get(run)->dictionary.Get(transaction, run));
+    ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
+                     context_.registry.DictionaryOf(transaction, run));
     RETURN_IF_ERROR(room_.Reserve(dictionary.catalog.op_count()));
     return dictionary.catalog;
   }

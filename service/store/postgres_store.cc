@@ -137,9 +137,16 @@ class PostgresStore final : public Store {
 
   bool exclusive() const override { return false; }
 
-  absl::StatusOr<int> Backup() override {
-    return absl::FailedPreconditionError(
-        "the store is in PostgreSQL: back it up with pg_dump");
+  absl::StatusOr<StoreFigures> Measure() override {
+    StoreFigures figures;
+    RETURN_IF_ERROR(Read([&](Transaction& transaction) {
+      return transaction.Query("SELECT pg_database_size(current_database())",
+                               {}, [&](const SqlRow& row) {
+                                 figures.size_bytes = row.Int(0);
+                                 return absl::OkStatus();
+                               });
+    }));
+    return figures;
   }
 
   std::string Describe() const override { return description_; }

@@ -241,8 +241,8 @@ TEST_F(PostgresStoreTest, ASumWithoutACastIsAnErrorNotAWrongNumber) {
 }
 
 TEST_F(PostgresStoreTest, BackupPointsToPgDump) {
-  EXPECT_TRUE(
-      FailsWith(Open()->Backup().status(), kFailedPrecondition, "pg_dump"));
+  EXPECT_TRUE(FailsWith(Open()->StartBackup().status(), kFailedPrecondition,
+                        "pg_dump"));
 }
 
 TEST_F(PostgresStoreTest, NeverShowsAPassword) {

@@ -124,7 +124,6 @@ class Store {
     return absl::FailedPreconditionError(
         "the store is in PostgreSQL: back it up with pg_dump");
   }
-  virtual absl::StatusOr<int> Backup() { return absl::UnimplementedError(""); }
 
   // Where the data is, for logs: never a password.
   virtual std::string Describe() const = 0;

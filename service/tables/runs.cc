@@ -221,8 +221,10 @@ absl::StatusOr<bool> ClaimRun(Transaction& transaction, int64_t id,
       const std::optional<int64_t> claimed,
       QueryInt(transaction,
                "UPDATE runs SET claimed_until_us = $3 "
-               "WHERE id = $1 AND claimed_until_us <= $2 RETURNING id",
-               {id, now_us, until_us}));
+               "WHERE id = $1 AND (claimed_until_us <= $2 OR "
+               "claimed_until_us > $4) RETURNING id",
+               // A claim that lasts far longer was made under a wrong clock.
+               {id, now_us, until_us, until_us + 4 * (until_us - now_us)}));
   return claimed.has_value();
 }
 

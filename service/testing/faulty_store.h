@@ -59,7 +59,6 @@ class FaultyStore final : public Store {
   }
 
   bool exclusive() const override { return false; }
-  absl::StatusOr<int> Backup() override { return store_.Backup(); }
   std::string Describe() const override { return store_.Describe(); }
 
  private:

@@ -104,6 +104,17 @@ TEST_P(AgeingTest, LiveStreamsOutlastALeapEitherWay) {
   }
 }
 
+TEST_P(AgeingTest, WhatCameUnderAWrongClockIsStillFolded) {
+  Start();
+  PushSteps(kStartUs);
+  clock_.Leap(kYearUs);
+  server_->Push(At(kStartUs + 100, Trace({{"a", 1}})));
+  Count("UPDATE runs SET claimed_until_us = 2 * (SELECT aged_us FROM globals)");
+  clock_.Leap(-kYearUs);
+  RunFor(10 * kUsPerMinute);
+  EXPECT_EQ(Count("SELECT COUNT(*) FROM backlogs"), 0);
+}
+
 TEST_P(AgeingTest, WorkersWhoseClocksAreRightKeepItToRealTime) {
   Start();
   PushSteps(kStartUs);

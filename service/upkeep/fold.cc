@@ -86,9 +86,8 @@ class Folder {
       absl::FunctionRef<absl::Status(Transaction&, RecordVisitor)> list) {
     Records records;
     RETURN_IF_ERROR(Read([&](Transaction& transaction) {
-      ASSIGN_OR_RETURN(
-          dictionary_,
-          context_.registry.Get(*run_)->dictionary.Get(transaction, *run_));
+      ASSIGN_OR_RETURN(dictionary_,
+                       context_.registry.DictionaryOf(transaction, *run_));
       size_t bytes = 0;
       return list(
           transaction, [&](const Record& record, std::string_view events) {

@@ -206,8 +206,13 @@ absl::StatusOr<bool> Upkeep::FoldBacklogs(Which which, KeepGoing keep_going) {
 std::vector<int64_t> Upkeep::DueWorkers(std::span<Backlog> run,
                                         Which which) const {
   const Options& options = context_.options;
-  const absl::Time now = options.clock();
-  const int64_t due_us = absl::ToUnixMicros(now - options.fold_after);
+  const int64_t now_us = context_.time.Now().latest_us;
+  const auto has_waited = [&](const Backlog& backlog) {
+    // One that seems to begin in the future began under a wrong clock.
+    return absl::Microseconds(now_us - backlog.since_us) >=
+               options.fold_after ||
+           backlog.since_us > now_us + Timekeeper::kToleranceUs;
+  };
   int64_t total = 0;
   for (const Backlog& backlog : run) total += backlog.weight;
   constexpr int64_t kMaxTotal = kMaxRunBacklogSteps * Backlog::kTracedWeight;
@@ -217,8 +222,7 @@ std::vector<int64_t> Upkeep::DueWorkers(std::span<Backlog> run,
   std::ranges::stable_sort(run, std::greater(), &Backlog::weight);
   std::vector<int64_t> workers;
   for (const Backlog& backlog : run) {
-    if (which == Which::kAll || total > wanted_total ||
-        backlog.since_us <= due_us ||
+    if (which == Which::kAll || total > wanted_total || has_waited(backlog) ||
         backlog.weight / Backlog::kTracedWeight >= options.fold_steps) {
       workers.push_back(backlog.worker_id);
       total -= backlog.weight;
@@ -228,7 +232,7 @@ std::vector<int64_t> Upkeep::DueWorkers(std::span<Backlog> run,
 }
 
 bool Upkeep::WaitsLong(std::span<const Backlog> run) const {
-  const int64_t now_us = context_.options.NowUs();
+  const int64_t now_us = context_.time.Now().latest_us;
   const Int128 due_weight =
       context_.options.fold_steps * Backlog::kTracedWeight;
   int64_t slow_weight = 0;

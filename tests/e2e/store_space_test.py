@@ -14,6 +14,7 @@ from tests.e2e.harness.stores import BULKY_BYTES, ask, bulky_request, folder_byt
 from tests.e2e.harness.volume import Volume
 from tests.support import pb, testdata
 from tests.support.client import Client
+from tests.support.database import Postgres
 from tests.support.process import wait_until
 from tests.support.server import Server
 
@@ -138,3 +139,12 @@ def test_deletion_shrinks_the_files(serve, tmp_path, age):
     assert served_totals(client, "kept") == totals(kept)
     if age == "format 1":
         assert client.GetOpTable(selector={"model": "ahead"}).steps == 640
+
+
+def test_the_size_of_a_postgresql_store_is_exported(serve, start, tmp_path):
+    database = start(Postgres(tmp_path / "postgres"))
+    server, _ = serve(store=database.url)
+    name = "stepscope_store_size_bytes"
+    ((_, size),) = wait_until(lambda: Http(server).metrics().matching(name), "the size")
+    expected = int(database.sql("SELECT pg_database_size(current_database())"))
+    assert size == pytest.approx(expected, rel=0.1)

@@ -158,7 +158,8 @@ StepSummary BusiestPeers(const StepSummary& all,
 std::vector<size_t> LeakSuspects(std::span<const WorkerSteps> workers) {
   std::vector<std::pair<double, size_t>> varying;
   for (size_t i = 0; i < workers.size(); ++i) {
-    const Stat& peaks = workers[i].summary.peak_memory_bytes;
+    Stat peaks = workers[i].summary.peak_memory_bytes;
+    peaks.Merge(workers[i].cut_peak_memory_bytes);
     if (!peaks.empty() && peaks.max() > peaks.min())
       varying.emplace_back(-peaks.variance(), i);
   }

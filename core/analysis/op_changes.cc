@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "core/analysis/student.h"
 #include "core/base/wide_int.h"
 #include "core/views/conversions.h"
@@ -84,7 +85,10 @@ class Joiner {
   Joiner(OpChanges::By by, std::vector<Entry>& entries)
       : by_type_(by == OpChanges::By::kType), entries_(entries) {}
 
-  void Add(const Evidence& evidence, OpChanges::Figures Entry::* side) {
+  void Add(const Evidence& evidence, const Evidence& opposite,
+           OpChanges::Figures Entry::* side) {
+    const std::optional<absl::flat_hash_set<Key>> comparable =
+        KeysIfIncomplete(opposite.profile);
     const Profile& profile = evidence.profile;
     const uint64_t steps = evidence.op_summary().traced_steps();
     const bool mixed_roles = WorkersRunDifferentOps(evidence);
@@ -93,7 +97,10 @@ class Joiner {
     for (const auto& [id, stats] : profile.stats.ops()) {
       const Op& op = profile.catalog.op(id);
       if (!InTables(op.scope)) continue;
-      const size_t index = IndexOf(op, profile.graph);
+      Key key = KeyOf(op, profile.graph);
+      // The opposite side may well have run it, as part of its kOtherOps.
+      if (comparable && !comparable->contains(key)) key = OtherKey(op);
+      const size_t index = IndexOf(key, op);
       OpChanges::Figures& figures = entries_[index].*side;
       figures.occurrences += *Ratio(stats.occurrences(), steps);
       AddMemory(id, profile, figures);
@@ -138,15 +145,37 @@ class Joiner {
   }
 
  private:
-  size_t IndexOf(const Op& op, const Graph& graph) {
+  static Key OtherKey(const Op& op) { return {op.side, kOtherOps, kOtherOps}; }
+
+  Key KeyOf(const Op& op, const Graph& graph) const {
     const std::string_view type = TypeOf(op, graph);
-    const std::string_view type_name = type.empty() ? "(unknown)" : type;
-    const std::string_view name = by_type_ ? type_name : op.name;
-    const auto [found, added] =
-        indexes_.try_emplace(Key(op.side, name, type), entries_.size());
+    if (by_type_) return {op.side, type.empty() ? "(unknown)" : type, type};
+    return op.name == kOtherOps ? OtherKey(op) : Key(op.side, op.name, type);
+  }
+
+  // Those of a side's entries, if some of its ops have none of their own.
+  std::optional<absl::flat_hash_set<Key>> KeysIfIncomplete(
+      const Profile& profile) const {
+    const auto key_of = [&](const auto& op) {
+      return KeyOf(profile.catalog.op(op.first), profile.graph);
+    };
+    if (std::ranges::none_of(profile.stats.ops(), [&](const auto& stats) {
+          const Op& op = profile.catalog.op(stats.first);
+          return InTables(op.scope) &&
+                 (by_type_ ? op.type : op.name) == kOtherOps;
+        }))
+      return std::nullopt;
+    absl::flat_hash_set<Key> keys;
+    for (const auto& op : profile.stats.ops()) keys.insert(key_of(op));
+    return keys;
+  }
+
+  size_t IndexOf(const Key& key, const Op& op) {
+    const auto& [side, name, type] = key;
+    const auto [found, added] = indexes_.try_emplace(key, entries_.size());
     if (added)
       entries_.push_back(
-          {.side = op.side, .name = name, .type = type, .kind = op.kind});
+          {.side = side, .name = name, .type = type, .kind = op.kind});
     Entry& entry = entries_[found->second];
     if (entry.kind != op.kind) entry.kind.reset();
     return found->second;
@@ -186,8 +215,8 @@ OpChanges::OpChanges(const Evidence& base, const Evidence& other, By by) {
   traced_step_time_ = TimeChangeOf(base_step, other_step);
 
   Joiner joiner(by, entries_);
-  joiner.Add(base, &Entry::base);
-  joiner.Add(other, &Entry::other);
+  joiner.Add(base, other, &Entry::base);
+  joiner.Add(other, base, &Entry::other);
   for (Entry& entry : entries_) {
     entry.base.self_time.samples = base_step.samples;
     entry.other.self_time.samples = other_step.samples;

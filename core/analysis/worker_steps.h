@@ -31,6 +31,9 @@ struct WorkerSteps {
   // Its value of the label that tells peers, if one does and it has it.
   std::optional<std::string_view> label;
   StepSummary summary;
+  // Of the windows that the range cuts. `summary` has only some of their steps,
+  // and those without their memory.
+  Stat cut_peak_memory_bytes = {};
 };
 
 // Gives the merged profile of the workers at these indexes. That is costly, so

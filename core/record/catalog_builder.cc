@@ -215,20 +215,29 @@ VariantId CatalogBuilder::InternVariant(const Variant& variant, Room room) {
   return ids_[hash] = catalog_.variants_.Append(variant);
 }
 
+// A type that has a row must have all its time there.
+Op CatalogBuilder::OtherOpOfType(const Op& op) const {
+  constexpr size_t kMostTypes = 4096;
+  Op other = OtherOp(op);
+  if (InTables(op.scope) &&
+      (type_groups_.contains(TypeHash(op)) || type_groups_.size() < kMostTypes))
+    other.type = op.type;
+  return other;
+}
+
 IdMapping CatalogBuilder::Absorb(const Catalog& other, Room room) {
   IdMapping mapping;
   // Ops that add to kOtherOps have no shapes in common.
   std::vector<bool> is_other;
   for (OpId id = 0; id < other.op_count(); ++id) {
     const Op& op = other.op(id);
-    const OpId own = mapping.ops.emplace_back(InternOp(op, room));
-    is_other.push_back(IsOtherOp(catalog_.op(own)) && !IsOtherOp(op));
+    const bool fits =
+        room == Room::kUnlimited || ids_.contains(IdentityHash(op));
+    const OpId own = InternOp(fits ? op : OtherOpOfType(op), Room::kUnlimited);
+    is_other.push_back(!fits);
+    mapping.ops.push_back(own);
     mapping.name_groups.push_back(catalog_.name_group(own));
-    // Other ops of its type may have kept their names.
-    const auto type = type_groups_.find(TypeHash(op));
-    mapping.type_groups.push_back(type != type_groups_.end() && is_other[id]
-                                      ? type->second
-                                      : catalog_.type_group(own));
+    mapping.type_groups.push_back(catalog_.type_group(own));
   }
   for (OutputsId id = 0; id < other.outputs_count(); ++id) {
     const auto& [op, shapes] = other.outputs_[id];

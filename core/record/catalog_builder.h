@@ -51,7 +51,8 @@ class CatalogBuilder {
   // packer must be bound on one thread at a time.
   StepRecord Bind(PackedStep step);
 
-  // Adds what `other` has, so that runs can be merged.
+  // Adds what `other` has, so that runs can be merged. Unless `room` is
+  // unlimited, each new op adds to a kOtherOps of its type.
   IdMapping Absorb(const Catalog& other, Room room = Room::kUnlimited);
 
   // What was added since the last call, other than by Load.
@@ -67,6 +68,7 @@ class CatalogBuilder {
 
   SiteBindings::Binding BindSite(OpId id, const Site& site);
   void BindSurplus(PackedStep& step);
+  Op OtherOpOfType(const Op& op) const;
 
   // Each gives the id of its argument. If that is new and there is no room:
   // kOtherOps, kUnlistedOutputs and kUnbound.

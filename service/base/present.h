@@ -16,6 +16,8 @@ namespace stepscope {
 struct Present {
   int64_t earliest_us = 0;
   int64_t latest_us = earliest_us;
+  // What a worker's clock may rightly show.
+  int64_t conceivable_us = latest_us;
 };
 
 // Carries the calendar's time forward on the steady clock. Thread-safe.
@@ -30,13 +32,25 @@ class Timekeeper {
     offset_us_ = time_us - options_.SteadyUs();
   }
 
+  // The calendar stood at `time_us`. If that is only hours from the clock, no
+  // stored step can tell which was right: the clock may be in the wrong zone.
+  void NoteSetBack(int64_t time_us) {
+    if (time_us - options_.NowUs() <= 24 * kToleranceUs)
+      former_offset_us_ = time_us - options_.SteadyUs();
+  }
+
   // How far the clock is ahead of the calendar; 0 while it is believed.
   int64_t ClockLeadUs() const { return LeadUs(options_.NowUs()); }
 
   Present Now() const {
     const int64_t clock_us = options_.NowUs();
     const int64_t calendar_us = clock_us - LeadUs(clock_us);
-    return {std::min(clock_us, calendar_us), std::max(clock_us, calendar_us)};
+    Present now{std::min(clock_us, calendar_us),
+                std::max(clock_us, calendar_us)};
+    if (const int64_t offset_us = former_offset_us_; offset_us != kUnset)
+      now.conceivable_us =
+          std::max(now.latest_us, options_.SteadyUs() + offset_us);
+    return now;
   }
 
  private:
@@ -51,6 +65,7 @@ class Timekeeper {
 
   const Options& options_;
   std::atomic<int64_t> offset_us_ = kUnset;
+  std::atomic<int64_t> former_offset_us_ = kUnset;
 };
 
 }  // namespace stepscope

@@ -25,6 +25,7 @@
 #include "service/ingest/run_writer.h"
 #include "service/metrics/counters.h"
 #include "service/store/try_lock.h"
+#include "service/tables/garbage.h"
 #include "service/tables/runs.h"
 #include "service/tables/streams.h"
 
@@ -151,6 +152,11 @@ void Committer::CommitBatch(Batch& batch) {
     if (absl::IsDataLoss(status)) {
       for (const auto& writer : writers)
         suspects_.NoteFailure(writer->lock(), writers.size() == 1);
+      // The page may be one that every push needs.
+      context_.health.Report(context_.store.Write([](Transaction& transaction) {
+        ProbeForRoom(transaction);
+        return absl::OkStatus();
+      }));
     } else {
       context_.health.Report(status);
     }

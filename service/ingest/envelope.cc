@@ -59,7 +59,7 @@ absl::StatusOr<int64_t> CheckTime(WireTime wire, const Options& options,
         absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", time, absl::UTCTimeZone()),
         why));
   };
-  if (time > absl::FromUnixMicros(now.latest_us) + absl::Hours(1))
+  if (time > absl::FromUnixMicros(now.conceivable_us) + absl::Hours(1))
     return refuse(" is more than an hour ahead of the server's clock");
   if (options.retention &&
       absl::FromUnixMicros(now.earliest_us) - time > *options.retention) {

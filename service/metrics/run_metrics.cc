@@ -176,16 +176,17 @@ void RunMetrics::TakeRows(std::vector<RunRow> rows) {
     entry = is_live && known != before.end() && known->second.is_live &&
                     known->second.row.identity() == row.identity()
                 ? std::move(known->second)
-                : Entry{.is_live = is_live,
-                        .first_seen_push_us = push_us,
-                        .turn = turn};
+                : Entry{.is_live = is_live, .turn = turn};
     entry.row = std::move(row);
     entry.was_tried = false;
+    const Activity& activity = entry.row.activity;
     claims.push_back({.id = entry.row.id,
                       .model = entry.row.model,
                       .silence = silence,
                       .persistence = absl::Microseconds(
-                          push_us - entry.first_seen_push_us)});
+                          activity.has_steps()
+                              ? activity.last_time_us - activity.first_time_us
+                              : 0)});
   }
   order_.clear();
   for (const size_t index : OrderRuns(claims))

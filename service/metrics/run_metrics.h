@@ -46,7 +46,6 @@ class RunMetrics {
     bool is_live = false;  // It pushed within the window.
     std::vector<RunSeries> recent;
     int64_t read_serial = -1;  // The row's, when `recent` was read.
-    int64_t first_seen_push_us = 0;
     // When it was last read or failed to be, or else first seen.
     uint64_t turn = 0;
     bool was_tried = false;  // In this refresh.

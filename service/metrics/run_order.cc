@@ -10,7 +10,8 @@
 namespace stepscope {
 namespace {
 
-// A run that is silent for longer has no claim by its persistence.
+// A run keeps its claim by persistence through a pause of this long, or of as
+// long as it has lasted.
 constexpr absl::Duration kLongestPause = absl::Minutes(2);
 
 // The first of each order, then the second of each, and so on, without repeats.
@@ -39,8 +40,9 @@ std::vector<size_t> OrderRuns(std::span<const RunClaim> runs) {
                            [&](size_t run) { return runs[run].silence; });
 
   std::vector<size_t> by_persistence = by_push;
-  std::erase_if(by_persistence,
-                [&](size_t run) { return runs[run].silence > kLongestPause; });
+  std::erase_if(by_persistence, [&](size_t run) {
+    return runs[run].silence > std::max(kLongestPause, runs[run].persistence);
+  });
   std::ranges::sort(by_persistence, {}, [&](size_t run) {
     return std::pair(-runs[run].persistence, runs[run].id);
   });

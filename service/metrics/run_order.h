@@ -17,7 +17,7 @@ struct RunClaim {
   std::string_view model;
   // Since its last push.
   absl::Duration silence;
-  // How long it has been seen to go on pushing.
+  // From its first step to its last.
   absl::Duration persistence;
 };
 

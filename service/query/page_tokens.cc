@@ -8,7 +8,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
-#include "service/tables/calendar.h"
 
 namespace stepscope {
 namespace {
@@ -26,24 +25,6 @@ std::pair<std::string_view, std::string_view> SplitAtDot(
 }
 
 }  // namespace
-
-absl::StatusOr<std::optional<StepCursor>> StepCursor::Parse(
-    std::string_view token) {
-  if (token.empty()) return std::nullopt;
-  const auto [time, skip] = SplitAtDot(token);
-  StepCursor cursor;
-  if (!absl::SimpleAtoi(time, &cursor.time_us) ||
-      !absl::SimpleAtoi(skip, &cursor.skip) ||
-      !Range().Contains(cursor.time_us)) {
-    return absl::InvalidArgumentError(
-        "page_token is not one that ListSteps gave");
-  }
-  return cursor;
-}
-
-std::string StepCursor::Token() const {
-  return absl::StrCat(time_us, ".", skip);
-}
 
 absl::StatusOr<TableCursor> TableCursor::Parse(std::string_view token) {
   TableCursor cursor;

@@ -11,18 +11,6 @@
 
 namespace stepscope {
 
-// Where a page of steps starts. Unlike an offset, it holds while steps arrive.
-struct StepCursor {
-  // Nothing for the first page. A bad token is INVALID_ARGUMENT.
-  static absl::StatusOr<std::optional<StepCursor>> Parse(
-      std::string_view token);
-  std::string Token() const;
-  friend bool operator==(const StepCursor&, const StepCursor&) = default;
-
-  int64_t time_us = 0;
-  uint32_t skip = 0;  // Rows of that very time which earlier pages gave.
-};
-
 // Where a page of a sorted table starts. A plain number is only an offset.
 struct TableCursor {
   // A bad token is INVALID_ARGUMENT.

@@ -41,19 +41,22 @@ class Sum {
 
   void Add(const Sum& other) { Add(other.profile_, other.graph_push_us_); }
 
-  void Add(const Profile& profile, int64_t last_push_us) {
+  // Gives the ops ids, as far as there is room. Each run numbers its own.
+  IdMapping Name(const Catalog& ops_to_name) {
     // Weighing the figures themselves for each run would take quadratic time.
     constexpr size_t kFiguresBytesPerOp = 512;
     const bool is_full = catalog_.memory_bytes() + ops() * kFiguresBytesPerOp >
                          max_bytes_ / 4 * 3;
-    // Each run numbers its ops by itself.
-    profile_.stats.Merge(
-        profile.stats, profile.catalog,
-        catalog_.Absorb(profile.catalog,
-                        is_full ? CatalogBuilder::Room::kWithinLimits
-                                : CatalogBuilder::Room::kUnlimited));
+    IdMapping mapping = catalog_.Absorb(
+        ops_to_name, is_full ? CatalogBuilder::Room::kWithinLimits
+                             : CatalogBuilder::Room::kUnlimited);
     std::ignore = catalog_.TakeChunk();
     profile_.catalog = catalog_.catalog();
+    return mapping;
+  }
+
+  void Add(const Profile& profile, int64_t last_push_us) {
+    profile_.stats.Merge(profile.stats, profile.catalog, Name(profile.catalog));
     profile_.warmup_step_ps.Merge(profile.warmup_step_ps);
     // Graphs do not merge: the latest run's is the one that users have in mind.
     if (!profile.graph.empty() && last_push_us > graph_push_us_) {
@@ -188,6 +191,12 @@ absl::StatusOr<Profile> MergeRuns(Context& context,
       } else {
         parts.joining.insert(parts.joining.end(), parts.members.begin(),
                              parts.members.end());
+        // Should room run out, the newest runs are the ones to keep names.
+        for (const SelectedRun* run : std::span(entire).first(kNewestRuns)) {
+          ASSIGN_OR_RETURN(const Profile profile,
+                           read(*run, Rereading::kLikely, merge->sum.ops()));
+          merge->sum.Name(profile.catalog);
+        }
       }
       kept.reset();
       RETURN_IF_ERROR(

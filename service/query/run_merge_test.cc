@@ -94,6 +94,19 @@ TEST_F(RunMergeTest, OpsPastTheShareOfMemoryAddToOtherAndKeepTheTotal) {
   EXPECT_EQ(table.rows(0).occurrences() + kRuns + named_once,
             uint64_t{kRuns} * kOps);
   EXPECT_EQ(table.notes(0).code(), v1::NOTE_CODE_OP_LIMIT);
+
+  const auto rows = [&](const std::string& fields) {
+    return GetOpTable(
+               server_.context,
+               FromText<v1::GetOpTableRequest>(
+                   "selector { model: 'm' } exclude_idle: true " + fields))
+        .value()
+        .rows();
+  };
+  EXPECT_EQ(rows("name_filter: '^39/1$'").size(), 1);
+  const auto types = rows("group_by: GROUP_BY_TYPE");
+  ASSERT_EQ(types.size(), 1);
+  EXPECT_EQ(types[0].self_time_us(), kRuns * kOps);
 }
 
 }  // namespace

@@ -117,6 +117,8 @@ class RangeReader {
           if (!range_.Contains(summary.first_time_us) ||
               !range_.Contains(summary.last_time_us)) {
             cut.try_emplace(window.worker_id, summary, *total);
+            workers_[run_.positions[window.worker_id]]
+                .cut_peak_memory_bytes.Merge(summary.peak_memory_bytes);
             cut_steps = {std::min(cut_steps.start_us, summary.first_time_us),
                          std::max(cut_steps.end_us, summary.last_time_us + 1)};
           } else if (total->empty()) {

@@ -168,10 +168,9 @@ void ProbeForRoom(Transaction& transaction) {
   std::string filler(256 << 10, '\0');
   absl::InsecureBitGen random;
   for (char& byte : filler) byte = static_cast<char>(random());
-  transaction.Execute(
-      "INSERT INTO chunks (run_id, number, kind, data) VALUES (0, 0, 0, $1)",
-      {filler});
-  transaction.Execute("DELETE FROM chunks WHERE run_id = 0", {});
+  transaction.Execute("INSERT INTO records VALUES (0, 0, 0, 0, 0, $1, $2)",
+                      {"probe", filler});
+  transaction.Execute("DELETE FROM records WHERE run_id = 0", {});
 }
 
 }  // namespace stepscope

@@ -41,7 +41,8 @@ absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction,
 
 // A small write, to learn whether writes work.
 void Probe(Transaction& transaction);
-// One as large as a push: a full disk often still takes a small one.
+// One like a push: a full disk often still takes a small one, and a broken page
+// may be just where all new records go.
 void ProbeForRoom(Transaction& transaction);
 
 }  // namespace stepscope

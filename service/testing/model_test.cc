@@ -484,7 +484,7 @@ class Simulation {
     ExpectNoRows("deleted_runs");
     for (const std::string table :
          {"workers", "backlogs", "chunks", "cost_graphs", "records",
-          "calculators", "summaries", "step_blocks"}) {
+          "calculators", "summaries", "step_blocks", "kept_traces"}) {
       ExpectNoRows(table + " WHERE run_id NOT IN (SELECT id FROM runs)");
     }
     int level = 0;

@@ -5,6 +5,7 @@
 #include <cstdlib>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
 #include "service/base/log.h"
+#include "service/tables/records.h"
 #include "service/tables/runs.h"
 #include "service/tables/windows.h"
 
@@ -47,10 +49,52 @@ int64_t ExpiryAt(const Options& options, int64_t time_us) {
                      std::max<int64_t>(absl::ToUnixMicros(time), 0));
 }
 
+absl::StatusOr<bool> HasStepsIn(Transaction& transaction, const RunRow& run,
+                                Range range) {
+  const auto spans = [&](const auto& steps) {
+    return steps.first_time_us < range.end_us &&
+           steps.last_time_us >= range.start_us;
+  };
+  if (!spans(run.activity)) return false;
+  if (range.Contains(run.activity.first_time_us) ||
+      range.Contains(run.activity.last_time_us))
+    return true;
+  // One misdated step makes a run seem to last through all the time between.
+  bool found = false;
+  RETURN_IF_ERROR(ForEachSummary(
+      transaction, run.id, {},
+      {Level::kDay, {WindowStart(Level::kDay, range.start_us), range.end_us}},
+      [&](Window, const StepSummary& day) { found |= spans(day); }));
+  RETURN_IF_ERROR(
+      ForEachRecord(transaction, run.id, {},
+                    {WindowStart(Level::kMinute, range.start_us), range.end_us},
+                    Events::kOmit, [&](const Record&, std::string_view) {
+                      found = true;
+                      return absl::OkStatus();
+                    }));
+  return found;
+}
+
 // What the runs in the store have to say about the time.
 class Witnesses {
  public:
-  explicit Witnesses(std::vector<RunRow> runs) : runs_(std::move(runs)) {}
+  static absl::StatusOr<Witnesses> Read(Transaction& transaction,
+                                        const Calendar& calendar,
+                                        int64_t clock_us) {
+    Witnesses witnesses;
+    ASSIGN_OR_RETURN(witnesses.runs_, ListAllRuns(transaction));
+    const Range aged{clock_us + kToleranceUs,
+                     calendar.KeptFromUs(Level::kMinute, Owner::kRun)};
+    for (const RunRow& run : witnesses.runs_) {
+      if (aged.empty() || witnesses.clock_is_behind_) break;
+      ASSIGN_OR_RETURN(witnesses.clock_is_behind_,
+                       HasStepsIn(transaction, run, aged));
+    }
+    return witnesses;
+  }
+
+  // Steps that have aged, and yet are after the clock, say so.
+  bool clock_is_behind() const { return clock_is_behind_; }
 
   // A calendar that goes no further than this ages nothing.
   int64_t OldestUs() const {
@@ -85,6 +129,7 @@ class Witnesses {
 
  private:
   std::vector<RunRow> runs_;
+  bool clock_is_behind_ = false;
 };
 
 // `calendar` at an earlier time. What has been deleted stays marked as gone,
@@ -135,12 +180,9 @@ Calendar Moved(Calendar calendar, const Reading& reading,
       time_us = reading.since_us + kCatchUpSpeed * reading.passed_us;
     if (witnesses) time_us = std::max(time_us, witnesses->OldestUs());
     time_us = reading.confirmed ? clock_us : std::min(time_us, clock_us);
-  } else if (witnesses) {
-    // Steps that have aged, and yet are after the clock, say that it is behind.
-    const int64_t aged_end_us = witnesses->EndOfStepsBeforeUs(
-        calendar.KeptFromUs(Level::kMinute, Owner::kRun));
-    if (reading.confirmed || aged_end_us <= clock_us + kToleranceUs)
-      return SetBack(calendar, clock_us, *witnesses);
+  } else if (witnesses &&
+             (reading.confirmed || !witnesses->clock_is_behind())) {
+    return SetBack(calendar, clock_us, *witnesses);
   }
   calendar.aged_us = std::max(calendar.aged_us, time_us);
   return calendar;
@@ -180,17 +222,18 @@ absl::Status Ageing::Move(int64_t clock_us, int64_t passed_us) {
   const absl::Status read = context_.store.Read([&](Transaction& transaction) {
     ASSIGN_OR_RETURN(const Calendar stored, GetCalendar(transaction));
     if (Believes(stored, reading_for(stored))) return absl::OkStatus();
-    ASSIGN_OR_RETURN(std::vector<RunRow> runs, ListAllRuns(transaction));
-    witnesses.emplace(std::move(runs));
+    ASSIGN_OR_RETURN(witnesses, Witnesses::Read(transaction, stored, clock_us));
     return absl::OkStatus();
   });
   // A damaged run must not stop time for the others.
   if (!absl::IsDataLoss(read)) RETURN_IF_ERROR(read);
 
+  int64_t former_us = 0;
   Calendar moved;
   RETURN_IF_ERROR(context_.store.Write([&](Transaction& transaction) {
     transaction.Lock(kCalendarLock);
     ASSIGN_OR_RETURN(const Calendar stored, GetCalendar(transaction));
+    former_us = stored.aged_us;
     moved = Moved(stored, reading_for(stored), witnesses);
     moved.expired_us =
         std::max(moved.expired_us,
@@ -199,6 +242,11 @@ absl::Status Ageing::Move(int64_t clock_us, int64_t passed_us) {
     return absl::OkStatus();
   }));
   calendar_ = moved;
+  if (moved.aged_us < former_us) {
+    context_.time.NoteSetBack(former_us);
+    Log(LogLevel::kWarning, "set the calendar back to the clock",
+        {{"from", DateOf(former_us)}, {"to", DateOf(moved.aged_us)}});
+  }
   return absl::OkStatus();
 }
 

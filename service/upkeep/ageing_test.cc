@@ -187,6 +187,27 @@ TEST_P(AgeingTest, ACalendarThatIsSetBackClaimsNoDetailThatIsGone) {
   ExpectMinute(clock_.now_us());
 }
 
+TEST_P(AgeingTest, OneMisdatedStepDoesNotKeepTheCalendarAhead) {
+  Start();
+  PushSteps(kStartUs - 3 * kUsPerDay);
+  clock_.Leap(kYearUs);
+  PushSteps(clock_.now_us());
+  clock_.Leap(-kYearUs);
+  Count("UPDATE globals SET aged_us = aged_us + 31536000000000");
+  Start();
+  EXPECT_EQ(CalendarUs(), kStartUs);
+}
+
+TEST_P(AgeingTest, AClockInTheWrongTimeZoneRefusesNoPush) {
+  Start();
+  PushSteps(kStartUs);
+  clock_.Leap(-5 * kUsPerHour);
+  Start();
+  RunFor(kUsPerHour);
+  PushSteps(kStartUs + kUsPerHour);
+  ExpectMinute(kStartUs + kUsPerHour);
+}
+
 TEST_P(AgeingTest, ContentIsKnownForJustAsLongAsItsRun) {
   Start();
   const auto file = Trace({{"a", 1}}, "stream_id: 'content:1'");

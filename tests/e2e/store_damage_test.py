@@ -116,6 +116,23 @@ def test_a_job_that_pushes_to_a_damaged_run_holds_up_no_other(serve, store, sent
     assert "the store takes no writes" not in server.logs
 
 
+def test_a_page_that_every_push_needs_makes_it_not_ready(serve, store, sent):
+    database = store / "stepscope.db"
+    sql = "SELECT pageno FROM dbstat WHERE name = 'records' AND pagetype = 'leaf' ORDER BY path"
+    (last,) = ask(database, sql)[-1]
+    with database.open("r+b") as file:
+        file.seek((last - 1) * PAGE_BYTES)
+        file.write(b"\xa5" * PAGE_BYTES)
+    server, client = serve(store=store)
+    assert outcomes(client.push_all([push_request("new")])) == [pb.OUTCOME_RETRY]
+    assert Http(server).get("/readyz").status == 503
+
+    client.DeleteRun(model="m", run="after")
+    wait_until(lambda: Http(server).get("/readyz").status == 200, "the repair")
+    commit(client, [push_request("new")])
+    assert served_totals(client, "m", run="before") == totals(sent["before"])
+
+
 @pytest.mark.parametrize("tree", ["sqlite_autoindex_records_1", "backlogs"])
 def test_damage_that_costs_no_run_is_repaired_at_once(serve, store, sent, tree):
     break_page(store / "stepscope.db", tree, "leaf")

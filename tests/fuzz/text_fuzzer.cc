@@ -41,6 +41,7 @@
 #include "service/http/origin.h"
 #include "service/http/parameters.h"
 #include "service/query/page_tokens.h"
+#include "service/query/step_bookmark.h"
 #include "service/rpc/listen_address.h"
 #include "stepscope/v1/history.pb.h"
 #include "stepscope/v1/op_table.pb.h"
@@ -92,9 +93,9 @@ void TestHttp(std::string_view text) {
 }
 
 void TestPageToken(std::string_view text) {
-  if (const auto steps = StepCursor::Parse(text).value_or(std::nullopt)) {
-    CHECK_GE(steps->time_us, 0);
-    CHECK(StepCursor::Parse(steps->Token()).value() == steps);
+  if (const auto steps = StepBookmark::Parse(text); steps.ok()) {
+    CHECK_GE(steps->last->time_us, 0);
+    CHECK(StepBookmark::Parse(steps->Token()).value() == *steps);
   }
   if (const auto table = TableCursor::Parse(text); table.ok())
     CHECK(TableCursor::Parse(table->Token()).value() == *table);

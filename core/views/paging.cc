@@ -21,7 +21,9 @@ bool ReplyBudget::Take(size_t bytes) {
 absl::StatusOr<Page> Page::Parse(uint32_t size, std::string_view token,
                                  TableObserver* observer) {
   uint64_t offset = 0;
-  if (!token.empty() && !absl::SimpleAtoi(token, &offset)) {
+  // What follows a dot is the observer's business.
+  if (!token.empty() &&
+      !absl::SimpleAtoi(token.substr(0, token.find('.')), &offset)) {
     return absl::InvalidArgumentError(
         "page_token is not the next_page_token of an earlier reply");
   }

@@ -143,7 +143,10 @@ absl::Status AddRecent(Context& context, Transaction& transaction,
                        std::vector<RunSeries>& series) {
   if (selection.runs.empty()) return absl::OkStatus();
   const SelectedRun& run = selection.runs.front();
-  const Range range = selection.Widen(Owner::kRun);
+  ASSIGN_OR_RETURN(const Range range,
+                   ExactRange(transaction, selection, Rounding::kInwards));
+  // Figures of a whole old day must not pass for those of the window.
+  if (range != selection.Asked()) return absl::OkStatus();
   ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                    ReadWorkerSteps(transaction, selection, run, range));
   AddSteps(workers, series);
@@ -185,8 +188,9 @@ absl::StatusOr<std::vector<RunSeries>> RecentSeries(Context& context,
   selector.set_model(run.model);
   selector.set_run(run.name);
   selector.set_skip_warmup(true);
-  *selector.mutable_start_time() =
-      ToTimestamp(newest_us - absl::ToInt64Microseconds(window));
+  *selector.mutable_start_time() = ToTimestamp(WindowStart(
+      Level::kMinute,
+      std::max<int64_t>(newest_us - absl::ToInt64Microseconds(window), 0)));
   RETURN_IF_ERROR(
       WithSelection(context, selector, ReadWorkers::kAlways,
                     [&](Transaction& transaction, const Selection& selection) {

@@ -110,6 +110,14 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
                    Diagnose(evidence, workers, profile_of, stragglers, shifts));
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
+  if (reply.healthy() && shifts.steps() == 0 &&
+      selection.runs[0].row.activity.first_time_us <
+          selection.calendar.StepsKeptFromUs()) {
+    reply.set_healthy(false);
+    reply.set_message(
+        "Whether the run slowed down cannot be told, since single steps are "
+        "kept for 14 days. The other checks found no problem.");
+  }
   if (runs > 1) {
     absl::StrAppend(reply.mutable_message(), " Only run ",
                     selection.runs[0].row.name, ", the newest of ", runs,

@@ -55,7 +55,9 @@ void NoteStepRange(const Selection& selection, Range used,
 void NoteOpRange(const Selection& selection, Range used, Owner owner,
                  std::string_view figures, Notes& notes) {
   AddRangeNote(absl::StrCat(figures, " draw on the steps ", FormatRange(used),
-                            ", not the range asked for: ops are kept by the ",
+                            ", not the range asked for: ",
+                            owner == Owner::kWorker ? "a worker's " : "",
+                            "ops are kept by the ",
                             CutWindowName(selection, owner), "."),
                notes);
 }

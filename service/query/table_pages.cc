@@ -8,22 +8,45 @@
 #include <utility>
 
 #include "absl/status/status.h"
-#include "google/protobuf/text_format.h"
+#include "google/protobuf/descriptor.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "google/protobuf/unknown_field_set.h"
 
 namespace stepscope {
 
+namespace {
+
+// The request without its paging, in one spelling. It is not copied, since a
+// parsed one can be many times its size.
+std::string QuestionOf(const google::protobuf::Message& request) {
+  std::string question;
+  {
+    google::protobuf::io::StringOutputStream sink(&question);
+    google::protobuf::io::CodedOutputStream stream(&sink);
+    stream.SetSerializationDeterministic(true);
+    std::ignore = request.SerializeToCodedStream(&stream);
+  }
+  google::protobuf::UnknownFieldSet fields;
+  std::ignore = fields.ParseFromString(question);
+  for (const char* name : {"page_size", "page_token"})
+    fields.DeleteByNumber(
+        request.GetDescriptor()->FindFieldByName(name)->number());
+  std::ignore = fields.SerializeToString(&question);
+  absl::StrAppend(&question, request.GetTypeName());
+  return question;
+}
+
+}  // namespace
+
 TablePager::TablePager(Context& context,
-                       const google::protobuf::Message& question,
+                       const google::protobuf::Message& request,
                        TableCursor cursor, KeyOf key_of)
     : context_(context),
+      question_(QuestionOf(request)),
       cursor_(cursor),
       key_of_(key_of),
-      continues_(!cursor.digest) {
-  // Text, because maps in the wire format have no fixed order.
-  std::ignore =
-      google::protobuf::TextFormat::PrintToString(question, &question_);
-  absl::StrAppend(&question_, question.GetTypeName());
-}
+      continues_(!cursor.digest) {}
 
 std::shared_ptr<const OpenTable> TablePager::FindSnapshot() {
   if (!cursor_.kept_id) return nullptr;

@@ -41,8 +41,8 @@ class TablePager : public TableObserver {
  public:
   using KeyOf = absl::FunctionRef<uint64_t(const google::protobuf::Message&)>;
 
-  // `question` is the request without its paging. `key_of` must outlive this.
-  TablePager(Context& context, const google::protobuf::Message& question,
+  // `key_of` must outlive this.
+  TablePager(Context& context, const google::protobuf::Message& request,
              TableCursor cursor, KeyOf key_of);
 
   // The snapshot that has the cursor's row, or null.
@@ -71,14 +71,12 @@ class TablePager : public TableObserver {
 template <typename Request, typename Reply, typename Row, typename KeyOf,
           typename Answer>
 absl::StatusOr<Reply> AnswerInPages(
-    Context& context, Request request,
+    Context& context, const Request& request,
     google::protobuf::RepeatedPtrField<Row>* (Reply::*rows_of)(), KeyOf key_of,
     Answer answer) {
   ASSIGN_OR_RETURN(const TableCursor cursor,
                    TableCursor::Parse(request.page_token()));
   const uint32_t size = request.page_size();
-  request.clear_page_size();
-  request.clear_page_token();
   const auto key_of_message = [&](const google::protobuf::Message& row) {
     return key_of(google::protobuf::DownCastMessage<Row>(row));
   };
@@ -101,8 +99,6 @@ absl::StatusOr<Reply> AnswerInPages(
     return reply;
   }
 
-  request.set_page_size(size);
-  request.set_page_token(absl::StrCat(cursor.offset));
   ASSIGN_OR_RETURN(reply, answer(request, &pager));
   google::protobuf::RepeatedPtrField<Row> rows;
   rows.Swap((reply.*rows_of)());

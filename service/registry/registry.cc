@@ -79,7 +79,7 @@ absl::StatusOr<DictionarySnapshot> Registry::DictionaryOf(
 }
 
 void Registry::Grew(size_t bytes) {
-  if ((untrimmed_bytes_ += bytes) > slack_bytes_) Trim();
+  if (untrimmed_bytes_.fetch_add(bytes) + bytes > slack_bytes_) Trim();
 }
 
 void Registry::Trim(size_t max_bytes) {

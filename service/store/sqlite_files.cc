@@ -40,7 +40,9 @@ int64_t AllocatedBytes(const struct stat& status) {
 absl::Status Lost(std::string_view path, std::string_view how) {
   return absl::UnavailableError(absl::StrCat(
       "the store's file ", std::filesystem::path(path).filename().string(),
-      " was ", how, " while the server ran; restart the server"));
+      " was ", how,
+      " while the server ran; put it back, or restart the server to begin with "
+      "whatever is there now"));
 }
 
 absl::Status CheckSameFile(int file, const std::string& path) {

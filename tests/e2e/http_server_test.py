@@ -219,7 +219,7 @@ def test_clients_that_never_read_are_let_go(serve, start):
     ops = {f"{n:04}" + "x" * 4000: 1 for n in range(2500)}
     commit(client, [push_request("m", ops=ops)])
     http = Http(server)
-    # The kernel holds a few of each response's 10 MB. Three pass a sixteenth of the limit.
+    # The kernel holds a few of each response's 10 MB. Three pass their share of the limit.
     for _ in range(6):
         connection = start(http.socket())
         connection.sendall(b"GET /api/v1/GetOpTable?selector.model=m&format=csv HTTP/1.1\r\n\r\n")

@@ -12,8 +12,11 @@ absl::StatusOr<Output> Shifts(const Query& query,
   const auto draw = [&](Page& page) {
     page.AddLine(Title(query, reply.steps(), reply.range()));
     page.AddGap();
-    if (reply.shifts().empty())
-      page.AddLine("No shift in step time was found.");
+    if (reply.shifts().empty()) {
+      page.AddLine(reply.steps() == 0
+                       ? "There are no single steps to search for a shift."
+                       : "No shift in step time was found.");
+    }
     for (const v1::Shift& shift : reply.shifts()) {
       page.AddGap();
       page.AddLine(shift.message());

@@ -17,11 +17,13 @@
 #include "service/api/plan_lookup.h"
 #include "service/api/stoppable_store.h"
 #include "service/base/log.h"
+#include "stepscope/v1/common.pb.h"
 
 namespace stepscope {
 namespace {
 
 using google::protobuf::Message;
+using Stage = Call::Stage;
 
 // CPU time, so that a busy machine makes no query large.
 constexpr absl::Duration kSmallQueryTime = absl::Milliseconds(25);
@@ -34,9 +36,18 @@ absl::Duration ThreadCpuTime() {
   return absl::DurationFromTimespec(time);
 }
 
-absl::Status ProveLarge(Call& call) {
-  call.proved_large = true;
-  return absl::CancelledError("the query must start again as a large one");
+absl::Status StartAgain(Call& call, Stage stage) {
+  call.starts_again_at = stage;
+  return absl::CancelledError("the query must start again on other threads");
+}
+
+// That of its selector, if it has one.
+std::string ModelOf(const Message& request) {
+  const auto* field = request.GetDescriptor()->FindFieldByName("selector");
+  if (field == nullptr) return "";
+  return google::protobuf::DownCastMessage<v1::Selector>(
+             request.GetReflection()->GetMessage(request, field))
+      .model();
 }
 
 // Says whether a call should go on. Cheap enough for every row.
@@ -63,9 +74,9 @@ class Watch {
     }
     if (call_.cancelled())
       return absl::CancelledError("the query was cancelled");
-    if (call_.small_until && (now >= start_ + kSmallQueryWait ||
-                              ThreadCpuTime() >= *call_.small_until))
-      return ProveLarge(call_);
+    if (call_.stage == Stage::kSmall && (now >= start_ + kSmallQueryWait ||
+                                         ThreadCpuTime() >= call_.small_until))
+      return StartAgain(call_, Stage::kLarge);
     return call_.caller.Renew();
   }
 
@@ -78,13 +89,15 @@ class Watch {
 
 // Whether `call` may take `bytes` in all, with no waiting.
 bool TryToCover(Context& context, Call& call, size_t bytes) {
-  return call.small_until ? bytes <= context.options.Memory().small_query_bytes
-                          : context.large_work.TryToCover(call.memory, bytes);
+  return call.stage != Stage::kLarge
+             ? bytes <= context.options.Memory().small_query_bytes
+             : context.large_work.TryToCover(call.memory, bytes);
 }
 
 absl::Status Cover(Context& context, Call& call, size_t bytes, Watch& watch) {
-  return call.small_until ? ProveLarge(call)
-                          : context.large_work.Cover(call.memory, bytes, watch);
+  return call.stage != Stage::kLarge
+             ? StartAgain(call, Stage::kLarge)
+             : context.large_work.Cover(call.memory, bytes, watch);
 }
 
 // A query learns its size inside a transaction, where it must not wait: it
@@ -119,38 +132,49 @@ Dispatcher::Dispatcher(Context& context)
       large_pool_("query-large", MemoryPlan::kLargeQueryThreads,
                   Urgency::kBackground),
       small_pool_("query", MemoryPlan::kSmallQueryThreads,
-                  Urgency::kInteractive) {}
+                  Urgency::kInteractive),
+      sorting_pool_("query-sort", 1, Urgency::kInteractive) {}
 
 absl::Status Dispatcher::Post(Job job) {
   constexpr size_t kMaxWaiting = 1024;
   constexpr size_t kMaxHeldBytes = 4 * kMaxRequestBytes;
   // Tokens take turns, and one with nothing waiting always gets in.
   const std::string_view token = job.call->caller.name();
-  const size_t own = small_pool_.queued(token) + large_pool_.queued(token);
+  const size_t own = sorting_pool_.queued(token) + small_pool_.queued(token) +
+                     large_pool_.queued(token);
   if (own > 0 &&
       (queued() >= kMaxWaiting || held_bytes_ + job.held_bytes > kMaxHeldBytes))
     return absl::UnavailableError("too many queries are waiting");
-  Enqueue(small_pool_, std::move(job));
+  Enqueue(std::move(job), small_jobs_ < MemoryPlan::kSmallQueryThreads
+                              ? Stage::kSmall
+                              : Stage::kSorting);
   return absl::OkStatus();
 }
 
-void Dispatcher::Enqueue(WorkerPool& pool, Job job) {
+void Dispatcher::Enqueue(Job job, Stage stage) {
   const std::string token(job.call->caller.name());
+  const std::string model = job.call->model;
+  job.call->stage = stage;
   held_bytes_ += job.held_bytes;
-  pool.Run(token, [this, &pool, job = std::move(job)]() mutable {
-    held_bytes_ -= job.held_bytes;
-    Run(std::move(job), /*as_small=*/&pool == &small_pool_);
-  });
+  small_jobs_ += stage == Stage::kSmall ? 1 : 0;
+  WorkerPool& pool = stage == Stage::kSorting ? sorting_pool_
+                     : stage == Stage::kSmall ? small_pool_
+                                              : large_pool_;
+  pool.Run(
+      token, [this, job = std::move(job)]() mutable { Run(std::move(job)); },
+      model);
 }
 
-void Dispatcher::Run(Job job, bool as_small) {
+void Dispatcher::Run(Job job) {
+  held_bytes_ -= job.held_bytes;
   Call& call = *job.call;
-  call.small_until.reset();
-  if (as_small) call.small_until = ThreadCpuTime() + kSmallQueryTime;
+  const bool is_small = call.stage == Stage::kSmall;
+  call.small_until = ThreadCpuTime() + kSmallQueryTime;
   absl::Status status = job.work(call);
   call.memory.Release();
-  if (as_small && call.proved_large) {
-    Enqueue(large_pool_, std::move(job));
+  small_jobs_ -= is_small ? 1 : 0;
+  if (const auto stage = std::exchange(call.starts_again_at, std::nullopt)) {
+    Enqueue(std::move(job), *stage);
   } else {
     std::move(job.done)(std::move(status));
   }
@@ -168,8 +192,10 @@ absl::Status Dispatcher::AwaitRoomToParse(Call& call, size_t bytes) {
 
 Method::Reply Dispatcher::Answer(Call& call, const Method& method,
                                  const Message& request) {
+  call.model = ModelOf(request);
+  if (call.stage == Stage::kSorting) return StartAgain(call, Stage::kSmall);
   // What changes the store must not start twice.
-  if (method.scope == AccessScope::kAdmin) call.small_until.reset();
+  if (method.scope == AccessScope::kAdmin) call.stage = Stage::kLarge;
   Watch watch(call, context_.options.query_timeout);
   RETURN_IF_ERROR(watch());
   const bool plans_only =

@@ -5,9 +5,11 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <string>
 
 #include "absl/functional/any_invocable.h"
 #include "absl/status/status.h"
@@ -29,16 +31,21 @@ struct Call {
   std::function<bool()> cancelled = [] { return false; };
 
   // The rest is the dispatcher's.
-  // While it passes for small: its thread's CPU time by which it must be done.
-  std::optional<absl::Duration> small_until = std::nullopt;
-  bool proved_large = false;
+  enum class Stage : uint8_t { kSorting, kSmall, kLarge };
+  Stage stage = Stage::kLarge;
+  std::optional<Stage> starts_again_at = std::nullopt;
+  // As a small one, it must be done by this CPU time of its thread.
+  absl::Duration small_until = absl::ZeroDuration();
+  std::string model = {};  // Once it is known.
   // It lasts as long as the work, to cover the door's rendering too.
   LargeWork::Lease memory = {};
 };
 
 // Every query starts on the threads for small ones. If it needs more time or
 // memory than those allow, it starts again on the threads for large ones. So no
-// number of slow queries keeps a quick one waiting. Thread-safe.
+// number of slow queries keeps a quick one waiting. Tokens take turns at both,
+// and so do a token's models: a query that has to wait is first parsed, to
+// learn its model. Thread-safe.
 //
 // Besides a method's own errors, a call can end UNAUTHENTICATED (revoked
 // meanwhile), PERMISSION_DENIED, UNAVAILABLE (too many are waiting),
@@ -52,7 +59,7 @@ class Dispatcher {
   struct Job {
     std::unique_ptr<Call> call;
     size_t held_bytes = 0;  // While it waits.
-    // Calls Answer and renders the reply. It may be run twice.
+    // Calls Answer and renders the reply. It may be run several times.
     absl::AnyInvocable<absl::Status(Call&)> work;
     absl::AnyInvocable<void(absl::Status) &&> done;
   };
@@ -68,18 +75,22 @@ class Dispatcher {
   Method::Reply Answer(Call& call, const Method& method,
                        const google::protobuf::Message& request);
 
-  size_t queued() const { return small_pool_.queued() + large_pool_.queued(); }
+  size_t queued() const {
+    return sorting_pool_.queued() + small_pool_.queued() + large_pool_.queued();
+  }
   size_t large_work_bytes() const { return context_.large_work.held_bytes(); }
 
  private:
-  void Enqueue(WorkerPool& pool, Job job);
-  void Run(Job job, bool as_small);
+  void Enqueue(Job job, Call::Stage stage);
+  void Run(Job job);
 
   Context& context_;
   std::atomic<size_t> held_bytes_ = 0;
-  // The other pool feeds this one, so it is the last to stop.
+  std::atomic<size_t> small_jobs_ = 0;  // Waiting or running.
+  // Each feeds those before it, and so stops before them.
   WorkerPool large_pool_;
   WorkerPool small_pool_;
+  WorkerPool sorting_pool_;
 };
 
 }  // namespace stepscope

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_SERVICE_BASE_FAIR_QUEUE_H_
 #define STEPSCOPE_SERVICE_BASE_FAIR_QUEUE_H_
 
+#include <algorithm>
 #include <cstddef>
 #include <list>
 #include <string>
@@ -11,8 +12,8 @@
 
 namespace stepscope {
 
-// Each party's items leave in order of arrival, and parties take turns, however
-// many items each has waiting.
+// Parties take turns, however many items each has waiting. So do a party's
+// topics, within its turns. A topic's items leave in order of arrival.
 template <typename Item>
 class FairQueue {
  public:
@@ -20,27 +21,38 @@ class FairQueue {
   size_t size() const { return size_; }
   size_t size(std::string_view party) const {
     const auto found = parties_.find(party);
-    return found == parties_.end() ? 0 : found->second->items.size();
+    return found == parties_.end() ? 0 : found->second->size;
   }
 
-  void Push(std::string_view party, Item item) {
+  void Push(std::string_view party, Item item, std::string_view topic = "") {
     auto found = parties_.find(party);
     if (found == parties_.end()) {
       Party& added = turns_.emplace_back(Party{.name = std::string(party)});
       found = parties_.emplace(added.name, &added).first;
     }
-    found->second->items.push_back(std::move(item));
+    std::list<Topic>& topics = found->second->topics;
+    auto own = std::ranges::find(topics, topic, &Topic::name);
+    if (own == topics.end())
+      own = topics.insert(own, Topic{.name = std::string(topic)});
+    own->items.push_back(std::move(item));
+    ++found->second->size;
     ++size_;
   }
 
   // These two need an item.
-  Item& front() { return turns_.front().items.front(); }
+  Item& front() { return turns_.front().topics.front().items.front(); }
   Item Pop() {
     Party& party = turns_.front();
-    Item item = std::move(party.items.front());
-    party.items.pop_front();
+    std::list<Topic>& topics = party.topics;
+    Item item = std::move(topics.front().items.front());
+    topics.front().items.pop_front();
+    if (topics.front().items.empty()) {
+      topics.pop_front();
+    } else {
+      topics.splice(topics.end(), topics, topics.begin());
+    }
     --size_;
-    if (party.items.empty()) {
+    if (--party.size == 0) {
       parties_.erase(party.name);
       turns_.pop_front();
     } else {
@@ -50,9 +62,14 @@ class FairQueue {
   }
 
  private:
-  struct Party {
+  struct Topic {
     std::string name;
     std::list<Item> items;
+  };
+  struct Party {
+    std::string name;
+    std::list<Topic> topics;  // Those with an item.
+    size_t size = 0;
   };
 
   std::list<Party> turns_;  // Those with an item.

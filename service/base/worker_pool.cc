@@ -41,9 +41,10 @@ WorkerPool::~WorkerPool() {
   wake_.SignalAll();
 }
 
-void WorkerPool::Run(std::string_view party, Task task) {
+void WorkerPool::Run(std::string_view party, Task task,
+                     std::string_view topic) {
   const absl::MutexLock lock(mutex_);
-  tasks_.Push(party, std::move(task));
+  tasks_.Push(party, std::move(task), topic);
   wake_.Signal();
 }
 

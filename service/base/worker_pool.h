@@ -30,7 +30,8 @@ class WorkerPool {
   ~WorkerPool();
 
   void Run(Task task) { Run("", std::move(task)); }
-  void Run(std::string_view party, Task task) ABSL_LOCKS_EXCLUDED(mutex_);
+  void Run(std::string_view party, Task task, std::string_view topic = "")
+      ABSL_LOCKS_EXCLUDED(mutex_);
   size_t queued() const ABSL_LOCKS_EXCLUDED(mutex_);
   size_t queued(std::string_view party) const ABSL_LOCKS_EXCLUDED(mutex_);
 

@@ -84,6 +84,14 @@ absl::StatusOr<Connection> OpenWriter(const fs::path& folder) {
       SqliteConnection::Open(DatabasePath(folder), SQLITE_OPEN_READWRITE));
   sqlite3_busy_timeout(writer->handle(), kWriterBusyTimeoutMs);
   RETURN_IF_ERROR(Configure(*writer, kWriterCacheKib));
+  // A backup has no log yet. Giving it one changes only the header, which needs
+  // no journal on disk; one that a kill left there would stop the next start.
+  RETURN_IF_ERROR(writer->QueryInt("PRAGMA user_version").status());
+  ASSIGN_OR_RETURN(const int64_t has_log,
+                   writer->QueryInt("SELECT journal_mode = 'wal' "
+                                    "FROM pragma_journal_mode"));
+  if (has_log == 0)
+    RETURN_IF_ERROR(writer->RunScript("PRAGMA journal_mode = MEMORY"));
   RETURN_IF_ERROR(writer->RunScript(
       "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL"));
   // A connection opens the log at its first read.

@@ -1,6 +1,7 @@
 """What /metrics says. tests/monitoring has real Prometheus read it."""
 
 import time
+from datetime import UTC, datetime, timedelta
 
 import grpc
 import pytest
@@ -145,9 +146,10 @@ def test_the_cap_keeps_runs_whole(serve):
     # Each run has 4 series of activity, 4 of step time, 5 of breakdown and 1 op type.
     server, client = serve("--max-metric-series", "41")
     for run in "edcba":
-        commit(client, [push_request("m", number, run=run) for number in range(2)])
+        began = datetime.now(UTC) - timedelta(minutes=5 if run == "e" else 1)
+        commit(client, [push_request("m", 0, run=run, time=began), push_request("m", 1, run=run)])
     metrics = fresh_metrics(Http(server))
     runs = [labels["run"] for _, labels, _ in metrics.series if "run" in labels]
-    # The last to push, and the oldest.
+    # The last to push, and the one that has lasted longest.
     assert sorted(runs) == ["a"] * 14 + ["e"] * 14
     assert metrics.value("stepscope_metrics_dropped_runs") == 3

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -50,7 +51,8 @@ def test_2000_finished_trials_leave_room_for_a_new_job(serve):
 def test_a_job_stays_while_a_flood_passes_between_its_pushes(serve):
     server, client = serve("--max-metric-series", "100")
     # It is neither the oldest run nor the newest, nor the last to have pushed.
-    commit(client, [*trials("m", 20), *steps("m", "job")])
+    first = push_request("m", run="job", time=datetime.now(UTC) - timedelta(minutes=1))
+    commit(client, [*trials("m", 20), first, *steps("m", "job", [1])])
     scrape(server)
     commit(client, steps("m", "job", [2]))
     commit(client, [step for n in range(20) for step in steps("m", f"later-{n}")])

@@ -58,7 +58,11 @@ def test_on_sqlite(serve, old, tmp_path):
             path.unlink()
         (folder / "stepscope.db").write_bytes(old.read_bytes())
         with Process(Server(*STILL, store=folder).command):
-            time.sleep(delay_ms / 1000)
+            # A rollback journal is there only for a moment, and is the worst one to die in.
+            deadline = time.monotonic() + delay_ms / 1000
+            while time.monotonic() < deadline and not (folder / "stepscope.db-journal").exists():
+                pass
+        assert not (folder / "stepscope.db-journal").exists()
         server, client = serve(*STILL, store=folder)
         expect_old_answers(client)
         server.kill()

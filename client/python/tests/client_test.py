@@ -1,3 +1,4 @@
+import contextlib
 import random
 from datetime import datetime, timedelta, timezone
 
@@ -58,6 +59,9 @@ def test_a_table_is_read_again_if_the_server_loses_it_between_pages(own_server, 
                 own_server.kill()
                 own_server.start()
                 push(c=100)
+                # Its channel may learn only by a call that the old connection is gone.
+                with contextlib.suppress(stepscope.QueryError):
+                    call("ListModels")
             return call(rpc, **fields)
 
         monkeypatch.setattr(client, "call", restart_before_the_second_page)

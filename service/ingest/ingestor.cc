@@ -252,7 +252,12 @@ absl::StatusOr<size_t> Ingestor::PackSteps(const Envelope& envelope,
           "the request, with its events and distinct ops,",
           allowance.packing_bytes());
     }
-    new_bytes += packer->room().kept_bytes();
+    // All of a new run's ops are new to it, even those that the packer knows
+    // from other runs.
+    constexpr size_t kBytesPerNewOp = 512;
+    const size_t new_ops = live ? 0 : push.events() / push.steps.size();
+    new_bytes +=
+        std::max(packer->room().kept_bytes(), new_ops * kBytesPerNewOp);
     // Nothing ever trims the packers of new runs.
     const size_t max_pooled_bytes =
         std::max(kHeavyBytes, live ? options.Memory().runs_bytes / 2 : 0);

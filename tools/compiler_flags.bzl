@@ -3,6 +3,9 @@
 load("@bazel_tools//tools/build_defs/cc:action_names.bzl", "ACTION_NAMES")
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "find_cpp_toolchain")
 
+# What layering_check adds to the language options, which a precompiled header must share.
+_LAYERING_CHECK_FLAGS = ["-fmodules-strict-decluse", "-Xclang", "-fno-cxx-modules"]
+
 def compiler_flags(ctx, context, copts, local_defines = []):
     """The flags, without input or output.
 
@@ -33,4 +36,4 @@ def compiler_flags(ctx, context, copts, local_defines = []):
             preprocessor_defines = depset(local_defines, transitive = [context.defines]),
             use_pic = True,
         ),
-    )
+    ) + _LAYERING_CHECK_FLAGS

@@ -26,9 +26,16 @@ _ALWAYS_LINKED = {
 # Programs that rules name as tools. Tests find the others on their PATH.
 _PROGRAMS = ["clang-tidy", "grpcurl", "node", "patchelf", "protoc", "python"]
 
+# Each of these is the business of one layer. Any package may use the others.
+_USERS = {
+    "grpc": ["client/cli", "client/cpp", "service/rpc", "tests/bench"],
+    "grpc_reflection": ["service/rpc"],
+}
+
 def _library(name, flags):
-    return "cc_library(name = %r, defines = %r, linkopts = %r)" % (
+    return "cc_library(name = %r, visibility = %r, defines = %r, linkopts = %r)" % (
         name,
+        ["@//%s:__pkg__" % user for user in _USERS[name]] if name in _USERS else None,
         [flag[2:] for flag in flags if flag.startswith("-D")],
         [flag for flag in flags if flag.startswith("-l") or flag.startswith("-Wl,")],
     )

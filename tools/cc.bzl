@@ -20,7 +20,7 @@ TUNINGS = {
     "test": _UNOPTIMISED + ["-DSTEPSCOPE_TEST"] + _unless_sanitized([], _ASAN_ONLY),
 }
 
-_HOT_PACKAGES = ("core/base", "core/import", "core/record", "core/stats")
+_HOT_PACKAGES = ("core/base", "core/import", "core/record", "core/stats", "core/step")
 
 def _tuned(rule, tuning, srcs = [], copts = [], deps = [], **kwargs):
     if not tuning:

@@ -161,7 +161,7 @@ void AddChangingShapesFinding(const Profile& worker, Findings& findings) {
   OpTimes reshaped;
   for (const auto& [id, stats] : worker.stats.ops()) {
     const Op& op = worker.catalog.op(id);
-    if (!InTables(op.scope) || op.kind == OpKind::kCommunication) continue;
+    if (!InTables(op.shown_in) || op.kind == OpKind::kCommunication) continue;
     total_us += PsToUs(stats.self_time_ps());
     if (ChangesOutputs(id, worker) || ChangesCost(id, stats, worker))
       reshaped[op.name] = 0;
@@ -170,7 +170,7 @@ void AddChangingShapesFinding(const Profile& worker, Findings& findings) {
   for (const auto& [id, stats] : worker.stats.ops()) {
     const Op& op = worker.catalog.op(id);
     const auto found = reshaped.find(op.name);
-    if (!InTables(op.scope) || found == reshaped.end()) continue;
+    if (!InTables(op.shown_in) || found == reshaped.end()) continue;
     found->second += PsToUs(stats.self_time_ps());
     reshaped_us += PsToUs(stats.self_time_ps());
   }

@@ -96,7 +96,7 @@ class Joiner {
     groups.reserve(profile.stats.ops().size());
     for (const auto& [id, stats] : profile.stats.ops()) {
       const Op& op = profile.catalog.op(id);
-      if (!InTables(op.scope)) continue;
+      if (!InTables(op.shown_in)) continue;
       Key key = KeyOf(op, profile.graph);
       // The opposite side may well have run it, as part of its kOtherOps.
       if (comparable && !comparable->contains(key)) key = OtherKey(op);
@@ -161,7 +161,7 @@ class Joiner {
     };
     if (std::ranges::none_of(profile.stats.ops(), [&](const auto& stats) {
           const Op& op = profile.catalog.op(stats.first);
-          return InTables(op.scope) &&
+          return InTables(op.shown_in) &&
                  (by_type_ ? op.type : op.name) == kOtherOps;
         }))
       return std::nullopt;

@@ -66,11 +66,11 @@ AmountsByName AmountsOf(const Profile& profile, Side side) {
     const Op& op = profile.catalog.op(id);
     if (op.side != side || op.kind != OpKind::kCompute) continue;
     auto& [sizes, kernels] = amounts[op.name];
-    if (op.scope == Scope::kKernel) {
+    if (op.shown_in == ShownIn::kKernels) {
       kernels.insert(op.kernel);
       sizes[kThreads] += Volume(op.launch.grid) * Volume(op.launch.block) *
                          static_cast<double>(stats.occurrences()) / steps;
-    } else if (InTables(op.scope)) {
+    } else if (InTables(op.shown_in)) {
       const Usage usage = profile.stats.UsageOf(id, profile.catalog);
       sizes[kFlops] += static_cast<double>(usage.flops) / steps;
       sizes[kBytes] += static_cast<double>(usage.bytes_accessed) / steps;

@@ -39,7 +39,7 @@ struct OpSet {
     OpSet set;
     for (const auto& [id, stats] : profile.stats.ops()) {
       const Op& op = profile.catalog.op(id);
-      if (!InTables(op.scope)) continue;
+      if (!InTables(op.shown_in)) continue;
       double& self_ps = set.self_ps[profile.catalog.name_group(id)];
       if (op.kind != OpKind::kCommunication) {
         self_ps += static_cast<double>(stats.self_time_ps());
@@ -217,7 +217,7 @@ absl::StatusOr<Peers> InferPeers(std::span<const WorkerSteps> workers,
 }
 
 bool IsPointToPoint(const Op& op) {
-  return InTables(op.scope) && op.kind == OpKind::kCommunication &&
+  return InTables(op.shown_in) && op.kind == OpKind::kCommunication &&
          (absl::StrContainsIgnoreCase(op.name, "send") ||
           absl::StrContainsIgnoreCase(op.name, "recv"));
 }

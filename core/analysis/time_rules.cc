@@ -62,8 +62,8 @@ class Rules {
         skips_warmup_(!evidence.is_warmup) {
     for (const auto& [id, stats] : profile_.stats.ops()) {
       const Op& op = profile_.catalog.op(id);
-      has_accelerator_ |= op.side == Side::kDevice && InTables(op.scope);
-      has_kernels_ |= op.scope == Scope::kKernel;
+      has_accelerator_ |= op.side == Side::kDevice && InTables(op.shown_in);
+      has_kernels_ |= op.shown_in == ShownIn::kKernels;
     }
   }
 
@@ -159,7 +159,8 @@ class Rules {
       const Op& op = profile_.catalog.op(id);
       // Where a format names no kernels, a device's ops are the launches.
       if (op.side != Side::kDevice || op.kind != OpKind::kCompute ||
-          (has_kernels_ ? op.scope != Scope::kKernel : !InTables(op.scope)))
+          (has_kernels_ ? op.shown_in != ShownIn::kKernels
+                        : !InTables(op.shown_in)))
         continue;
       for (const auto& bucket : stats.time_ps.sketch().Buckets()) {
         const double count = PerDeviceStep(static_cast<double>(bucket.count));
@@ -194,7 +195,7 @@ class Rules {
         {"Volta", "Turing", "Ampere", "Lovelace", "Hopper", "Blackwell"});
     for (const auto& [id, stats] : profile_.stats.ops()) {
       const Op& op = profile_.catalog.op(id);
-      if (op.scope != Scope::kKernel || op.kernel.empty()) continue;
+      if (op.shown_in != ShownIn::kKernels || op.kernel.empty()) continue;
       capable |= ContainsAny(
           op.kernel, {"volta_", "turing_", "ampere_", "sm7", "sm8", "sm90"});
       // A graph's kernels have no op.
@@ -246,7 +247,7 @@ class Rules {
     OpTimes host_us;
     for (const auto& [id, stats] : profile_.stats.ops()) {
       const Op& op = profile_.catalog.op(id);
-      if (op.side == Side::kHost && InTables(op.scope) &&
+      if (op.side == Side::kHost && InTables(op.shown_in) &&
           op.kind == OpKind::kCompute)
         host_us[op.name] += PsToUs(stats.self_time_ps());
     }
@@ -275,7 +276,7 @@ class Rules {
     double lead_us = 0;
     for (const auto& [id, stats] : profile_.stats.ops()) {
       const Op& op = profile_.catalog.op(id);
-      if (InTables(op.scope) && op.kind == OpKind::kCommunication)
+      if (InTables(op.shown_in) && op.kind == OpKind::kCommunication)
         lead_us += (IsPointToPoint(op) ? 1 : -1) * PsToUs(stats.self_time_ps());
     }
     return lead_us > 0;
@@ -285,7 +286,7 @@ class Rules {
     OpTimes times;
     for (const auto& [id, stats] : profile_.stats.ops()) {
       const Op& op = profile_.catalog.op(id);
-      if (InTables(op.scope) && op.kind == kind)
+      if (InTables(op.shown_in) && op.kind == kind)
         times[op.name] += PsToUs(stats.self_time_ps());
     }
     return times;

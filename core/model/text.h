@@ -10,6 +10,8 @@
 
 namespace stepscope {
 
+inline constexpr size_t kDefaultMaxNameBytes = 4096;
+
 struct CleanName {
   std::string text;
   bool cut = false;

@@ -27,7 +27,7 @@ Variant Catalog::MakeVariant(OpId op, OutputsId outputs,
   return {.op = op,
           .name_group = entry.name_group,
           .type_group = entry.type_group,
-          .scope = entry.op.scope,
+          .shown_in = entry.op.shown_in,
           .outputs = outputs,
           .footprint = std::move(footprint)};
 }

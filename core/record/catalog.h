@@ -26,12 +26,6 @@ inline constexpr OutputsId kUnlistedOutputs = UINT32_MAX;
 // The name and type of what ops add to once a run has too many.
 inline constexpr std::string_view kOtherOps = "(other)";
 
-// Where the output at `port` is among the outputs kept for an op of `type`. A
-// Switch has one output at a time, at either port; that is no change of shape.
-inline int OutputIndex(std::string_view type, int port) {
-  return type.find("Switch") != std::string_view::npos && port > 0 ? 0 : port;
-}
-
 // What one execution used, besides time.
 struct Footprint {
   std::optional<MemoryUse> memory;
@@ -47,7 +41,7 @@ struct Variant {
   // first with its side and type. They stand for rows that merge devices.
   OpId name_group = 0;
   OpId type_group = 0;
-  Scope scope = Scope::kTablesAndReport;  // The op's, at hand.
+  ShownIn shown_in = ShownIn::kTablesAndReport;  // The op's, at hand.
   OutputsId outputs = kUnlistedOutputs;
   Footprint footprint;
 };

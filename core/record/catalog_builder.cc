@@ -11,12 +11,13 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "core/base/bytes.h"
+#include "core/base/fingerprint.h"
 #include "core/base/hash.h"
 #include "core/model/op.h"
 #include "core/record/catalog.h"
 #include "core/record/op_codec.h"
-#include "core/record/packed_step.h"
 #include "core/record/step_record.h"
+#include "core/step/sites.h"
 
 namespace stepscope {
 namespace {
@@ -24,7 +25,7 @@ namespace {
 // An entry's share of one hash table, which is about half full.
 constexpr size_t kIndexBytes = 28;
 
-static_assert(IdMapping::kNoVariant == SiteBindings::kUnbound);
+static_assert(IdMapping::kNoVariant == kNoIndex);
 
 // What an entry of a chunk starts with.
 enum EntryKind : uint8_t {
@@ -36,6 +37,15 @@ enum EntryKind : uint8_t {
 
 uint64_t TypeHash(const Op& op) {
   return HashMix(HashBytes(op.type), static_cast<uint64_t>(op.side));
+}
+
+Footprint FootprintOf(const Sites& sites, SiteId id) {
+  const Site& site = sites.sites[id];
+  const auto& tensor_bytes = sites.outputs[site.outputs].allocated_bytes;
+  return {site.memory,
+          site.cost,
+          site.transfer_bytes,
+          {tensor_bytes.begin(), tensor_bytes.end()}};
 }
 
 void WriteShapes(const std::vector<Shape>& shapes, ByteWriter& writer) {
@@ -69,88 +79,66 @@ size_t CatalogBuilder::memory_bytes() const {
          text_bytes_ + detail_bytes_;
 }
 
-StepRecord CatalogBuilder::Bind(PackedStep step) {
-  SiteBindings& bindings = *step.bindings;
-  if (bindings.builder_identity != identity_) bindings = {identity_, {}};
-  if (bindings.sites.size() < step.sites.size())
-    bindings.sites.resize(step.sites.size());
-  const auto binding_of = [&](uint32_t site) {
+StepRecord CatalogBuilder::Bind(const Sites& sites, StepRecord record) {
+  SiteBindings& bindings = *sites.bindings;
+  if (bindings.builder != identity_) bindings = {.builder = identity_};
+  if (bindings.sites.size() < sites.sites.size()) {
+    bindings.ops.resize(sites.ops.size(), kNoIndex);
+    bindings.sites.resize(sites.sites.size());
+  }
+  const auto binding_of = [&](SiteId site) {
     SiteBindings::Binding& binding = bindings.sites[site];
-    if (binding.op == SiteBindings::kUnbound) [[unlikely]] {
-      const Site& unbound = step.sites[site];
-      binding = BindSite(InternOp(step.ops[unbound.op], Room::kWithinLimits),
-                         unbound);
+    if (binding.op == kNoIndex) [[unlikely]] {
+      binding = BindSite(sites, site);
     }
     return binding;
   };
 
-  StepRecord& record = step.record;
-  absl::flat_hash_map<uint32_t, uint32_t> unlisted_indexes;
+  absl::flat_hash_map<SiteId, uint32_t> unlisted_indexes;
   for (Sample& sample : record.samples) {
-    const uint32_t site = sample.variant;
+    const SiteId site = sample.variant;
     const SiteBindings::Binding binding = binding_of(site);
     sample.variant = binding.variant;
-    if (binding.variant != SiteBindings::kUnbound) [[likely]] {
+    if (binding.variant != IdMapping::kNoVariant) [[likely]] {
       continue;
     }
     const auto [index, added] =
         unlisted_indexes.try_emplace(site, record.unlisted.size());
     if (added) {
       record.unlisted.push_back(catalog_.MakeVariant(
-          binding.op, binding.outputs, step.sites[site].footprint));
+          binding.op, binding.outputs, FootprintOf(sites, site)));
     }
     sample.variant = index->second | StepRecord::kUnlistedBit;
   }
-  for (StepRecord::AllocatorPeak& peak : record.allocator_peaks) {
+  for (StepRecord::AllocatorPeak& peak : record.allocator_peaks)
     peak.allocator = binding_of(peak.allocator).op;
-  }
-  if (!step.surplus.empty()) [[unlikely]] {
-    BindSurplus(step);
-  }
-  return std::move(record);
+  return record;
 }
 
-void CatalogBuilder::BindSurplus(PackedStep& step) {
-  StepRecord& record = step.record;
-  absl::flat_hash_map<std::pair<OpId, uint32_t>, uint32_t> variants;
-  for (const SurplusSample& surplus : step.surplus) {
-    const auto op = ids_.find(surplus.identity_hash);
-    if (op == ids_.end()) continue;
-    const auto [variant, added] =
-        variants.try_emplace({op->second, surplus.site});
-    if (added) {
-      const Site& site = step.sites[surplus.site];
-      const SiteBindings::Binding binding = BindSite(op->second, site);
-      variant->second = binding.variant;
-      if (binding.variant == SiteBindings::kUnbound) {
-        variant->second = record.unlisted.size() | StepRecord::kUnlistedBit;
-        record.unlisted.push_back(
-            catalog_.MakeVariant(binding.op, binding.outputs, site.footprint));
-      }
-    }
-    record.samples[surplus.sample].variant = variant->second;
-  }
-}
-
-SiteBindings::Binding CatalogBuilder::BindSite(OpId id, const Site& site) {
+SiteBindings::Binding CatalogBuilder::BindSite(const Sites& sites, SiteId id) {
+  const Site& site = sites.sites[id];
+  OpId& op = sites.bindings->ops[site.op];
+  if (op == kNoIndex)
+    op = InternOp(sites.SpellOut(sites.ops[site.op]), Growth::kWithinLimits);
   // Ops that add to kOtherOps have no shapes in common.
-  const OutputsId outputs = InternOutputs(
-      id, IsOtherOp(catalog_.op(id)) ? std::vector<Shape>{} : site.outputs,
-      Room::kWithinLimits);
-  return {InternVariant(catalog_.MakeVariant(id, outputs, site.footprint),
-                        Room::kWithinLimits),
-          id, outputs};
+  const uint32_t kept = IsOtherOp(catalog_.op(op)) ? 0 : site.outputs;
+  const OutputsId outputs =
+      InternOutputs(op, sites.outputs[kept].shapes, Growth::kWithinLimits);
+  return {
+      InternVariant(catalog_.MakeVariant(op, outputs, FootprintOf(sites, id)),
+                    Growth::kWithinLimits),
+      op, outputs};
 }
 
-OpId CatalogBuilder::InternOp(const Op& op, Room room) {
-  const uint64_t hash = IdentityHash(op);
+OpId CatalogBuilder::InternOp(const Op& op, Growth growth) {
+  const uint64_t hash = Fingerprint(op.Identity());
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
   const OpId id = catalog_.op_count();
-  const uint32_t held = InTables(op.scope) ? table_ops_ : id - table_ops_;
-  if (room == Room::kWithinLimits &&
+  const uint32_t held = InTables(op.shown_in) ? table_ops_ : id - table_ops_;
+  if (growth == Growth::kWithinLimits &&
       (held >= limits_.max_ops || text_bytes_ >= limits_.max_text_bytes)) {
-    return InternOp(OtherOp(op), Room::kUnlimited);
+    return InternOp(OtherOp(op), Growth::kUnlimited);
   }
 
   const size_t chunk_bytes = chunk_.view().size();
@@ -159,7 +147,7 @@ OpId CatalogBuilder::InternOp(const Op& op, Room room) {
   text_bytes_ += chunk_.view().size() - chunk_bytes;
   detail_counts_.emplace_back();
   Catalog::OpEntry added{op, id, id};
-  if (InTables(op.scope)) {
+  if (InTables(op.shown_in)) {
     ++table_ops_;
     const uint64_t type_hash = TypeHash(op);
     added.type_group = type_groups_.try_emplace(type_hash, id).first->second;
@@ -172,7 +160,7 @@ OpId CatalogBuilder::InternOp(const Op& op, Room room) {
 
 OutputsId CatalogBuilder::InternOutputs(OpId op,
                                         const std::vector<Shape>& shapes,
-                                        Room room) {
+                                        Growth growth) {
   ByteWriter entry;
   entry.Uint(kOutputsEntry);
   entry.Uint(op);
@@ -180,7 +168,7 @@ OutputsId CatalogBuilder::InternOutputs(OpId op,
   const uint64_t hash = HashMix(HashBytes(entry.view()), kOutputsEntry);
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
-  if (room == Room::kWithinLimits &&
+  if (growth == Growth::kWithinLimits &&
       (detail_counts_[op].outputs >= limits_.max_outputs_per_op ||
        detail_bytes_ >= limits_.max_detail_bytes)) {
     return kUnlistedOutputs;
@@ -195,17 +183,17 @@ OutputsId CatalogBuilder::InternOutputs(OpId op,
   return ids_[hash] = catalog_.outputs_.Append({op, shapes});
 }
 
-VariantId CatalogBuilder::InternVariant(const Variant& variant, Room room) {
+VariantId CatalogBuilder::InternVariant(const Variant& variant, Growth growth) {
   ByteWriter entry;
   entry.Uint(kVariantEntry);
   Catalog::WriteVariant(variant, entry);
   const uint64_t hash = HashMix(HashBytes(entry.view()), kVariantEntry);
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
-  if (room == Room::kWithinLimits &&
+  if (growth == Growth::kWithinLimits &&
       (detail_counts_[variant.op].variants >= limits_.max_variants_per_op ||
        detail_bytes_ >= limits_.max_detail_bytes)) {
-    return SiteBindings::kUnbound;
+    return IdMapping::kNoVariant;
   }
 
   chunk_.Raw(entry.view());
@@ -219,21 +207,22 @@ VariantId CatalogBuilder::InternVariant(const Variant& variant, Room room) {
 Op CatalogBuilder::OtherOpOfType(const Op& op) const {
   constexpr size_t kMostTypes = 4096;
   Op other = OtherOp(op);
-  if (InTables(op.scope) &&
+  if (InTables(op.shown_in) &&
       (type_groups_.contains(TypeHash(op)) || type_groups_.size() < kMostTypes))
     other.type = op.type;
   return other;
 }
 
-IdMapping CatalogBuilder::Absorb(const Catalog& other, Room room) {
+IdMapping CatalogBuilder::Absorb(const Catalog& other, Growth growth) {
   IdMapping mapping;
   // Ops that add to kOtherOps have no shapes in common.
   std::vector<bool> is_other;
   for (OpId id = 0; id < other.op_count(); ++id) {
     const Op& op = other.op(id);
-    const bool fits =
-        room == Room::kUnlimited || ids_.contains(IdentityHash(op));
-    const OpId own = InternOp(fits ? op : OtherOpOfType(op), Room::kUnlimited);
+    const bool fits = growth == Growth::kUnlimited ||
+                      ids_.contains(Fingerprint(op.Identity()));
+    const OpId own =
+        InternOp(fits ? op : OtherOpOfType(op), Growth::kUnlimited);
     is_other.push_back(!fits);
     mapping.ops.push_back(own);
     mapping.name_groups.push_back(catalog_.name_group(own));
@@ -242,8 +231,8 @@ IdMapping CatalogBuilder::Absorb(const Catalog& other, Room room) {
   for (OutputsId id = 0; id < other.outputs_count(); ++id) {
     const auto& [op, shapes] = other.outputs_[id];
     mapping.outputs.push_back(
-        is_other[op] ? InternOutputs(mapping.ops[op], {}, Room::kUnlimited)
-                     : InternOutputs(mapping.ops[op], shapes, room));
+        is_other[op] ? InternOutputs(mapping.ops[op], {}, Growth::kUnlimited)
+                     : InternOutputs(mapping.ops[op], shapes, growth));
   }
   for (VariantId id = 0; id < other.variant_count(); ++id) {
     const Variant& variant = other.variant(id);
@@ -253,7 +242,7 @@ IdMapping CatalogBuilder::Absorb(const Catalog& other, Room room) {
     mapping.variants.push_back(
         InternVariant(catalog_.MakeVariant(mapping.ops[variant.op], outputs,
                                            variant.footprint),
-                      room));
+                      growth));
   }
   return mapping;
 }
@@ -273,14 +262,14 @@ absl::Status CatalogBuilder::Load(std::string_view chunk) {
     const uint32_t kind = reader.Below(kEntryKinds);
     if (kind == kOpEntry) {
       const Op op = ReadOp(reader);
-      if (reader.ok()) InternOp(op, Room::kUnlimited);
+      if (reader.ok()) InternOp(op, Growth::kUnlimited);
     } else if (kind == kOutputsEntry) {
       const OpId op = reader.Below(catalog_.op_count());
       const std::vector<Shape> shapes = ReadShapes(reader);
-      if (reader.ok()) InternOutputs(op, shapes, Room::kUnlimited);
+      if (reader.ok()) InternOutputs(op, shapes, Growth::kUnlimited);
     } else {
       const Variant variant = catalog_.ReadVariant(reader);
-      if (reader.ok()) InternVariant(variant, Room::kUnlimited);
+      if (reader.ok()) InternVariant(variant, Growth::kUnlimited);
     }
     // A repeated entry would shift every later id.
     if (ids_.size() == entries) reader.Fail();

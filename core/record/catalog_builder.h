@@ -14,8 +14,8 @@
 #include "core/base/bytes.h"
 #include "core/model/op.h"
 #include "core/record/catalog.h"
-#include "core/record/packed_step.h"
 #include "core/record/step_record.h"
+#include "core/step/sites.h"
 
 namespace stepscope {
 
@@ -38,7 +38,7 @@ struct CatalogLimits {
 // and Load replays them. Not thread-safe.
 class CatalogBuilder {
  public:
-  enum class Room : bool { kWithinLimits, kUnlimited };
+  enum class Growth : bool { kWithinLimits, kUnlimited };
 
   explicit CatalogBuilder(CatalogLimits limits = {}) : limits_(limits) {}
   CatalogBuilder(CatalogBuilder&&) = default;
@@ -47,13 +47,13 @@ class CatalogBuilder {
   const Catalog& catalog() const { return catalog_; }
   size_t memory_bytes() const;
 
-  // Gives the step this catalog's ids, adding what is new. All steps of one
-  // packer must be bound on one thread at a time.
-  StepRecord Bind(PackedStep step);
+  // Replaces the ids of `sites` in a measured step with this catalog's, and
+  // adds what is new. Bind one table's steps on one thread at a time.
+  StepRecord Bind(const Sites& sites, StepRecord record);
 
-  // Adds what `other` has, so that runs can be merged. Unless `room` is
+  // Adds what `other` has, so that runs can be merged. Unless `growth` is
   // unlimited, each new op adds to a kOtherOps of its type.
-  IdMapping Absorb(const Catalog& other, Room room = Room::kUnlimited);
+  IdMapping Absorb(const Catalog& other, Growth growth = Growth::kUnlimited);
 
   // What was added since the last call, other than by Load.
   std::optional<std::string> TakeChunk();
@@ -66,22 +66,22 @@ class CatalogBuilder {
     uint32_t variants = 0;
   };
 
-  SiteBindings::Binding BindSite(OpId id, const Site& site);
-  void BindSurplus(PackedStep& step);
+  SiteBindings::Binding BindSite(const Sites& sites, SiteId id);
   Op OtherOpOfType(const Op& op) const;
 
   // Each gives the id of its argument. If that is new and there is no room:
-  // kOtherOps, kUnlistedOutputs and kUnbound.
-  OpId InternOp(const Op& op, Room room);
-  OutputsId InternOutputs(OpId op, const std::vector<Shape>& shapes, Room room);
-  VariantId InternVariant(const Variant& variant, Room room);
+  // kOtherOps, kUnlistedOutputs and kNoVariant.
+  OpId InternOp(const Op& op, Growth growth);
+  OutputsId InternOutputs(OpId op, const std::vector<Shape>& shapes,
+                          Growth growth);
+  VariantId InternVariant(const Variant& variant, Growth growth);
 
   CatalogLimits limits_;
   Catalog catalog_;
   // Tells bindings that this builder made from those of one that was dropped.
   std::shared_ptr<const void> identity_ = std::make_shared<char>();
 
-  // By an op's IdentityHash, or a hash of another entry's stored form.
+  // By a hash of an op's identity, or of another entry's stored form.
   absl::flat_hash_map<uint64_t, uint32_t> ids_;
   absl::flat_hash_map<uint64_t, OpId> name_groups_;
   absl::flat_hash_map<uint64_t, OpId> type_groups_;

@@ -6,37 +6,17 @@
 #include <cstdint>
 #include <iterator>
 #include <span>
-#include <string_view>
 #include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/base/hash.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
 #include "core/record/step_record.h"
+#include "core/step/step.h"
 
 namespace stepscope {
-namespace {
-
-// Any number of lanes may view one long name, which is read only once.
-class NameHashes {
- public:
-  uint64_t operator()(std::string_view name) {
-    constexpr size_t kShortBytes = 256;
-    if (name.size() <= kShortBytes) return HashBytes(name);
-    const auto [hash, added] = long_.try_emplace({name.data(), name.size()});
-    if (added) hash->second = HashBytes(name);
-    return hash->second;
-  }
-
- private:
-  absl::flat_hash_map<std::pair<const void*, size_t>, uint64_t> long_;
-};
-
-}  // namespace
 
 void DeviceOccupancy::Pieces::Add(int64_t start_ps, int64_t end_ps) {
   if (!pieces_.empty() && start_ps <= pieces_.back().end_ps) {
@@ -74,16 +54,14 @@ DeviceOccupancy::DeviceOccupancy(std::span<const Lane> lanes,
                                  std::span<const uint32_t> lane_clocks,
                                  std::span<const int64_t> clock_spans_ps)
     : lanes_(lanes.size()), step_ps_(std::ranges::max(clock_spans_ps)) {
-  NameHashes hash;
-  absl::flat_hash_map<std::tuple<Side, uint64_t, uint32_t>, uint32_t> ids;
+  absl::flat_hash_map<std::tuple<Side, TextId, uint32_t>, uint32_t> ids;
   std::vector<uint32_t> first_hosts(clock_spans_ps.size(), kNoIndex);
   for (size_t i = 0; i < lanes.size(); ++i) {
     const Lane& lane = lanes[i];
     const uint32_t clock = lane_clocks[i];
     const bool is_host = lane.side == Side::kHost;
     const auto [id, added] = ids.try_emplace(
-        {lane.side, hash(is_host ? lane.task : lane.device), clock},
-        devices_.size());
+        {lane.side, is_host ? lane.task : lane.device, clock}, devices_.size());
     if (added) {
       devices_.push_back({.side = lane.side,
                           .clock = clock,
@@ -97,11 +75,10 @@ DeviceOccupancy::DeviceOccupancy(std::span<const Lane> lanes,
     const Lane& lane = lanes[i];
     const uint32_t clock = lane_clocks[i];
     if (lane.side == Side::kHost) {
-      const auto id =
-          ids.find(std::tuple(Side::kDevice, hash(lane.device), clock));
+      const auto id = ids.find(std::tuple(Side::kDevice, lane.device, clock));
       if (id != ids.end()) lanes_[i].launches_on = id->second;
     } else {
-      const auto id = ids.find(std::tuple(Side::kHost, hash(lane.task), clock));
+      const auto id = ids.find(std::tuple(Side::kHost, lane.task, clock));
       devices_[lanes_[i].device].host =
           id != ids.end() ? id->second : first_hosts[clock];
     }

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "core/model/op.h"
-#include "core/model/step.h"
 #include "core/record/step_record.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 

@@ -4,16 +4,14 @@
 #include <string>
 
 #include "core/base/bytes.h"
-#include "core/base/hash.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
 #include "core/record/catalog.h"
 
 namespace stepscope {
-namespace {
 
-void WriteIdentity(const Op& op, ByteWriter& writer) {
-  writer.Uint(static_cast<uint64_t>(op.scope));
+void WriteOp(const Op& op, ByteWriter& writer) {
+  writer.Uint(static_cast<uint64_t>(op.shown_in));
   writer.Uint(static_cast<uint64_t>(op.side));
   writer.Uint(static_cast<uint64_t>(op.kind));
   writer.Uint(op.is_eager ? 1 : 0);
@@ -31,18 +29,12 @@ void WriteIdentity(const Op& op, ByteWriter& writer) {
         op.launch.dynamic_shared_bytes}) {
     writer.OptionalInt(value);
   }
-}
-
-}  // namespace
-
-void WriteOp(const Op& op, ByteWriter& writer) {
-  WriteIdentity(op, writer);
   writer.Text(op.inputs);
 }
 
 Op ReadOp(ByteReader& reader) {
-  Op op{.scope = static_cast<Scope>(
-            reader.Below(static_cast<int>(Scope::kAllocator) + 1)),
+  Op op{.shown_in = static_cast<ShownIn>(
+            reader.Below(static_cast<int>(ShownIn::kAllocators) + 1)),
         .side = static_cast<Side>(reader.Below(2)),
         .kind = static_cast<OpKind>(reader.Below(kOpKinds)),
         .is_eager = reader.Uint() != 0};
@@ -66,15 +58,9 @@ Op ReadOp(ByteReader& reader) {
   return op;
 }
 
-uint64_t IdentityHash(const Op& op) {
-  ByteWriter identity;
-  WriteIdentity(op, identity);
-  return HashBytes(identity.view());
-}
-
 Op OtherOp(const Op& op) {
   const std::string other(kOtherOps);
-  return {.scope = op.scope,
+  return {.shown_in = op.shown_in,
           .side = op.side,
           .kind = op.kind,
           .device = other,

@@ -17,9 +17,10 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/bytes.h"
 #include "core/cost/graph.h"
-#include "core/model/step.h"
 #include "core/record/catalog_builder.h"
-#include "core/record/step_packer.h"
+#include "core/record/measure.h"
+#include "core/step/site_table.h"
+#include "core/testing/named_step.h"
 
 namespace stepscope {
 namespace {
@@ -32,9 +33,9 @@ constexpr CatalogLimits kLimits = {.max_outputs_per_op = 2,
 struct Steps {
   explicit Steps(CatalogLimits limits = {}) : builder(limits) {}
 
-  void Add(StepKey key, Step step) {
+  void Add(StepKey key, const NamedStep& step) {
     records.emplace_back(std::move(key),
-                         builder.Bind(packer.Pack(step, Graph())));
+                         builder.Bind(sites.sites(), Measure(step.In(sites))));
   }
   StatsCalculator Sum() const {
     StatsCalculator sum;
@@ -44,42 +45,43 @@ struct Steps {
   const Catalog& catalog() const { return builder.catalog(); }
 
   CatalogBuilder builder;
-  StepPacker packer;
+  SiteTable sites;
   std::vector<std::pair<StepKey, StepRecord>> records;
 };
 
-Step StepOf(std::vector<Event> events) {
+NamedStep StepOf(std::vector<NamedEvent> events) {
   return {.lanes = {{.device = "cpu:0"}, {.device = "cpu:1"}},
           .events = std::move(events)};
 }
 
-Step RandomStep(std::mt19937& random) {
+NamedStep RandomStep(std::mt19937& random) {
   constexpr std::array<std::string_view, 7> kNames = {"a", "b", "c", "d",
                                                       "e", "f", "g"};
   const auto below = [&](uint32_t limit) -> uint32_t {
     return random() % limit;
   };
-  Step step{.lanes = {{.device = "cpu", .nests = true},
-                      {.side = Side::kDevice, .device = "gpu:0"},
-                      {.side = Side::kDevice, .device = "gpu:1"}}};
+  NamedStep step{.lanes = {{.device = "cpu", .nests = true},
+                           {.side = Side::kDevice, .device = "gpu:0"},
+                           {.side = Side::kDevice, .device = "gpu:1"}}};
   for (uint32_t i = 0, count = below(9); i < count; ++i) {
     const uint32_t op = below(1 + below(kNames.size()));
-    step.dims.push_back(below(4));
-    step.outputs.push_back(
-        {.dtype = 1, .first_dim = i, .rank = 1, .allocated_bytes = below(3)});
+    const SiteOutputs outputs = {{{.dtype = 1, .dims = {below(4)}}},
+                                 {below(3)}};
     step.events.push_back(
         {.start_ps = below(30) == 0 ? kPsPerDay : below(100) * kPsPerUs,
          .duration_ps = below(60) * kPsPerUs,
          .lane = below(3),
          .kind = static_cast<OpKind>(op % kOpKinds),
-         .name = kNames[op],
+         .name = std::string(kNames[op]),
          .type = op % 2 == 0 ? "Relu" : "Custom",
-         .has_memory = true,
-         .first_output = i,
-         .output_count = 1,
-         .memory = {.allocated_bytes = below(3) * 100}});
+         .outputs = outputs,
+         .memory = MemoryUse{.allocated_bytes = below(3) * 100},
+         .cost = op % 2 == 0
+                     ? std::optional(Cost{.flops = static_cast<uint64_t>(
+                                              outputs.shapes[0].dims[0])})
+                     : std::nullopt});
   }
-  step.allocator_peaks.push_back({.name = "bfc", .bytes = below(1000)});
+  step.allocator_peaks.emplace_back("bfc", below(1000));
   return step;
 }
 
@@ -93,7 +95,7 @@ Steps RandomSteps(int seed, int count) {
   std::mt19937 random(seed);
   Steps steps(kLimits);
   for (int i = 0; i < count; ++i) {
-    const Step step = RandomStep(random);
+    const NamedStep step = RandomStep(random);
     steps.Add(RandomKey(random, i), step);
   }
   return steps;
@@ -179,8 +181,10 @@ TEST(StatsCalculatorTest, FirstAndNewestGoByTimeStepWorkerAndSequence) {
                                           {2, 2, "b", 2}};
   const auto step = [](int64_t value) {
     return StepOf(
-        {{.duration_ps = value, .name = "a", .memory = {value}},
-         {.duration_ps = value + 1, .name = "a", .memory = {value + 1}}});
+        {{.duration_ps = value, .name = "a", .memory = MemoryUse{value}},
+         {.duration_ps = value + 1,
+          .name = "a",
+          .memory = MemoryUse{value + 1}}});
   };
   for (size_t i = 1; i < ascending.size(); ++i) {
     Steps steps;
@@ -272,7 +276,7 @@ TEST(StatsCalculatorTest, TwoRunsMergeAsIfTheyWereOne) {
   std::array<Steps, 2> runs;
   Steps both;
   for (int i = 0; i < 60; ++i) {
-    const Step step = RandomStep(random);
+    const NamedStep step = RandomStep(random);
     const StepKey key = RandomKey(random, i);
     runs[i % 2].Add(key, step);
     both.Add(key, step);
@@ -332,10 +336,9 @@ TEST(StatsCalculatorTest, WrongBytesUnderAValidChecksumFailOrStayUsable) {
 
 TEST(StepBatchTest, CountsMoreOpsThanItHasColumnsFor) {
   constexpr int64_t kOps = 33'000;
-  Step step = StepOf({});
+  NamedStep step = StepOf({});
   for (int64_t i = 0; i < 2 * kOps; ++i) {
-    step.events.push_back(
-        {.duration_ps = i, .name = step.Keep(absl::StrCat(i % kOps))});
+    step.events.push_back({.duration_ps = i, .name = absl::StrCat(i % kOps)});
   }
   Steps steps;
   steps.Add({}, step);

@@ -154,13 +154,13 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
 
 uint32_t StepBatch::OpenColumn(const Sample& sample, const StepRecord& record) {
   const Variant& variant = record.VariantOf(sample, catalog_);
-  const bool in_tables = InTables(variant.scope);
+  const bool in_tables = InTables(variant.shown_in);
   const Column column{
       .name_group =
           in_tables ? GroupOf(variant.name_group, name_groups_) : kSpare,
       .type_group =
           in_tables ? GroupOf(variant.type_group, type_groups_) : kSpare,
-      .in_report = InReport(variant.scope),
+      .in_report = InReport(variant.shown_in),
       .allocated_bytes =
           variant.footprint.memory.value_or(MemoryUse()).allocated_bytes,
       .variant = sample.variant};

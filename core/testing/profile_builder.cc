@@ -10,6 +10,7 @@
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/trace/assemble.h"
+#include "core/record/measure.h"
 #include "core/testing/testdata.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
@@ -19,10 +20,7 @@ namespace stepscope {
 
 ProfileBuilder& ProfileBuilder::AddStepStats(std::string_view bytes,
                                              std::string_view worker) {
-  Step step;
-  CHECK_OK(StepStatsImporter({}, StepStatsImporter::Mode::kDeferred)
-               .Import(bytes, step));
-  return AddStep(step, worker);
+  return Add(importer_->Import({{bytes}}, graph_).value(), worker);
 }
 
 ProfileBuilder& ProfileBuilder::AddRunMetadata(std::string_view bytes,
@@ -32,10 +30,7 @@ ProfileBuilder& ProfileBuilder::AddRunMetadata(std::string_view bytes,
   for (const std::string_view graph : parts.partition_graphs) {
     AddGraph(graph, GraphOrigin::kExecuted);
   }
-  Step step;
-  CHECK_OK(StepStatsImporter({}, StepStatsImporter::Mode::kDeferred)
-               .Import(parts.step_stats, step));
-  return AddStep(step, worker);
+  return Add(importer_->Import(parts.step_stats, graph_).value(), worker);
 }
 
 ProfileBuilder& ProfileBuilder::AddGraph(std::string_view bytes,
@@ -72,19 +67,23 @@ ProfileBuilder& ProfileBuilder::AddTrace(Trace trace, std::string_view worker) {
 
 ProfileBuilder& ProfileBuilder::AddSteps(const SplitTrace& split,
                                          std::string_view worker) {
-  StepAssembler assembler(split.trace);
+  StepAssembler assembler(split.trace, *sites_);
   for (const TraceStep& step : split.steps)
-    AddStep(assembler.Assemble(step), worker);
+    Add(assembler.Assemble(step).value(), worker);
   return *this;
 }
 
-ProfileBuilder& ProfileBuilder::AddStep(Step step, std::string_view worker) {
+ProfileBuilder& ProfileBuilder::AddStep(const NamedStep& step,
+                                        std::string_view worker) {
+  return Add(step.In(*sites_), worker);
+}
+
+ProfileBuilder& ProfileBuilder::Add(const Step& step, std::string_view worker) {
   const StepKey key{.time_us = steps_ * 1'000'000,
                     .number = steps_,
                     .worker = std::string(worker)};
   ++steps_;
-  const StepRecord record = catalog_.Bind(packer_.Pack(step, graph_));
-  CHECK_OK(step.status);
+  const StepRecord record = catalog_.Bind(sites_->sites(), Measure(step));
   Worker& held = workers_[key.worker];
   if (held.warmup_step_ps.empty())
     held.warmup_step_ps.Add(record.figures.duration_ps);

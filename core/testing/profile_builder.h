@@ -3,15 +3,18 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "core/import/stepstats/step_stats.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/trace.h"
-#include "core/model/step.h"
 #include "core/record/catalog_builder.h"
-#include "core/record/step_packer.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
+#include "core/testing/named_step.h"
 #include "core/views/profile.h"
 
 namespace stepscope {
@@ -42,7 +45,8 @@ class ProfileBuilder {
   ProfileBuilder& AddTrace(Trace trace, std::string_view worker = "default");
   ProfileBuilder& AddSteps(const SplitTrace& split,
                            std::string_view worker = "default");
-  ProfileBuilder& AddStep(Step step, std::string_view worker = "default");
+  ProfileBuilder& AddStep(const NamedStep& step,
+                          std::string_view worker = "default");
 
   Profile Build() const;
   // Serves as a view's WorkerProfiles.
@@ -54,8 +58,12 @@ class ProfileBuilder {
     Stat warmup_step_ps;
   };
 
+  ProfileBuilder& Add(const Step& step, std::string_view worker);
+
   CatalogBuilder catalog_;
-  StepPacker packer_;
+  std::unique_ptr<SiteTable> sites_ = std::make_unique<SiteTable>();
+  std::unique_ptr<StepStatsImporter> importer_ =
+      std::make_unique<StepStatsImporter>(*sites_);
   Graph graph_;
   std::map<std::string, Worker> workers_;
   int64_t steps_ = 0;

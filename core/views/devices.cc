@@ -17,7 +17,7 @@ std::optional<std::string> AcceleratorType(const Profile& profile) {
   std::optional<std::string_view> least;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (op.side != Side::kDevice || !InTables(op.scope)) continue;
+    if (op.side != Side::kDevice || !InTables(op.shown_in)) continue;
     if (!least || op.device < *least) least = op.device;
   }
   if (least) return DeviceType(*least).value_or("GPU");
@@ -62,7 +62,7 @@ bool LostManyKernels(const Profile& profile) {
   if (lost == 0) return false;
   uint64_t kernels = 0;
   for (const auto& [id, stats] : profile.stats.ops()) {
-    if (profile.catalog.op(id).scope == Scope::kKernel)
+    if (profile.catalog.op(id).shown_in == ShownIn::kKernels)
       kernels += stats.occurrences();
   }
   return lost > kernels / kLeastKeptPerLost;

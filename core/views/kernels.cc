@@ -40,7 +40,7 @@ std::vector<Kernel> RankedKernels(const Profile& profile) {
   Int128 total_ps = 0;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (op.scope != Scope::kKernel) continue;
+    if (op.shown_in != ShownIn::kKernels) continue;
     const std::string_view type = TypeOf(op, profile.graph);
     Kernel& kernel = merged[{op.kernel, op.name, type, op.launch}];
     kernel.op = &op;

@@ -168,7 +168,8 @@ void AddOpLimitNote(const Profile& profile, Notes& notes) {
   uint64_t executions = 0;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (op.name == kOtherOps && op.device == kOtherOps && InTables(op.scope)) {
+    if (op.name == kOtherOps && op.device == kOtherOps &&
+        InTables(op.shown_in)) {
       executions += stats.occurrences();
     }
   }
@@ -200,7 +201,7 @@ void AddLateGraphNote(const Profile& profile, Notes& notes) {
   uint64_t executions = 0;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (!op.type.empty() || !InTables(op.scope) ||
+    if (!op.type.empty() || !InTables(op.shown_in) ||
         !HasCostRule(profile.graph.TypeOf(op.name)))
       continue;
     if (profile.stats.UsageOf(id, profile.catalog).costed > 0) return;

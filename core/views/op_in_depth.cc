@@ -47,7 +47,7 @@ std::map<RowKey, Executions> ExecutionsOf(std::string_view name,
   std::map<RowKey, Executions> rows;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (op.name != name || !InTables(op.scope)) continue;
+    if (op.name != name || !InTables(op.shown_in)) continue;
     Executions& row = rows[RowKey(ToProto(op.side), TypeOf(op, profile.graph))];
     row.time_ps.Merge(stats.time_ps);
     row.self_ps += stats.self_time_ps();

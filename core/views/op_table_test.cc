@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "core/model/step.h"
+#include "core/testing/named_step.h"
 #include "core/testing/profile_builder.h"
 #include "core/views/test_util.h"
 #include "core/views/tf_stats.h"
@@ -147,8 +147,8 @@ TEST(OpTable, MergesDevicesAndStepsIntoOneDistribution) {
 }
 
 TEST(OpTable, KeepsSelfTimeApartFromTotalTime) {
-  Step step;
-  step.lanes.push_back({.device = kCpu, .nests = true});
+  NamedStep step;
+  step.lanes.push_back({.device = std::string(kCpu), .nests = true});
   step.events = {{.start_ps = 0, .duration_ps = 10 * kPsPerUs, .name = "outer"},
                  {.start_ps = kPsPerUs,
                   .duration_ps = 7 * kPsPerUs,

@@ -108,7 +108,7 @@ void FillShapes(OpId described, const Profile& profile, ReplyBudget& budget,
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = catalog.op(id);
     // One side only: a launch and its kernels are the same execution.
-    if (!InTables(op.scope) || op.side != catalog.op(described).side ||
+    if (!InTables(op.shown_in) || op.side != catalog.op(described).side ||
         op.name != catalog.op(described).name)
       continue;
     for (const auto [outputs, count] : profile.stats.OutputsOf(id, catalog)) {

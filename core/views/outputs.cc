@@ -39,7 +39,7 @@ absl::StatusOr<v1::ListOutputsResponse> ListOutputs(
   uint64_t reshaped_ops = 0;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (!InTables(op.scope)) continue;
+    if (!InTables(op.shown_in)) continue;
     if (const uint64_t changes = CountShapeChanges(id, profile); changes > 0) {
       changes_by_name[op.name] += changes;
       ++reshaped_ops;

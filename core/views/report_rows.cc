@@ -40,7 +40,7 @@ std::vector<ReportNode> ReportNodes(const Profile& profile) {
   std::vector<ReportNode> nodes;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (!InReport(op.scope)) continue;
+    if (!InReport(op.shown_in)) continue;
     const auto [index, added] = indexes.try_emplace(op.name, nodes.size());
     if (added) nodes.push_back({.name = op.name});
     AddOp(id, stats, profile, nodes[index->second]);

@@ -125,9 +125,9 @@ std::vector<Row> RowsByKey(const Profile& profile, Side side, bool groups,
   for (const Entry& entry : profile.stats.ops()) {
     const Op& op = profile.catalog.op(entry.first);
     if (op.side != side) continue;
-    if (op.scope == Scope::kKernel && !op.kernel.empty())
+    if (op.shown_in == ShownIn::kKernels && !op.kernel.empty())
       kernels.push_back(&entry);
-    if (InTables(op.scope)) members.push_back({&entry, key_of(op)});
+    if (InTables(op.shown_in)) members.push_back({&entry, key_of(op)});
   }
 
   // Rows are large, so count them before making any. The names of a large model

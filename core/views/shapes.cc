@@ -73,7 +73,7 @@ absl::flat_hash_map<std::string_view, OpId> DescribingOps(
   absl::flat_hash_map<std::string_view, OpId> best;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (!InTables(op.scope)) continue;
+    if (!InTables(op.shown_in)) continue;
     const auto [held, added] = best.try_emplace(op.name, id);
     if (!added && DescribesBetter(id, held->second, profile)) held->second = id;
   }

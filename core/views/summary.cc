@@ -81,7 +81,7 @@ void FillOpCounts(const Profile& profile, v1::GetSummaryResponse& reply) {
   absl::flat_hash_set<std::string_view> observed;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (InTables(op.scope)) observed.insert(op.name);
+    if (InTables(op.shown_in)) observed.insert(op.name);
   }
   reply.set_ops_observed(observed.size());
 
@@ -127,7 +127,7 @@ void AddFlopsIncompleteNote(const Work& work, Notes& notes) {
 bool ReplaysMultiplies(const Profile& profile) {
   return std::ranges::any_of(profile.stats.ops(), [&](const auto& entry) {
     const Op& op = profile.catalog.op(entry.first);
-    return op.scope == Scope::kKernel && op.name == op.kernel &&
+    return op.shown_in == ShownIn::kKernels && op.name == op.kernel &&
            ClassOfKernel(op.kernel) >= KernelClass::kMatrix;
   });
 }

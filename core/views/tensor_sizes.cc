@@ -39,7 +39,7 @@ Sizes Collect(const Profile& profile, DeviceClasses& classes) {
   Sizes sizes;
   for (const auto& [id, stats] : profile.stats.ops()) {
     const Op& op = profile.catalog.op(id);
-    if (!InTables(op.scope)) continue;
+    if (!InTables(op.shown_in)) continue;
     const Usage usage = profile.stats.UsageOf(id, profile.catalog);
     if (usage.output_sizes.count() > 0)
       sizes.by_device[op.device].Merge(usage.output_sizes);

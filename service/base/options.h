@@ -11,8 +11,8 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "core/import/limits.h"
+#include "core/model/text.h"
 #include "core/record/catalog_builder.h"
-#include "core/record/step_packer.h"
 #include "service/base/memory_plan.h"
 
 namespace stepscope {
@@ -36,7 +36,7 @@ struct Options {
   size_t max_trace_bytes = 256 << 20;
   size_t max_name_bytes = 256;
   size_t max_labels = 32;
-  size_t max_op_name_bytes = StepPacker::kDefaultMaxNameBytes;
+  size_t max_op_name_bytes = kDefaultMaxNameBytes;
   int64_t max_models = 10'000;
   int64_t max_run_workers = 100'000;
   int64_t max_model_requests_per_second = 20'000;

@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/limit_error.h"
-#include "core/record/packing_room.h"
+#include "core/step/site_table.h"
 
 namespace stepscope {
 namespace {
@@ -31,16 +31,15 @@ size_t Allowance::Next(const Options& options, size_t bytes,
 
 Allowance::Allowance(const Options& options, size_t bytes, size_t request_bytes)
     : options_(options),
-      packing_bytes_(std::min(bytes, options.Memory().large_work_bytes)),
+      step_bytes_(std::min(bytes, options.Memory().large_work_bytes)),
       large_(bytes > options.Memory().decode_thread_bytes),
       is_last_(bytes >= options.Memory().large_work_bytes),
       // Reading a trace takes up to its own size again.
       trace_bytes_(
-          large_
-              ? (packing_bytes_ - std::min(packing_bytes_, request_bytes)) / 2
-              : kLargeRequestBytes),
+          large_ ? (step_bytes_ - std::min(step_bytes_, request_bytes)) / 2
+                 : kLargeRequestBytes),
       import_limits_(options.import_limits) {
-  const uint64_t events = packing_bytes_ / PackingRoom::kEventBytes;
+  const uint64_t events = step_bytes_ / SiteTable::kEventBytes;
   import_limits_.max_step_events =
       std::min(import_limits_.max_step_events, events);
   import_limits_.max_step_items =

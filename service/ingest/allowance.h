@@ -32,10 +32,10 @@ class Allowance {
   bool is_last() const { return is_last_; }
   // Of a trace, unpacked.
   size_t trace_bytes() const { return trace_bytes_; }
-  // For a step's events and what is new in them: see PackingRoom.
-  size_t packing_bytes() const { return packing_bytes_; }
+  // For a step's events and what is new in them: see SiteTable.
+  size_t step_bytes() const { return step_bytes_; }
   // For graphs once parsed, which are copied twice more.
-  size_t graph_bytes() const { return packing_bytes_ / 4; }
+  size_t graph_bytes() const { return step_bytes_ / 4; }
   // Those of the flags, lowered to what fits.
   const ImportLimits& import_limits() const { return import_limits_; }
 
@@ -48,7 +48,7 @@ class Allowance {
 
  private:
   const Options& options_;
-  size_t packing_bytes_;
+  size_t step_bytes_;
   bool large_;
   bool is_last_;
   size_t trace_bytes_;

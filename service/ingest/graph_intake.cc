@@ -81,7 +81,7 @@ absl::StatusOr<GraphIntake> TakeInGraphs(
                            ? FunctionGraphsFingerprint(part, limits)
                            : GraphFingerprint(part, limits));
       fingerprint = HashMix(fingerprint, field);
-      if (live != nullptr && live->packers.HasGraph(fingerprint)) continue;
+      if (live != nullptr && live->imports.HasGraph(fingerprint)) continue;
       push.graph_fingerprints.push_back(fingerprint);
       const GraphMessage message = field == kFunctionField
                                        ? GraphMessage::kFunctionGraphs

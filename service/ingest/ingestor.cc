@@ -19,9 +19,8 @@
 #include "absl/synchronization/notification.h"
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
-#include "core/model/step.h"
-#include "core/record/packing_room.h"
-#include "core/record/step_packer.h"
+#include "core/record/measure.h"
+#include "core/step/step.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "service/ingest/graph_intake.h"
@@ -204,12 +203,12 @@ absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
     });
     RETURN_IF_ERROR(CheckMinutes(push.timings));
   }
-  return PackSteps(envelope, allowance, push);
+  return ImportSteps(envelope, allowance, push);
 }
 
-absl::StatusOr<size_t> Ingestor::PackSteps(const Envelope& envelope,
-                                           const Allowance& allowance,
-                                           Push& push) {
+absl::StatusOr<size_t> Ingestor::ImportSteps(const Envelope& envelope,
+                                             const Allowance& allowance,
+                                             Push& push) {
   const Options& options = context_.options;
   ASSIGN_OR_RETURN(const Profiles profiles,
                    Profiles::Read(envelope, options, allowance));
@@ -231,45 +230,44 @@ absl::StatusOr<size_t> Ingestor::PackSteps(const Envelope& envelope,
                    TakeInGraphs(envelope.graph_parts, profiles, live.get(),
                                 options, allowance, push));
 
-  // A pooled packer must see only graphs that are committed.
+  if (!profiles.has_steps()) return intake.new_bytes;
+
+  // A pooled cache must see only graphs that are committed.
   const bool pooled = !push.has_nodes();
-  PackerPool& pool = live ? live->packers : new_run_packers_;
-  std::unique_ptr<StepPacker> packer;
-  absl::Status status = profiles.ForEachStep(
-      allowance, [&](std::optional<int64_t> number, Step& step) {
-        if (!packer) {
-          if (pooled) packer = pool.Take();
-          if (!packer)
-            packer = std::make_unique<StepPacker>(options.max_op_name_bytes);
-          packer->StartRequest(PackingRoom(allowance.packing_bytes()),
-                               options.catalog_limits.max_ops);
-        }
+  ImportCaches& pool = live ? live->imports : new_run_caches_;
+  std::unique_ptr<SiteCache> cache = pooled ? pool.Take() : nullptr;
+  if (!cache) cache = std::make_unique<SiteCache>(options.max_op_name_bytes);
+  SiteTable& sites = cache->sites;
+  const size_t known_bytes = sites.memory_bytes();
+  sites.StartRequest(allowance.step_bytes());
+  RETURN_IF_ERROR(profiles.ForEachStep(
+      *cache, intake.graph, allowance.import_limits(),
+      [&](std::optional<int64_t> number, Step& step) {
         if (push.steps.empty())
           step.anomalies[Anomaly::kGraphCut] += intake.cut;
         if (!number) number = CountOn(envelope.step, push.steps.size());
-        push.steps.push_back({number, packer->Pack(step, intake.graph)});
-      });
-  size_t new_bytes = intake.new_bytes;
-  if (packer) {
-    if (packer->room().spent()) {
-      return allowance.Exceeded(
-          "the request, with its events and distinct ops,",
-          allowance.packing_bytes());
-    }
-    // All of a new run's ops are new to it, even those that the packer knows
-    // from other runs.
-    constexpr size_t kBytesPerNewOp = 512;
-    const size_t new_ops = live ? 0 : push.events() / push.steps.size();
-    new_bytes +=
-        std::max(packer->room().kept_bytes(), new_ops * kBytesPerNewOp);
-    // Nothing ever trims the packers of new runs.
-    const size_t max_pooled_bytes =
-        std::max(kHeavyBytes, live ? options.Memory().runs_bytes / 2 : 0);
-    if (pooled && packer->memory_bytes() <= max_pooled_bytes)
-      pool.Put(std::move(packer));
-  }
-  RETURN_IF_ERROR(status);
-  return new_bytes;
+        push.steps.push_back({number, Measure(step)});
+      }));
+  push.sites = sites.sites();
+
+  // All of a new run's ops are new to it, even those that the cache knows from
+  // other runs.
+  constexpr size_t kBytesPerNewOp = 512;
+  const size_t step_events = push.events() / push.steps.size();
+  const size_t new_bytes = std::max(sites.memory_bytes() - known_bytes,
+                                    live ? 0 : step_events * kBytesPerNewOp);
+  // Nothing ever trims the caches of new runs.
+  const size_t max_pooled_bytes =
+      std::max(kHeavyBytes, live ? options.Memory().runs_bytes / 2 : 0);
+  // A large cache starts afresh, unless it holds little more than a step needs.
+  constexpr size_t kLargeCacheBytes = 32 << 20;
+  constexpr size_t kNeededBytesPerEvent = 2048;
+  const size_t needed_bytes =
+      std::max(kLargeCacheBytes, step_events * kNeededBytesPerEvent);
+  if (pooled &&
+      sites.memory_bytes() <= std::min(max_pooled_bytes, needed_bytes))
+    pool.Put(std::move(cache));
+  return intake.new_bytes + new_bytes;
 }
 
 absl::StatusOr<std::shared_ptr<LiveRun>> Ingestor::FindLiveRun(

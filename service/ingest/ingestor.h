@@ -34,11 +34,11 @@ class Ingestor {
 
   explicit Ingestor(Context& context);
 
-  // Decodes and packs `request` on this thread, outside every lock, and calls
-  // `done` once it is committed or refused. `request` need not outlive the
-  // call. In two rare cases the call waits for the outcome: if it adds to its
-  // run's graph, which the steps that follow need for their FLOPs, and if it
-  // brings so many new ops that the next must not be decoded meanwhile.
+  // Imports and measures `request` on this thread, outside every lock, and
+  // calls `done` once it is committed or refused. `request` need not outlive
+  // the call. In two rare cases the call waits for the outcome: if it adds to
+  // its run's graph, which the steps that follow need for their FLOPs, and if
+  // it brings so many new ops that the next must not be decoded meanwhile.
   void Ingest(std::string_view request, AckCallback done);
   // The same, but it returns false and leaves `done` alone if the request
   // needs a larger allowance.
@@ -53,18 +53,18 @@ class Ingestor {
  private:
   void Commit(std::unique_ptr<Push> push, size_t new_bytes);
   void CommitAndWait(std::unique_ptr<Push> push);
-  // These two give the memory of what was new to the packer and the graph.
+  // These two give the memory of what was new to the sites and the graph.
   absl::StatusOr<size_t> Prepare(const Envelope& envelope, size_t request_bytes,
                                  const Allowance& allowance, Push& push);
-  absl::StatusOr<size_t> PackSteps(const Envelope& envelope,
-                                   const Allowance& allowance, Push& push);
+  absl::StatusOr<size_t> ImportSteps(const Envelope& envelope,
+                                     const Allowance& allowance, Push& push);
   // Null if the run does not exist yet. Otherwise its dictionary is loaded.
   absl::StatusOr<std::shared_ptr<LiveRun>> FindLiveRun(const Push& push);
 
   Context& context_;
   MemoryBudget budget_;
   // All workers of a job start at once, before its run is in the registry.
-  PackerPool new_run_packers_;
+  ImportCaches new_run_caches_;
   Committer committer_;
 };
 

@@ -1,13 +1,10 @@
 #include "service/ingest/profiles.h"
 
-#include <cstddef>
 #include <optional>
-#include <span>
 #include <string_view>
 #include <utility>
 #include <vector>
 
-#include "absl/cleanup/cleanup.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -21,36 +18,6 @@
 #include "service/ingest/trace_payload.h"
 
 namespace stepscope {
-namespace {
-
-// What a thread reuses from one step to the next.
-struct Scratch {
-  StepStatsImporter importer{{}, StepStatsImporter::Mode::kDeferred};
-  Step step;
-};
-
-// What the parts of a StepStats are.
-enum class Parts : bool { kOccurrences, kPieces };
-
-absl::Status VisitStepStats(std::span<const std::string_view> parts, Parts form,
-                            const Allowance& allowance,
-                            Profiles::Visitor visit) {
-  // The memory of an unusually large step is not held on to.
-  constexpr size_t kLargeStepEvents = 100'000;
-  thread_local Scratch scratch;
-  const absl::Cleanup release = [&] {
-    if (allowance.large() || scratch.step.events.capacity() > kLargeStepEvents)
-      scratch = Scratch();
-  };
-  scratch.importer.set_limits(allowance.import_limits());
-  RETURN_IF_ERROR(form == Parts::kPieces
-                      ? scratch.importer.ImportScattered(parts, scratch.step)
-                      : scratch.importer.Import(parts, scratch.step));
-  visit(std::nullopt, scratch.step);
-  return scratch.step.status;
-}
-
-}  // namespace
 
 absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
                                         const Options& options,
@@ -132,30 +99,32 @@ std::string_view Profiles::peer_group() const {
   return split_->trace.origin.peer_group;
 }
 
-absl::Status Profiles::ForEachStep(const Allowance& allowance,
+absl::Status Profiles::ForEachStep(SiteCache& cache, const Graph& graph,
+                                   const ImportLimits& limits,
                                    Visitor visit) const {
   if (split_) {
-    StepAssembler assembler(split_->trace);
-    for (const TraceStep& step : split_->steps)
-      visit(step.number, assembler.Assemble(step));
+    StepAssembler assembler(split_->trace, cache.sites);
+    for (const TraceStep& part : split_->steps) {
+      ASSIGN_OR_RETURN(Step step, assembler.Assemble(part));
+      visit(part.number, step);
+    }
     return absl::OkStatus();
   }
+  if (!has_steps()) return absl::OkStatus();
+  StepStatsImporter& importer = cache.step_stats;
+  ASSIGN_OR_RETURN(
+      Step step,
+      timeline_step_stats_
+          ? importer.Import({{*timeline_step_stats_}}, graph, limits)
+      : scattered_step_stats_.empty()
+          ? importer.Import(parts_.step_stats, graph, limits)
+          : importer.ImportScattered(scattered_step_stats_, graph, limits));
   if (timeline_step_stats_) {
-    const std::string_view parts[] = {*timeline_step_stats_};
-    return VisitStepStats(parts, Parts::kOccurrences, allowance,
-                          [&](auto number, Step& step) {
-                            ++step.anomalies[Anomaly::kNoStepMarkers];
-                            step.anomalies.Merge(timeline_repairs_);
-                            visit(number, step);
-                          });
+    ++step.anomalies[Anomaly::kNoStepMarkers];
+    step.anomalies.Merge(timeline_repairs_);
   }
-  if (!scattered_step_stats_.empty()) {
-    return VisitStepStats(scattered_step_stats_, Parts::kPieces, allowance,
-                          visit);
-  }
-  if (parts_.step_stats.empty()) return absl::OkStatus();
-  return VisitStepStats(parts_.step_stats, Parts::kOccurrences, allowance,
-                        visit);
+  visit(std::nullopt, step);
+  return absl::OkStatus();
 }
 
 }  // namespace stepscope

@@ -10,12 +10,15 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/cost/graph.h"
+#include "core/import/limits.h"
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/trace/split.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 #include "service/base/options.h"
 #include "service/ingest/allowance.h"
 #include "service/ingest/envelope.h"
+#include "service/registry/import_caches.h"
 
 namespace stepscope {
 
@@ -39,8 +42,9 @@ class Profiles {
   // As in v1::Steps.
   std::string_view peer_group() const;
 
-  // After an error, nothing that `visit` made is any good.
-  absl::Status ForEachStep(const Allowance& allowance, Visitor visit) const;
+  // After an error, neither `cache` nor what `visit` made is any good.
+  absl::Status ForEachStep(SiteCache& cache, const Graph& graph,
+                           const ImportLimits& limits, Visitor visit) const;
 
  private:
   absl::Status ReadTraceField(const Envelope& envelope, const Options& options,

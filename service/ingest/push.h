@@ -15,8 +15,8 @@
 #include "absl/status/status.h"
 #include "absl/time/time.h"
 #include "core/cost/graph.h"
-#include "core/record/packed_step.h"
 #include "core/record/step_record.h"
+#include "core/step/sites.h"
 #include "service/base/memory_budget.h"
 #include "service/tables/runs.h"
 
@@ -39,14 +39,13 @@ using AckCallback = absl::AnyInvocable<void(Ack) &&>;
 struct Push {
   struct NumberedStep {
     std::optional<int64_t> number;
-    PackedStep packed;
+    StepRecord record;  // With the ids of `sites`.
   };
 
   bool has_nodes() const { return nodes[0] || nodes[1]; }
   size_t events() const {
     size_t events = 0;
-    for (const NumberedStep& step : steps)
-      events += step.packed.record.samples.size();
+    for (const NumberedStep& step : steps) events += step.record.samples.size();
     return events;
   }
 
@@ -58,6 +57,7 @@ struct Push {
   int64_t arrival_us = 0;
 
   std::vector<NumberedStep> steps;
+  Sites sites;
   std::vector<Timing> timings;  // By time and number.
   std::string cost_graph;       // Serialized; empty if there is none.
   std::optional<std::string> device;

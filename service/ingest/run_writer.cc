@@ -191,8 +191,8 @@ void RunWriter::Apply(Transaction& transaction, Push& push) {
     OfferCostGraph(transaction, run_->id, row.id, push.key, push.cost_graph);
   }
 
-  for (auto& [number, packed] : std::exchange(push.steps, {})) {
-    StepRecord step = dictionary_->Bind(std::move(packed));
+  for (auto& [number, measured] : std::exchange(push.steps, {})) {
+    StepRecord step = dictionary_->Bind(push.sites, std::move(measured));
     StepKey key = push.key;
     key.number = number;
     row.last_step = std::max(row.last_step, number);
@@ -280,7 +280,7 @@ void RunWriter::Publish() {
   commit_.dictionary = dictionary_->Snapshot();
   live_->dictionary.Put(std::move(dictionary_));
   if (!graph_fingerprints_.empty())
-    live_->packers.NoteGraphs(graph_fingerprints_);
+    live_->imports.NoteGraphs(graph_fingerprints_);
   // A calculator cannot give a step back, so the next query reloads.
   if (!warmup_replaced_) live_->totals.Advance(std::move(commit_));
 }

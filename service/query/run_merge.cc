@@ -48,8 +48,8 @@ class Sum {
     const bool is_full = catalog_.memory_bytes() + ops() * kFiguresBytesPerOp >
                          max_bytes_ / 4 * 3;
     IdMapping mapping = catalog_.Absorb(
-        ops_to_name, is_full ? CatalogBuilder::Room::kWithinLimits
-                             : CatalogBuilder::Room::kUnlimited);
+        ops_to_name, is_full ? CatalogBuilder::Growth::kWithinLimits
+                             : CatalogBuilder::Growth::kUnlimited);
     std::ignore = catalog_.TakeChunk();
     profile_.catalog = catalog_.catalog();
     return mapping;

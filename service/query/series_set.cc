@@ -114,7 +114,7 @@ void SeriesSet::Add(const Subject& subject, int64_t start_us,
   for (const auto& [id, stats] : calculator.ops()) {
     const Op& op = catalog.op(id);
     const auto index = op_indexes_.find(op.name);
-    if (InTables(op.scope) && index != op_indexes_.end()) {
+    if (InTables(op.shown_in) && index != op_indexes_.end()) {
       point.self_ps[{index->second, op.side}] += stats.self_time_ps();
     }
   }

@@ -125,7 +125,8 @@ class SeriesReader {
       absl::flat_hash_set<std::string_view> names(nearest.begin(),
                                                   nearest.end());
       for (OpId id = 0; id < catalog.op_count(); ++id) {
-        if (InTables(catalog.op(id).scope)) names.insert(catalog.op(id).name);
+        if (InTables(catalog.op(id).shown_in))
+          names.insert(catalog.op(id).name);
       }
       nearest = NearestNames(
           name, std::vector<std::string>(names.begin(), names.end()), 3);

@@ -108,7 +108,7 @@ void Registry::Trim(size_t max_bytes) {
     // The most recent run stays, however large: it would only be read again.
     const bool is_first = bytes == 0;
     const size_t run_bytes = sizeof(run) + run.dictionary.memory_bytes() +
-                             run.packers.memory_bytes() +
+                             run.imports.memory_bytes() +
                              run.totals.Settle(now_us);
     bytes += run_bytes;
     if ((bytes > max_bytes && !is_first) || now_us - entry.used_us > kIdleUs) {

@@ -19,8 +19,8 @@
 #include "absl/synchronization/mutex.h"
 #include "service/base/options.h"
 #include "service/registry/dictionary_cache.h"
+#include "service/registry/import_caches.h"
 #include "service/registry/live_totals.h"
-#include "service/registry/packer_pool.h"
 #include "service/tables/runs.h"
 
 namespace stepscope {
@@ -31,7 +31,7 @@ struct LiveRun {
 
   const RunIdentity identity;
   DictionaryCache dictionary;
-  PackerPool packers;
+  ImportCaches imports;
   LiveTotals totals;
 };
 

@@ -11,8 +11,8 @@
 #include "core/cost/graph.h"
 #include "core/record/catalog.h"
 #include "core/record/catalog_builder.h"
-#include "core/record/packed_step.h"
 #include "core/record/step_record.h"
+#include "core/step/sites.h"
 #include "service/store/store.h"
 #include "service/tables/runs.h"
 
@@ -45,7 +45,9 @@ class Dictionary {
   absl::Status CatchUp(Transaction& transaction, const RunRow& run);
 
   // These three are for the holder of the run's lock, once caught up.
-  StepRecord Bind(PackedStep step) { return builder_.Bind(std::move(step)); }
+  StepRecord Bind(const Sites& sites, StepRecord record) {
+    return builder_.Bind(sites, std::move(record));
+  }
   // Stores the nodes that the graph lacks.
   void AddNodes(Transaction& transaction, RunRow& run, GraphOrigin origin,
                 const v1::GraphDef& nodes);

@@ -17,6 +17,7 @@
 #include "core/import/trace/assemble.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/trace.h"
+#include "core/step/site_table.h"
 
 namespace stepscope {
 namespace {
@@ -42,10 +43,11 @@ void Run(const char* path) {
   const absl::StatusOr<SplitTrace> split =
       Split(std::move(traces->front()), {});
   CHECK_OK(split);
-  StepAssembler assembler(split->trace);
+  SiteTable sites;
+  StepAssembler assembler(split->trace, sites);
   size_t events = 0;
   for (const TraceStep& step : split->steps)
-    events += assembler.Assemble(step).events.size();
+    events += assembler.Assemble(step).value().events.size();
   const double end = CpuSeconds();
 
   rusage usage{};

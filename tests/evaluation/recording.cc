@@ -17,8 +17,9 @@
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/record/catalog_builder.h"
-#include "core/record/step_packer.h"
+#include "core/record/measure.h"
 #include "core/stats/step_batch.h"
+#include "core/step/site_table.h"
 #include "core/testing/testdata.h"
 
 namespace stepscope {
@@ -29,23 +30,23 @@ int64_t Scaled(int64_t time_ps, double factor) {
 }
 
 bool IsSlow(const Variant& variant, const Pace& pace) {
-  return InTables(variant.scope) && variant.name_group == pace.slow_op;
+  return InTables(variant.shown_in) && variant.name_group == pace.slow_op;
 }
 
 }  // namespace
 
 Recording::Recording(std::string_view name) {
   CatalogBuilder builder;
-  StepPacker packer;
+  SiteTable sites;
+  StepStatsImporter importer(sites);
   const std::vector<std::string> files = ReadRecordedSteps(name);
   std::vector<Draw> each_once;
   for (const std::string& bytes : files | std::views::drop(1)) {
     RunMetadataParts parts;
     CHECK_OK(SplitRunMetadata(bytes, parts));
-    Step step;
-    CHECK_OK(StepStatsImporter().Import(parts.step_stats, step));
+    const Step step = importer.Import(parts.step_stats).value();
     each_once.push_back({.step = steps_.size()});
-    steps_.push_back(builder.Bind(packer.Pack(step, Graph())));
+    steps_.push_back(builder.Bind(sites.sites(), Measure(step)));
   }
   catalog_ = builder.catalog();
   whole_ = ProfileOf(each_once);
@@ -112,7 +113,7 @@ std::vector<OpId> Recording::OpsNearest(double share, size_t count) const {
   std::map<OpId, double> shares;
   for (const auto& [id, stats] : whole_.stats.ops()) {
     const Op& op = catalog_.op(id);
-    if (InTables(op.scope) && op.kind == OpKind::kCompute) {
+    if (InTables(op.shown_in) && op.kind == OpKind::kCompute) {
       shares[catalog_.name_group(id)] +=
           static_cast<double>(stats.self_time_ps()) / steps_ps;
     }

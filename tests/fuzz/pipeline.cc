@@ -16,13 +16,13 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
-#include "core/base/status_macros.h"
 #include "core/import/steps/steps_reader.h"
 #include "core/import/steps/steps_writer.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/timeline/timeline.h"
 #include "core/import/trace/assemble.h"
 #include "core/model/text.h"
+#include "core/record/measure.h"
 #include "core/views/kernel_table.h"
 #include "core/views/op_in_depth.h"
 #include "core/views/op_table.h"
@@ -93,27 +93,15 @@ bool SpansDays(const Trace& trace, const TraceStep& step) {
 
 Pipeline::Pipeline(std::string_view input)
     : draws_views_(input.size() % 4 == 0),
-      limits_new_ops_(input.size() % 10 == 0),
-      builder_(input.size() % 5 == 0 ? kSmallCatalog : CatalogLimits()) {
-  RestartPacker();
-}
-
-void Pipeline::RestartPacker() {
-  packer_ = StepPacker(kMaxNameBytes);
-  // As the server does, so that ops past the limit take the surplus path.
-  if (limits_new_ops_)
-    packer_.StartRequest(PackingRoom(), kSmallCatalog.max_ops);
-}
+      builder_(input.size() % 5 == 0 ? kSmallCatalog : CatalogLimits()) {}
 
 void Pipeline::SetDevice(std::string_view bytes) {
   auto device = std::make_shared<v1::DeviceProperties>();
   if (device->ParseFromString(bytes)) profile_.device = std::move(device);
 }
 
-absl::StatusOr<std::string> Pipeline::Add(Step& step) {
-  PackedStep packed = packer_.Pack(step, profile_.graph);
-  RETURN_IF_ERROR(step.status);
-  const StepRecord record = builder_.Bind(std::move(packed));
+std::string Pipeline::Add(const Step& step) {
+  const StepRecord record = builder_.Bind(cache_.sites.sites(), Measure(step));
   CheckFigures(record);
   if (const std::optional<std::string> chunk = builder_.TakeChunk())
     CHECK_OK(loaded_.Load(*chunk));
@@ -148,12 +136,12 @@ void Pipeline::AddSteps(const SplitTrace& split) {
       ReadSteps(WriteSteps(split.trace, split.steps), {});
   CHECK_OK(neutral.status());
   CHECK_EQ(neutral->steps.size(), split.steps.size());
-  StepAssembler assembler(split.trace);
-  StepAssembler neutral_assembler(neutral->trace);
+  StepAssembler assembler(split.trace, cache_.sites);
+  StepAssembler neutral_assembler(neutral->trace, cache_.sites);
   for (size_t i = 0; i < split.steps.size(); ++i) {
     CHECK(neutral->steps[i].number == split.steps[i].number);
-    const std::string stored = Add(assembler.Assemble(split.steps[i])).value();
-    CHECK(Add(neutral_assembler.Assemble(neutral->steps[i])).value() ==
+    const std::string stored = Add(assembler.Assemble(split.steps[i]).value());
+    CHECK(Add(neutral_assembler.Assemble(neutral->steps[i]).value()) ==
               stored ||
           SpansDays(split.trace, split.steps[i]))
         << "the neutral form differs in step " << i;
@@ -172,9 +160,7 @@ void Pipeline::AddTrace(TraceFormat format, std::string_view bytes) {
   const absl::StatusOr<std::string> step_stats =
       TimelineToStepStats(std::string(bytes), kLimits);
   if (!step_stats.ok()) return CheckRefusal(step_stats.status());
-  Step step;
-  CHECK_OK(StepStatsImporter().Import(*step_stats, step));
-  CHECK_OK(Add(step).status());
+  Add(cache_.step_stats.Import({{*step_stats}}).value());
 }
 
 void Pipeline::Finish() {

@@ -6,18 +6,17 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "absl/status/statusor.h"
 #include "core/import/formats.h"
 #include "core/import/trace/split.h"
-#include "core/model/step.h"
 #include "core/record/catalog_builder.h"
-#include "core/record/step_packer.h"
+#include "core/step/step.h"
 #include "core/views/profile.h"
+#include "service/registry/import_caches.h"
 
 namespace stepscope::fuzz {
 
-// Takes the steps of one input the server's way, from packing to the views, and
-// aborts if anything is lost between its stages.
+// Takes the steps of one input the server's way, from measuring to the views,
+// and aborts if anything is lost between its stages.
 class Pipeline {
  public:
   // The size of the input decides whether the catalog soon fills, and whether
@@ -27,11 +26,10 @@ class Pipeline {
   Graph& graph() { return profile_.graph; }
   // `bytes` may be a serialized v1::DeviceProperties.
   void SetDevice(std::string_view bytes);
-  // Forgets the ops that the packer has seen, which must change no result.
-  void RestartPacker();
+  SiteCache& cache() { return cache_; }
 
   // Returns the step as it would be stored.
-  absl::StatusOr<std::string> Add(Step& step);
+  std::string Add(const Step& step);
   // Checks too that the neutral form gives the same steps.
   void AddSteps(const SplitTrace& split);
   void AddTrace(TraceFormat format, std::string_view bytes);
@@ -42,8 +40,7 @@ class Pipeline {
   static constexpr size_t kMaxNameBytes = 128;
 
   bool draws_views_;
-  bool limits_new_ops_;
-  StepPacker packer_{kMaxNameBytes};
+  SiteCache cache_{kMaxNameBytes};
   CatalogBuilder builder_;
   CatalogBuilder loaded_;  // From the chunks of `builder_`.
   Profile profile_;

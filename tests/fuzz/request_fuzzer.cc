@@ -132,8 +132,9 @@ void CheckSteps(std::string_view request, const Envelope& envelope) {
   if (!profiles.ok()) return CheckRefusal(profiles.status());
   Pipeline pipeline(request);
   const absl::Status status = profiles->ForEachStep(
-      allowance, [&](std::optional<int64_t> /*number*/, Step& step) {
-        pipeline.Add(step).IgnoreError();  // ForEachStep returns it.
+      pipeline.cache(), pipeline.graph(), allowance.import_limits(),
+      [&](std::optional<int64_t> /*number*/, Step& step) {
+        pipeline.Add(step);
       });
   if (!status.ok()) return CheckRefusal(status);
   if (envelope.payload == Envelope::Payload::kSteps) {

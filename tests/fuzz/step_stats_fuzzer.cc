@@ -60,23 +60,6 @@ absl::Status AddGraphs(const RunMetadataParts& parts, Graph& graph) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::string> Store(std::span<const std::string_view> parts,
-                                  Mode mode, Pipeline& pipeline) {
-  Step step;
-  StepStatsImporter importer(kLimits, mode);
-  RETURN_IF_ERROR(importer.Import(parts, step));
-  return pipeline.Add(step);
-}
-
-absl::StatusOr<std::string> StoreScattered(std::string_view bytes,
-                                           Pipeline& pipeline) {
-  const ScatteredBytes scattered(bytes);
-  Step step;
-  StepStatsImporter importer(kLimits, Mode::kDeferred);
-  RETURN_IF_ERROR(importer.ImportScattered(scattered.pieces(), step));
-  return pipeline.Add(step);
-}
-
 void CheckSame(const absl::StatusOr<std::string>& expected,
                const absl::StatusOr<std::string>& actual, const char* path) {
   CHECK_EQ(expected.ok(), actual.ok())
@@ -101,24 +84,34 @@ void TestInput(std::string_view input) {
     CheckRefusal(status);
   }
 
-  const auto stored = Store(parts.step_stats, Mode::kComplete, pipeline);
+  const auto store =
+      [&](const absl::StatusOr<Step>& step) -> absl::StatusOr<std::string> {
+    if (!step.ok()) return step.status();
+    return pipeline.Add(*step);
+  };
+  const Graph& graph = pipeline.graph();
+  StepStatsImporter decoding(pipeline.cache().sites, Mode::kDecodeAll);
+  const auto stored = store(decoding.Import(parts.step_stats, graph, kLimits));
   if (!stored.ok()) CheckRefusal(stored.status());
   if (is_valid && !absl::IsResourceExhausted(stored.status())) {
     CHECK_OK(stored.status());
     message.mutable_step_stats()->DiscardUnknownFields();
     const std::string canonical = message.step_stats().SerializeAsString();
     if (canonical != absl::StrJoin(parts.step_stats, "")) {
-      CheckSame(stored, Store({{canonical}}, Mode::kComplete, pipeline),
+      CheckSame(stored, store(decoding.Import({{canonical}}, graph, kLimits)),
                 "as protobuf reads it");
     }
   }
-  pipeline.RestartPacker();
-  CheckSame(stored, Store(parts.step_stats, Mode::kDeferred, pipeline),
-            "deferred");
-  // This time the packer knows the records by their digests.
+  StepStatsImporter skimming(pipeline.cache().sites);
+  CheckSame(stored, store(skimming.Import(parts.step_stats, graph, kLimits)),
+            "skimmed");
+  // This time it knows the nodes by their digests.
   if (parts.step_stats.size() == 1) {
-    CheckSame(stored, StoreScattered(parts.step_stats[0], pipeline),
-              "scattered");
+    const ScatteredBytes scattered(parts.step_stats[0]);
+    CheckSame(
+        stored,
+        store(skimming.ImportScattered(scattered.pieces(), graph, kLimits)),
+        "scattered");
   }
   pipeline.Finish();
 }

@@ -7,7 +7,7 @@
 #include "absl/numeric/int128.h"
 #include "core/import/json/chrome_trace.h"
 #include "core/model/anomalies.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::json {
 

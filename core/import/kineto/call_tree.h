@@ -7,7 +7,7 @@
 
 #include "core/import/kineto/events.h"
 #include "core/import/trace/trace.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::kineto {
 

@@ -12,7 +12,7 @@
 #include "core/import/kineto/names.h"
 #include "core/import/kineto/op_flags.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::kineto {
 namespace {

@@ -17,7 +17,7 @@
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::kineto {
 namespace {

@@ -11,7 +11,7 @@
 #include "core/import/kineto/names.h"
 #include "core/import/trace/trace.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::kineto {
 

@@ -28,7 +28,7 @@
 #include "core/import/trace/unrecorded.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 namespace kineto {

@@ -7,7 +7,7 @@
 
 #include "core/import/kineto/call_tree.h"
 #include "core/import/kineto/events.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::kineto {
 

@@ -9,39 +9,25 @@
 
 #include "core/base/radix_sort.h"
 #include "core/base/wide_int.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::stepstats {
 
-void AllocatorTracker::Clear() {
-  task_ids_.clear();
-  ids_.clear();
-  allocators_.clear();
-  changes_.clear();
-  attributed_changes_ = 0;
-  latest_ = kNoIndex;
-}
-
-void AllocatorTracker::SetTask(std::string_view task) {
-  task_ = task;
-  task_id_ = task_ids_.try_emplace(task, task_ids_.size()).first->second;
-  latest_ = kNoIndex;
-}
-
 void AllocatorTracker::Select(std::string_view name) {
   const auto [entry, is_new] =
-      ids_.try_emplace({task_id_, name}, allocators_.size());
+      ids_.try_emplace({task_, name}, allocators_.size());
   if (is_new) allocators_.push_back({.task = task_, .name = name});
   latest_ = entry->second;
   for (size_t i = attributed_changes_; i < changes_.size(); ++i)
     changes_[i].allocator = latest_;
 }
 
-void AllocatorTracker::Finish(std::vector<AllocatorPeak>& peaks) {
+std::vector<AllocatorPeak> AllocatorTracker::Peaks(SiteTable& sites) {
   int64_t earliest = std::numeric_limits<int64_t>::max();
   for (const Change& change : changes_)
     earliest = std::min(earliest, change.micros);
-  RadixSort(changes_, sort_scratch_, [earliest](const Change& change) {
+  std::vector<Change> scratch;
+  RadixSort(changes_, scratch, [earliest](const Change& change) {
     return static_cast<uint64_t>(change.micros) -
            static_cast<uint64_t>(earliest);
   });
@@ -57,14 +43,16 @@ void AllocatorTracker::Finish(std::vector<AllocatorPeak>& peaks) {
     allocators_[id].held_bytes = held_bytes;
     allocators_[id].peak_bytes = peak_bytes;
   }
+  std::vector<AllocatorPeak> peaks;
   for (const Allocator& allocator : allocators_) {
     const Int128 bytes =
         std::clamp<Int128>(allocator.peak_bytes, allocator.seen_bytes,
                            std::numeric_limits<int64_t>::max());
-    peaks.push_back({.task = allocator.task,
-                     .name = allocator.name,
-                     .bytes = static_cast<int64_t>(bytes)});
+    peaks.push_back({sites.InternAllocator(allocator.task,
+                                           sites.InternName(allocator.name)),
+                     static_cast<int64_t>(bytes)});
   }
+  return peaks;
 }
 
 }  // namespace stepscope::stepstats

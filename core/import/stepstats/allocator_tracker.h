@@ -10,18 +10,20 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/base/wide_int.h"
-#include "core/model/step.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
 
 namespace stepscope::stepstats {
 
 // Finds the most that each allocator of each task held during one step. Keeps
-// views of the names that it is given, until Clear().
+// views of the names that it is given.
 class AllocatorTracker {
  public:
-  void Clear();
-
   // Names the task of the calls that follow.
-  void SetTask(std::string_view task);
+  void SetTask(TextId task) {
+    task_ = task;
+    latest_ = kNoIndex;
+  }
 
   // Notes an allocation, or with negative `bytes` a free.
   void AddChange(int64_t micros, int64_t bytes) {
@@ -50,8 +52,8 @@ class AllocatorTracker {
     attributed_changes_ = count;
   }
 
-  // Replays the changes in time order, and appends each allocator's peak.
-  void Finish(std::vector<AllocatorPeak>& peaks);
+  // Replays the changes in time order, for each allocator's peak.
+  std::vector<AllocatorPeak> Peaks(SiteTable& sites);
 
  private:
   struct Change {
@@ -60,7 +62,7 @@ class AllocatorTracker {
     size_t allocator = 0;
   };
   struct Allocator {
-    std::string_view task;
+    TextId task = 0;
     std::string_view name;
     int64_t seen_bytes = 0;
     Int128 held_bytes = 0;
@@ -70,16 +72,12 @@ class AllocatorTracker {
   // Makes `name` the latest, and that of the changes not yet attributed.
   void Select(std::string_view name);
 
-  // Tasks are numbered, so that a long name is hashed once for each lane.
-  absl::flat_hash_map<std::string_view, uint32_t> task_ids_;
-  absl::flat_hash_map<std::pair<uint32_t, std::string_view>, uint32_t> ids_;
+  absl::flat_hash_map<std::pair<TextId, std::string_view>, uint32_t> ids_;
   std::vector<Allocator> allocators_;
   std::vector<Change> changes_;
-  std::vector<Change> sort_scratch_;
   size_t attributed_changes_ = 0;
-  std::string_view task_;
-  uint32_t task_id_ = 0;
-  uint32_t latest_ = kNoIndex;  // Most records use the same allocator.
+  TextId task_ = 0;
+  uint32_t latest_ = kNoIndex;  // Most nodes use the same allocator.
 };
 
 }  // namespace stepscope::stepstats

@@ -1,6 +1,7 @@
 #include "core/import/stepstats/decoder.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -19,33 +20,21 @@
 #include "core/import/limits.h"
 #include "core/import/piece_reader.h"
 #include "core/import/stepstats/allocator_tracker.h"
-#include "core/import/stepstats/item_limit.h"
 #include "core/import/stepstats/lane_name.h"
-#include "core/import/stepstats/record.h"
-#include "core/import/stepstats/skim.h"
 #include "core/import/wire_fields.h"
 #include "core/import/wire_reader.h"
-#include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
 
 namespace stepscope::stepstats {
 namespace {
 
 using wire::Integer;
-using wire::kAnySize;
 using wire::Message;
 using wire::ReadFields;
 using wire::Repeated;
 using wire::String;
-using wire::UnwantedBytes;
-using wire::UnwantedInteger;
 
 constexpr std::string_view kSubject = "the StepStats";
-
-// Usual lengths of varints.
-constexpr int kEpochMicrosSize = 8;
-constexpr int kPointerSize = 7;
 
 // A sum of sizes, as a size.
 int64_t ClampBytes(absl::int128 bytes) {
@@ -53,34 +42,13 @@ int64_t ClampBytes(absl::int128 bytes) {
       std::clamp<absl::int128>(bytes, 0, std::numeric_limits<int64_t>::max()));
 }
 
-// Hopping from one record's length to the next would otherwise wait for the
+// Hopping from one node's length to the next would otherwise wait for the
 // cache at each, in strides too uneven for the processor to foresee.
-void PrefetchAhead(std::string_view part, std::string_view record) {
+void PrefetchAhead(std::string_view part, std::string_view node) {
   constexpr size_t kDistanceBytes = 2048;
-  constexpr size_t kBytes = 384;  // Most records are shorter.
-  const size_t first = record.data() - part.data() + kDistanceBytes;
+  constexpr size_t kBytes = 384;  // Most nodes are shorter.
+  const size_t first = node.data() - part.data() + kDistanceBytes;
   if (first + kBytes <= part.size()) PrefetchBytes(&part[first], kBytes);
-}
-
-// Calls `visit(part, bytes, name, record_count)` for each DeviceStepStats.
-template <typename Visit>
-absl::Status ForEachLane(std::span<const std::string_view> parts,
-                         int max_nesting, Visit visit) {
-  for (const std::string_view part : parts) {
-    WireReader reader(part, max_nesting);
-    ReadFields(reader, Repeated<1>([&] {
-                 const std::string_view bytes = reader.rest();
-                 std::string_view name;
-                 size_t records = 0;
-                 ReadFields(reader, String<1>(name), Repeated<2>([&] {
-                              ++records;
-                              PrefetchAhead(part, reader.rest());
-                            }));
-                 visit(part, bytes, name, records);
-               }));
-    RETURN_IF_ERROR(reader.status(kSubject));
-  }
-  return absl::OkStatus();
 }
 
 bool HasOnlyThreadNames(PieceReader lane) {
@@ -89,56 +57,60 @@ bool HasOnlyThreadNames(PieceReader lane) {
   return lane.empty();
 }
 
-// Each function below reads the message that `reader` is narrowed to. Each has
-// one caller, so they all inline into one function for each kind of reader.
+// Up to any fault, which decoding will report.
+size_t CountItems(std::string_view node, int max_nesting) {
+  WireReader reader(node, max_nesting);
+  size_t items = 0;
+  const auto count = [&] { ++items; };
+  const auto memory = [&] {
+    count();
+    ReadFields(reader, Repeated<6>(count));
+  };
+  const auto shape = [&] { ReadFields(reader, Repeated<2>(count)); };
+  const auto output = [&] {
+    count();
+    ReadFields(reader,
+               Message<3>([&] { ReadFields(reader, Message<2>(shape)); }));
+  };
+  ReadFields(reader, Repeated<6>(memory), Repeated<7>(output));
+  return items;
+}
 
-void ReadShape(auto& reader, Output& output, std::vector<int64_t>& dims) {
+// Each function below reads the message that `reader` is narrowed to.
+
+void ReadShape(WireReader& reader, Shape& shape) {
   ReadFields(reader, Repeated<2>([&] {
-               int64_t size = 0;
-               ReadFields(reader, Integer<1>(size), UnwantedBytes<2>());
-               dims.push_back(size);
+               ReadFields(reader, Integer<1>(shape.dims.emplace_back()));
              }),
-             Integer<3>(output.unknown_rank));
+             Integer<3>(shape.unknown_rank));
 }
 
-void ReadAllocationDescription(auto& reader, Output& output,
-                               int64_t& requested_bytes) {
-  ReadFields(reader, Integer<1, kAnySize>(requested_bytes),
-             Integer<2, kAnySize>(output.allocated_bytes),
-             UnwantedBytes<3>(),                   // allocator_name
-             UnwantedInteger<4>(),                 // allocation_id
-             UnwantedInteger<5, 1>(),              // has_single_reference
-             UnwantedInteger<6, kPointerSize>());  // ptr
-}
-
-void ReadNodeOutput(auto& reader, Record& record, Step& step) {
-  Output& output = step.outputs.emplace_back();
-  output.first_dim = static_cast<uint32_t>(step.dims.size());
+void ReadNodeOutput(WireReader& reader, Node& node) {
+  Output& output = node.outputs.emplace_back();
   int64_t requested_bytes = 0;
+  int64_t allocated_bytes = 0;
+  const auto allocation_description = [&] {
+    ReadFields(reader, Integer<1>(requested_bytes),
+               Integer<2>(allocated_bytes));
+  };
   const auto tensor_description = [&] {
-    ReadFields(reader, Integer<1>(output.dtype),
-               Message<2>([&] { ReadShape(reader, output, step.dims); }),
-               Message<4>([&] {
-                 ReadAllocationDescription(reader, output, requested_bytes);
-               }));
+    ReadFields(reader, Integer<1>(output.shape.dtype),
+               Message<2>([&] { ReadShape(reader, output.shape); }),
+               Message<4>(allocation_description));
   };
   ReadFields(reader, Integer<1>(output.slot), Message<3>(tensor_description));
-
-  output.rank = static_cast<uint32_t>(step.dims.size()) - output.first_dim;
-  if (output.allocated_bytes < 0) {
-    output.allocated_bytes = 0;
-    ++step.anomalies[Anomaly::kBadOutput];
-  }
-  if (record.output_count++ == 0) record.requested_bytes = requested_bytes;
+  node.allocated_bytes.push_back(std::max<int64_t>(allocated_bytes, 0));
+  if (allocated_bytes < 0) ++node.negative_sizes;
+  if (node.outputs.size() == 1) node.requested_bytes = requested_bytes;
 }
 
-// Sums over a record's AllocatorMemoryUsed.
+// Sums over a node's AllocatorMemoryUsed.
 struct AllocatorSums {
   absl::int128 total_bytes = 0;
   absl::int128 peak_bytes = 0;
 };
 
-void ReadAllocatorMemoryUsed(auto& reader, AllocatorSums& sums,
+void ReadAllocatorMemoryUsed(WireReader& reader, AllocatorSums& sums,
                              AllocatorTracker& allocators) {
   std::string_view name;
   int64_t total_bytes = 0;
@@ -147,149 +119,94 @@ void ReadAllocatorMemoryUsed(auto& reader, AllocatorSums& sums,
   const auto allocation_record = [&] {
     int64_t micros = 0;
     int64_t bytes = 0;
-    ReadFields(reader, Integer<1, kEpochMicrosSize>(micros),
-               Integer<2, kAnySize>(bytes));
+    ReadFields(reader, Integer<1>(micros), Integer<2>(bytes));
     allocators.AddChange(micros, bytes);
   };
-  ReadFields(reader, String<1>(name), Integer<2, kAnySize>(total_bytes),
-             Integer<3, kAnySize>(peak_bytes),
-             UnwantedInteger<4>(),  // live_bytes
-             Integer<5>(bytes_in_use), Repeated<6>(allocation_record));
+  ReadFields(reader, String<1>(name), Integer<2>(total_bytes),
+             Integer<3>(peak_bytes), Integer<5>(bytes_in_use),
+             Repeated<6>(allocation_record));
   sums.total_bytes += total_bytes;
   sums.peak_bytes += peak_bytes;
-  if (reader.ok()) {
+  if (reader.ok())
     allocators.Attribute(name, std::max(peak_bytes, bytes_in_use));
-  }
 }
 
-struct MemoryStats {
-  int64_t temporary = 0;
-  int64_t device_temporary = 0;
-  int64_t persistent = 0;
-  int64_t device_persistent = 0;
-};
-
-void ReadMemoryStats(auto& reader, MemoryStats& stats) {
-  ReadFields(reader, Integer<1>(stats.temporary),
-             Integer<2>(stats.device_temporary), Integer<3>(stats.persistent),
-             Integer<4>(stats.device_persistent),
-             UnwantedBytes<5>(),  // persistent_tensor_alloc_ids
-             UnwantedBytes<6>());
-}
-
-// A second look at the rare record that has no start in micros, which spares
-// all the others from decoding their nanos.
-[[gnu::noinline]] void PreferNanos(std::string_view bytes, int max_nesting,
-                                   Record& record) {
-  int64_t start_nanos = 0;
-  int64_t duration_nanos = 0;
-  WireReader reader(bytes, max_nesting);
-  ReadFields(reader, Integer<13>(start_nanos), Integer<16>(duration_nanos));
-  if (start_nanos == 0) return;
-  record.from_nanos = true;
-  record.start_ps = absl::int128{start_nanos} * kPsPerNs;
-  record.duration_ps = absl::int128{duration_nanos} * kPsPerNs;
-}
-
-void ReadNodeExecStats(auto& reader, Record& record, Step& step,
+void ReadNodeExecStats(WireReader& reader, Node& node,
                        AllocatorTracker& allocators) {
   int64_t start_micros = 0;
+  int64_t start_nanos = 0;
+  int64_t duration_nanos = 0;
   AllocatorSums sums;
-  MemoryStats stats;
-  record.first_output = static_cast<uint32_t>(step.outputs.size());
-  ReadFields(reader, String<1>(record.name),
-             Integer<2, kEpochMicrosSize>(start_micros),
-             UnwantedInteger<3, 1>(),  // op_start_rel_micros
-             UnwantedInteger<4, 1>(),  // op_end_rel_micros
-             Integer<5>(record.all_end_rel_micros), Repeated<6>([&] {
-               ReadAllocatorMemoryUsed(reader, sums, allocators);
-             }),
-             Repeated<7>([&] { ReadNodeOutput(reader, record, step); }),
-             String<8>(record.label),
-             UnwantedInteger<9, kEpochMicrosSize>(),  // scheduled_micros
-             Integer<10>(record.thread_id),
-             UnwantedBytes<11>(),  // referenced_tensor
-             Message<12>([&] { ReadMemoryStats(reader, stats); }),
-             UnwantedInteger<13>(),  // The five nanos fields.
-             UnwantedInteger<14>(), UnwantedInteger<15>(),
-             UnwantedInteger<16>(), UnwantedInteger<17>());
+  // Of the host, and of the device.
+  std::array<int64_t, 2> temporary{};
+  std::array<int64_t, 2> persistent{};
+  const auto memory_stats = [&] {
+    ReadFields(reader, Integer<1>(temporary[0]), Integer<2>(temporary[1]),
+               Integer<3>(persistent[0]), Integer<4>(persistent[1]));
+  };
+  ReadFields(
+      reader, String<1>(node.name), Integer<2>(start_micros),
+      Integer<5>(node.all_end_rel_micros),
+      Repeated<6>([&] { ReadAllocatorMemoryUsed(reader, sums, allocators); }),
+      Repeated<7>([&] { ReadNodeOutput(reader, node); }), String<8>(node.label),
+      Integer<10>(node.thread_id), Message<12>(memory_stats),
+      Integer<13>(start_nanos), Integer<16>(duration_nanos));
 
-  record.memory = {
+  node.memory = {
       .allocated_bytes = ClampBytes(sums.total_bytes),
       .peak_bytes = ClampBytes(sums.peak_bytes),
-      .temporary_bytes =
-          ClampBytes(absl::int128{stats.temporary} + stats.device_temporary),
+      .temporary_bytes = ClampBytes(absl::int128{temporary[0]} + temporary[1]),
       .persistent_bytes =
-          ClampBytes(absl::int128{stats.persistent} + stats.device_persistent)};
-  record.start_ps = absl::int128{start_micros} * kPsPerUs;
-  record.duration_ps = absl::int128{record.all_end_rel_micros} * kPsPerUs;
-}
-
-// Tries the shortcut, and undoes what it did if it gives up.
-bool ReadInOrder(std::string_view bytes, Record& record, Step& step,
-                 AllocatorTracker& allocators) {
-  const size_t dims = step.dims.size();
-  const size_t changes = allocators.change_count();
-  const uint64_t bad_outputs = step.anomalies[Anomaly::kBadOutput];
-  InOrderReader reader(bytes);
-  ReadNodeExecStats(reader, record, step, allocators);
-  if (reader.ok()) [[likely]] {
-    return true;
-  }
-  step.outputs.resize(record.first_output);
-  step.dims.resize(dims);
-  allocators.Rewind(changes);
-  step.anomalies[Anomaly::kBadOutput] = bad_outputs;
-  record = {};
-  return false;
-}
-
-[[gnu::noinline]] absl::Status ReadInAnyOrder(WireReader reader, Record& record,
-                                              Step& step,
-                                              AllocatorTracker& allocators) {
-  ReadNodeExecStats(reader, record, step, allocators);
-  return reader.status(kSubject);
+          ClampBytes(absl::int128{persistent[0]} + persistent[1])};
+  node.from_nanos = start_micros == 0 && start_nanos != 0;
+  const absl::int128 unit_ps = node.from_nanos ? kPsPerNs : kPsPerUs;
+  node.start_ps = unit_ps * (node.from_nanos ? start_nanos : start_micros);
+  node.duration_ps =
+      unit_ps * (node.from_nanos ? duration_nanos : node.all_end_rel_micros);
 }
 
 }  // namespace
 
-absl::Status ListLanes(std::span<const std::string_view> parts,
-                       const ImportLimits& limits,
-                       std::vector<EncodedLane>& lanes) {
-  lanes.clear();
+absl::Status Decoder::ListLanes(std::span<const std::string_view> parts) {
   size_t total = 0;
-  RETURN_IF_ERROR(
-      ForEachLane(parts, limits.max_nesting,
-                  [&](std::string_view part, std::string_view bytes,
-                      std::string_view name, size_t records) {
-                    total += records;
-                    if (records == 0 || total > limits.max_step_events) return;
-                    lanes.push_back({LaneName(name), bytes, part, {}, records});
-                  }));
-  if (total <= limits.max_step_events) return absl::OkStatus();
-  return LimitError("the step", limits.max_step_events, "events",
+  for (const std::string_view part : parts) {
+    WireReader reader(part, limits_.max_nesting);
+    ReadFields(reader, Repeated<1>([&] {
+                 const std::string_view bytes = reader.rest();
+                 std::string_view name;
+                 size_t nodes = 0;
+                 ReadFields(reader, String<1>(name), Repeated<2>([&] {
+                              ++nodes;
+                              PrefetchAhead(part, reader.rest());
+                            }));
+                 total += nodes;
+                 if (nodes > 0 && total <= limits_.max_step_events)
+                   lanes_.push_back({LaneName(name), bytes, part, {}, nodes});
+               }));
+    RETURN_IF_ERROR(reader.status(kSubject));
+  }
+  if (total <= limits_.max_step_events) return absl::OkStatus();
+  return LimitError("the step", limits_.max_step_events, "events",
                     "--max-step-events");
 }
 
-bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
-                        std::vector<EncodedLane>& lanes) {
-  constexpr int kRecordNesting = 3;
-  lanes.clear();
+bool Decoder::ListScatteredLanes(Pieces pieces) {
+  constexpr int kNodeNesting = 3;
   PieceReader reader(pieces);
-  if (limits.max_nesting < kRecordNesting) return false;
-  // Counting records would take a pass. So each lane has a share of the limit,
-  // by its size.
+  if (limits_.max_nesting < kNodeNesting) return false;
+  // Counting nodes would take a pass. So each lane has a share of the limit, by
+  // its size.
   const size_t bytes = reader.size();
   while (std::optional<PieceReader> lane = reader.Field(BytesTag(1))) {
     const std::optional<PieceReader> name = lane->Field(BytesTag(1));
     if (!name) return false;
     if (lane->Peek() == BytesTag(2)) {
-      const auto records = static_cast<size_t>(
-          absl::uint128{limits.max_step_events} * lane->size() / bytes);
-      if (records == 0) return false;
-      lanes.push_back({.name = LaneName(step.Keep(name->Join())),
-                       .scattered = *lane,
-                       .records = records});
+      const auto nodes = static_cast<size_t>(
+          absl::uint128{limits_.max_step_events} * lane->size() / bytes);
+      if (nodes == 0) return false;
+      lanes_.push_back({.name = LaneName(joined_.emplace_back(name->Join())),
+                        .scattered = *lane,
+                        .nodes = nodes});
     } else if (!HasOnlyThreadNames(*lane)) {
       return false;
     }
@@ -297,65 +214,59 @@ bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
   return reader.empty();
 }
 
-absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
-                           Step& step, AllocatorTracker& allocators,
-                           absl::FunctionRef<void(const Record&)> visit,
-                           uint32_t skim_into_lane) {
-  allocators.SetTask(lane.name.task);
-  const auto skim = [&](std::string_view part, std::string_view bytes) {
-    return skim_into_lane != kNoIndex &&
-           SkimRecord(part, bytes, skim_into_lane, step, allocators);
-  };
-  const auto decode = [&](std::string_view part, std::string_view bytes) {
-    Record record;
-    if (!InOrderReader::CanRead(part, bytes) ||
-        !ReadInOrder(bytes, record, step, allocators)) {
-      RETURN_IF_ERROR(
-          ReadInAnyOrder(WireReader(part, bytes, limits.max_nesting), record,
-                         step, allocators));
-    }
-    if (record.start_ps == 0) PreferNanos(bytes, limits.max_nesting, record);
-    visit(record);
-    return absl::OkStatus();
-  };
+// An item takes two bytes at least, so only nodes near the limit need a look.
+inline bool Decoder::Admits(std::string_view node) {
+  if (node.size() <= safe_bytes_) [[likely]] {
+    safe_bytes_ -= node.size();
+    return true;
+  }
+  const size_t items = tensor_items_ + allocators_.item_count() +
+                       CountItems(node, limits_.max_nesting);
+  if (items > limits_.max_step_items) return false;
+  safe_bytes_ = 2 * (limits_.max_step_items - items);
+  return true;
+}
 
-  ItemLimit limit(limits, step, allocators);
+absl::Status Decoder::ForEachNode(
+    const EncodedLane& lane,
+    absl::FunctionRef<absl::Status(EncodedNode)> visit) {
+  const auto admit = [&](EncodedNode node) {
+    if (Admits(node.bytes)) return visit(node);
+    return LimitError("the step", limits_.max_step_items,
+                      "outputs, dimensions and allocations", "--memory-limit");
+  };
   PieceReader scattered = lane.scattered;
-  for (size_t left = lane.records; left > 0; --left) {
-    const std::optional<PieceReader> record = scattered.Field(BytesTag(2));
-    if (!record) break;
-    std::string_view part = record->piece();
-    if (part.size() < record->size() + InOrderReader::kSlackBytes)
-        [[unlikely]] {
-      part = step.Keep(record->Join(InOrderReader::kSlackBytes));
+  for (size_t left = lane.nodes; left > 0; --left) {
+    const std::optional<PieceReader> node = scattered.Field(BytesTag(2));
+    if (!node) break;
+    std::string_view part = node->piece();
+    if (part.size() < node->size() + InOrderReader::kSlackBytes) [[unlikely]] {
+      part = joined_.emplace_back(node->Join(InOrderReader::kSlackBytes));
     }
-    const std::string_view bytes = part.substr(0, record->size());
+    const std::string_view bytes = part.substr(0, node->size());
     PrefetchAhead(part, bytes);
-    if (!limit.Admits(bytes)) return limit.Error();
-    if (!skim(part, bytes)) RETURN_IF_ERROR(decode(part, bytes));
+    RETURN_IF_ERROR(admit({part, bytes}));
   }
   if (!HasOnlyThreadNames(scattered))
     return absl::InvalidArgumentError("the lane must be read in one piece");
 
-  WireReader reader(lane.part, lane.bytes, limits.max_nesting);
+  WireReader reader(lane.part, lane.bytes, limits_.max_nesting);
   while (reader.Next()) {
-    if (reader.tag() != BytesTag(2)) {
+    if (reader.tag() == BytesTag(2)) {
+      RETURN_IF_ERROR(admit({lane.part, reader.Bytes()}));
+    } else {
       reader.Skip();
-      continue;
     }
-    const std::string_view bytes = reader.Bytes();
-    if (!limit.Admits(bytes)) return limit.Error();
-    if (!skim(lane.part, bytes)) RETURN_IF_ERROR(decode(lane.part, bytes));
   }
   return reader.status(kSubject);
 }
 
-absl::Status DecodeSkimmed(std::string_view bytes, int max_nesting, Step& step,
-                           Record& record) {
-  // Skimming has told the step's allocators already.
-  thread_local AllocatorTracker unused;
-  unused.Clear();
-  return ReadInAnyOrder(WireReader(bytes, max_nesting), record, step, unused);
+absl::Status Decoder::Decode(EncodedNode encoded, Node& node) {
+  WireReader reader(encoded.part, encoded.bytes, limits_.max_nesting);
+  ReadNodeExecStats(reader, node, allocators_);
+  for (const Output& output : node.outputs)
+    tensor_items_ += 1 + output.shape.dims.size();
+  return reader.status(kSubject);
 }
 
 }  // namespace stepscope::stepstats

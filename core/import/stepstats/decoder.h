@@ -4,7 +4,9 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <deque>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,43 +16,50 @@
 #include "core/import/piece_reader.h"
 #include "core/import/stepstats/allocator_tracker.h"
 #include "core/import/stepstats/lane_name.h"
-#include "core/import/stepstats/record.h"
-#include "core/model/step.h"
+#include "core/import/stepstats/node.h"
 
 namespace stepscope::stepstats {
 
-// A DeviceStepStats whose records are not yet decoded.
+// A DeviceStepStats whose nodes are not yet decoded.
 struct EncodedLane {
   LaneName name;
   std::string_view bytes;
   std::string_view part;  // The StepStats that holds `bytes`.
   PieceReader scattered;  // In place of those two: its fields after the name.
   // How many it has; if it is scattered, how many it may have.
-  size_t records = 0;
+  size_t nodes = 0;
 };
 
-// Replaces `lanes` with those of `parts` that have records, in order. Applies
-// the event limit.
-absl::Status ListLanes(std::span<const std::string_view> parts,
-                       const ImportLimits& limits,
-                       std::vector<EncodedLane>& lanes);
+// Decodes one step, whose bytes must outlive it.
+class Decoder {
+ public:
+  explicit Decoder(const ImportLimits& limits) : limits_(limits) {}
 
-// The same for a StepStats in pieces, with names that `step` keeps. False
-// unless it is as protobuf's writers make it.
-bool ListScatteredLanes(Pieces pieces, const ImportLimits& limits, Step& step,
-                        std::vector<EncodedLane>& lanes);
+  // Finds the lanes of `parts` that have nodes, and applies the event limit.
+  absl::Status ListLanes(std::span<const std::string_view> parts);
+  // The same for a StepStats in pieces. False unless it is as protobuf's
+  // writers make it.
+  bool ListScatteredLanes(Pieces pieces);
+  const std::vector<EncodedLane>& lanes() const { return lanes_; }
 
-// Calls `visit` for each record of `lane`, in order. Appends their outputs and
-// dimensions to `step`, and tells `allocators` of their memory. Given
-// `skim_into_lane`, ordinary records become deferred events of it instead.
-absl::Status DecodeRecords(const EncodedLane& lane, const ImportLimits& limits,
-                           Step& step, AllocatorTracker& allocators,
-                           absl::FunctionRef<void(const Record&)> visit,
-                           uint32_t skim_into_lane = kNoIndex);
+  // Calls `visit` for each node of `lane` in order, until it gives an error.
+  absl::Status ForEachNode(const EncodedLane& lane,
+                           absl::FunctionRef<absl::Status(EncodedNode)> visit);
+  // Fills `node`, which is new, and tells allocators() of its memory.
+  absl::Status Decode(EncodedNode encoded, Node& node);
+  AllocatorTracker& allocators() { return allocators_; }
 
-// Decodes a record that was skimmed, and appends its outputs to `step`.
-absl::Status DecodeSkimmed(std::string_view bytes, int max_nesting, Step& step,
-                           Record& record);
+ private:
+  // Applies ImportLimits::max_step_items before a node is read.
+  bool Admits(std::string_view node);
+
+  ImportLimits limits_;
+  std::vector<EncodedLane> lanes_;
+  AllocatorTracker allocators_;
+  std::deque<std::string> joined_;  // What lay in more than one piece.
+  size_t tensor_items_ = 0;         // Outputs and dimensions.
+  size_t safe_bytes_ = 0;           // Of nodes that cannot pass the limit.
+};
 
 }  // namespace stepscope::stepstats
 

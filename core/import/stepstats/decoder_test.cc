@@ -16,11 +16,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/import/stepstats/allocator_tracker.h"
-#include "core/import/stepstats/record.h"
+#include "core/import/stepstats/node.h"
 #include "core/import/stepstats/run_metadata.h"
-#include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/model/text.h"
+#include "core/step/site_table.h"
 #include "core/testing/testdata.h"
 #include "google/protobuf/descriptor.h"
 #include "gtest/gtest.h"
@@ -154,18 +154,17 @@ std::string Describe(const v1::NodeExecStats& node, uint64_t& bad_outputs) {
   return text;
 }
 
-std::string Describe(const Record& record, const Step& step) {
+std::string Describe(const Node& record) {
   std::string text =
       Line(record.name, record.label, record.thread_id, record.start_ps,
            record.duration_ps, record.all_end_rel_micros,
            record.memory.allocated_bytes, record.memory.peak_bytes,
            record.memory.temporary_bytes, record.memory.persistent_bytes);
-  if (record.output_count > 0) text += Line(record.requested_bytes);
-  for (uint32_t i = 0; i < record.output_count; ++i) {
-    const Output& output = step.outputs[record.first_output + i];
-    text +=
-        Line(output.slot, output.dtype, absl::StrJoin(step.DimsOf(output), "x"),
-             int{output.unknown_rank}, output.allocated_bytes);
+  if (!record.outputs.empty()) text += Line(record.requested_bytes);
+  for (size_t i = 0; i < record.outputs.size(); ++i) {
+    const auto& [slot, shape] = record.outputs[i];
+    text += Line(slot, shape.dtype, absl::StrJoin(shape.dims, "x"),
+                 int{shape.unknown_rank}, record.allocated_bytes[i]);
   }
   return text;
 }
@@ -183,7 +182,9 @@ Peaks NaivePeaks(const v1::StepStats& message) {
             : "";
     for (const v1::NodeExecStats& node : device.node_stats()) {
       for (const v1::AllocatorMemoryUsed& used : node.memory()) {
-        const Peaks::key_type key = {task, used.allocator_name()};
+        const Peaks::key_type key = {
+            CleanUpName(task, SIZE_MAX).text,
+            CleanUpName(used.allocator_name(), SIZE_MAX).text};
         peaks[key] = std::max(
             {peaks[key], used.peak_bytes(), used.allocator_bytes_in_use()});
         for (const v1::AllocationRecord& change : used.allocation_records()) {
@@ -221,24 +222,25 @@ Contents Expected(const v1::StepStats& message) {
 }
 
 Contents Decode(std::string_view bytes) {
-  std::vector<EncodedLane> lanes;
-  Contents contents = {.status = ListLanes({&bytes, 1}, {}, lanes)};
-  Step step;
-  AllocatorTracker allocators;
-  for (const EncodedLane& lane : lanes) {
+  Decoder decoder({});
+  SiteTable sites;
+  Contents contents = {.status = decoder.ListLanes({&bytes, 1})};
+  for (const EncodedLane& lane : decoder.lanes()) {
     if (!contents.status.ok()) break;
-    contents.status =
-        DecodeRecords(lane, {}, step, allocators, [&](const Record& record) {
-          contents.records += Line(lane.name.text) + Describe(record, step);
-        });
+    decoder.allocators().SetTask(sites.InternName(lane.name.task));
+    contents.status = decoder.ForEachNode(lane, [&](EncodedNode encoded) {
+      Node node;
+      const absl::Status status = decoder.Decode(encoded, node);
+      contents.records += Line(lane.name.text) + Describe(node);
+      contents.bad_outputs += node.negative_sizes;
+      return status;
+    });
   }
   if (!contents.status.ok()) return contents;
-  allocators.Finish(step.allocator_peaks);
-  for (const AllocatorPeak& peak : step.allocator_peaks) {
-    contents.peaks[{std::string(peak.task), std::string(peak.name)}] =
-        peak.bytes;
+  for (const auto [site, peak_bytes] : decoder.allocators().Peaks(sites)) {
+    const Op allocator = sites.sites().SpellOut(sites.op_of(site));
+    contents.peaks[{allocator.device, allocator.name}] = peak_bytes;
   }
-  contents.bad_outputs = step.anomalies[Anomaly::kBadOutput];
   return contents;
 }
 
@@ -253,7 +255,7 @@ void ExpectAgreement(std::string_view bytes) {
   ASSERT_EQ(actual.peaks, expected.peaks);
 }
 
-TEST(Decoder, AgreesWithProtobufOnRandomMessages) {
+TEST(DecoderTest, AgreesWithProtobufOnRandomMessages) {
   for (const int wild_percent : {0, 5, 100}) {
     for (uint64_t seed = 0; seed < 400; ++seed) {
       MessageMaker maker(seed, wild_percent);
@@ -264,7 +266,7 @@ TEST(Decoder, AgreesWithProtobufOnRandomMessages) {
   }
 }
 
-TEST(Decoder, AgreesWithProtobufOnRecordedSteps) {
+TEST(DecoderTest, AgreesWithProtobufOnRecordedSteps) {
   for (const char* name : kRecordedCases) {
     const std::string bytes = ReadRecordedSteps(name).back();
     RunMetadataParts parts;
@@ -275,7 +277,7 @@ TEST(Decoder, AgreesWithProtobufOnRecordedSteps) {
 }
 
 // Protobuf also refuses invalid UTF-8, and damage inside unused submessages.
-TEST(Decoder, RefusesDamageOnlyWhereProtobufDoes) {
+TEST(DecoderTest, RefusesDamageOnlyWhereProtobufDoes) {
   int accepted = 0;
   int refused = 0;
   for (uint64_t seed = 0; seed < 2000; ++seed) {
@@ -295,7 +297,7 @@ TEST(Decoder, RefusesDamageOnlyWhereProtobufDoes) {
   EXPECT_GT(refused, 200);
 }
 
-TEST(Decoder, RefusesAMessageCutAtAnyByte) {
+TEST(DecoderTest, RefusesAMessageCutAtAnyByte) {
   v1::RunMetadata metadata;
   ASSERT_TRUE(metadata.ParseFromString(ReadRecordedSteps("mlp").back()));
   v1::DeviceStepStats& device =
@@ -309,7 +311,7 @@ TEST(Decoder, RefusesAMessageCutAtAnyByte) {
 
 // The lengths around the record stay right, and a field follows it that would
 // continue a cut value.
-TEST(Decoder, RefusesARecordCutInsideAField) {
+TEST(DecoderTest, RefusesARecordCutInsideAField) {
   v1::NodeExecStats node;
   node.set_node_name("n");
   node.set_all_start_micros(1'700'000'000'000'000);

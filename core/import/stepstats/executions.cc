@@ -5,12 +5,13 @@
 #include <span>
 #include <string_view>
 #include <tuple>
+#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "core/import/op_kind.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::stepstats {
 namespace {
@@ -30,49 +31,42 @@ OpKind KindOfKernels(std::string_view op_name, std::string_view op_type) {
 
 }  // namespace
 
-void Executions::Clear() {
-  op_ids_.clear();
-  group_ids_.clear();
-  ops_.clear();
-  groups_.clear();
-  kernels_.clear();
-  launches_.clear();
-  executions_.clear();
-}
-
 uint32_t Executions::AddKernel(uint32_t event, uint32_t accelerator,
-                               const Step& step) {
-  const Event& kernel = step.events[event];
+                               const SiteOp& kernel) {
   const auto [op_entry, is_new_op] =
       op_ids_.try_emplace({accelerator, kernel.name}, ops_.size());
   if (is_new_op) ops_.push_back({.name = kernel.name});
   const uint32_t op = op_entry->second;
-  if (ops_[op].type.empty()) ops_[op].type = kernel.type;
+  if (ops_[op].type == 0) ops_[op].type = kernel.type;
 
-  const auto [group, is_new_group] = group_ids_.try_emplace(
-      {op, step.details[kernel.detail].kernel}, groups_.size());
-  if (is_new_group) groups_.push_back({.op = op});
+  const auto [group, is_new_group] =
+      group_ids_.try_emplace({op, kernel.kernel}, groups_.size());
+  if (is_new_group) groups_.push_back({op, kernel.kernel});
   ++groups_[group->second].count;
-  kernels_.push_back({.event = event, .owner = group->second});
+  kernels_.push_back({event, group->second, kernel.launch});
   return op;
 }
 
 void Executions::Assign(std::span<const uint32_t> accelerator_of_lane,
-                        Step& step) {
-  FindLaunches(accelerator_of_lane, step);
+                        const std::vector<bool>& launches, Step& step) {
+  FindLaunches(accelerator_of_lane, launches, step);
   CountExecutions(step);
   ShareKernels(step);
 }
 
 void Executions::FindLaunches(std::span<const uint32_t> accelerator_of_lane,
+                              const std::vector<bool>& launches,
                               const Step& step) {
   const auto match = [&](bool traced) {
     for (uint32_t i = 0; i < step.events.size(); ++i) {
       const Event& event = step.events[i];
-      if (!step.lanes[event.lane].launches || !InTables(event.scope)) continue;
+      // Lanes of threads come later, and only when there is no executor.
+      if (event.lane >= launches.size() || !launches[event.lane]) continue;
+      const SiteOp& op = sites_.op_of(event.site);
+      if (!InTables(op.shown_in)) continue;
       const uint32_t accelerator = accelerator_of_lane[event.lane];
       if (traced != (accelerator != kNoIndex)) continue;
-      const auto found = op_ids_.find({accelerator, event.name});
+      const auto found = op_ids_.find({accelerator, op.name});
       if (found == op_ids_.end()) continue;
       launches_.push_back({.event = i, .owner = found->second});
       ++ops_[found->second].launches;
@@ -88,7 +82,7 @@ void Executions::FindLaunches(std::span<const uint32_t> accelerator_of_lane,
   match(false);
 }
 
-void Executions::CountExecutions(Step& step) {
+void Executions::CountExecutions(const Step& step) {
   for (const KernelGroup& group : groups_) {
     DeviceOp& op = ops_[group.op];
     op.execution_count = op.launches != 0
@@ -104,10 +98,8 @@ void Executions::CountExecutions(Step& step) {
     DeviceOp& op = ops_[launch.owner];
     executions_[op.first_execution + op.linked_launches++].launched_by =
         launch.event;
-    if (op.type.empty()) {
-      step.Complete(launch.event);
-      op.type = step.events[launch.event].type;
-    }
+    if (op.type == 0)
+      op.type = sites_.op_of(step.events[launch.event].site).type;
   }
 }
 
@@ -125,11 +117,18 @@ void Executions::ShareKernels(Step& step) {
     }
     Event& kernel = step.events[member.event];
     execution.duration_ps += kernel.duration_ps;
-    kernel.type = op.type;
-    kernel.kind = KindOfKernels(op.name, op.type);
-    // A record that names no op is named after its kernel.
-    std::string_view& symbol = step.details[kernel.detail].kernel;
-    if (symbol.empty() && op.type.empty() && op.launches == 0) symbol = op.name;
+    kernel.kind = KindOfKernels(sites_.text(op.name), sites_.text(op.type));
+    // A node that names no op is named after its kernel.
+    const bool is_bare = group.kernel == 0 && op.type == 0 && op.launches == 0;
+    kernel.site = sites_.InternSite(
+        {.op = sites_.InternOp({.shown_in = ShownIn::kKernels,
+                                .side = Side::kDevice,
+                                .kind = kernel.kind,
+                                .device = step.lanes[kernel.lane].device,
+                                .name = op.name,
+                                .type = op.type,
+                                .kernel = is_bare ? op.name : group.kernel,
+                                .launch = member.launch})});
   }
 }
 
@@ -145,12 +144,17 @@ void Executions::Emit(uint32_t op, Step& step) const {
     if (execution.first_kernel != kNoIndex) {
       first_kernel = execution.first_kernel;
     }
-    if (!step.Admit(execution.duration_ps)) continue;
+    if (!AdmitDuration(execution.duration_ps, step.anomalies)) continue;
     Event event = step.events[first_kernel];
     event.duration_ps = static_cast<int64_t>(execution.duration_ps);
-    event.scope = Scope::kTables;
+    event.site = sites_.InternSite(
+        {.op = sites_.InternOp({.shown_in = ShownIn::kTables,
+                                .side = Side::kDevice,
+                                .kind = event.kind,
+                                .device = step.lanes[event.lane].device,
+                                .name = device_op.name,
+                                .type = device_op.type})});
     event.occupies = false;
-    event.detail = kNoIndex;
     event.launched_by = execution.launched_by;
     step.events.push_back(event);
   }

@@ -3,45 +3,49 @@
 
 #include <cstdint>
 #include <span>
-#include <string_view>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/numeric/int128.h"
-#include "core/model/step.h"
+#include "core/model/op.h"
+#include "core/step/site_table.h"
+#include "core/step/sites.h"
+#include "core/step/step.h"
 
 namespace stepscope::stepstats {
 
 // Works out which kernels make up each execution of an op, which StepStats does
 // not record.
 //
-// An op ran n times: once for each of its executor records, or failing those as
+// An op ran n times: once for each of its executor's nodes, or failing those as
 // often as its commonest kernel. Of a kernel's c launches in start order,
 // number j then belongs to execution floor(j * n / c).
 class Executions {
  public:
-  void Clear();
+  explicit Executions(SiteTable& sites) : sites_(sites) {}
 
-  // Notes that `step.events[event]`, of Scope::kKernel and with a detail, ran
-  // on `accelerator`. Gives its op's number; new ops count up from 0.
-  uint32_t AddKernel(uint32_t event, uint32_t accelerator, const Step& step);
+  // Notes that the step's event number `event` is `kernel`, and ran on
+  // `accelerator`. Gives its op's number; new ops count up from 0.
+  uint32_t AddKernel(uint32_t event, uint32_t accelerator,
+                     const SiteOp& kernel);
 
-  // Shares out the kernels, and gives them their op's type and kind.
+  // Shares out the kernels, and gives them sites with their op's type and kind.
   // `accelerator_of_lane` is kNoIndex for an executor with no tracer of its
-  // own, whose records may have launched the kernels of any accelerator.
-  void Assign(std::span<const uint32_t> accelerator_of_lane, Step& step);
+  // own, whose nodes may have launched the kernels of any accelerator.
+  void Assign(std::span<const uint32_t> accelerator_of_lane,
+              const std::vector<bool>& launches, Step& step);
 
-  // Appends the op's executions to `step`, as events of Scope::kTables.
+  // Appends the op's executions to `step`.
   void Emit(uint32_t op, Step& step) const;
 
  private:
-  using Key = std::pair<uint32_t, std::string_view>;
+  using Key = std::pair<uint32_t, TextId>;
 
   // One op on one accelerator.
   struct DeviceOp {
-    std::string_view name;
-    std::string_view type;
+    TextId name = 0;
+    TextId type = 0;
     uint32_t launches = 0;
     uint32_t linked_launches = 0;
     uint32_t execution_count = 0;
@@ -51,6 +55,7 @@ class Executions {
   // The kernels of one op that share a name.
   struct KernelGroup {
     uint32_t op = 0;
+    TextId kernel = 0;
     uint32_t count = 0;
     uint32_t shared_out = 0;
   };
@@ -58,6 +63,7 @@ class Executions {
   struct Member {
     uint32_t event = 0;
     uint32_t owner = 0;
+    KernelLaunch launch;  // Of a kernel.
   };
   struct Execution {
     absl::int128 duration_ps = 0;
@@ -66,10 +72,11 @@ class Executions {
   };
 
   void FindLaunches(std::span<const uint32_t> accelerator_of_lane,
-                    const Step& step);
-  void CountExecutions(Step& step);
+                    const std::vector<bool>& launches, const Step& step);
+  void CountExecutions(const Step& step);
   void ShareKernels(Step& step);
 
+  SiteTable& sites_;
   absl::flat_hash_map<Key, uint32_t> op_ids_;     // By accelerator and name.
   absl::flat_hash_map<Key, uint32_t> group_ids_;  // By op and kernel name.
   std::vector<DeviceOp> ops_;

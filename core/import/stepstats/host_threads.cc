@@ -7,21 +7,24 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/import/op_kind.h"
 #include "core/import/stepstats/labels.h"
-#include "core/import/stepstats/lane_name.h"
-#include "core/import/stepstats/record.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/sites.h"
 
 namespace stepscope::stepstats {
 
-void HostThreads::Add(const LaneName& lane, const Record& record) {
-  const Annotation op = ParseAnnotation(record.name);
+void HostThreads::Add(const LaneName& lane, const Node& node) {
+  if (std::exchange(last_lane_, &lane) != &lane) {
+    hosts_.push_back({.device = sites_.InternName(lane.text),
+                      .task = sites_.InternName(lane.task),
+                      .nests = true});
+  }
+  const Annotation op = ParseAnnotation(node.name);
   spans_.push_back(
-      {.start_ps = record.start_ps,
-       .duration_ps = record.duration_ps,
-       .lane = &lane,
-       .thread_id = record.thread_id,
+      {.start_ps = node.start_ps,
+       .duration_ps = node.duration_ps,
+       .host = static_cast<uint32_t>(hosts_.size() - 1),
+       .thread_id = node.thread_id,
        .name = op.name,
        .type = op.name.starts_with("Iterator::") ? "Dataset" : op.type});
 }
@@ -29,27 +32,28 @@ void HostThreads::Add(const LaneName& lane, const Record& record) {
 void HostThreads::Finish(Step& step) const {
   const bool has_ops = std::ranges::any_of(
       spans_, [](const Span& span) { return !span.type.empty(); });
-  absl::flat_hash_map<std::pair<const LaneName*, uint32_t>, uint32_t> lanes;
+  absl::flat_hash_map<std::pair<uint32_t, uint32_t>, uint32_t> lanes;
   for (const Span& span : spans_) {
     if (has_ops && span.type.empty()) {
       ++step.anomalies[Anomaly::kRuntimeEventsSkipped];
       continue;
     }
-    if (!step.Admit(span.duration_ps)) continue;
+    if (!AdmitDuration(span.duration_ps, step.anomalies)) continue;
     const auto [lane, is_new] =
-        lanes.try_emplace({span.lane, span.thread_id}, step.lanes.size());
-    if (is_new) {
-      step.lanes.push_back(
-          {.device = span.lane->text, .task = span.lane->task, .nests = true});
-    }
+        lanes.try_emplace({span.host, span.thread_id}, step.lanes.size());
+    const Lane& thread = hosts_[span.host];
+    if (is_new) step.lanes.push_back(thread);
+    const SiteOp op = {.shown_in = ShownIn::kTables,
+                       .kind = KindOfOpType(span.type),
+                       .device = thread.device,
+                       .name = sites_.InternName(span.name),
+                       .type = sites_.InternName(span.type)};
     step.events.push_back(
         {.start_ps = span.start_ps,
          .duration_ps = static_cast<int64_t>(span.duration_ps),
          .lane = lane->second,
-         .scope = Scope::kTables,
-         .kind = KindOfOpType(span.type),
-         .name = span.name,
-         .type = span.type});
+         .site = sites_.InternSite({.op = sites_.InternOp(op)}),
+         .kind = op.kind});
   }
 }
 

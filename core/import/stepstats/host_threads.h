@@ -7,19 +7,19 @@
 
 #include "absl/numeric/int128.h"
 #include "core/import/stepstats/lane_name.h"
-#include "core/import/stepstats/record.h"
-#include "core/model/step.h"
+#include "core/import/stepstats/node.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
 
 namespace stepscope::stepstats {
 
-// Turns the records of /host:CPU into one nesting lane for each thread. The
-// runtime's own events are left out, unless no record at all is an op.
+// Turns the nodes of /host:CPU into one nesting lane for each thread. The
+// runtime's own events are left out, unless no node at all is an op.
 class HostThreads {
  public:
-  void Clear() { spans_.clear(); }
+  explicit HostThreads(SiteTable& sites) : sites_(sites) {}
 
-  // `lane` must stay where it is until Finish().
-  void Add(const LaneName& lane, const Record& record);
+  void Add(const LaneName& lane, const Node& node);
 
   // Appends the lanes and their events.
   void Finish(Step& step) const;
@@ -28,12 +28,15 @@ class HostThreads {
   struct Span {
     absl::int128 start_ps = 0;
     absl::int128 duration_ps = 0;
-    const LaneName* lane = nullptr;
+    uint32_t host = 0;  // In hosts_.
     uint32_t thread_id = 0;
     std::string_view name;
     std::string_view type;  // Empty unless it is an op.
   };
 
+  SiteTable& sites_;
+  const LaneName* last_lane_ = nullptr;
+  std::vector<Lane> hosts_;  // What the threads of each lane have in common.
   std::vector<Span> spans_;
 };
 

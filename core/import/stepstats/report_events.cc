@@ -2,19 +2,20 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <limits>
 #include <string_view>
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
 #include "core/import/stepstats/labels.h"
-#include "core/import/stepstats/record.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/sites.h"
 
 namespace stepscope::stepstats {
 
-void ReportEvents::SetDevice(std::string_view device) {
+ReportEvents::ReportEvents(SiteTable& sites, std::string_view device,
+                           uint32_t lane)
+    : sites_(sites), lane_(lane) {
   const bool all_streams = absl::StrContains(device, "/stream:all");
   if ((absl::StrContains(device, "/stream") && !all_streams) ||
       absl::StrContains(device, "/host:CPU")) {
@@ -23,49 +24,37 @@ void ReportEvents::SetDevice(std::string_view device) {
     rule_ = Rule::kKernel;
   } else if (absl::StrContains(device, "/memcpy")) {
     rule_ = Rule::kMemcpy;
-  } else {
-    rule_ = Rule::kPlain;
   }
 }
 
-void ReportEvents::Add(const Record& record, uint32_t lane, Step& step) {
+void ReportEvents::Add(const Node& node, Step& step) const {
   if (rule_ == Rule::kSkip) return;
-  const absl::int128 duration_ps = std::clamp<absl::int128>(
-      absl::int128{record.all_end_rel_micros} * kPsPerUs,
-      std::numeric_limits<int64_t>::min(), std::numeric_limits<int64_t>::max());
-  Event event = {.start_ps = record.start_ps,
-                 .duration_ps = static_cast<int64_t>(duration_ps),
-                 .lane = lane,
-                 .scope = Scope::kReport,
-                 .occupies = false,
-                 .name = record.name,
-                 .has_memory = true,
-                 .memory = {.allocated_bytes = record.memory.allocated_bytes}};
-  if (rule_ == Rule::kPlain) {
-    event.type = ParseExecutorLabel(record.label).type;
-  } else {
-    Rename(event, step);
-  }
-  step.events.push_back(event);
-}
-
-void ReportEvents::Rename(Event& event, Step& step) {
-  const std::string_view name = event.name;
+  const Lane& lane = step.lanes[lane_];
+  SiteOp op = {
+      .shown_in = ShownIn::kReport, .side = lane.side, .device = lane.device};
+  const std::string_view name = node.name;
   const bool is_kernel = rule_ == Rule::kKernel;
   const auto colons = std::ranges::count(name, ':');
-  if (colons == 0 || colons > (is_kernel ? 1 : 2)) return;
-  event.name = Join(name.substr(0, name.find(':')),
-                    is_kernel ? " [Kernel]" : " [MemCpy]", step);
-  event.type = Join("gpu:", name.substr(name.rfind(':') + 1), step);
-}
-
-std::string_view ReportEvents::Join(std::string_view left,
-                                    std::string_view right, Step& step) {
-  joined_.assign(left).append(right);
-  if (const auto found = kept_.find(joined_); found != kept_.end()) {
-    return *found;
+  if (rule_ == Rule::kPlain) {
+    op.name = sites_.InternName(name);
+    op.type = sites_.InternName(ParseExecutorLabel(node.label).type);
+  } else if (colons == 0 || colons > (is_kernel ? 1 : 2)) {
+    op.name = sites_.InternName(name);
+  } else {
+    op.name = sites_.InternName(absl::StrCat(
+        name.substr(0, name.find(':')), is_kernel ? " [Kernel]" : " [MemCpy]"));
+    op.type = sites_.InternName(
+        absl::StrCat("gpu:", name.substr(name.rfind(':') + 1)));
   }
-  return *kept_.insert(step.Keep(joined_)).first;
+  const absl::int128 duration_ps = std::clamp<absl::int128>(
+      absl::int128{node.all_end_rel_micros} * kPsPerUs, INT64_MIN, INT64_MAX);
+  const MemoryUse memory = {.allocated_bytes = node.memory.allocated_bytes};
+  step.events.push_back(
+      {.start_ps = node.start_ps,
+       .duration_ps = static_cast<int64_t>(duration_ps),
+       .lane = lane_,
+       .site = sites_.InternSite({.op = sites_.InternOp(op), .memory = memory}),
+       .occupies = false});
 }
 
 }  // namespace stepscope::stepstats

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string_view>
 
-#include "absl/numeric/int128.h"
 #include "core/import/digest.h"
 #include "core/import/in_order_reader.h"
 #include "core/import/stepstats/labels.h"
@@ -72,14 +72,12 @@ static_assert(InOrderReader::kSlackBytes >= Digest::kReadBytes + 12);
 
 }  // namespace
 
-bool SkimRecord(std::string_view part, std::string_view record, uint32_t lane,
-                Step& step, AllocatorTracker& allocators) {
-  if (!InOrderReader::CanRead(part, record)) return false;
-  const size_t changes = allocators.change_count();
-  InOrderReader reader(record);
+std::optional<Skimmed> Skim(EncodedNode node, AllocatorTracker& allocators) {
+  if (!InOrderReader::CanRead(node.part, node.bytes)) return std::nullopt;
+  InOrderReader reader(node.bytes);
   Digest digest;
   // Empty, but where a Digest may read.
-  std::string_view name = record.substr(0, 0);
+  std::string_view name = node.bytes.substr(0, 0);
   std::string_view label = name;
   std::string_view memory_stats = name;
   int64_t start_micros = 0;
@@ -103,23 +101,13 @@ bool SkimRecord(std::string_view part, std::string_view record, uint32_t lane,
   if (!reader.ok() || start_micros == 0 || duration_micros < 0 ||
       duration_micros > kPsPerDay / kPsPerUs || name == kRecvTensor)
       [[unlikely]] {
-    allocators.Rewind(changes);
-    return false;
+    return std::nullopt;
   }
   if (!memory_stats.empty()) digest.AddShort(memory_stats);
-
-  [[clang::always_inline]] step.events.emplace_back();
-  Event& event = step.events.back();
-  event.start_ps = absl::int128{start_micros} * kPsPerUs;
-  event.duration_ps = duration_micros * kPsPerUs;
-  event.lane = lane;
-  event.name = name;
-  event.has_memory = true;
-  // These tell which runs of bytes were which fields.
-  event.digest =
-      digest.Finish() + 2 * memories + (memory_stats.empty() ? 0 : 1);
-  event.deferred_source = record;
-  return true;
+  // The last terms tell which runs of bytes were which fields.
+  return Skimmed{
+      start_micros, duration_micros,
+      digest.Finish() + 2 * memories + (memory_stats.empty() ? 0 : 1)};
 }
 
 }  // namespace stepscope::stepstats

@@ -1,22 +1,26 @@
-// Steps repeat themselves. Skimming an executor record reads only what differs
+// Steps repeat themselves. Skimming an executor's node reads only what differs
 // from step to step, and hashes the rest, so that whoever has met that hash
-// before need not have the record decoded.
+// before need not decode the node.
 #ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_SKIM_H_
 #define STEPSCOPE_CORE_IMPORT_STEPSTATS_SKIM_H_
 
 #include <cstdint>
-#include <string_view>
+#include <optional>
 
 #include "core/import/stepstats/allocator_tracker.h"
-#include "core/model/step.h"
+#include "core/import/stepstats/node.h"
 
 namespace stepscope::stepstats {
 
-// Appends a deferred event for `record`, a NodeExecStats within `part`, and
-// tells `allocators` of its memory. False, with nothing changed that decoding
-// it would not change alike, if the record is in any way out of the ordinary.
-bool SkimRecord(std::string_view part, std::string_view record, uint32_t lane,
-                Step& step, AllocatorTracker& allocators);
+struct Skimmed {
+  int64_t start_us = 0;
+  int64_t duration_us = 0;  // From 0 to a day.
+  uint64_t digest = 0;
+};
+
+// Nothing if the node is in any way out of the ordinary. Either way it tells
+// `allocators` of memory: rewind them before decoding the node too.
+std::optional<Skimmed> Skim(EncodedNode node, AllocatorTracker& allocators);
 
 }  // namespace stepscope::stepstats
 

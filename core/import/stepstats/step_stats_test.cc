@@ -3,6 +3,8 @@
 #include <array>
 #include <cstdint>
 #include <limits>
+#include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -10,9 +12,12 @@
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/status_macros.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
+#include "core/testing/named_step.h"
 #include "core/testing/plain_status.h"
 #include "core/testing/testdata.h"
 #include "google/protobuf/json/json.h"
@@ -51,7 +56,24 @@ class StepStatsTest : public testing::Test {
   void Import() {
     bytes_ = message_.SerializeAsString();
     message_.Clear();
-    ASSERT_EQ(importer_.Import(bytes_, step_), absl::OkStatus());
+    ASSERT_EQ(Import({{bytes_}}), absl::OkStatus());
+  }
+  absl::Status Import(std::span<const std::string_view> parts,
+                      const ImportLimits& limits = {}) {
+    ASSIGN_OR_RETURN(step_, importer_.Import(parts, {}, limits));
+    return absl::OkStatus();
+  }
+
+  Op OpOf(const Event& event) const {
+    return sites_.sites().SpellOut(sites_.op_of(event.site));
+  }
+  Op OpOf(std::string_view name) const { return OpOf(Find(name)); }
+  KernelLaunch LaunchOfKernel(size_t index) const {
+    for (const Event& event : step_.events) {
+      if (OpOf(event).shown_in == ShownIn::kKernels && index-- == 0)
+        return OpOf(event).launch;
+    }
+    return {};
   }
 
   // "name|type|microseconds" of the events that `wanted` accepts.
@@ -59,45 +81,57 @@ class StepStatsTest : public testing::Test {
     Lines lines;
     for (const Event& event : step_.events) {
       if (!wanted(event)) continue;
-      lines.push_back(absl::StrCat(event.name, "|", event.type, "|",
+      lines.push_back(absl::StrCat(OpOf(event).name, "|", OpOf(event).type, "|",
                                    event.duration_ps / kPsPerUs));
     }
     return lines;
   }
   Lines Table(Side side) const {
     return Select([&](const Event& event) {
-      return InTables(event.scope) && step_.lanes[event.lane].side == side;
+      return InTables(OpOf(event).shown_in) &&
+             step_.lanes[event.lane].side == side;
     });
   }
   Lines Report() const {
-    return Select([](const Event& event) { return InReport(event.scope); });
+    return Select(
+        [&](const Event& event) { return InReport(OpOf(event).shown_in); });
   }
   Lines KernelNames() const {
     Lines names;
     for (const Event& event : step_.events) {
-      if (event.scope != Scope::kKernel) continue;
-      names.emplace_back(step_.details[event.detail].kernel);
+      if (OpOf(event).shown_in != ShownIn::kKernels) continue;
+      names.emplace_back(OpOf(event).kernel);
     }
     return names;
+  }
+
+  // Without a graph, some shapes are always missing.
+  decltype(Anomalies::counts) Faults() const {
+    Anomalies faults = step_.anomalies;
+    faults[Anomaly::kCostUnknown] = 0;
+    return faults.counts;
   }
 
   // The last event of that name in the tables.
   const Event& Find(std::string_view name) const {
     size_t i = step_.events.size() - 1;
-    while (step_.events.at(i).name != name ||
-           !InTables(step_.events[i].scope)) {
+    while (OpOf(step_.events.at(i)).name != name ||
+           !InTables(OpOf(step_.events[i]).shown_in)) {
       --i;
     }
     return step_.events[i];
   }
-  const Lane& LaneOf(std::string_view name) const {
-    return step_.lanes[Find(name).lane];
+  NamedLane LaneOf(std::string_view name) const {
+    const auto [side, device, task, nests] = step_.lanes[Find(name).lane];
+    return {side, std::string(sites_.text(device)),
+            std::string(sites_.text(task)), nests};
   }
 
   v1::StepStats message_;
   int64_t clock_micros_ = 0;
   std::string bytes_;
-  StepStatsImporter importer_;
+  SiteTable sites_;
+  StepStatsImporter importer_{sites_, StepStatsImporter::Mode::kDecodeAll};
   Step step_;
 };
 
@@ -121,24 +155,25 @@ TEST_F(StepStatsTest, CountsEachThingOfTheMadeUpGpuStepOnce) {
   EXPECT_EQ(KernelNames(),
             (Lines{"volta_fp16_s884gemm_fp16_128x128_ldg8_f2f_nn",
                    "splitKreduce_kernel", "relu_kernel"}));
-  EXPECT_EQ(step_.details[0].launch,
-            (KernelLaunch{.grid = {{4, 4, 1}},
-                          .block = {{128, 1, 1}},
-                          .registers_per_thread = 254,
-                          .static_shared_bytes = 32768}));
+  EXPECT_EQ(LaunchOfKernel(0), (KernelLaunch{.grid = {{4, 4, 1}},
+                                             .block = {{128, 1, 1}},
+                                             .registers_per_thread = 254,
+                                             .static_shared_bytes = 32768}));
 
   const Event& execution = Find("dense/MatMul");
   EXPECT_EQ(execution.start_ps, absl::int128{1700000000000200} * kPsPerUs);
   EXPECT_FALSE(execution.occupies);
   const Event& launch = step_.events.at(execution.launched_by);
-  EXPECT_EQ(launch.inputs, "x, w");
-  EXPECT_EQ(launch.memory.allocated_bytes, 1 << 20);
-  EXPECT_TRUE(step_.lanes[launch.lane].launches);
+  EXPECT_EQ(OpOf(launch).inputs, "x, w");
+  EXPECT_EQ(
+      sites_.site(launch.site).memory.value_or(MemoryUse()).allocated_bytes,
+      1 << 20);
+  EXPECT_EQ(OpOf(launch).side, Side::kHost);
   EXPECT_TRUE(Find("edge_1_loss").occupies);
   EXPECT_EQ(Find("edge_1_loss").kind, OpKind::kCopy);
   EXPECT_EQ(LaneOf("edge_1_loss").device, kGpu);
   EXPECT_EQ(LaneOf("edge_1_loss").task, kTask);
-  EXPECT_EQ(step_.anomalies.counts, Anomalies().counts);
+  EXPECT_EQ(Faults(), Anomalies().counts);
 }
 
 TEST_F(StepStatsTest, ReadsTheTracerUpToTf1Dot13) {
@@ -175,7 +210,7 @@ TEST_F(StepStatsTest, ReadsTheTracerOfTfprof) {
   EXPECT_EQ(Table(Side::kDevice),
             (Lines{"c|Conv2D|3", "d|Relu|4", "MEMCPYDtoHAsync|MemcpyDToH|8"}));
   EXPECT_EQ(KernelNames(), (Lines{"", "", ""}));
-  EXPECT_EQ(step_.details[1].launch.registers_per_thread, 18);
+  EXPECT_EQ(LaunchOfKernel(1).registers_per_thread, 18);
   EXPECT_EQ(LaneOf("c").device, "/job:a/replica:0/task:0/gpu:0");
 }
 
@@ -217,9 +252,9 @@ TEST_F(StepStatsTest, ReadsTheTracerOfTf2Dot1) {
                    "a|MemcpyHToD|5", "b|Memcpy|6", "Memset|Memset|8"}));
   EXPECT_EQ(KernelNames(),
             (Lines{"k(int, int)", "gemm", "times", "ncclKernel"}));
-  EXPECT_EQ(step_.details[1].launch, (KernelLaunch{.block = {{1, 2, 3}},
-                                                   .registers_per_thread = 8,
-                                                   .static_shared_bytes = 0}));
+  EXPECT_EQ(LaunchOfKernel(1), (KernelLaunch{.block = {{1, 2, 3}},
+                                             .registers_per_thread = 8,
+                                             .static_shared_bytes = 0}));
   EXPECT_EQ(Find("ncclKernel").kind, OpKind::kCommunication);
   EXPECT_EQ(Table(Side::kHost), Lines{});
   EXPECT_EQ(Report().back(), "cuStreamSynchronize||7");
@@ -234,10 +269,9 @@ TEST_F(StepStatsTest, ReadsTheTracerFromTf2Dot5) {
   Import();
   EXPECT_EQ(Table(Side::kDevice),
             (Lines{"a|Relu|1", "a|MemcpyDToD|2", "MemcpyH2H|MemcpyHToH|3"}));
-  EXPECT_EQ(step_.details[0].launch,
-            (KernelLaunch{.registers_per_thread = 32,
-                          .static_shared_bytes = 16,
-                          .dynamic_shared_bytes = 64}));
+  EXPECT_EQ(LaunchOfKernel(0), (KernelLaunch{.registers_per_thread = 32,
+                                             .static_shared_bytes = 16,
+                                             .dynamic_shared_bytes = 64}));
 }
 
 TEST_F(StepStatsTest, NumberedStreamsGiveOnlyWhatTheirGpuLacks) {
@@ -307,7 +341,6 @@ TEST_F(StepStatsTest, LaunchTimesStandInForMissingStreams) {
   Import();
   EXPECT_EQ(Table(Side::kHost), Lines{"a|Sum|1"});
   EXPECT_EQ(Table(Side::kDevice), (Lines{"b|Sum|2", "c|Sum|3"}));
-  EXPECT_FALSE(LaneOf("b").launches);
   EXPECT_EQ(step_.anomalies[Anomaly::kLaunchTimesAsDevice], 1);
 }
 
@@ -359,8 +392,8 @@ TEST_F(StepStatsTest, ReadsTypesInputsAndKindsFromLabels) {
   for (const auto& [label, type, inputs, kind] : cases) {
     Add(kCpu, "a", 1, label);
     Import();
-    EXPECT_EQ(Find("a").type, type) << label;
-    EXPECT_EQ(Find("a").inputs, inputs) << label;
+    EXPECT_EQ(OpOf("a").type, type) << label;
+    EXPECT_EQ(OpOf("a").inputs, inputs) << label;
     EXPECT_EQ(Find("a").kind, kind) << label;
   }
 }
@@ -379,11 +412,15 @@ TEST_F(StepStatsTest, RecvTensorIsATransfer) {
             (Lines{"RecvTensor||1", "RecvTensor||2", "RecvTensor||3"}));
   EXPECT_EQ(Table(Side::kHost).at(2), "RecvTensor|RecvTensor|3");
   EXPECT_EQ(Find("RecvTensor").kind, OpKind::kCommunication);
-  EXPECT_EQ(Find("RecvTensor").output_count, 1);
+  EXPECT_EQ(sites_.sites()
+                .outputs[sites_.site(Find("RecvTensor").site).outputs]
+                .shapes.size(),
+            1);
   Lines transfers;
-  for (const EventDetail& detail : step_.details) {
-    transfers.push_back(
-        absl::StrCat(detail.source_device, " ", detail.transfer_bytes));
+  for (const Event& event : step_.events) {
+    const std::optional<int64_t> bytes = sites_.site(event.site).transfer_bytes;
+    if (!bytes) continue;
+    transfers.push_back(absl::StrCat(OpOf(event).source_device, " ", *bytes));
   }
   EXPECT_EQ(transfers, (Lines{"/job:ps/cpu:0 1572864", "/job:b/cpu:0 123",
                               "unknown 1572000"}));
@@ -415,14 +452,11 @@ TEST_F(StepStatsTest, MergesPartsAndLimitsTheirRecordsTogether) {
   std::string part = message_.SerializeAsString();
   part[part.rfind('b')] = '\xff';
   const std::array<std::string_view, 2> parts = {part, part};
-  ASSERT_EQ(StepStatsImporter({.max_step_events = 4}).Import(parts, step_),
-            absl::OkStatus());
-  EXPECT_EQ(Report(), (Lines{"a||1", "\xff||2", "a||1", "\xff||2"}));
-  EXPECT_EQ(
-      Plain(StepStatsImporter({.max_step_events = 3}).Import(parts, step_)),
-      absl::ResourceExhaustedError(
-          "the step passes the limit of 3 events (--max-step-events)"));
-  EXPECT_TRUE(step_.events.empty());
+  ASSERT_EQ(Import(parts, {.max_step_events = 4}), absl::OkStatus());
+  EXPECT_EQ(Report(), (Lines{"a||1", "\uFFFD||2", "a||1", "\uFFFD||2"}));
+  EXPECT_EQ(Plain(Import(parts, {.max_step_events = 3})),
+            absl::ResourceExhaustedError(
+                "the step passes the limit of 3 events (--max-step-events)"));
 }
 
 TEST_F(StepStatsTest, LimitsOutputsDimensionsAndAllocationsTogether) {
@@ -435,26 +469,23 @@ TEST_F(StepStatsTest, LimitsOutputsDimensionsAndAllocationsTogether) {
     for (int change = 0; change < 3; ++change) memory.add_allocation_records();
   }
   bytes_ = message_.SerializeAsString();
-  EXPECT_EQ(StepStatsImporter({.max_step_items = 62}).Import(bytes_, step_),
-            absl::OkStatus());
-  EXPECT_EQ(
-      Plain(StepStatsImporter({.max_step_items = 60}).Import(bytes_, step_)),
-      absl::ResourceExhaustedError(
-          "the step passes the limit of 60 outputs, dimensions and "
-          "allocations (--memory-limit)"));
+  EXPECT_EQ(Import({{bytes_}}, {.max_step_items = 62}), absl::OkStatus());
+  EXPECT_EQ(Plain(Import({{bytes_}}, {.max_step_items = 60})),
+            absl::ResourceExhaustedError(
+                "the step passes the limit of 60 outputs, dimensions and "
+                "allocations (--memory-limit)"));
 }
 
-TEST_F(StepStatsTest, AnErrorInARecordLeavesTheStepEmpty) {
+TEST_F(StepStatsTest, AnErrorInANodeNamesItsCause) {
   // A device with an empty record, and then one of two nested groups.
   bytes_ = {0x0a, 8, 0x12, 0, 0x12, 4, 0x0b, 0x0b, 0x0c, 0x0c};
-  EXPECT_EQ(importer_.Import(bytes_, step_), absl::OkStatus());
-  EXPECT_TRUE(absl::IsResourceExhausted(
-      StepStatsImporter({.max_nesting = 1}).Import(bytes_, step_)));
+  EXPECT_EQ(Import({{bytes_}}), absl::OkStatus());
+  EXPECT_TRUE(
+      absl::IsResourceExhausted(Import({{bytes_}}, {.max_nesting = 1})));
   bytes_[7] = 0x0f;
-  EXPECT_EQ(importer_.Import(bytes_, step_).message(),
+  EXPECT_EQ(Import({{bytes_}}).message(),
             "the StepStats is not valid protobuf: a field has an unknown wire "
             "type at byte 8");
-  EXPECT_TRUE(step_.events.empty());
 }
 
 TEST_F(StepStatsTest, EveryRecordedRecordIsInTheTablesAndTheReport) {
@@ -477,7 +508,7 @@ TEST_F(StepStatsTest, EveryRecordedRecordIsInTheTablesAndTheReport) {
     }
     EXPECT_EQ(table.size(), i);
     EXPECT_EQ(Report().size(), i);
-    EXPECT_EQ(step_.anomalies.counts, Anomalies().counts);
+    EXPECT_EQ(Faults(), Anomalies().counts);
   }
 }
 

@@ -8,27 +8,16 @@
 #include "absl/strings/str_cat.h"
 #include "core/import/stepstats/labels.h"
 #include "core/import/stepstats/lane_name.h"
-#include "core/import/stepstats/record.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/sites.h"
 
 namespace stepscope::stepstats {
-
-void TracerLanes::Clear() {
-  accelerator_ids_.clear();
-  accelerators_.clear();
-  accelerator_of_lane_.clear();
-  executors_.clear();
-  tracers_.clear();
-  work_.clear();
-  executions_.Clear();
-}
 
 void TracerLanes::AddExecutor(const LaneName& name, uint32_t lane) {
   executors_.push_back({.name = &name, .lane = lane});
 }
 
-void TracerLanes::StartLane(const LaneName& name, uint32_t lane) {
+void TracerLanes::AddTracer(const LaneName& name, uint32_t lane) {
   const Key key = {name.task,
                    name.device_type.empty() ? "GPU" : name.device_type,
                    name.index.empty() ? "0" : name.index};
@@ -41,24 +30,23 @@ void TracerLanes::StartLane(const LaneName& name, uint32_t lane) {
   }
   accelerator_of_lane_.resize(lane + 1, kNoIndex);
   accelerator_of_lane_[lane] = entry->second;
-  tracers_.push_back({.name = &name, .lane = lane});
+  tracers_.push_back(lane);
 }
 
-void TracerLanes::Add(const Record& record) {
-  const auto [name, lane] = tracers_.back();
-  Work work = {.start_ps = record.start_ps,
-               .duration_ps = record.duration_ps,
-               .what = ParseTracedWork(record.name, record.label),
-               .label = record.label,
+void TracerLanes::Add(const LaneName& name, uint32_t lane, const Node& node) {
+  Work work = {.start_ps = node.start_ps,
+               .duration_ps = node.duration_ps,
+               .what = ParseTracedWork(node.name, node.label),
+               .label = node.label,
                .lane = lane,
                .source = Source::kAllStreams,
-               .may_repeat = name->role != LaneRole::kBareStream};
+               .may_repeat = name.role != LaneRole::kBareStream};
   std::string_view& copy_type = work.what.copy_type;
-  if (copy_type.empty()) copy_type = CopyType(name->activity);
-  if (name->role == LaneRole::kCopies) {
+  if (copy_type.empty()) copy_type = CopyType(name.activity);
+  if (name.role == LaneRole::kCopies) {
     work.source = Source::kCopies;
     if (copy_type.empty()) copy_type = kMemcpy;
-  } else if (name->role == LaneRole::kOneStream) {
+  } else if (name.role == LaneRole::kOneStream) {
     work.source = Source::kOneStream;
   }
   if (!copy_type.empty()) {
@@ -70,17 +58,14 @@ void TracerLanes::Add(const Record& record) {
   work_.push_back(work);
 }
 
-void TracerLanes::Finish(Step& step) {
-  if (tracers_.empty()) return;
-  accelerator_of_lane_.resize(step.lanes.size(), kNoIndex);
-  MatchExecutors();
-  NameLanes(step);
+void TracerLanes::Finish(const std::vector<bool>& launches, Step& step) {
+  if (work_.empty()) return;
   AppendKernels(step);
-  executions_.Assign(accelerator_of_lane_, step);
+  executions_.Assign(accelerator_of_lane_, launches, step);
   AppendRows(step);
 }
 
-void TracerLanes::MatchExecutors() {
+void TracerLanes::MatchExecutors(const Step& step) {
   for (const auto [name, lane] : executors_) {
     // Most tracers do not know their task.
     auto found =
@@ -92,24 +77,28 @@ void TracerLanes::MatchExecutors() {
     accelerator_of_lane_[lane] = found->second;
     Accelerator& accelerator = accelerators_[found->second];
     accelerator.has_several_executors |=
-        accelerator.executor != nullptr &&
-        accelerator.executor->text != name->text;
-    accelerator.executor = name;
+        accelerator.executor != kNoIndex &&
+        step.lanes[accelerator.executor].device != step.lanes[lane].device;
+    accelerator.executor = lane;
   }
 }
 
-void TracerLanes::NameLanes(Step& step) const {
-  for (const NamedLane& tracer : tracers_) {
+void TracerLanes::NameLanes(Step& step) {
+  accelerator_of_lane_.resize(step.lanes.size(), kNoIndex);
+  MatchExecutors(step);
+  for (const uint32_t tracer : tracers_) {
     const Accelerator& accelerator =
-        accelerators_[accelerator_of_lane_[tracer.lane]];
-    Lane& lane = step.lanes[tracer.lane];
-    if (accelerator.executor != nullptr && !accelerator.has_several_executors) {
-      lane.device = accelerator.executor->text;
-      lane.task = accelerator.executor->task;
+        accelerators_[accelerator_of_lane_[tracer]];
+    Lane& lane = step.lanes[tracer];
+    if (accelerator.executor != kNoIndex &&
+        !accelerator.has_several_executors) {
+      lane.device = step.lanes[accelerator.executor].device;
+      lane.task = step.lanes[accelerator.executor].task;
     } else {
       const auto& [task, type, index] = accelerator.key;
-      lane.device = step.Keep(absl::StrCat(task, "/device:", type, ":", index));
-      lane.task = task;
+      lane.device =
+          sites_.InternName(absl::StrCat(task, "/device:", type, ":", index));
+      lane.task = sites_.InternName(task);
     }
   }
 }
@@ -120,38 +109,40 @@ void TracerLanes::AppendKernels(Step& step) {
     const bool is_repeat =
         work.may_repeat &&
         work.source > accelerators_[accelerator].BestSource(work.activity);
-    work.counts = !is_repeat && step.Admit(work.duration_ps);
+    work.counts = !is_repeat && AdmitDuration(work.duration_ps, step.anomalies);
     if (!work.counts || work.activity != Activity::kKernel) continue;
 
-    const auto event = static_cast<uint32_t>(step.events.size());
+    work.op =
+        executions_.AddKernel(step.events.size(), accelerator,
+                              {.name = sites_.InternName(work.what.op_name),
+                               .type = sites_.InternName(work.what.op_type),
+                               .kernel = sites_.InternName(work.what.kernel),
+                               .launch = ParseKernelLaunch(work.label)});
     step.events.push_back(
         {.start_ps = work.start_ps,
          .duration_ps = static_cast<int64_t>(work.duration_ps),
-         .lane = work.lane,
-         .scope = Scope::kKernel,
-         .name = work.what.op_name,
-         .type = work.what.op_type,
-         .detail = static_cast<uint32_t>(step.details.size())});
-    step.details.push_back(
-        {.kernel = work.what.kernel, .launch = ParseKernelLaunch(work.label)});
-    work.op = executions_.AddKernel(event, accelerator, step);
+         .lane = work.lane});
   }
 }
 
-// Copies and ops take their places in the order of their first records.
+// Copies and ops take their places in the order of their first nodes.
 void TracerLanes::AppendRows(Step& step) const {
   uint32_t next_op = 0;
   for (const Work& work : work_) {
     if (!work.counts) continue;
     if (work.activity != Activity::kKernel) {
+      const SiteOp op = {.shown_in = ShownIn::kTables,
+                         .side = Side::kDevice,
+                         .kind = OpKind::kCopy,
+                         .device = step.lanes[work.lane].device,
+                         .name = sites_.InternName(work.what.op_name),
+                         .type = sites_.InternName(work.what.copy_type)};
       step.events.push_back(
           {.start_ps = work.start_ps,
            .duration_ps = static_cast<int64_t>(work.duration_ps),
            .lane = work.lane,
-           .scope = Scope::kTables,
-           .kind = OpKind::kCopy,
-           .name = work.what.op_name,
-           .type = work.what.copy_type});
+           .site = sites_.InternSite({.op = sites_.InternOp(op)}),
+           .kind = op.kind});
     } else if (work.op == next_op) {
       executions_.Emit(next_op++, step);
     }

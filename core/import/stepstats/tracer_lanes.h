@@ -13,29 +13,31 @@
 #include "core/import/stepstats/executions.h"
 #include "core/import/stepstats/labels.h"
 #include "core/import/stepstats/lane_name.h"
-#include "core/import/stepstats/record.h"
-#include "core/model/step.h"
+#include "core/import/stepstats/node.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
 
 namespace stepscope::stepstats {
 
 // Turns what a GPU's tracer recorded into kernels, executions and copies. The
-// tracer repeats itself across lanes, so records wait until every lane is known
+// tracer repeats itself across lanes, so nodes wait until every lane is known
 // and each thing can be counted once. Names must outlive Finish().
 class TracerLanes {
  public:
-  void Clear();
+  explicit TracerLanes(SiteTable& sites) : sites_(sites), executions_(sites) {}
 
-  // Notes that lane number `lane` of the step is an accelerator's executor.
+  // These two say what lane number `lane` of the step is. The executor is an
+  // accelerator's.
   void AddExecutor(const LaneName& name, uint32_t lane);
+  void AddTracer(const LaneName& name, uint32_t lane);
+  // Once all are known, names the tracers' lanes after their accelerators.
+  void NameLanes(Step& step);
 
-  // Notes that lane number `lane` is a tracer's, as are the records to follow.
-  void StartLane(const LaneName& name, uint32_t lane);
+  // Takes a node of a lane that TimesDeviceWork.
+  void Add(const LaneName& name, uint32_t lane, const Node& node);
 
-  // Takes a record of a lane that TimesDeviceWork.
-  void Add(const Record& record);
-
-  // Names the tracers' lanes after their accelerators, and appends the events.
-  void Finish(Step& step);
+  // Appends the events. `launches` is true for the lanes that launched them.
+  void Finish(const std::vector<bool>& launches, Step& step);
 
  private:
   enum class Activity : uint8_t { kKernel, kCopy, kMemset };
@@ -51,7 +53,7 @@ class TracerLanes {
     }
 
     Key key;
-    const LaneName* executor = nullptr;
+    uint32_t executor = kNoIndex;  // Its lane.
     bool has_several_executors = false;
     std::array<Source, 3> best_source = {Source::kOneStream, Source::kOneStream,
                                          Source::kOneStream};
@@ -74,16 +76,16 @@ class TracerLanes {
     uint32_t op = 0;
   };
 
-  void MatchExecutors();
-  void NameLanes(Step& step) const;
+  void MatchExecutors(const Step& step);
   void AppendKernels(Step& step);
   void AppendRows(Step& step) const;
 
+  SiteTable& sites_;
   absl::flat_hash_map<Key, uint32_t> accelerator_ids_;
   std::vector<Accelerator> accelerators_;
   std::vector<uint32_t> accelerator_of_lane_;
   std::vector<NamedLane> executors_;
-  std::vector<NamedLane> tracers_;
+  std::vector<uint32_t> tracers_;
   std::vector<Work> work_;
   Executions executions_;
 };

@@ -1,9 +1,7 @@
 #include "core/import/trace/assemble.h"
 
 #include <algorithm>
-#include <array>
 #include <cstdint>
-#include <initializer_list>
 #include <limits>
 #include <optional>
 #include <tuple>
@@ -11,47 +9,15 @@
 #include <vector>
 
 #include "absl/numeric/int128.h"
-#include "core/base/hash.h"
+#include "absl/status/statusor.h"
+#include "core/base/radix_sort.h"
+#include "core/base/status_macros.h"
+#include "core/import/trace/busy_times.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/sites.h"
 
 namespace stepscope {
 namespace {
-
-uint64_t Mix(uint64_t hash, std::initializer_list<uint64_t> values) {
-  for (const uint64_t value : values) hash = HashMix(hash, value);
-  return hash;
-}
-
-uint64_t MixLaunch(uint64_t hash, const KernelLaunch& launch) {
-  for (const auto& sizes : {launch.grid, launch.block}) {
-    const auto [x, y, z] = sizes.value_or(std::array<uint32_t, 3>{});
-    hash = Mix(hash, {sizes.has_value(), x, y, z});
-  }
-  for (const auto& value :
-       {launch.registers_per_thread, launch.static_shared_bytes,
-        launch.dynamic_shared_bytes}) {
-    hash = Mix(hash, {value.has_value(), value.value_or(0)});
-  }
-  return hash;
-}
-
-uint64_t MixUsage(uint64_t hash, const TraceOp& op) {
-  const Cost cost = op.cost.value_or(Cost());
-  hash =
-      Mix(hash, {op.cost.has_value(), cost.flops, cost.bytes_accessed,
-                 static_cast<uint64_t>(cost.precision), op.memory.has_value()});
-  const auto [allocated, peak, temporary, persistent] =
-      op.memory.value_or(MemoryUse());
-  for (const int64_t bytes : {allocated, peak, temporary, persistent})
-    hash = HashMix(hash, bytes);
-  for (const TraceOutput& output : op.outputs) {
-    hash = HashMix(HashMix(hash, output.dtype), output.allocated_bytes);
-    hash = HashMix(hash, output.dims.size());
-    for (const int64_t size : output.dims) hash = HashMix(hash, size);
-  }
-  return hash;
-}
 
 // Ignores what is negative, and stops at the largest value.
 template <typename T>
@@ -59,83 +25,167 @@ void Accumulate(T value, T& sum) {
   if (value > 0) sum += std::min(value, std::numeric_limits<T>::max() - sum);
 }
 
+void AddUsage(const TraceOp& op, Site& site) {
+  if (op.memory) {
+    MemoryUse& sum = site.memory ? *site.memory : site.memory.emplace();
+    Accumulate(op.memory->allocated_bytes, sum.allocated_bytes);
+    Accumulate(op.memory->peak_bytes, sum.peak_bytes);
+    Accumulate(op.memory->temporary_bytes, sum.temporary_bytes);
+    Accumulate(op.memory->persistent_bytes, sum.persistent_bytes);
+  }
+  if (op.cost) {
+    Cost& sum = site.cost ? *site.cost : site.cost.emplace();
+    if (op.cost->flops > sum.flops) sum.precision = op.cost->precision;
+    Accumulate(op.cost->flops, sum.flops);
+    Accumulate(op.cost->bytes_accessed, sum.bytes_accessed);
+  }
+}
+
+SiteOutputs OutputsOf(const TraceOp& op) {
+  SiteOutputs outputs;
+  for (const TraceOutput& output : op.outputs) {
+    outputs.shapes.push_back({.dtype = output.dtype, .dims = output.dims});
+    for (int64_t& size : outputs.shapes.back().dims)
+      size = std::max<int64_t>(size, -1);
+    outputs.allocated_bytes.push_back(
+        std::max<int64_t>(output.allocated_bytes, 0));
+  }
+  return outputs;
+}
+
+struct PlacedSpan {
+  uint64_t offset_ps = 0;  // From the step's first start, as far as it fits.
+  uint32_t index = 0;
+  bool is_borrowed = false;
+};
+
+// By start, with a parent before its children.
+std::vector<PlacedSpan> InOrder(const Trace& trace, const TraceStep& part) {
+  std::vector<PlacedSpan> order;
+  order.reserve(part.spans.size() + part.borrowed.size());
+  for (const uint32_t i : part.spans) order.push_back({.index = i});
+  for (const uint32_t i : part.borrowed) order.push_back({0, i, true});
+  absl::int128 first_ps = absl::Int128Max();
+  for (const PlacedSpan& span : order)
+    first_ps = std::min(first_ps, trace.spans[span.index].start_ps);
+  for (PlacedSpan& span : order) {
+    span.offset_ps = static_cast<uint64_t>(std::min<absl::int128>(
+        trace.spans[span.index].start_ps - first_ps, UINT64_MAX));
+  }
+  std::vector<PlacedSpan> scratch;
+  RadixSort(order, scratch,
+            [](const PlacedSpan& span) { return span.offset_ps; });
+  for (auto tie = order.begin(); tie != order.end();) {
+    tie = std::ranges::adjacent_find(tie, order.end(), {},
+                                     &PlacedSpan::offset_ps);
+    const auto end = std::find_if(tie, order.end(), [&](const auto& span) {
+      return span.offset_ps != tie->offset_ps;
+    });
+    tie = std::ranges::sort(tie, end, {}, [&](const PlacedSpan& placed) {
+      const Span& span = trace.spans[placed.index];
+      return std::tuple(span.start_ps, -span.duration_ps, placed.is_borrowed,
+                        placed.index);
+    });
+  }
+  return order;
+}
+
 }  // namespace
 
-StepAssembler::StepAssembler(const Trace& trace)
+StepAssembler::StepAssembler(const Trace& trace, SiteTable& sites)
     : trace_(trace),
-      string_hashes_(trace.strings.size()),
+      sites_(sites),
+      texts_(trace.strings.size()),
       ops_(trace.ops.size()) {}
 
-Step& StepAssembler::Assemble(const TraceStep& part) {
-  std::vector<Output> outputs = std::move(step_.outputs);
-  std::vector<int64_t> dims = std::move(step_.dims);
-  step_.Clear();
-  step_.outputs = std::move(outputs);
-  step_.dims = std::move(dims);
+absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
+  step_ = {.bounds = part.bounds, .anomalies = part.anomalies};
   lanes_.clear();
   execution_lanes_.clear();
   executions_.clear();
-  occupants_.clear();
-  step_.bounds = part.bounds;
-  step_.anomalies = part.anomalies;
-  step_.has_own_costs = true;
+  sums_.clear();
 
-  // Spans come as a few sorted runs, which suits a merge sort.
-  std::vector<std::tuple<absl::int128, int64_t, uint32_t>> order;
-  order.reserve(part.spans.size());
-  for (const uint32_t i : part.spans) {
-    const Span& span = trace_.spans[i];
-    order.emplace_back(span.start_ps, -span.duration_ps, i);
-  }
-  std::ranges::stable_sort(order);
-  step_.events.reserve(order.size());
-  for (const auto& [start_ps, negative_duration_ps, i] : order) {
-    const Span& span = trace_.spans[i];
-    const TraceOp& op = trace_.ops[span.op];
-    Occupy(span);
-    if (op.role == OpRole::kUnrecorded) continue;
-    if (op.kernel != 0 && trace_.lanes[span.lane].side == Side::kDevice) {
-      AddKernel(span, op);
+  const std::vector<PlacedSpan> order = InOrder(trace_, part);
+  std::vector<Occupant> occupants;
+  occupants.reserve(order.size());
+  // A kernel is two events, but most spans are the host's.
+  step_.events.reserve(order.size() + order.size() / 2);
+  for (const PlacedSpan& placed : order) {
+    const Span& span = trace_.spans[placed.index];
+    const TraceLane& lane = trace_.lanes[span.lane];
+    KnownOp& op = ops_[span.op];
+    if (op.device != lane.device || op.side != lane.side) Learn(span, op);
+    const BusyTime time = {
+        span.start_ps, span.duration_ps, LaneOf(span.lane),
+        op.role == OpRole::kLaunch ? OpKind::kCompute : op.kind};
+    if (op.role == OpRole::kUnrecorded) {
+      if (lane.side == Side::kDevice) step_.unrecorded.push_back(time);
+      continue;
+    }
+    occupants.push_back({time, op.role});
+    if (placed.is_borrowed) continue;
+    // A record may spell out its outputs.
+    sites_.SpendOnList(op.output_count, sizeof(int64_t));
+    const Event event = {.start_ps = span.start_ps,
+                         .duration_ps = span.duration_ps,
+                         .lane = time.lane,
+                         .site = op.site,
+                         .occupies = false,
+                         .kind = op.kind};
+    if (op.is_kernel) {
+      AddKernel(span, op, event);
     } else {
-      AddUsage(span, step_.events.emplace_back(EventOf(span, op)));
+      step_.events.push_back(event);
     }
   }
-  for (const uint32_t i : part.borrowed) Occupy(trace_.spans[i]);
-  FindBusyTimes(step_.lanes, occupants_, step_.busy);
+  for (auto& [index, site] : sums_) {
+    Event& execution = step_.events[index];
+    SiteOp op = sites_.op_of(execution.site);
+    op.kind = execution.kind;
+    site.op = sites_.InternOp(op);
+    execution.site = sites_.InternSite(site);
+  }
+  FindBusyTimes(step_.lanes, occupants, step_.busy);
   for (const auto& [allocator, bytes] : part.peaks) {
     step_.allocator_peaks.push_back(
-        {.name = trace_.strings[allocator], .bytes = bytes});
+        {sites_.InternAllocator(/*task=*/0, TextOf(allocator)), bytes});
   }
-  return step_;
+  RETURN_IF_ERROR(sites_.Finish(step_));
+  return std::move(step_);
 }
 
-uint64_t StepAssembler::HashOf(StringId id) {
-  uint64_t& hash = string_hashes_[id];
-  if (hash == 0) hash = HashBytes(trace_.strings[id]);
-  return hash;
+TextId StepAssembler::TextOf(StringId id) {
+  if (texts_[id] == 0 && !sites_.spent())
+    texts_[id] = sites_.InternName(trace_.strings[id]);
+  return texts_[id];
 }
 
-const StepAssembler::KnownOp& StepAssembler::Know(uint32_t op_id) {
-  KnownOp& known = ops_[op_id];
-  if (known.digest != 0) return known;
-  const TraceOp& op = trace_.ops[op_id];
-  const uint64_t identity =
-      Mix(0, {HashOf(op.name), HashOf(op.type), HashOf(op.kernel),
-              static_cast<uint64_t>(op.kind), op.is_eager});
-  known = {MixUsage(MixLaunch(identity, op.launch), op),
-           static_cast<uint32_t>(step_.outputs.size())};
-  int32_t slot = 0;
-  for (const TraceOutput& output : op.outputs) {
-    step_.outputs.push_back(
-        {.slot = slot++,
-         .dtype = output.dtype,
-         .first_dim = static_cast<uint32_t>(step_.dims.size()),
-         .rank = static_cast<uint32_t>(output.dims.size()),
-         .allocated_bytes = std::max<int64_t>(output.allocated_bytes, 0)});
-    for (const int64_t size : output.dims)
-      step_.dims.push_back(std::max<int64_t>(size, -1));
-  }
-  return known;
+void StepAssembler::Learn(const Span& span, KnownOp& known) {
+  const TraceOp& from = trace_.ops[span.op];
+  const TraceLane& lane = trace_.lanes[span.lane];
+  SiteOp op = {.side = lane.side,
+               .kind = from.kind,
+               .is_eager = from.is_eager,
+               .device = TextOf(lane.device),
+               .name = TextOf(from.name),
+               .type = TextOf(from.type)};
+  if (known.outputs == kNoIndex)
+    known.outputs = sites_.InternOutputs(OutputsOf(from));
+  Site site = {.op = sites_.InternOp(op), .outputs = known.outputs};
+  AddUsage(from, site);
+  known = {.device = lane.device,
+           .side = lane.side,
+           .kind = from.kind,
+           .role = from.role,
+           .is_kernel = from.kernel != 0 && lane.side == Side::kDevice,
+           .site = sites_.InternSite(site),
+           .outputs = site.outputs,
+           .output_count = static_cast<uint32_t>(from.outputs.size())};
+  if (!known.is_kernel) return;
+  op.shown_in = ShownIn::kKernels;
+  op.kernel = TextOf(from.kernel);
+  op.launch = from.launch;
+  known.kernel_site = sites_.InternSite({.op = sites_.InternOp(op)});
 }
 
 uint32_t StepAssembler::LaneOf(uint32_t trace_lane) {
@@ -143,7 +193,7 @@ uint32_t StepAssembler::LaneOf(uint32_t trace_lane) {
   if (added) {
     const TraceLane& lane = trace_.lanes[trace_lane];
     step_.lanes.push_back({.side = lane.side,
-                           .device = trace_.strings[lane.device],
+                           .device = TextOf(lane.device),
                            .nests = lane.nests || lane.side == Side::kHost});
   }
   return id->second;
@@ -155,92 +205,40 @@ uint32_t StepAssembler::ExecutionLaneOf(uint32_t trace_lane) {
   if (!lane.nests) return LaneOf(trace_lane);
   const auto [id, added] =
       execution_lanes_.try_emplace(lane.device, step_.lanes.size());
-  if (added) {
+  if (added)
     step_.lanes.push_back(
-        {.side = Side::kDevice, .device = trace_.strings[lane.device]});
-  }
+        {.side = Side::kDevice, .device = TextOf(lane.device)});
   return id->second;
 }
 
-void StepAssembler::Occupy(const Span& span) {
+void StepAssembler::AddKernel(const Span& span, const KnownOp& known,
+                              Event event) {
   const TraceOp& op = trace_.ops[span.op];
-  const BusyTime time = {
-      span.start_ps, span.duration_ps, LaneOf(span.lane),
-      op.role == OpRole::kLaunch ? OpKind::kCompute : op.kind};
-  if (op.role != OpRole::kUnrecorded) {
-    occupants_.push_back({time, op.role});
-  } else if (trace_.lanes[span.lane].side == Side::kDevice) {
-    step_.unrecorded.push_back(time);
-  }
-}
-
-Event StepAssembler::EventOf(const Span& span, const TraceOp& op) {
-  return {.start_ps = span.start_ps,
-          .duration_ps = span.duration_ps,
-          .lane = LaneOf(span.lane),
-          .kind = op.kind,
-          .occupies = false,
-          .is_eager = op.is_eager,
-          .name = trace_.strings[op.name],
-          .type = trace_.strings[op.type]};
-}
-
-void StepAssembler::AddUsage(const Span& span, Event& event) {
-  const TraceOp& op = trace_.ops[span.op];
-  const KnownOp& known = Know(span.op);
-  event.digest = HashMix(event.digest, known.digest);
-  if (event.output_count == 0) {
-    event.first_output = known.first_output;
-    event.output_count = static_cast<uint32_t>(op.outputs.size());
-  }
-  if (op.memory) {
-    event.has_memory = true;
-    Accumulate(op.memory->allocated_bytes, event.memory.allocated_bytes);
-    Accumulate(op.memory->peak_bytes, event.memory.peak_bytes);
-    Accumulate(op.memory->temporary_bytes, event.memory.temporary_bytes);
-    Accumulate(op.memory->persistent_bytes, event.memory.persistent_bytes);
-  }
-  if (!op.cost) return;
-  if (event.detail == kNoIndex) {
-    event.detail = static_cast<uint32_t>(step_.details.size());
-    step_.details.push_back({.cost = Cost()});
-  }
-  Cost& cost = *step_.details[event.detail].cost;
-  if (op.cost->flops > cost.flops) cost.precision = op.cost->precision;
-  Accumulate(op.cost->flops, cost.flops);
-  Accumulate(op.cost->bytes_accessed, cost.bytes_accessed);
-}
-
-void StepAssembler::AddKernel(const Span& span, const TraceOp& op) {
-  uint32_t alone = kNoIndex;
-  uint32_t& index =
+  Execution alone;
+  Execution& execution =
       span.execution == 0
           ? alone
-          : executions_
-                .try_emplace({span.execution, trace_.lanes[span.lane].device,
-                              op.name, op.type},
-                             kNoIndex)
-                .first->second;
-  if (index == kNoIndex ||
-      step_.events[index].duration_ps + span.duration_ps > kPsPerDay) {
-    index = static_cast<uint32_t>(step_.events.size());
-    step_.events.emplace_back(EventOf(span, op)).lane =
-        ExecutionLaneOf(span.lane);
+          : executions_[{span.execution, known.device, op.name, op.type}];
+  if (execution.event == kNoIndex ||
+      step_.events[execution.event].duration_ps + span.duration_ps >
+          kPsPerDay) {
+    execution = {.event = static_cast<uint32_t>(step_.events.size())};
+    step_.events.emplace_back(event).lane = ExecutionLaneOf(span.lane);
   } else {
-    Event& execution = step_.events[index];
-    execution.duration_ps += span.duration_ps;
-    execution.kind = std::min(execution.kind, op.kind);
+    Event& whole = step_.events[execution.event];
+    whole.duration_ps += span.duration_ps;
+    whole.kind = std::min(whole.kind, op.kind);
+    if (execution.sum == kNoIndex) {
+      execution.sum = static_cast<uint32_t>(sums_.size());
+      sums_.push_back({execution.event, sites_.site(whole.site)});
+    }
+    Site& sum = sums_[execution.sum].site;
+    if (sum.outputs == 0) sum.outputs = known.outputs;
+    AddUsage(op, sum);
   }
-  AddUsage(span, step_.events[index]);
-
   // A memset takes its op's time, but has no place among kernels.
   if (op.kind == OpKind::kCopy) return;
-  Event& kernel = step_.events.emplace_back(EventOf(span, op));
-  kernel.scope = Scope::kKernel;
-  kernel.digest = Know(span.op).digest;
-  kernel.detail = static_cast<uint32_t>(step_.details.size());
-  step_.details.push_back(
-      {.kernel = trace_.strings[op.kernel], .launch = op.launch});
+  step_.events.emplace_back(event).site = known.kernel_site;
 }
 
 }  // namespace stepscope

@@ -6,52 +6,67 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "core/import/trace/busy_times.h"
+#include "absl/status/statusor.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/trace.h"
-#include "core/model/step.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 
-// Makes Steps of one trace, which must outlive it. Each string and op is read
-// once, however many spans and steps use it.
+// Makes Steps of one trace. Each string and op is read once, however many spans
+// and steps use it. Both arguments must outlive it.
 class StepAssembler {
  public:
-  explicit StepAssembler(const Trace& trace);
+  StepAssembler(const Trace& trace, SiteTable& sites);
 
-  // Lasts until the next call. Its events are in order of start, and its
-  // kernels are gathered into executions.
-  Step& Assemble(const TraceStep& part);
+  // Its events are in order of start, and its kernels are gathered into
+  // executions.
+  absl::StatusOr<Step> Assemble(const TraceStep& part);
 
  private:
+  // One of the trace's ops, on the kind of lane where it last ran.
   struct KnownOp {
-    uint64_t digest = 0;  // 0 until it is first used.
-    uint32_t first_output = 0;
+    StringId device = kNoIndex;
+    Side side = Side::kHost;
+    OpKind kind = OpKind::kCompute;
+    OpRole role = OpRole::kWork;
+    bool is_kernel = false;
+    SiteId site = 0;  // Of an execution that is this span alone.
+    SiteId kernel_site = 0;
+    uint32_t outputs = kNoIndex;
+    uint32_t output_count = 0;
+  };
+  // An execution of several kernels, while they come.
+  struct Sum {
+    uint32_t event = 0;
+    Site site;
+  };
+  struct Execution {
+    uint32_t event = kNoIndex;
+    uint32_t sum = kNoIndex;
   };
 
-  const KnownOp& Know(uint32_t op);
-  uint64_t HashOf(StringId id);
+  TextId TextOf(StringId id);
+  void Learn(const Span& span, KnownOp& known);
   uint32_t LaneOf(uint32_t trace_lane);
   uint32_t ExecutionLaneOf(uint32_t trace_lane);
-  void Occupy(const Span& span);
-  // An event for all of `span`, which does not occupy its lane.
-  Event EventOf(const Span& span, const TraceOp& op);
-  void AddUsage(const Span& span, Event& event);
-  void AddKernel(const Span& span, const TraceOp& op);
+  void AddKernel(const Span& span, const KnownOp& known, Event event);
 
   const Trace& trace_;
-  std::vector<uint64_t> string_hashes_;
+  SiteTable& sites_;
+  std::vector<TextId> texts_;  // By StringId; 0 until it is first used.
   std::vector<KnownOp> ops_;
-  Step step_;  // Its outputs and dims stay from one step to the next.
 
   // Of the current step.
+  Step step_;
   absl::flat_hash_map<uint32_t, uint32_t> lanes_;
   absl::flat_hash_map<StringId, uint32_t> execution_lanes_;  // By device.
-  // Events, by Span::execution, device, name and type.
+  // By Span::execution, device, name and type.
   absl::flat_hash_map<std::tuple<uint32_t, StringId, StringId, StringId>,
-                      uint32_t>
+                      Execution>
       executions_;
-  std::vector<Occupant> occupants_;
+  std::vector<Sum> sums_;
 };
 
 }  // namespace stepscope

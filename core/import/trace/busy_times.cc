@@ -4,12 +4,12 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
-#include <tuple>
 #include <vector>
 
 #include "absl/numeric/int128.h"
+#include "core/base/radix_sort.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 namespace {
@@ -42,11 +42,12 @@ void Subtract(std::span<const BusyTime> times, std::span<const BusyTime> holes,
 
 }  // namespace
 
-void FindBusyTimes(std::span<const Lane> lanes, std::span<Occupant> occupants,
+void FindBusyTimes(std::span<const Lane> lanes,
+                   std::vector<Occupant>& occupants,
                    std::vector<BusyTime>& busy) {
-  std::ranges::stable_sort(occupants, {}, [](const Occupant& occupant) {
-    const BusyTime& time = occupant.time;
-    return std::tuple(time.lane, time.start_ps, -time.duration_ps);
+  std::vector<Occupant> scratch;
+  RadixSort(occupants, scratch, [](const Occupant& occupant) {
+    return uint64_t{occupant.time.lane};
   });
   std::vector<BusyTime> annotations;
   std::vector<BusyTime> host_waits;

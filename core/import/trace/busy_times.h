@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/import/trace/trace.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 
@@ -15,8 +15,10 @@ struct Occupant {
   OpRole role = OpRole::kWork;
 };
 
-// Appends to `busy`, and reorders `occupants`.
-void FindBusyTimes(std::span<const Lane> lanes, std::span<Occupant> occupants,
+// Appends to `busy`. `occupants` come by start, the longest first, and are
+// reordered.
+void FindBusyTimes(std::span<const Lane> lanes,
+                   std::vector<Occupant>& occupants,
                    std::vector<BusyTime>& busy);
 
 }  // namespace stepscope

@@ -11,7 +11,7 @@
 #include "core/import/limits.h"
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 

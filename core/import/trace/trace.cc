@@ -4,31 +4,12 @@
 #include <cstdint>
 #include <string_view>
 
-#include "absl/hash/hash.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
+#include "core/base/fingerprint.h"
 #include "core/base/limit_error.h"
 
 namespace stepscope {
-namespace {
-
-uint64_t HashOf(const TraceOp& op) {
-  const KernelLaunch& launch = op.launch;
-  const Cost cost = op.cost.value_or(Cost());
-  const MemoryUse memory = op.memory.value_or(MemoryUse());
-  uint64_t hash = absl::HashOf(
-      op.name, op.type, op.kind, op.role, op.is_eager, op.kernel, launch.grid,
-      launch.block, launch.registers_per_thread, launch.static_shared_bytes,
-      launch.dynamic_shared_bytes, cost.flops, cost.bytes_accessed,
-      cost.precision, memory.allocated_bytes, memory.peak_bytes,
-      memory.temporary_bytes, memory.persistent_bytes);
-  for (const TraceOutput& output : op.outputs)
-    hash =
-        absl::HashOf(hash, output.dtype, output.dims, output.allocated_bytes);
-  return hash;
-}
-
-}  // namespace
 
 StringId StringTable::Intern(std::string_view text) {
   if (const auto found = ids_.find(text); found != ids_.end())
@@ -39,12 +20,9 @@ StringId StringTable::Intern(std::string_view text) {
 }
 
 uint32_t TraceOps::Intern(const TraceOp& op) {
-  // Another op with this hash sends it on to the next.
-  for (uint64_t hash = HashOf(op);; ++hash) {
-    const auto [id, added] = ids_.try_emplace(hash, ops_.size());
-    if (added) ops_.push_back(op);
-    if (added || ops_[id->second] == op) return id->second;
-  }
+  const auto [id, added] = ids_.try_emplace(Fingerprint(op), ops_.size());
+  if (added) ops_.push_back(op);
+  return id->second;
 }
 
 void Trace::SortMarkers() {

@@ -8,6 +8,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -17,7 +18,7 @@
 #include "core/import/limits.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 
@@ -62,15 +63,20 @@ enum class OpRole : uint8_t {
 };
 
 struct TraceOutput {
+  auto Fields() const { return std::tie(dtype, dims, allocated_bytes); }
+
   int32_t dtype = 0;  // TensorFlow's DataType number; 0 when unknown.
   std::vector<int64_t> dims;
   int64_t allocated_bytes = 0;
-
-  friend bool operator==(const TraceOutput&, const TraceOutput&) = default;
 };
 
 // What a span ran, and what one such span used.
 struct TraceOp {
+  auto Fields() const {
+    return std::tie(name, type, kind, role, is_eager, kernel, launch, cost,
+                    memory, outputs);
+  }
+
   StringId name = 0;
   StringId type = 0;
   OpKind kind = OpKind::kCompute;
@@ -85,8 +91,6 @@ struct TraceOp {
   std::optional<Cost> cost;
   std::optional<MemoryUse> memory;
   std::vector<TraceOutput> outputs;
-
-  friend bool operator==(const TraceOp&, const TraceOp&) = default;
 };
 
 // Keeps each distinct op once.

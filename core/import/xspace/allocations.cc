@@ -13,7 +13,7 @@
 #include "core/import/xspace/shape_cost.h"
 #include "core/import/xspace/space.h"
 #include "core/import/xspace/stats.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 namespace {

@@ -12,7 +12,7 @@
 #include "absl/numeric/int128.h"
 #include "core/import/xspace/nesting.h"
 #include "core/import/xspace/stats.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 

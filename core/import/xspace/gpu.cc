@@ -28,7 +28,7 @@
 #include "core/import/xspace/space.h"
 #include "core/import/xspace/stats.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 namespace {

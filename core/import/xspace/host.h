@@ -25,7 +25,7 @@
 #include "core/import/xspace/runs.h"
 #include "core/import/xspace/space.h"
 #include "core/import/xspace/stats.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 

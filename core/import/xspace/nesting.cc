@@ -8,7 +8,7 @@
 
 #include "absl/functional/function_ref.h"
 #include "absl/numeric/int128.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 

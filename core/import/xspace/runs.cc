@@ -17,7 +17,7 @@
 #include "core/import/xspace/op_names.h"
 #include "core/import/xspace/space.h"
 #include "core/import/xspace/stats.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 namespace {

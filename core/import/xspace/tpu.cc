@@ -22,7 +22,7 @@
 #include "core/import/xspace/stats.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
+#include "core/step/step.h"
 
 namespace stepscope::xspace {
 namespace {

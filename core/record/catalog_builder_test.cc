@@ -1,5 +1,5 @@
-// Tests a step's way into the store: packer, catalog builder and record.
-#include "core/record/step_packer.h"
+// Tests a step's way into the store: importer, catalog builder and record.
+#include "core/record/catalog_builder.h"
 
 #include <gtest/gtest.h>
 
@@ -17,67 +17,100 @@
 
 #include "absl/log/check.h"
 #include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/bytes.h"
-#include "core/cost/graph.h"
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/stepstats/step_stats.h"
-#include "core/model/step.h"
 #include "core/record/catalog.h"
-#include "core/record/catalog_builder.h"
-#include "core/record/packing_room.h"
+#include "core/record/measure.h"
 #include "core/record/step_record.h"
+#include "core/step/site_table.h"
+#include "core/step/step.h"
+#include "core/testing/named_step.h"
 #include "core/testing/testdata.h"
+#include "stepscope/v1/step_stats.pb.h"
 
 namespace stepscope {
 namespace {
 
 using Lines = std::vector<std::string>;
 
-Step StepOf(std::vector<Event> events) {
+NamedStep StepOf(std::vector<NamedEvent> events) {
   return {.lanes = {{.device = "cpu"}}, .events = std::move(events)};
 }
 
-// Appends an op with one output, a matrix of floats.
-void AddOp(Event event, int64_t rows, int64_t columns, Step& step) {
-  event.first_output = step.outputs.size();
-  event.output_count = 1;
-  event.has_memory = true;
-  event.memory.allocated_bytes = 4 * rows * columns;
-  step.outputs.push_back({.dtype = 1,
-                          .first_dim = static_cast<uint32_t>(step.dims.size()),
-                          .rank = 2,
-                          .allocated_bytes = 4 * rows * columns});
-  step.dims.insert(step.dims.end(), {rows, columns});
-  step.events.push_back(event);
+// Appends an op with one output, of floats.
+v1::NodeExecStats& AddOp(std::string_view name, std::string_view call,
+                         int64_t duration_us, const std::vector<int64_t>& dims,
+                         v1::StepStats& stats) {
+  if (stats.dev_stats().empty()) stats.add_dev_stats()->set_device("cpu");
+  v1::NodeExecStats& node = *stats.mutable_dev_stats(0)->add_node_stats();
+  node.set_node_name(name);
+  node.set_all_start_micros(1);
+  node.set_all_end_rel_micros(duration_us);
+  node.set_timeline_label(absl::StrCat(name, " = ", call));
+  auto& tensor = *node.add_output()->mutable_tensor_description();
+  tensor.set_dtype(v1::DT_FLOAT);
+  int64_t bytes = 4;
+  for (const int64_t size : dims) {
+    tensor.mutable_shape()->add_dim()->set_size(size);
+    bytes *= size;
+  }
+  tensor.mutable_allocation_description()->set_allocated_bytes(bytes);
+  node.mutable_memory_stats()->set_temp_memory_size(bytes);
+  return node;
 }
 
-// Multiplies `rows` x `depth` by `depth` x 5. The product's record is first.
-Step MatMulStep(int64_t rows, int64_t depth) {
-  Step step = StepOf({});
-  AddOp({.duration_ps = 9, .name = "y", .type = "MatMul", .inputs = "x, w"},
-        rows, 5, step);
-  AddOp({.duration_ps = 2, .name = "x", .type = "Custom"}, rows, depth, step);
-  AddOp({.duration_ps = 1, .name = "w", .type = "Custom"}, depth, 5, step);
-  return step;
+// Multiplies `rows` x `depth` by `depth` x 5. The product's node is first.
+v1::StepStats MatMulStep(int64_t rows, int64_t depth) {
+  v1::StepStats stats;
+  AddOp("y", "MatMul(x, w)", 9, {rows, 5}, stats);
+  AddOp("x", "Custom()", 2, {rows, depth}, stats);
+  AddOp("w", "Custom()", 1, {depth, 5}, stats);
+  return stats;
 }
 
-// Calls `visit` with each step of a recorded case.
+std::string_view StepStatsOf(std::string_view run_metadata) {
+  RunMetadataParts parts;
+  CHECK_OK(SplitRunMetadata(run_metadata, parts));
+  return parts.step_stats.front();
+}
+
+// Calls `visit` with the StepStats of each step of a recorded case.
 template <typename Visit>
 void ForEachRecorded(std::string_view name, Visit visit) {
-  for (const std::string& bytes : ReadRecordedSteps(name)) {
-    RunMetadataParts parts;
-    CHECK_OK(SplitRunMetadata(bytes, parts));
-    Step step;
-    CHECK_OK(StepStatsImporter().Import(parts.step_stats, step));
-    visit(step);
-  }
+  for (const std::string& bytes : ReadRecordedSteps(name))
+    visit(StepStatsOf(bytes));
 }
 
-StepRecord Record(Step step, CatalogBuilder& builder,
-                  StepPacker&& packer = StepPacker()) {
-  return builder.Bind(packer.Pack(step, Graph()));
+// Remembers what it has imported, as the server does.
+struct Importer {
+  explicit Importer(StepStatsImporter::Mode mode = {})
+      : step_stats(sites, mode) {}
+
+  StepRecord Record(const Step& step, CatalogBuilder& builder) const {
+    return builder.Bind(sites.sites(), Measure(step));
+  }
+  StepRecord Record(std::string_view bytes, CatalogBuilder& builder) {
+    return Record(step_stats.Import({{bytes}}).value(), builder);
+  }
+
+  SiteTable sites;
+  StepStatsImporter step_stats;
+};
+
+// These three remember nothing.
+StepRecord Record(std::string_view bytes, CatalogBuilder& builder) {
+  return Importer(StepStatsImporter::Mode::kDecodeAll).Record(bytes, builder);
+}
+StepRecord Record(const v1::StepStats& stats, CatalogBuilder& builder) {
+  return Record(stats.SerializeAsString(), builder);
+}
+StepRecord Record(const NamedStep& step, CatalogBuilder& builder,
+                  SiteTable sites = SiteTable()) {
+  return builder.Bind(sites.sites(), Measure(step.In(sites)));
 }
 
 // A record with its ids spelled out: a line for each event, then the rest.
@@ -89,7 +122,7 @@ Lines Spelled(const StepRecord& record, const Catalog& catalog) {
     const Op& op = catalog.op(variant.op);
     std::string line = absl::StrJoin(
         std::tuple(op.device, op.name, op.type, op.inputs, op.source_device,
-                   op.scope, op.side, op.kind,
+                   op.shown_in, op.side, op.kind,
                    catalog.op(variant.type_group).name, sample.start_ps,
                    sample.duration_ps, sample.nested_ps),
         " ");
@@ -122,7 +155,7 @@ StepRecord Stored(const StepRecord& record, const Catalog& catalog) {
   return result;
 }
 
-TEST(StepPackerTest, CutsAndRepairsNamesAndCountsEachRecord) {
+TEST(FaultsTest, CutsAndRepairsNamesAndCountsEachRecord) {
   const std::string one = std::string(100, 'x') + "1";
   const std::string two = std::string(100, 'x') + "2";
   CatalogBuilder builder;
@@ -130,8 +163,8 @@ TEST(StepPackerTest, CutsAndRepairsNamesAndCountsEachRecord) {
       Record(StepOf({{.name = one},
                      {.name = two},
                      {.name = one},
-                     {.name = std::string_view("a\xff\0", 3)}}),
-             builder, StepPacker(/*max_name_bytes=*/64));
+                     {.name = std::string("a\xff\0", 3)}}),
+             builder, SiteTable(/*max_name_bytes=*/64));
   const Catalog& catalog = builder.catalog();
   ASSERT_EQ(catalog.op_count(), 3);
   EXPECT_LE(catalog.op(0).name.size(), 64);
@@ -141,63 +174,56 @@ TEST(StepPackerTest, CutsAndRepairsNamesAndCountsEachRecord) {
   EXPECT_EQ(record.anomalies[Anomaly::kNameRepaired], 1);
 }
 
-TEST(StepPackerTest, CountsBadOutputsUnknownCostsAndEmptySteps) {
-  Step step = MatMulStep(2, 3);
-  step.events.resize(1);
-  step.outputs[0].slot = 7;
+TEST(FaultsTest, CountsBadOutputsAndUnknownCosts) {
+  v1::StepStats stats;
+  AddOp("y", "MatMul(x, w)", 9, {2, 5}, stats).mutable_output(0)->set_slot(7);
   CatalogBuilder builder;
-  const Anomalies anomalies = Record(step, builder).anomalies;
+  const Anomalies anomalies = Record(stats, builder).anomalies;
   EXPECT_EQ(anomalies[Anomaly::kBadOutput], 1);
   EXPECT_EQ(anomalies[Anomaly::kCostUnknown], 1);
   EXPECT_EQ(anomalies[Anomaly::kEmptyStep], 0);
-  EXPECT_EQ(Record(Step(), builder).anomalies[Anomaly::kEmptyStep], 1);
 }
 
-TEST(StepPackerTest, TheOpSetIgnoresOrderRepeatsAndDevices) {
-  CatalogBuilder builder;
-  const auto hash = [&](std::vector<Event> events) {
-    const Step step{.lanes = {{.device = "gpu:0"}, {.device = "gpu:1"}},
-                    .events = std::move(events)};
-    return Record(step, builder).figures.op_set_hash;
-  };
-  const uint64_t both = hash({{.name = "a"}, {.name = "b"}});
-  EXPECT_EQ(hash({{.name = "b"}, {.name = "a"}, {.name = "b"}}), both);
-  EXPECT_EQ(hash({{.lane = 1, .name = "a"}, {.name = "b"}}), both);
-  EXPECT_NE(hash({{.name = "a"}}), both);
-  EXPECT_NE(hash({{.name = "a"}, {.name = "c"}}), both);
+TEST(FaultsTest, AnInputOfOver32DimensionsGivesNoCost) {
+  for (const uint32_t rank : {32, 33}) {
+    v1::StepStats stats;
+    AddOp("y", "Sum(x)", 9, {2, 5}, stats);
+    AddOp("x", "Custom()", 2, std::vector<int64_t>(rank, 2), stats);
+    CatalogBuilder builder;
+    EXPECT_EQ(Record(stats, builder).anomalies[Anomaly::kCostUnknown],
+              rank - 32);
+  }
 }
 
-// The step that the server's way gives, with a packer that has seen others, and
-// the step that a complete decoding gives.
-class DeferredTest : public testing::Test {
+// The step that the server's way gives, with an importer that has seen others,
+// and the step that a complete decoding gives.
+class MemoryTest : public testing::Test {
  protected:
   // Returns whether the bytes were valid.
-  bool ExpectSameRecord(std::string_view bytes) {
+  bool ExpectAsIfNew(std::string_view bytes) {
+    Importer fresh(StepStatsImporter::Mode::kDecodeAll);
+    const auto expected = Spell(fresh, fresh.step_stats.Import({{bytes}}));
+    EXPECT_EQ(Spell(importer_, importer_.step_stats.Import({{bytes}})),
+              expected);
     for (const size_t most_bytes : {40, 70'000})
-      ExpectSameInPieces(bytes, most_bytes);
-    Step complete;
-    const bool valid = StepStatsImporter().Import(bytes, complete).ok();
-    Step deferred;
-    StepStatsImporter importer({}, StepStatsImporter::Mode::kDeferred);
-    if (!importer.Import(bytes, deferred).ok()) {
-      EXPECT_FALSE(valid);
-      return false;
-    }
-    PackedStep packed = packer_.Pack(deferred, Graph());
-    EXPECT_EQ(deferred.status.ok(), valid);
-    if (!valid) return false;
-    never_completed_ +=
-        std::ranges::count_if(deferred.events, &Event::is_deferred);
-    const StepRecord remembered = builder_.Bind(std::move(packed));
-    const StepRecord fresh = Record(complete, builder_);
-    EXPECT_EQ(Spelled(remembered, builder_.catalog()),
-              Spelled(fresh, builder_.catalog()));
-    return true;
+      EXPECT_EQ(Spell(importer_, ImportInPieces(bytes, most_bytes)), expected);
+    return expected.ok();
+  }
+  void ExpectAsIfNew(const v1::StepStats& stats) {
+    EXPECT_TRUE(ExpectAsIfNew(stats.SerializeAsString()));
+  }
+
+  absl::StatusOr<Lines> Spell(const Importer& importer,
+                              const absl::StatusOr<Step>& step) {
+    if (!step.ok()) return step.status();
+    const StepRecord record = importer.Record(*step, builder_);
+    return Spelled(record, builder_.catalog());
   }
 
   // Cuts `bytes` into pieces of up to `most_bytes`, each an allocation of its
   // own so that a sanitizer sees any read past one.
-  void ExpectSameInPieces(std::string_view bytes, size_t most_bytes) {
+  absl::StatusOr<Step> ImportInPieces(std::string_view bytes,
+                                      size_t most_bytes) {
     std::vector<std::vector<char>> copies;
     for (std::string_view rest = bytes; !rest.empty();) {
       const std::string_view piece = rest.substr(0, cuts_() % (most_bytes + 1));
@@ -208,56 +234,31 @@ class DeferredTest : public testing::Test {
     pieces.reserve(copies.size());
     for (const auto& copy : copies)
       pieces.emplace_back(copy.data(), copy.size());
-
-    constexpr auto kDeferred = StepStatsImporter::Mode::kDeferred;
-    StepStatsImporter importer({}, kDeferred);
-    Step whole;
-    Step scattered;
-    const absl::Status status =
-        StepStatsImporter({}, kDeferred).Import(bytes, whole);
-    const absl::Status scattered_status =
-        importer.ImportScattered(pieces, scattered);
-    // The last record may be deferred in only one of them, and its faults too.
-    const auto spell = [&](const absl::Status& imported, Step& step) {
-      std::optional<decltype(Spelled(StepRecord(), Catalog()))> spelled;
-      if (!imported.ok()) return spelled;
-      PackedStep packed = packer_.Pack(step, Graph());
-      if (step.status.ok()) {
-        const StepRecord record = builder_.Bind(std::move(packed));
-        spelled = Spelled(record, builder_.catalog());
-      }
-      return spelled;
-    };
-    EXPECT_EQ(spell(scattered_status, scattered), spell(status, whole));
-    if (!scattered_status.ok()) EXPECT_EQ(scattered_status, status);
-  }
-
-  static std::string_view StepStatsOf(std::string_view run_metadata) {
-    RunMetadataParts parts;
-    CHECK_OK(SplitRunMetadata(run_metadata, parts));
-    return parts.step_stats.front();
+    return importer_.step_stats.ImportScattered(pieces);
   }
 
   std::mt19937 cuts_{1};
   CatalogBuilder builder_{
       {.max_outputs_per_op = 10'000, .max_variants_per_op = 10'000}};
-  StepPacker packer_;
-  int64_t never_completed_ = 0;
+  Importer importer_;
 };
 
-TEST_F(DeferredTest, RecordedStepsGiveTheSameRecords) {
+TEST_F(MemoryTest, RecordedStepsGiveTheSameRecords) {
+  Importer decoding(StepStatsImporter::Mode::kDecodeAll);
   for (const char* name : kRecordedCases) {
-    for (const std::string& step : ReadRecordedSteps(name)) {
-      EXPECT_TRUE(ExpectSameRecord(StepStatsOf(step))) << name;
-    }
+    ForEachRecorded(name, [&](std::string_view bytes) {
+      EXPECT_TRUE(ExpectAsIfNew(bytes)) << name;
+      decoding.Record(bytes, builder_);
+    });
   }
-  // Or nothing was tested: the transformer alone repeats 8,000 records.
-  EXPECT_GT(never_completed_, 8000);
+  // Or nothing was skimmed: the transformer alone has over 2,000 digests.
+  EXPECT_GT(importer_.sites.memory_bytes(),
+            decoding.sites.memory_bytes() + 2000 * SiteTable::kIndexBytes);
 }
 
-TEST_F(DeferredTest, NoChangedByteHidesBehindAKnownDigest) {
+TEST_F(MemoryTest, NoChangedByteHidesBehindAKnownDigest) {
   const std::string original(StepStatsOf(ReadRecordedSteps("mlp")[1]));
-  ASSERT_TRUE(ExpectSameRecord(original));
+  ASSERT_TRUE(ExpectAsIfNew(original));
   std::mt19937 random(1);
   int valid = 0;
   for (int trial = 0; trial < 1500 && !HasFailure(); ++trial) {
@@ -266,65 +267,25 @@ TEST_F(DeferredTest, NoChangedByteHidesBehindAKnownDigest) {
     changed[position] =
         static_cast<char>(changed[position] ^ 1 << random() % 8);
     SCOPED_TRACE(position);
-    valid += ExpectSameRecord(changed) ? 1 : 0;
+    valid += ExpectAsIfNew(changed) ? 1 : 0;
   }
   EXPECT_GT(valid, 750);
 }
 
-class MemoTest : public testing::Test {
- protected:
-  void ExpectAsIfNew(Step step) {
-    const StepRecord remembered = builder_.Bind(packer_.Pack(step, Graph()));
-    const StepRecord fresh = Record(step, builder_);
-    EXPECT_EQ(Spelled(remembered, builder_.catalog()),
-              Spelled(fresh, builder_.catalog()));
-  }
-
-  StepPacker packer_;
-  CatalogBuilder builder_;
-};
-
-TEST_F(MemoTest, RecordedStepsPackAsIfNew) {
-  for (const char* name : {"mlp", "distributed", "rnn_loop"}) {
-    ForEachRecorded(name, [&](const Step& step) { ExpectAsIfNew(step); });
-  }
-}
-
-TEST_F(MemoTest, CostFollowsAnInputThatChangesOrGoes) {
+TEST_F(MemoryTest, CostFollowsAnInputThatChangesOrGoes) {
   ExpectAsIfNew(MatMulStep(2, 3));
   ExpectAsIfNew(MatMulStep(2, 4));
-  Step without_inputs = MatMulStep(2, 4);
-  without_inputs.events.resize(1);
+  v1::StepStats without_inputs;
+  AddOp("y", "MatMul(x, w)", 9, {2, 5}, without_inputs);
   ExpectAsIfNew(without_inputs);
   ExpectAsIfNew(MatMulStep(2, 3));
 }
 
-TEST_F(MemoTest, UntrackedMemoryIsNeverTakenForTracked) {
-  ExpectAsIfNew(StepOf({{.name = "a"}}));
-  for (int64_t bytes = 0; bytes < 8; ++bytes) {
-    ExpectAsIfNew(
-        StepOf({{.name = "a", .has_memory = true, .memory = {bytes}}}));
-  }
-}
-
-TEST_F(MemoTest, ANewBuilderGetsNoIdsFromADroppedOne) {
+TEST_F(MemoryTest, ANewBuilderGetsNoIdsFromADroppedOne) {
   ExpectAsIfNew(MatMulStep(2, 3));
   builder_ = CatalogBuilder();
   Record(StepOf({{.name = "p"}, {.name = "q"}, {.name = "r"}}), builder_);
   ExpectAsIfNew(MatMulStep(2, 3));
-}
-
-TEST(StepPackerTest, AnInputOfOver32DimensionsGivesNoCost) {
-  for (const uint32_t rank : {32, 33}) {
-    Step step = MatMulStep(2, 3);
-    step.events[0].type = "Sum";
-    step.outputs[1].first_dim = step.dims.size();
-    step.outputs[1].rank = rank;
-    step.dims.insert(step.dims.end(), rank, 2);
-    CatalogBuilder builder;
-    EXPECT_EQ(Record(step, builder).anomalies[Anomaly::kCostUnknown],
-              rank - 32);
-  }
 }
 
 TEST(CatalogBuilderTest, OpsBeyondTheLimitAddToOtherWithTheirTimeAndMemory) {
@@ -334,9 +295,9 @@ TEST(CatalogBuilderTest, OpsBeyondTheLimitAddToOtherWithTheirTimeAndMemory) {
   std::map<std::string, std::pair<int64_t, int64_t>> time_and_bytes;
   for (const Sample& sample : record.samples) {
     const Variant& variant = record.VariantOf(sample, catalog);
-    auto& [time_ps, bytes] = time_and_bytes[catalog.op(variant.op).name];
-    time_ps += sample.duration_ps;
-    bytes += variant.footprint.memory->allocated_bytes;
+    auto& [time_us, bytes] = time_and_bytes[catalog.op(variant.op).name];
+    time_us += sample.duration_ps / kPsPerUs;
+    bytes += variant.footprint.memory->temporary_bytes;
   }
   const decltype(time_and_bytes) expected = {
       {"y", {9, 4 * 2 * 5}}, {"(other)", {2 + 1, 4 * (2 * 3 + 3 * 5)}}};
@@ -344,35 +305,13 @@ TEST(CatalogBuilderTest, OpsBeyondTheLimitAddToOtherWithTheirTimeAndMemory) {
   EXPECT_EQ(catalog.op_count(), 2);
 }
 
-// A packer that keeps no more than `max_ops` of a request's ops.
-StepPacker Capped(uint32_t max_ops) {
-  StepPacker packer;
-  packer.StartRequest(PackingRoom(), max_ops);
-  return packer;
-}
-
-TEST(CatalogBuilderTest, SurplusOpsGiveTheSameRecordsAsOpsThatAreKept) {
-  for (const uint32_t max_ops : {1, 40}) {
-    CatalogBuilder whole({.max_ops = max_ops});
-    CatalogBuilder capped({.max_ops = max_ops});
-    for (const char* name : {"convnet", "distributed", "rnn_loop"}) {
-      ForEachRecorded(name, [&](const Step& step) {
-        const StepRecord expected = Record(step, whole);
-        const StepRecord record = Record(step, capped, Capped(max_ops));
-        EXPECT_EQ(Spelled(Stored(record, capped.catalog()), capped.catalog()),
-                  Spelled(expected, whole.catalog()));
-      });
-    }
-  }
-}
-
-TEST(CatalogBuilderTest, ASurplusOpThatTheRunHasKeepsItsRowAndFlops) {
+TEST(CatalogBuilderTest, AnOpThatAFullRunHasKeepsItsRowAndFlops) {
   for (const uint32_t max_variants : {0, 1}) {
     CatalogBuilder builder({.max_ops = 1, .max_variants_per_op = max_variants});
-    Step step = MatMulStep(2, 3);
-    Record(step, builder, Capped(1));
-    std::ranges::reverse(step.events);
-    const StepRecord record = Record(step, builder, Capped(1));
+    v1::StepStats step = MatMulStep(2, 3);
+    Record(step, builder);
+    std::ranges::reverse(*step.mutable_dev_stats(0)->mutable_node_stats());
+    const StepRecord record = Record(step, builder);
     const Catalog& catalog = builder.catalog();
     Lines names;
     for (const Sample& sample : record.samples)
@@ -411,16 +350,15 @@ TEST(CatalogBuilderTest, DetailBeyondItsBoundsKeepsMemoryAndFlops) {
         Case{{.max_detail_bytes = 0}, 0, 0}}) {
     CatalogBuilder builder(bounds.limits);
     const Catalog& catalog = builder.catalog();
-    StepPacker packer;
+    Importer importer;
     for (int64_t rows = 1; rows <= 10; ++rows) {
-      Step step = MatMulStep(rows, 3);
-      const StepRecord record =
-          Stored(builder.Bind(packer.Pack(step, Graph())), catalog);
+      const std::string step = MatMulStep(rows, 3).SerializeAsString();
+      const StepRecord record = Stored(importer.Record(step, builder), catalog);
       const Footprint& product =
           record.VariantOf(record.samples[0], catalog).footprint;
       ASSERT_TRUE(product.cost && product.memory);
       EXPECT_EQ(product.cost->flops, 2 * rows * 3 * 5);
-      EXPECT_EQ(product.memory->allocated_bytes, 4 * rows * 5);
+      EXPECT_EQ(product.memory->temporary_bytes, 4 * rows * 5);
     }
     EXPECT_EQ(catalog.outputs_count(), bounds.outputs);
     EXPECT_EQ(catalog.variant_count(), bounds.variants);
@@ -432,7 +370,7 @@ TEST(CatalogBuilderTest, ChunksAndRecordsReloadToTheSameSteps) {
   CatalogBuilder builder(kLimits);
   CatalogBuilder reloaded(kLimits);
   for (const char* name : {"distributed", "convnet"}) {
-    ForEachRecorded(name, [&](const Step& step) {
+    ForEachRecorded(name, [&](std::string_view step) {
       const StepRecord record = Record(step, builder);
       if (const std::optional<std::string> chunk = builder.TakeChunk()) {
         ASSERT_TRUE(reloaded.Load(*chunk).ok());
@@ -449,9 +387,12 @@ TEST(CatalogBuilderTest, ChunksAndRecordsReloadToTheSameSteps) {
 TEST(CatalogBuilderTest, AKernelsLaunchIsPartOfItsIdentityAndIsStored) {
   const KernelLaunch launch = {.grid = {{4, 4, UINT32_MAX}},
                                .registers_per_thread = 0};
-  Step step = StepOf({{.scope = Scope::kKernel, .name = "a", .detail = 0},
-                      {.scope = Scope::kKernel, .name = "a", .detail = 1}});
-  step.details = {{.kernel = "gemm"}, {.kernel = "gemm", .launch = launch}};
+  const NamedStep step =
+      StepOf({{.shown_in = ShownIn::kKernels, .name = "a", .kernel = "gemm"},
+              {.shown_in = ShownIn::kKernels,
+               .name = "a",
+               .kernel = "gemm",
+               .launch = launch}});
   CatalogBuilder builder;
   Record(step, builder);
   CatalogBuilder reloaded;
@@ -480,7 +421,7 @@ TEST(CatalogBuilderTest, ASnapshotStaysAsItWas) {
   const StepRecord record = Record(MatMulStep(2, 3), builder);
   const Catalog snapshot = builder.catalog();
   const Lines before = Spelled(record, snapshot);
-  ForEachRecorded("mlp", [&](const Step& step) { Record(step, builder); });
+  ForEachRecorded("mlp", [&](std::string_view step) { Record(step, builder); });
   builder = CatalogBuilder();
   EXPECT_EQ(snapshot.op_count(), 3);
   EXPECT_EQ(Spelled(record, snapshot), before);
@@ -490,17 +431,18 @@ TEST(StepRecordTest, KeepsNestedUnplacedAndExtremeSamplesInEachUnit) {
   for (const int64_t unit_ps : {int64_t{1}, kPsPerNs, kPsPerUs}) {
     // The report counts any duration, as TensorFlow does.
     const auto in_report = [&](int64_t duration_ps) {
-      return Event{.start_ps = 3 * unit_ps,
-                   .duration_ps = duration_ps / unit_ps * unit_ps,
-                   .scope = Scope::kReport,
-                   .occupies = false};
+      return NamedEvent{.start_ps = 3 * unit_ps,
+                        .duration_ps = duration_ps / unit_ps * unit_ps,
+                        .lane = 1,
+                        .shown_in = ShownIn::kReport,
+                        .occupies = false};
     };
-    Step step = StepOf({{.start_ps = 0, .duration_ps = 9 * unit_ps},
-                        in_report(INT64_MAX),
-                        in_report(INT64_MIN),
-                        {.start_ps = 2 * unit_ps, .duration_ps = unit_ps},
-                        {.start_ps = kPsPerDay, .duration_ps = unit_ps}});
-    step.lanes[0].nests = true;
+    NamedStep step = StepOf({{.start_ps = 0, .duration_ps = 9 * unit_ps},
+                             in_report(INT64_MAX),
+                             in_report(INT64_MIN),
+                             {.start_ps = 2 * unit_ps, .duration_ps = unit_ps},
+                             {.start_ps = kPsPerDay, .duration_ps = unit_ps}});
+    step.lanes = {{.nests = true}, {}};
     CatalogBuilder builder;
     const StepRecord record = Record(step, builder);
     ASSERT_EQ(record.unit_ps, unit_ps);

@@ -1,4 +1,4 @@
-#include "core/record/timeline.h"
+#include "core/record/measure.h"
 
 #include <algorithm>
 #include <bit>
@@ -8,16 +8,16 @@
 #include <optional>
 #include <ranges>
 #include <span>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "core/base/radix_sort.h"
 #include "core/base/wide_int.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
-#include "core/model/step.h"
 #include "core/record/device_occupancy.h"
 #include "core/record/step_record.h"
+#include "core/step/step.h"
 
 namespace stepscope {
 namespace {
@@ -56,29 +56,25 @@ void MeasureNesting(const Step& step, std::vector<Sample>& samples) {
   if (std::ranges::none_of(step.lanes, &Lane::nests)) return;
   std::vector<uint32_t> order;
   for (uint32_t i = 0; i < step.events.size(); ++i) {
-    const Event& event = step.events[i];
-    if (step.lanes[event.lane].nests &&
-        (InTables(event.scope) || event.scope == Scope::kKernel)) {
-      order.push_back(i);
-    }
+    if (step.lanes[step.events[i].lane].nests) order.push_back(i);
   }
-  std::ranges::stable_sort(order, {}, [&](uint32_t i) {
-    const Event& event = step.events[i];
-    return std::tuple(event.lane, StartOf(event), -event.duration_ps, i);
-  });
+  const auto outer_first = [&](uint32_t i) {
+    return std::pair(StartOf(step.events[i]), -step.events[i].duration_ps);
+  };
+  if (!std::ranges::is_sorted(order, {}, outer_first))
+    std::ranges::stable_sort(order, {}, outer_first);
 
   struct Open {
     uint32_t event;
+    Int128 end_ps;
     Int128 children_end_ps;
   };
-  std::vector<Open> stack;
+  std::vector<std::vector<Open>> stacks(step.lanes.size());
   for (const uint32_t i : order) {
     const Event& event = step.events[i];
-    while (!stack.empty()) {
-      const Event& open = step.events[stack.back().event];
-      if (open.lane == event.lane && EndOf(event) <= EndOf(open)) break;
+    std::vector<Open>& stack = stacks[event.lane];
+    while (!stack.empty() && stack.back().end_ps < EndOf(event))
       stack.pop_back();
-    }
     if (!stack.empty()) {
       Open& parent = stack.back();
       const Int128 from_ps = std::max(StartOf(event), parent.children_end_ps);
@@ -86,7 +82,7 @@ void MeasureNesting(const Step& step, std::vector<Sample>& samples) {
       samples[parent.event].nested_ps +=
           static_cast<int64_t>(parent.children_end_ps - from_ps);
     }
-    stack.push_back({i, StartOf(event)});
+    stack.push_back({i, EndOf(event), StartOf(event)});
   }
 }
 
@@ -98,22 +94,51 @@ void NarrowUnit(int64_t time_ps, int64_t& unit_ps) {
   unit_ps = std::min(unit_ps, time_ps % kPsPerNs == 0 ? kPsPerNs : 1);
 }
 
-}  // namespace
-
-void Timeline::Measure(const Step& step, StepRecord& record) {
-  FindClocks(step, record.anomalies);
-  if (step.bounds) {
-    clocks_[0] = {static_cast<Int128>(step.bounds->begin_ps),
-                  static_cast<Int128>(step.bounds->end_ps), true};
+// Measures one step.
+class Meter {
+ public:
+  void Measure(const Step& step, StepRecord& record) {
+    FindClocks(step, record.anomalies);
+    if (step.bounds) {
+      clocks_[0] = {static_cast<Int128>(step.bounds->begin_ps),
+                    static_cast<Int128>(step.bounds->end_ps), true};
+    }
+    PlaceSamples(step, record);
+    PlaceTimes(step.busy, Source::kBusyTime);
+    PlaceTimes(step.unrecorded, Source::kUnrecorded);
+    MeasureDevices(step, record);
   }
-  PlaceSamples(step, record);
-  PlaceTimes(step.busy, Source::kBusyTime);
-  PlaceTimes(step.unrecorded, Source::kUnrecorded);
-  MeasureNesting(step, record.samples);
-  MeasureDevices(step, record);
-}
 
-void Timeline::FindClocks(const Step& step, Anomalies& anomalies) {
+ private:
+  // Lanes within an hour of each other.
+  struct Clock {
+    Int128 start_ps = 0;
+    Int128 end_ps = 0;
+    bool used = false;
+  };
+  enum class Source : uint8_t { kEvent, kBusyTime, kUnrecorded };
+  struct Interval {
+    int64_t start_ps = 0;
+    int64_t end_ps = 0;
+    uint32_t lane = 0;
+    alignas(uint32_t) OpKind kind = OpKind::kCompute;
+    Source source = Source::kEvent;
+  };
+
+  void FindClocks(const Step& step, Anomalies& anomalies);
+  void SeparateClocks(const Step& step, Anomalies& anomalies);
+  bool IsPlaced(uint32_t lane, Int128 start_ps) const;
+  void PlaceSamples(const Step& step, StepRecord& record);
+  void PlaceTimes(std::span<const BusyTime> times, Source source);
+  void MeasureDevices(const Step& step, StepRecord& record);
+
+  std::vector<Clock> clocks_;
+  std::vector<uint32_t> lane_clocks_;
+  std::vector<Int128> lane_medians_ps_;  // Empty when no event strays.
+  std::vector<Interval> intervals_;
+};
+
+void Meter::FindClocks(const Step& step, Anomalies& anomalies) {
   const auto extend = [](Clock& clock, const auto& event) {
     if (!clock.used) clock = {StartOf(event), EndOf(event), true};
     clock.start_ps = std::min(clock.start_ps, StartOf(event));
@@ -122,7 +147,6 @@ void Timeline::FindClocks(const Step& step, Anomalies& anomalies) {
   Clock whole;
   ForEachOccupant(step, [&](const auto& event) { extend(whole, event); });
   lane_clocks_.assign(step.lanes.size(), 0);
-  lane_medians_ps_.clear();
   clocks_.assign(1, whole);
   if (whole.end_ps - whole.start_ps <= kPsPerHour) [[likely]] {
     return;
@@ -138,7 +162,7 @@ void Timeline::FindClocks(const Step& step, Anomalies& anomalies) {
   });
 }
 
-void Timeline::SeparateClocks(const Step& step, Anomalies& anomalies) {
+void Meter::SeparateClocks(const Step& step, Anomalies& anomalies) {
   std::vector<std::vector<Int128>> starts_ps(step.lanes.size());
   std::vector<Int128> all_ps;
   std::vector<Int128> host_ps;
@@ -178,12 +202,12 @@ void Timeline::SeparateClocks(const Step& step, Anomalies& anomalies) {
   }
 }
 
-bool Timeline::IsPlaced(uint32_t lane, Int128 start_ps) const {
+bool Meter::IsPlaced(uint32_t lane, Int128 start_ps) const {
   return lane_medians_ps_.empty() ||
          Distance(start_ps, lane_medians_ps_[lane]) <= kPsPerHour;
 }
 
-void Timeline::PlaceSamples(const Step& step, StepRecord& record) {
+void Meter::PlaceSamples(const Step& step, StepRecord& record) {
   record.samples.resize(step.events.size());
   intervals_.resize(step.events.size());
   Sample* sample = record.samples.data();
@@ -211,14 +235,14 @@ void Timeline::PlaceSamples(const Step& step, StepRecord& record) {
     } else {
       NarrowUnit(static_cast<int64_t>(offset_ps % kPsPerUs), unit_ps);
     }
-    *sample++ = {.start_ps = start_ps, .duration_ps = event.duration_ps};
+    *sample++ = {event.site, start_ps, event.duration_ps};
   }
   intervals_.erase(intervals_.begin(),
                    intervals_.end() - (intervals_end - interval));
   record.unit_ps = unit_ps;
 }
 
-void Timeline::PlaceTimes(std::span<const BusyTime> times, Source source) {
+void Meter::PlaceTimes(std::span<const BusyTime> times, Source source) {
   for (const BusyTime& busy : times | std::views::reverse) {
     const Clock& clock = clocks_[lane_clocks_[busy.lane]];
     if (source == Source::kBusyTime && !IsPlaced(busy.lane, StartOf(busy)))
@@ -236,14 +260,15 @@ void Timeline::PlaceTimes(std::span<const BusyTime> times, Source source) {
   }
 }
 
-void Timeline::MeasureDevices(const Step& step, StepRecord& record) {
+void Meter::MeasureDevices(const Step& step, StepRecord& record) {
   // Events' times differ by a unit or more, so the bits below it need no
   // sorting.
   const int shift =
       step.busy.empty() && step.unrecorded.empty()
           ? std::bit_width(static_cast<uint64_t>(record.unit_ps)) - 1
           : 0;
-  SortNearlySorted(intervals_, scratch_, [shift](const Interval& interval) {
+  std::vector<Interval> scratch;
+  SortNearlySorted(intervals_, scratch, [shift](const Interval& interval) {
     return static_cast<uint64_t>(interval.start_ps) >> shift;
   });
 
@@ -266,6 +291,21 @@ void Timeline::MeasureDevices(const Step& step, StepRecord& record) {
   }
   occupancy.Finish(/*is_marked=*/step.anomalies[Anomaly::kNoStepMarkers] == 0,
                    record.figures);
+}
+
+}  // namespace
+
+StepRecord Measure(const Step& step) {
+  StepRecord record{.figures = {.op_set_hash = step.op_set_hash},
+                    .anomalies = step.anomalies};
+  Meter().Measure(step, record);
+  MeasureNesting(step, record.samples);
+  std::optional<int64_t>& most_bytes = record.figures.peak_memory_bytes;
+  for (const auto [allocator, bytes] : step.allocator_peaks) {
+    record.allocator_peaks.push_back({allocator, bytes});
+    most_bytes = std::max(most_bytes.value_or(0), bytes);
+  }
+  return record;
 }
 
 }  // namespace stepscope

@@ -1,4 +1,4 @@
-#include "core/record/timeline.h"
+#include "core/record/measure.h"
 
 #include <gtest/gtest.h>
 
@@ -16,8 +16,9 @@
 
 #include "absl/log/check.h"
 #include "core/import/stepstats/step_stats.h"
-#include "core/model/step.h"
 #include "core/record/step_record.h"
+#include "core/step/site_table.h"
+#include "core/testing/named_step.h"
 #include "core/testing/testdata.h"
 #include "google/protobuf/json/json.h"
 #include "stepscope/v1/step_stats.pb.h"
@@ -31,27 +32,23 @@ using enum OpKind;
 constexpr int64_t kNowUs = 1'700'000'000'000'000;
 constexpr int64_t kHourUs = kPsPerHour / kPsPerUs;
 
-Event At(int64_t start_us, int64_t end_us, uint32_t lane = 0,
-         OpKind kind = kCompute) {
+NamedEvent At(int64_t start_us, int64_t end_us, uint32_t lane = 0,
+              OpKind kind = kCompute) {
   return {.start_ps = absl::int128{kNowUs + start_us} * kPsPerUs,
           .duration_ps = (end_us - start_us) * kPsPerUs,
           .lane = lane,
           .kind = kind};
 }
 
-StepRecord Measure(const Step& step) {
-  // One for all tests, so that they also show that no step affects the next.
-  static Timeline timeline;
-  StepRecord record{.anomalies = step.anomalies};
-  timeline.Measure(step, record);
-  return record;
+StepRecord Measure(const NamedStep& step) {
+  SiteTable sites;
+  return Measure(step.In(sites));
 }
 
 StepRecord Measure(const v1::StepStats& stats) {
   const std::string bytes = stats.SerializeAsString();
-  Step step;
-  CHECK_OK(StepStatsImporter().Import(bytes, step));
-  return Measure(step);
+  SiteTable sites;
+  return Measure(StepStatsImporter(sites).Import({{bytes}}).value());
 }
 
 int64_t InUs(Int128 time_ps) {
@@ -73,10 +70,10 @@ Us Breakdown(const StepRecord& record) {
   return parts;
 }
 
-Us SelfTimes(std::vector<Event> events, bool nests = true) {
+Us SelfTimes(std::vector<NamedEvent> events, bool nests = true) {
   const StepRecord record =
-      Measure(Step{.lanes = {{.nests = nests}, {.nests = nests}},
-                   .events = std::move(events)});
+      Measure(NamedStep{.lanes = {{.nests = nests}, {.nests = nests}},
+                        .events = std::move(events)});
   Us times;
   for (const Sample& sample : record.samples) {
     times.push_back(InUs(sample.duration_ps - sample.nested_ps));
@@ -84,7 +81,7 @@ Us SelfTimes(std::vector<Event> events, bool nests = true) {
   return times;
 }
 
-TEST(TimelineTest, MeasuresTheGpuExample) {
+TEST(MeasureTest, MeasuresTheGpuExample) {
   v1::StepStats stats;
   CHECK_OK(google::protobuf::json::JsonStringToMessage(
       ReadTestdata("gpu_step.json"), &stats));
@@ -93,70 +90,69 @@ TEST(TimelineTest, MeasuresTheGpuExample) {
   EXPECT_EQ(Breakdown(record), (Us{400, 0, 100, 100, 400}));
 }
 
-TEST(TimelineTest, AnEmptyStepTakesNoTime) {
-  EXPECT_EQ(StepAndIdle(Measure(Step{})), (Us{0, 0, 0}));
-  EXPECT_EQ(Breakdown(Measure(Step{.lanes = {{}}})), (Us{0, 0, 0, 0, 0}));
+TEST(MeasureTest, AnEmptyStepTakesNoTime) {
+  EXPECT_EQ(StepAndIdle(Measure(NamedStep{})), (Us{0, 0, 0}));
+  EXPECT_EQ(Breakdown(Measure(NamedStep{.lanes = {{}}})), (Us{0, 0, 0, 0, 0}));
 }
 
-TEST(TimelineTest, SelfTimeIsLessTheUnionOfChildren) {
+TEST(MeasureTest, SelfTimeIsLessTheUnionOfChildren) {
   EXPECT_EQ(SelfTimes({At(20, 30), At(0, 100), At(10, 50), At(60, 70)}),
             (Us{10, 50, 30, 10}));
   // Children that overlap each other count once.
   EXPECT_EQ(SelfTimes({At(0, 100), At(10, 50), At(40, 70)}), (Us{40, 40, 30}));
 }
 
-TEST(TimelineTest, AChildMayShareItsParentsEnds) {
+TEST(MeasureTest, AChildMayShareItsParentsEnds) {
   EXPECT_EQ(SelfTimes({At(0, 40), At(0, 100), At(70, 100)}), (Us{40, 30, 30}));
   EXPECT_EQ(SelfTimes({At(0, 9), At(0, 9), At(0, 9)}), (Us{0, 0, 9}));
   EXPECT_EQ(SelfTimes({At(0, 9), At(9, 9), At(9, 12)}), (Us{9, 0, 3}));
 }
 
-TEST(TimelineTest, OnlyAnEventWhollyInsideOnANestingLaneIsAChild) {
+TEST(MeasureTest, OnlyAnEventWhollyInsideOnANestingLaneIsAChild) {
   EXPECT_EQ(SelfTimes({At(0, 100), At(50, 101)}), (Us{100, 51}));
   EXPECT_EQ(SelfTimes({At(0, 100), At(10, 20, 1)}), (Us{100, 10}));
   EXPECT_EQ(SelfTimes({At(0, 100), At(10, 20)}, /*nests=*/false),
             (Us{100, 10}));
 }
 
-TEST(TimelineTest, EachTaskIsOneHostHoweverManyLanesItHas) {
+TEST(MeasureTest, EachTaskIsOneHostHoweverManyLanesItHas) {
   const StepRecord record = Measure(
-      Step{.lanes = {{.device = "cpu:0", .task = "ps"},
-                     {.device = "cpu:1", .task = "ps"},
-                     {.device = "cpu:0", .task = "worker"},
-                     {.device = "cpu:0", .task = "silent"}},
-           .events = {At(0, 30), At(20, 40, 1), At(80, 100, 2, kInput)}});
+      NamedStep{.lanes = {{.device = "cpu:0", .task = "ps"},
+                          {.device = "cpu:1", .task = "ps"},
+                          {.device = "cpu:0", .task = "worker"},
+                          {.device = "cpu:0", .task = "silent"}},
+                .events = {At(0, 30), At(20, 40, 1), At(80, 100, 2, kInput)}});
   EXPECT_EQ(StepAndIdle(record), (Us{100, 60 + 80, 0}));
   EXPECT_EQ(Breakdown(record), (Us{40 / 2, 0, 0, 20 / 2, 70}));
 }
 
-TEST(TimelineTest, AnAcceleratorWaitsForTheInputOfItsOwnHost) {
-  const StepRecord record = Measure(
-      Step{.lanes = {{.task = "a"},
-                     {.task = "b"},
-                     {.side = Side::kDevice, .device = "a/gpu", .task = "a"},
-                     {.side = Side::kDevice, .device = "b/gpu", .task = "b"}},
-           .events = {At(0, 10), At(0, 50, 1, kInput), At(60, 100, 2),
-                      At(30, 50, 3)}});
+TEST(MeasureTest, AnAcceleratorWaitsForTheInputOfItsOwnHost) {
+  const StepRecord record = Measure(NamedStep{
+      .lanes = {{.task = "a"},
+                {.task = "b"},
+                {.side = Side::kDevice, .device = "a/gpu", .task = "a"},
+                {.side = Side::kDevice, .device = "b/gpu", .task = "b"}},
+      .events = {At(0, 10), At(0, 50, 1, kInput), At(60, 100, 2),
+                 At(30, 50, 3)}});
   EXPECT_EQ(StepAndIdle(record), (Us{100, 90 + 50, 60 + 80}));
   EXPECT_EQ(Breakdown(record), (Us{(40 + 20) / 2, 0, 0, 30 / 2, 55}));
 }
 
-TEST(TimelineTest, ComputeHidesTheCommunicationThatItOverlaps) {
-  const StepRecord record = Measure(
-      Step{.lanes = {{.side = Side::kDevice, .device = "gpu"},
-                     {.device = "gpu", .launches = true}},
-           .events = {At(0, 50), At(30, 70, 0, kCommunication),
-                      At(60, 80, 1, kCommunication), At(75, 100, 0, kCopy)}});
+TEST(MeasureTest, ComputeHidesTheCommunicationThatItOverlaps) {
+  const StepRecord record = Measure(NamedStep{
+      .lanes = {{.side = Side::kDevice, .device = "gpu"}, {.device = "gpu"}},
+      .events = {At(0, 50), At(30, 70, 0, kCommunication),
+                 At(60, 80, 1, kCommunication), At(75, 100, 0, kCopy)}});
   EXPECT_EQ(Breakdown(record), (Us{50, 30, 20, 0, 0}));
   EXPECT_EQ(InUs(record.figures.overlap_ps), 20);
 }
 
-TEST(TimelineTest, KeepsTimesFinerThanAMicrosecond) {
+TEST(MeasureTest, KeepsTimesFinerThanAMicrosecond) {
   for (const int64_t unit_ps : {int64_t{1}, kPsPerNs, kPsPerUs}) {
     const StepRecord record = Measure(
-        Step{.lanes = {{}},
-             .events = {{.start_ps = 7 * unit_ps, .duration_ps = kPsPerUs},
-                        {.start_ps = 0, .duration_ps = 0}}});
+        NamedStep{.lanes = {{}},
+                  .events = {{.start_ps = 7 * unit_ps, .duration_ps = kPsPerUs},
+                             {.start_ps = 0, .duration_ps = 0}}});
     EXPECT_EQ(record.unit_ps, unit_ps);
     EXPECT_EQ(record.figures.idle_ps(), 7 * unit_ps);
   }
@@ -261,12 +257,12 @@ Instants Any(const InstantsByKind& kinds) {
 }
 
 // For steps with one host, whose lanes name no accelerator.
-StepFigures Reference(const Step& step) {
+StepFigures Reference(const NamedStep& step) {
   std::array<std::map<std::string_view, InstantsByKind>, 2> sides;
   int64_t first_us = INT64_MAX;
   int64_t last_us = 0;
-  for (const Event& event : step.events) {
-    const Lane& lane = step.lanes[event.lane];
+  for (const NamedEvent& event : step.events) {
+    const NamedLane& lane = step.lanes[event.lane];
     const int64_t start_us = InUs(static_cast<Int128>(event.start_ps)) - kNowUs;
     const int64_t end_us = start_us + InUs(event.duration_ps);
     first_us = std::min(first_us, start_us);
@@ -299,17 +295,17 @@ StepFigures Reference(const Step& step) {
   return figures;
 }
 
-TEST(TimelineTest, AgreesWithCountingEachMicrosecond) {
+TEST(MeasureTest, AgreesWithCountingEachMicrosecond) {
   std::mt19937 random(1);
   for (int trial = 0; trial < 1000; ++trial) {
-    Step step{.lanes = {{.nests = true},
-                        {},
-                        {.side = Side::kDevice, .device = "gpu:0"},
-                        {.side = Side::kDevice, .device = "gpu:0"},
-                        {.side = Side::kDevice, .device = "gpu:1"}}};
+    NamedStep step{.lanes = {{.nests = true},
+                             {},
+                             {.side = Side::kDevice, .device = "gpu:0"},
+                             {.side = Side::kDevice, .device = "gpu:0"},
+                             {.side = Side::kDevice, .device = "gpu:1"}}};
     const size_t lanes = 1 + random() % step.lanes.size();
     step.events.resize(1 + random() % 24);
-    for (Event& event : step.events) {
+    for (NamedEvent& event : step.events) {
       const auto start_us = static_cast<int64_t>(random() % 90);
       const auto end_us = start_us + static_cast<int64_t>(random() % 30);
       event = At(start_us, end_us, random() % lanes,

@@ -10,7 +10,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "core/import/steps/steps_reader.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/timeline/timeline.h"

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "service/base/options.h"
 #include "service/ingest/allowance.h"
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/pipeline.h"
 

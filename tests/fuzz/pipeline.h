@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "core/import/trace/split.h"
 #include "core/record/catalog_builder.h"
 #include "core/step/step.h"

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "tests/fuzz/fuzzer.h"
 #include "tests/fuzz/pipeline.h"
 

@@ -9,7 +9,7 @@
 #include "client/cli/files/file_names.h"
 #include "client/cli/files/input_file.h"
 #include "core/base/status_macros.h"
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "core/import/json/chrome_trace.h"
 #include "core/import/json/recognise.h"
 #include "core/import/other_profilers.h"

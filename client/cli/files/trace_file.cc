@@ -11,7 +11,7 @@
 #include "client/cli/render/text.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "core/import/limits.h"
 #include "core/import/steps/steps_reader.h"
 #include "core/import/steps/steps_writer.h"

@@ -11,7 +11,7 @@
 #include "absl/status/statusor.h"
 #include "client/cli/files/content_id.h"
 #include "client/cli/files/profile_file.h"
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/step_marker.h"
 

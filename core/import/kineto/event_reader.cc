@@ -18,7 +18,7 @@
 #include "core/import/json/value.h"
 #include "core/import/kineto/events.h"
 #include "core/import/kineto/names.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
@@ -202,7 +202,7 @@ TraceOp EventReader::MakeOp(Category category, std::string_view name) {
     op.kernel = op.name;
   } else if (category == Category::kCopy || category == Category::kMemset) {
     op.type = strings.Intern(category == Category::kCopy ? CopyType(name)
-                                                         : stepstats::kMemset);
+                                                         : tf::kMemset);
     op.kind = OpKind::kCopy;
   } else {
     op.type = strings.Intern(HostType(name));

@@ -12,7 +12,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "core/import/accelerator_names.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/model/op.h"
 #include "re2/re2.h"
 
@@ -140,9 +140,9 @@ bool NeedsAccelerator(std::string_view name) {
 
 std::string_view CopyType(std::string_view name) {
   name = absl::StripPrefix(name, "Memcpy ");
-  const std::string_view type = stepstats::CopyType(
-      absl::StrCat(stepstats::kMemcpy, name.substr(0, name.find(' '))));
-  return type.empty() ? stepstats::kMemcpy : type;
+  const std::string_view type =
+      tf::CopyType(absl::StrCat(tf::kMemcpy, name.substr(0, name.find(' '))));
+  return type.empty() ? tf::kMemcpy : type;
 }
 
 }  // namespace stepscope::kineto

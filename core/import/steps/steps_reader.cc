@@ -15,6 +15,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
+#include "core/base/bytes.h"
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
 #include "core/import/steps/note_codes.h"
@@ -86,6 +87,8 @@ class StepReader {
       values.push_back(reader.Varint());
     } else if (WireTypeOf(reader.tag()) == WireType::kBytes) {
       reader.Message([&] {
+        // Those of the other columns are as many.
+        values.reserve(columns_[kOp].size());
         while (!reader.rest().empty() &&
                values.size() <= limits_.max_step_events) {
           values.push_back(reader.Varint());
@@ -155,13 +158,17 @@ class StepReader {
 
   absl::Status AddSpans() {
     const size_t events = columns_[kOp].size();
+    if (events == 0) return absl::OkStatus();
+    RETURN_IF_ERROR(tables_.CheckIndexes(std::ranges::max(columns_[kOp]),
+                                         std::ranges::max(columns_[kLane])));
+    step_.spans.reserve(events);
     for (size_t i = 0; i < events; ++i) {
-      const uint64_t zigzag = columns_[kStart][i];
-      Span span{.start_ps = static_cast<int64_t>((zigzag >> 1) ^ -(zigzag & 1)),
-                .duration_ps = static_cast<int64_t>(columns_[kDuration][i]),
-                .execution = static_cast<uint32_t>(columns_[kExecution][i])};
-      ASSIGN_OR_RETURN(span.op, tables_.Op(columns_[kOp][i]));
-      ASSIGN_OR_RETURN(span.lane, tables_.Lane(columns_[kLane][i]));
+      const Span span{
+          .start_ps = UnZigZag(columns_[kStart][i]),
+          .duration_ps = static_cast<int64_t>(columns_[kDuration][i]),
+          .lane = static_cast<uint32_t>(columns_[kLane][i]),
+          .op = tables_.Op(columns_[kOp][i]),
+          .execution = static_cast<uint32_t>(columns_[kExecution][i])};
       if (!AdmitDuration(span.duration_ps, step_.anomalies)) continue;
       (i < events - borrowed_ ? step_.spans : step_.borrowed)
           .push_back(static_cast<uint32_t>(trace_.spans.size()));

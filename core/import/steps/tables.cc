@@ -142,14 +142,10 @@ absl::StatusOr<StringId> Tables::String(uint64_t index,
   return OutOfRange(field, index, strings_.size(), "strings");
 }
 
-absl::StatusOr<uint32_t> Tables::Lane(uint64_t index) const {
-  if (index < trace_.lanes.size()) return static_cast<uint32_t>(index);
-  return OutOfRange("a lane", index, trace_.lanes.size(), "lanes");
-}
-
-absl::StatusOr<uint32_t> Tables::Op(uint64_t index) const {
-  if (index < ops_.size()) return ops_[index];
-  return OutOfRange("an op", index, ops_.size(), "ops");
+absl::Status Tables::CheckIndexes(uint64_t op, uint64_t lane) const {
+  if (op >= ops_.size()) return OutOfRange("an op", op, ops_.size(), "ops");
+  if (lane < trace_.lanes.size()) return absl::OkStatus();
+  return OutOfRange("a lane", lane, trace_.lanes.size(), "lanes");
 }
 
 }  // namespace stepscope::steps

@@ -26,8 +26,9 @@ class Tables {
 
   // An error names `field`.
   absl::StatusOr<StringId> String(uint64_t index, std::string_view field) const;
-  absl::StatusOr<uint32_t> Lane(uint64_t index) const;
-  absl::StatusOr<uint32_t> Op(uint64_t index) const;
+  absl::Status CheckIndexes(uint64_t op, uint64_t lane) const;
+  // Of an index that has been checked. Lanes keep theirs.
+  uint32_t Op(uint64_t index) const { return ops_[index]; }
 
  private:
   absl::Status Count(uint64_t entries);

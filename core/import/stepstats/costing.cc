@@ -53,7 +53,7 @@ uint32_t Costing::Intern(uint64_t hash, const auto& add) {
   return ids_[hash] = add();
 }
 
-uint32_t Costing::Learn(const Node& node, const ExecutorLabel& label,
+uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
                         SiteId site) {
   if (sites_.spent()) return 0;
   const KnownNode known = {
@@ -82,7 +82,8 @@ uint32_t Costing::ProducerOf(std::string_view name) {
   });
 }
 
-uint32_t Costing::CallOf(std::string_view name, const ExecutorLabel& label) {
+uint32_t Costing::CallOf(std::string_view name,
+                         const tf::ExecutorLabel& label) {
   const std::string_view type =
       label.type.empty() ? graph_.TypeOf(name) : label.type;
   if (!HasCostRule(type)) return kNoIndex;

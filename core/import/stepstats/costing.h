@@ -11,8 +11,8 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/cost/graph.h"
-#include "core/import/stepstats/labels.h"
 #include "core/import/stepstats/node.h"
+#include "core/import/tf_labels.h"
 #include "core/model/op.h"
 #include "core/step/site_table.h"
 #include "core/step/step.h"
@@ -37,7 +37,7 @@ class Costing {
 
   // Nodes that differ only in their times get the same number. `site` is the
   // node's, without a cost.
-  uint32_t Learn(const Node& node, const ExecutorLabel& label, SiteId site);
+  uint32_t Learn(const Node& node, const tf::ExecutorLabel& label, SiteId site);
 
   // Gives sites with costs to the events of `runs`, which are in order. The
   // cost of one on a lane that only launches work goes to its execution
@@ -76,7 +76,7 @@ class Costing {
   // `add` appends what `hash` stands for, and gives its index.
   uint32_t Intern(uint64_t hash, const auto& add);
   uint32_t ProducerOf(std::string_view name);
-  uint32_t CallOf(std::string_view name, const ExecutorLabel& label);
+  uint32_t CallOf(std::string_view name, const tf::ExecutorLabel& label);
   void AddCost(KnownNode& source, Event& event);
   std::optional<Cost> CostOf(const KnownNode& source);
 

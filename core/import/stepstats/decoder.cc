@@ -10,7 +10,6 @@
 #include <string_view>
 #include <vector>
 
-#include "absl/functional/function_ref.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
 #include "core/base/limit_error.h"
@@ -227,11 +226,9 @@ inline bool Decoder::Admits(std::string_view node) {
   return true;
 }
 
-absl::Status Decoder::ForEachNode(
-    const EncodedLane& lane,
-    absl::FunctionRef<absl::Status(EncodedNode)> visit) {
-  const auto admit = [&](EncodedNode node) {
-    if (Admits(node.bytes)) return visit(node);
+absl::Status Decoder::ForEachNode(const EncodedLane& lane, Visitor visit) {
+  const auto admit = [&](std::string_view part, std::string_view bytes) {
+    if (Admits(bytes)) return visit(part, bytes);
     return LimitError("the step", limits_.max_step_items,
                       "outputs, dimensions and allocations", "--memory-limit");
   };
@@ -245,7 +242,7 @@ absl::Status Decoder::ForEachNode(
     }
     const std::string_view bytes = part.substr(0, node->size());
     PrefetchAhead(part, bytes);
-    RETURN_IF_ERROR(admit({part, bytes}));
+    RETURN_IF_ERROR(admit(part, bytes));
   }
   if (!HasOnlyThreadNames(scattered))
     return absl::InvalidArgumentError("the lane must be read in one piece");
@@ -253,7 +250,7 @@ absl::Status Decoder::ForEachNode(
   WireReader reader(lane.part, lane.bytes, limits_.max_nesting);
   while (reader.Next()) {
     if (reader.tag() == BytesTag(2)) {
-      RETURN_IF_ERROR(admit({lane.part, reader.Bytes()}));
+      RETURN_IF_ERROR(admit(lane.part, reader.Bytes()));
     } else {
       reader.Skip();
     }
@@ -261,9 +258,10 @@ absl::Status Decoder::ForEachNode(
   return reader.status(kSubject);
 }
 
-absl::Status Decoder::Decode(EncodedNode encoded, Node& node) {
-  WireReader reader(encoded.part, encoded.bytes, limits_.max_nesting);
-  ReadNodeExecStats(reader, node, allocators_);
+absl::Status Decoder::Decode(std::string_view part, std::string_view bytes,
+                             AllocatorTracker& allocators, Node& node) {
+  WireReader reader(part, bytes, limits_.max_nesting);
+  ReadNodeExecStats(reader, node, allocators);
   for (const Output& output : node.outputs)
     tensor_items_ += 1 + output.shape.dims.size();
   return reader.status(kSubject);

@@ -42,11 +42,14 @@ class Decoder {
   bool ListScatteredLanes(Pieces pieces);
   const std::vector<EncodedLane>& lanes() const { return lanes_; }
 
+  // `bytes` is a NodeExecStats inside `part`, which may be read past its end.
+  using Visitor = absl::FunctionRef<absl::Status(std::string_view part,
+                                                 std::string_view bytes)>;
   // Calls `visit` for each node of `lane` in order, until it gives an error.
-  absl::Status ForEachNode(const EncodedLane& lane,
-                           absl::FunctionRef<absl::Status(EncodedNode)> visit);
-  // Fills `node`, which is new, and tells allocators() of its memory.
-  absl::Status Decode(EncodedNode encoded, Node& node);
+  absl::Status ForEachNode(const EncodedLane& lane, Visitor visit);
+  // Fills `node`, which is new, and tells `allocators` of its memory.
+  absl::Status Decode(std::string_view part, std::string_view bytes,
+                      AllocatorTracker& allocators, Node& node);
   AllocatorTracker& allocators() { return allocators_; }
 
  private:

@@ -228,13 +228,15 @@ Contents Decode(std::string_view bytes) {
   for (const EncodedLane& lane : decoder.lanes()) {
     if (!contents.status.ok()) break;
     decoder.allocators().SetTask(sites.InternName(lane.name.task));
-    contents.status = decoder.ForEachNode(lane, [&](EncodedNode encoded) {
-      Node node;
-      const absl::Status status = decoder.Decode(encoded, node);
-      contents.records += Line(lane.name.text) + Describe(node);
-      contents.bad_outputs += node.negative_sizes;
-      return status;
-    });
+    contents.status = decoder.ForEachNode(
+        lane, [&](std::string_view part, std::string_view bytes) {
+          Node node;
+          const absl::Status status =
+              decoder.Decode(part, bytes, decoder.allocators(), node);
+          contents.records += Line(lane.name.text) + Describe(node);
+          contents.bad_outputs += node.negative_sizes;
+          return status;
+        });
   }
   if (!contents.status.ok()) return contents;
   for (const auto [site, peak_bytes] : decoder.allocators().Peaks(sites)) {

@@ -50,7 +50,8 @@ class Executors {
 
   Known Learn(const Node& node, const Lane& lane);
   void AddEvent(absl::int128 start_ps, int64_t duration_ps, uint32_t lane,
-                Known known, Step& step);
+                Step& step);
+  static void Describe(Known known, Costing::Run& run, Step& step);
 
   SiteTable& sites_;
   Costing costing_;

@@ -6,7 +6,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "core/import/op_kind.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
 #include "core/step/sites.h"
@@ -19,7 +19,7 @@ void HostThreads::Add(const LaneName& lane, const Node& node) {
                       .task = sites_.InternName(lane.task),
                       .nests = true});
   }
-  const Annotation op = ParseAnnotation(node.name);
+  const tf::Annotation op = tf::ParseAnnotation(node.name);
   spans_.push_back(
       {.start_ps = node.start_ps,
        .duration_ps = node.duration_ps,

@@ -11,12 +11,6 @@
 
 namespace stepscope::stepstats {
 
-// A serialized NodeExecStats.
-struct EncodedNode {
-  std::string_view part;  // Holds `bytes`, and may be read past their end.
-  std::string_view bytes;
-};
-
 // A tensor, with the port at which other nodes take it.
 struct Output {
   auto Fields() const { return std::tie(slot, shape); }

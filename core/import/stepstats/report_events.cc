@@ -7,7 +7,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/model/op.h"
 #include "core/step/sites.h"
 
@@ -37,7 +37,7 @@ void ReportEvents::Add(const Node& node, Step& step) const {
   const auto colons = std::ranges::count(name, ':');
   if (rule_ == Rule::kPlain) {
     op.name = sites_.InternName(name);
-    op.type = sites_.InternName(ParseExecutorLabel(node.label).type);
+    op.type = sites_.InternName(tf::ParseExecutorLabel(node.label).type);
   } else if (colons == 0 || colons > (is_kernel ? 1 : 2)) {
     op.name = sites_.InternName(name);
   } else {

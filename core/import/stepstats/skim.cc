@@ -8,7 +8,7 @@
 
 #include "core/import/digest.h"
 #include "core/import/in_order_reader.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/import/wire_fields.h"
 #include "core/model/op.h"
 
@@ -72,12 +72,13 @@ static_assert(InOrderReader::kSlackBytes >= Digest::kReadBytes + 12);
 
 }  // namespace
 
-std::optional<Skimmed> Skim(EncodedNode node, AllocatorTracker& allocators) {
-  if (!InOrderReader::CanRead(node.part, node.bytes)) return std::nullopt;
-  InOrderReader reader(node.bytes);
+std::optional<Skimmed> Skim(std::string_view part, std::string_view bytes,
+                            AllocatorTracker& allocators) {
+  if (!InOrderReader::CanRead(part, bytes)) return std::nullopt;
+  InOrderReader reader(bytes);
   Digest digest;
   // Empty, but where a Digest may read.
-  std::string_view name = node.bytes.substr(0, 0);
+  std::string_view name = bytes.substr(0, 0);
   std::string_view label = name;
   std::string_view memory_stats = name;
   int64_t start_micros = 0;
@@ -99,7 +100,7 @@ std::optional<Skimmed> Skim(EncodedNode node, AllocatorTracker& allocators) {
              UnwantedInteger<15>(), UnwantedInteger<16>(),
              UnwantedInteger<17>());
   if (!reader.ok() || start_micros == 0 || duration_micros < 0 ||
-      duration_micros > kPsPerDay / kPsPerUs || name == kRecvTensor)
+      duration_micros > kPsPerDay / kPsPerUs || name == tf::kRecvTensor)
       [[unlikely]] {
     return std::nullopt;
   }

@@ -6,9 +6,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string_view>
 
 #include "core/import/stepstats/allocator_tracker.h"
-#include "core/import/stepstats/node.h"
 
 namespace stepscope::stepstats {
 
@@ -18,9 +18,11 @@ struct Skimmed {
   uint64_t digest = 0;
 };
 
-// Nothing if the node is in any way out of the ordinary. Either way it tells
-// `allocators` of memory: rewind them before decoding the node too.
-std::optional<Skimmed> Skim(EncodedNode node, AllocatorTracker& allocators);
+// `bytes` is a NodeExecStats inside `part`. Nothing if it is in any way out of
+// the ordinary. Either way it tells `allocators` of memory: rewind them before
+// decoding the node too.
+std::optional<Skimmed> Skim(std::string_view part, std::string_view bytes,
+                            AllocatorTracker& allocators);
 
 }  // namespace stepscope::stepstats
 

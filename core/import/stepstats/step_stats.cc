@@ -26,7 +26,6 @@ namespace {
 
 using stepstats::Decoder;
 using stepstats::EncodedLane;
-using stepstats::EncodedNode;
 using stepstats::LaneRole;
 using stepstats::Node;
 
@@ -109,9 +108,9 @@ absl::StatusOr<Step> StepStatsImporter::ImportLanes(Decoder& decoder,
     const stepstats::LaneName& name = source.name;
     const stepstats::ReportEvents report(sites_, name.text, lane);
     decoder.allocators().SetTask(sites_.InternName(name.task));
-    const auto add = [&](EncodedNode encoded) {
+    const auto add = [&](std::string_view part, std::string_view bytes) {
       Node node;
-      RETURN_IF_ERROR(decoder.Decode(encoded, node));
+      RETURN_IF_ERROR(decoder.Decode(part, bytes, decoder.allocators(), node));
       step.anomalies[Anomaly::kBadOutput] += node.negative_sizes;
       if (name.role == LaneRole::kHostThreads) {
         if (!has_executors) host_threads.Add(name, node);

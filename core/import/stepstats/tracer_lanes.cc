@@ -6,8 +6,8 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "core/import/stepstats/labels.h"
 #include "core/import/stepstats/lane_name.h"
+#include "core/import/tf_labels.h"
 #include "core/model/op.h"
 #include "core/step/sites.h"
 
@@ -36,21 +36,22 @@ void TracerLanes::AddTracer(const LaneName& name, uint32_t lane) {
 void TracerLanes::Add(const LaneName& name, uint32_t lane, const Node& node) {
   Work work = {.start_ps = node.start_ps,
                .duration_ps = node.duration_ps,
-               .what = ParseTracedWork(node.name, node.label),
+               .what = tf::ParseTracedWork(node.name, node.label),
                .label = node.label,
                .lane = lane,
                .source = Source::kAllStreams,
                .may_repeat = name.role != LaneRole::kBareStream};
   std::string_view& copy_type = work.what.copy_type;
-  if (copy_type.empty()) copy_type = CopyType(name.activity);
+  if (copy_type.empty()) copy_type = tf::CopyType(name.activity);
   if (name.role == LaneRole::kCopies) {
     work.source = Source::kCopies;
-    if (copy_type.empty()) copy_type = kMemcpy;
+    if (copy_type.empty()) copy_type = tf::kMemcpy;
   } else if (name.role == LaneRole::kOneStream) {
     work.source = Source::kOneStream;
   }
   if (!copy_type.empty()) {
-    work.activity = copy_type == kMemset ? Activity::kMemset : Activity::kCopy;
+    work.activity =
+        copy_type == tf::kMemset ? Activity::kMemset : Activity::kCopy;
     Source& best =
         accelerators_[accelerator_of_lane_[lane]].BestSource(work.activity);
     best = std::min(best, work.source);
@@ -117,7 +118,7 @@ void TracerLanes::AppendKernels(Step& step) {
                               {.name = sites_.InternName(work.what.op_name),
                                .type = sites_.InternName(work.what.op_type),
                                .kernel = sites_.InternName(work.what.kernel),
-                               .launch = ParseKernelLaunch(work.label)});
+                               .launch = tf::ParseKernelLaunch(work.label)});
     step.events.push_back(
         {.start_ps = work.start_ps,
          .duration_ps = static_cast<int64_t>(work.duration_ps),

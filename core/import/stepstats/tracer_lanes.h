@@ -11,9 +11,9 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/numeric/int128.h"
 #include "core/import/stepstats/executions.h"
-#include "core/import/stepstats/labels.h"
 #include "core/import/stepstats/lane_name.h"
 #include "core/import/stepstats/node.h"
+#include "core/import/tf_labels.h"
 #include "core/step/site_table.h"
 #include "core/step/step.h"
 
@@ -65,7 +65,7 @@ class TracerLanes {
   struct Work {
     absl::int128 start_ps = 0;
     absl::int128 duration_ps = 0;
-    TracedWork what;
+    tf::TracedWork what;
     std::string_view label;
     uint32_t lane = 0;
     Activity activity = Activity::kKernel;

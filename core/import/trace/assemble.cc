@@ -54,23 +54,25 @@ SiteOutputs OutputsOf(const TraceOp& op) {
 }
 
 struct PlacedSpan {
-  uint64_t offset_ps = 0;  // From the step's first start, as far as it fits.
+  const Span* span = nullptr;
   uint32_t index = 0;
   bool is_borrowed = false;
+  uint64_t offset_ps = 0;  // From the step's first start, as far as it fits.
 };
 
 // By start, with a parent before its children.
 std::vector<PlacedSpan> InOrder(const Trace& trace, const TraceStep& part) {
   std::vector<PlacedSpan> order;
   order.reserve(part.spans.size() + part.borrowed.size());
-  for (const uint32_t i : part.spans) order.push_back({.index = i});
-  for (const uint32_t i : part.borrowed) order.push_back({0, i, true});
+  for (const uint32_t i : part.spans) order.push_back({&trace.spans[i], i});
+  for (const uint32_t i : part.borrowed)
+    order.push_back({&trace.spans[i], i, true});
   absl::int128 first_ps = absl::Int128Max();
-  for (const PlacedSpan& span : order)
-    first_ps = std::min(first_ps, trace.spans[span.index].start_ps);
-  for (PlacedSpan& span : order) {
-    span.offset_ps = static_cast<uint64_t>(std::min<absl::int128>(
-        trace.spans[span.index].start_ps - first_ps, UINT64_MAX));
+  for (const PlacedSpan& placed : order)
+    first_ps = std::min(first_ps, placed.span->start_ps);
+  for (PlacedSpan& placed : order) {
+    placed.offset_ps = static_cast<uint64_t>(
+        std::min<absl::int128>(placed.span->start_ps - first_ps, UINT64_MAX));
   }
   std::vector<PlacedSpan> scratch;
   RadixSort(order, scratch,
@@ -82,7 +84,7 @@ std::vector<PlacedSpan> InOrder(const Trace& trace, const TraceStep& part) {
       return span.offset_ps != tie->offset_ps;
     });
     tie = std::ranges::sort(tie, end, {}, [&](const PlacedSpan& placed) {
-      const Span& span = trace.spans[placed.index];
+      const Span& span = *placed.span;
       return std::tuple(span.start_ps, -span.duration_ps, placed.is_borrowed,
                         placed.index);
     });
@@ -96,11 +98,13 @@ StepAssembler::StepAssembler(const Trace& trace, SiteTable& sites)
     : trace_(trace),
       sites_(sites),
       texts_(trace.strings.size()),
-      ops_(trace.ops.size()) {}
+      ops_(trace.ops.size()),
+      lanes_(trace.lanes.size(), kNoIndex) {}
 
 absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
   step_ = {.bounds = part.bounds, .anomalies = part.anomalies};
-  lanes_.clear();
+  for (const uint32_t lane : std::exchange(used_lanes_, {}))
+    lanes_[lane] = kNoIndex;
   execution_lanes_.clear();
   executions_.clear();
   sums_.clear();
@@ -111,7 +115,7 @@ absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
   // A kernel is two events, but most spans are the host's.
   step_.events.reserve(order.size() + order.size() / 2);
   for (const PlacedSpan& placed : order) {
-    const Span& span = trace_.spans[placed.index];
+    const Span& span = *placed.span;
     const TraceLane& lane = trace_.lanes[span.lane];
     KnownOp& op = ops_[span.op];
     if (op.device != lane.device || op.side != lane.side) Learn(span, op);
@@ -188,15 +192,17 @@ void StepAssembler::Learn(const Span& span, KnownOp& known) {
   known.kernel_site = sites_.InternSite({.op = sites_.InternOp(op)});
 }
 
-uint32_t StepAssembler::LaneOf(uint32_t trace_lane) {
-  const auto [id, added] = lanes_.try_emplace(trace_lane, step_.lanes.size());
-  if (added) {
+inline uint32_t StepAssembler::LaneOf(uint32_t trace_lane) {
+  uint32_t& id = lanes_[trace_lane];
+  if (id == kNoIndex) [[unlikely]] {
+    id = static_cast<uint32_t>(step_.lanes.size());
+    used_lanes_.push_back(trace_lane);
     const TraceLane& lane = trace_.lanes[trace_lane];
     step_.lanes.push_back({.side = lane.side,
                            .device = TextOf(lane.device),
                            .nests = lane.nests || lane.side == Side::kHost});
   }
-  return id->second;
+  return id;
 }
 
 // An execution's duration is a sum, which must not nest with real times.

@@ -60,7 +60,8 @@ class StepAssembler {
 
   // Of the current step.
   Step step_;
-  absl::flat_hash_map<uint32_t, uint32_t> lanes_;
+  std::vector<uint32_t> lanes_;  // By the trace's lane.
+  std::vector<uint32_t> used_lanes_;
   absl::flat_hash_map<StringId, uint32_t> execution_lanes_;  // By device.
   // By Span::execution, device, name and type.
   absl::flat_hash_map<std::tuple<uint32_t, StringId, StringId, StringId>,

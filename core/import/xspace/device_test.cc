@@ -2,7 +2,7 @@
 #include <string>
 #include <vector>
 
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 #include "core/import/xspace/test_space.h"
 #include "core/views/test_util.h"
 #include "gmock/gmock.h"

@@ -15,7 +15,7 @@
 #include "absl/strings/strip.h"
 #include "core/base/status_macros.h"
 #include "core/import/accelerator_names.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/import/trace/overruns.h"
 #include "core/import/trace/trace.h"
 #include "core/import/xspace/context.h"
@@ -138,8 +138,7 @@ class GpuReader {
           .copy_type = context_.trace.strings.Intern(copy),
           .kind = IsCollectiveKernel(text) ? OpKind::kCommunication
                                            : OpKind::kCompute,
-          .fills = copy == stepstats::kMemset ||
-                   text.starts_with("__amd_rocclr_fill"),
+          .fills = copy == tf::kMemset || text.starts_with("__amd_rocclr_fill"),
           .bare = context_.texts.Intern(absl::StripSuffix(text, ".kd"))};
     });
   }
@@ -150,8 +149,8 @@ class GpuReader {
     if (name.copy_type == 0 && work.details == 0 &&
         (work.has_copy_details || work.has_fill_details)) {
       name.fills = work.has_fill_details;
-      name.copy_type = context_.trace.strings.Intern(
-          name.fills ? stepstats::kMemset : stepstats::kMemcpy);
+      name.copy_type =
+          context_.trace.strings.Intern(name.fills ? tf::kMemset : tf::kMemcpy);
     }
     return name;
   }
@@ -160,17 +159,17 @@ class GpuReader {
   StringId CopyTypeOf(const KernelName& name,
                       const std::optional<Launch>& launch) {
     StringTable& strings = context_.trace.strings;
-    if (!launch || strings[name.copy_type] != stepstats::kMemcpy) {
+    if (!launch || strings[name.copy_type] != tf::kMemcpy) {
       return name.copy_type;
     }
-    const std::string_view type = stepstats::CopyType(
-        absl::StripPrefix(context_.texts[launch->call], "hip"));
+    const std::string_view type =
+        tf::CopyType(absl::StripPrefix(context_.texts[launch->call], "hip"));
     return type.empty() ? name.copy_type : strings.Intern(type);
   }
 
   KernelLaunch LaunchOf(TextId details) {
     return launches_.Get(details, [&] {
-      return stepstats::ParseKernelLaunch(
+      return tf::ParseKernelLaunch(
           absl::StrReplaceAll(context_.texts[details], {{"\n", " "}}));
     });
   }

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "core/import/op_kind.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/import/trace/trace.h"
 #include "core/import/xspace/op_names.h"
 #include "core/import/xspace/programs.h"
@@ -20,7 +20,7 @@ std::optional<Identity> Identities::OfOp(TextId text) {
   return ops_.Get(text, [&]() -> std::optional<Identity> {
     const std::optional<OpName> op = ParseOpName(texts_[text]);
     if (!op) return std::nullopt;
-    const bool is_copy = !stepstats::CopyType(op->type).empty();
+    const bool is_copy = !tf::CopyType(op->type).empty();
     return Identity{strings_.Intern(op->name), strings_.Intern(op->type),
                     is_copy ? OpKind::kCopy : KindOfOpType(op->type)};
   });

@@ -9,7 +9,7 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 #include "core/model/op.h"
 
 namespace stepscope::xspace {
@@ -131,13 +131,13 @@ bool IsJaxCollective(std::string_view stem) {
 }
 
 std::string_view CopyTypeOfEvent(std::string_view name) {
-  if (name == "FillBuffer") return stepstats::kMemset;
-  if (name.starts_with("__amd_rocclr_copy")) return stepstats::kMemcpy;
+  if (name == "FillBuffer") return tf::kMemset;
+  if (name.starts_with("__amd_rocclr_copy")) return tf::kMemcpy;
   const std::string_view direction = absl::StripSuffix(name, "2D");
   if (direction == "CopyHostToDevice") return "MemcpyHToD";
   if (direction == "CopyDeviceToHost") return "MemcpyDToH";
   if (direction == "CopyDeviceToDevice") return "MemcpyDToD";
-  return stepstats::CopyType(name);
+  return tf::CopyType(name);
 }
 
 }  // namespace stepscope::xspace

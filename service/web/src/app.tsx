@@ -4,7 +4,15 @@ import { useEffect, useErrorBoundary } from "preact/hooks";
 import { access, hasToken, signOut } from "./data/api";
 import { useModels, useRuns } from "./data/listings";
 import { messageOf, refreshAll } from "./data/query";
-import { change, href, type Route, type Scope, scopeOf, useRoute, viewLink } from "./data/route";
+import {
+  change,
+  href,
+  type Route,
+  type Subject,
+  subjectOf,
+  useRoute,
+  viewLink,
+} from "./data/route";
 import { useStore } from "./data/store";
 import { IconButton, Select, Switch } from "./ui/controls";
 import { Answer, Empty } from "./ui/panel";
@@ -24,7 +32,7 @@ import { Workers } from "./views/workers";
 interface View {
   id: string;
   title: string;
-  Page: FunctionComponent<{ scope: Scope }>;
+  Page: FunctionComponent<{ subject: Subject }>;
 }
 
 const VIEWS: [View, ...View[]] = [
@@ -104,7 +112,7 @@ function Tabs({ route }: { route: Route }) {
           on={route.warmup === "skip"}
           onChange={(on) => change({ warmup: on ? "skip" : undefined })}
         />
-        <RangePicker label="Time range" scope={route} recent onChange={change} />
+        <RangePicker label="Time range" subject={route} recent onChange={change} />
       </div>
     </div>
   );
@@ -131,10 +139,10 @@ function RunPage({ route }: { route: Route }) {
   }, [run, newest]);
   const names = (list: { name: string }[] = []) =>
     list.map(({ name }): [string, string] => [name, name]);
-  const open = (to: Scope) => (location.hash = href({ view: id, live, ...to }));
-  const scope = scopeOf(route);
+  const open = (to: Subject) => (location.hash = href({ view: id, live, ...to }));
+  const subject = subjectOf(route);
   // Compare chooses the run itself, and starting it afresh would take that control away.
-  const subject = JSON.stringify([id, model, id === "compare" ? "" : run]);
+  const page = JSON.stringify([id, model, id === "compare" ? "" : run]);
   return (
     <>
       <TopBar>
@@ -156,9 +164,9 @@ function RunPage({ route }: { route: Route }) {
       <Tabs route={route} />
       <main>
         {run ? (
-          <Guard key={subject}>
-            <Page scope={scope} />
-            {route.op && <OpDrawer key={route.op} scope={scope} name={route.op} />}
+          <Guard key={page}>
+            <Page subject={subject} />
+            {route.op && <OpDrawer key={route.op} subject={subject} name={route.op} />}
           </Guard>
         ) : (
           <Answer query={runs}>

@@ -4,7 +4,7 @@ import type { EChartsOption } from "echarts";
 import { call } from "../data/api";
 import type { GetTimeSeriesResponse, ListStepsResponse, Shift } from "../data/protos";
 import { type Query, useQuery } from "../data/query";
-import { rangeOf, type Scope, selectorOf } from "../data/route";
+import { rangeOf, type Subject, selectorOf } from "../data/route";
 import { count, duration, moment, percent, signed } from "../ui/format";
 import { Answer, Empty, Notes, OtherRange } from "../ui/panel";
 import { useTheme } from "../ui/theme";
@@ -17,9 +17,9 @@ const MOST_STEPS = 5000;
 export type StepTimes = { windows: GetTimeSeriesResponse } | { steps: ListStepsResponse };
 
 /** `axis` is "time", "step", or unset for whichever suits the run. */
-export function useStepTimes(scope: Scope, axis?: string): Query<StepTimes> {
-  return useQuery([scope, axis], async (signal) => {
-    const selector = selectorOf(scope);
+export function useStepTimes(subject: Subject, axis?: string): Query<StepTimes> {
+  return useQuery([subject, axis], async (signal) => {
+    const selector = selectorOf(subject);
     const windows = await call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal);
     const enough = (windows.series[0]?.points.length ?? 0) >= LEAST_WINDOWS;
     if (axis === "time" || (axis !== "step" && enough)) return { windows };
@@ -43,7 +43,7 @@ interface Props {
   /** Lets two charts share a scale. */
   topUs?: number;
   shifts?: Shift[];
-  onRange: (range: Scope) => void;
+  onRange: (range: Subject) => void;
 }
 
 const NO_STEPS = <Empty>No steps fall in this range.</Empty>;

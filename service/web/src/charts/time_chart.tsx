@@ -1,7 +1,7 @@
 import type { EChartsOption, SeriesOption } from "echarts";
 
 import type { GetTimeSeriesResponse, Resolution, Series } from "../data/protos";
-import { rangeOf, type Scope } from "../data/route";
+import { rangeOf, type Subject } from "../data/route";
 import { bytes, clock, day, type Format, moment } from "../ui/format";
 import { Legend } from "../ui/panel";
 import { type Hue, useTheme } from "../ui/theme";
@@ -44,7 +44,7 @@ interface TimeChartProps {
   /** The axis reaches at least this. */
   topUs?: number;
   marks?: { timeMs: number; label: string }[];
-  onRange: (range: Scope) => void;
+  onRange: (range: Subject) => void;
 }
 
 export function TimeChart(props: TimeChartProps) {

@@ -1,7 +1,7 @@
 import { allPages } from "./api";
 import type { Activity } from "./protos";
 import { useQuery } from "./query";
-import { type Scope, selectorOf } from "./route";
+import { type Subject, selectorOf } from "./route";
 
 function newestFirst(a: { activity?: Activity }, b: { activity?: Activity }): number {
   const timeMs = ({ activity }: typeof a) => activity?.last_step_time?.getTime() ?? 0;
@@ -22,9 +22,9 @@ export function useRuns(model?: string) {
   });
 }
 
-export function useWorkers(scope: Scope) {
-  return useQuery(scope, async (signal) => {
-    const pages = await allPages("listWorkers", { selector: selectorOf(scope) }, signal);
+export function useWorkers(subject: Subject) {
+  return useQuery(subject, async (signal) => {
+    const pages = await allPages("listWorkers", { selector: selectorOf(subject) }, signal);
     return pages.flatMap((page) => page.workers);
   });
 }

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import { call, type Method, type Reply, type Request } from "./api";
-import { route, type Scope, selectorOf } from "./route";
+import { route, type Subject, selectorOf } from "./route";
 import { Store } from "./store";
 
 const REFRESH_MS = 5000;
@@ -76,13 +76,13 @@ export function useQuery<T>(
   return { data: answer.data, error: loading ? undefined : answer.error, loading };
 }
 
-/** One RPC about the steps of `scope`. */
+/** One RPC about the steps of `subject`. */
 export function useRpc<M extends Method>(
   method: M,
-  scope: Scope,
+  subject: Subject,
   request?: Request<M>,
 ): Query<Reply<M>> {
-  return useQuery([method, scope, request], (signal) =>
-    call(method, Object.assign({ selector: selectorOf(scope) }, request), signal),
+  return useQuery([method, subject, request], (signal) =>
+    call(method, Object.assign({ selector: selectorOf(subject) }, request), signal),
   );
 }

@@ -3,7 +3,7 @@ import type { Selector } from "./protos";
 import { Store, useStore } from "./store";
 
 /** Which steps are looked at. */
-export interface Scope {
+export interface Subject {
   model?: string;
   run?: string;
   worker?: string;
@@ -38,7 +38,7 @@ type Setting =
   | "base_from"
   | "base_to";
 
-export type Route = Scope & Partial<Record<Setting, string>>;
+export type Route = Subject & Partial<Record<Setting, string>>;
 
 export const RECENT = new Map([
   ["15m", { title: "Last 15 minutes", minutes: 15 }],
@@ -71,7 +71,7 @@ export function changed(settings: Route): string {
 
 /** A link to another view of the same steps. */
 export function viewLink(view: string, settings: Route = {}): string {
-  return href({ view, ...scopeOf(route.value), live: route.value.live, ...settings });
+  return href({ view, ...subjectOf(route.value), live: route.value.live, ...settings });
 }
 
 /** `replace` keeps the change out of the browser's history, as typing should be. */
@@ -80,11 +80,11 @@ export function change(settings: Route, how: "push" | "replace" = "push"): void 
   route.set(parse());
 }
 
-export function scopeOf({ model, run, worker, label, since, from, to, warmup }: Route): Scope {
+export function subjectOf({ model, run, worker, label, since, from, to, warmup }: Route): Subject {
   return { model, run, worker, label, since, from, to, warmup };
 }
 
-export function rangeOf(from?: Date, to?: Date): Scope {
+export function rangeOf(from?: Date, to?: Date): Subject {
   return { since: undefined, from: from?.toISOString(), to: to?.toISOString() };
 }
 
@@ -95,16 +95,16 @@ export function parseTime(text?: string): Date | undefined {
 }
 
 /** Call it for each request, since a recent range moves with the clock. */
-export function selectorOf(scope: Scope): Partial<Selector> {
-  const recent = RECENT.get(scope.since ?? "");
-  const [key = "", ...value] = scope.label?.split("=") ?? [];
+export function selectorOf(subject: Subject): Partial<Selector> {
+  const recent = RECENT.get(subject.since ?? "");
+  const [key = "", ...value] = subject.label?.split("=") ?? [];
   return {
-    model: scope.model,
-    run: scope.run,
-    workers: scope.worker ? [scope.worker] : undefined,
+    model: subject.model,
+    run: subject.run,
+    workers: subject.worker ? [subject.worker] : undefined,
     labels: key ? { [key]: value.join("=") } : undefined,
-    start_time: recent ? new Date(Date.now() - recent.minutes * 60_000) : parseTime(scope.from),
-    end_time: recent ? undefined : parseTime(scope.to),
-    skip_warmup: scope.warmup === "skip",
+    start_time: recent ? new Date(Date.now() - recent.minutes * 60_000) : parseTime(subject.from),
+    end_time: recent ? undefined : parseTime(subject.to),
+    skip_warmup: subject.warmup === "skip",
   };
 }

@@ -1,6 +1,6 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
-import { parseTime, rangeOf, RECENT, type Scope } from "../data/route";
+import { parseTime, rangeOf, RECENT, type Subject } from "../data/route";
 import { Icon, IconButton } from "./controls";
 import { period } from "./format";
 
@@ -12,15 +12,15 @@ function localText(time?: Date): string {
 
 interface RangeProps {
   label: string;
-  scope: Scope;
+  subject: Subject;
   /** Offers ranges that move with the clock. */
   recent?: boolean;
-  onChange: (range: Scope) => void;
+  onChange: (range: Subject) => void;
 }
 
-function RangeForm({ scope, recent, onChange }: Omit<RangeProps, "label">) {
-  const [from, setFrom] = useState(localText(parseTime(scope.from)));
-  const [to, setTo] = useState(localText(parseTime(scope.to)));
+function RangeForm({ subject, recent, onChange }: Omit<RangeProps, "label">) {
+  const [from, setFrom] = useState(localText(parseTime(subject.from)));
+  const [to, setTo] = useState(localText(parseTime(subject.to)));
   return (
     <form
       class="menu"
@@ -61,7 +61,7 @@ function RangeForm({ scope, recent, onChange }: Omit<RangeProps, "label">) {
   );
 }
 
-export function RangePicker({ label, scope, recent, onChange }: RangeProps) {
+export function RangePicker({ label, subject, recent, onChange }: RangeProps) {
   const [open, setOpen] = useState(false);
   const box = useRef<HTMLDivElement>(null);
   useEffect(() => {
@@ -79,13 +79,14 @@ export function RangePicker({ label, scope, recent, onChange }: RangeProps) {
     setOpen(false);
     box.current?.querySelector("button")?.focus();
   };
-  const choose = (range: Scope) => {
+  const choose = (range: Subject) => {
     close();
     onChange(range);
   };
   const title =
-    RECENT.get(scope.since ?? "")?.title ?? period(parseTime(scope.from), parseTime(scope.to));
-  const limited = Boolean(scope.since ?? scope.from ?? scope.to);
+    RECENT.get(subject.since ?? "")?.title ??
+    period(parseTime(subject.from), parseTime(subject.to));
+  const limited = Boolean(subject.since ?? subject.from ?? subject.to);
   return (
     <div
       ref={box}
@@ -104,7 +105,7 @@ export function RangePicker({ label, scope, recent, onChange }: RangeProps) {
           onClick={() => choose(rangeOf())}
         />
       )}
-      {open && <RangeForm scope={scope} recent={recent} onChange={choose} />}
+      {open && <RangeForm subject={subject} recent={recent} onChange={choose} />}
     </div>
   );
 }

@@ -1,7 +1,7 @@
 import { TimeChart } from "../charts/time_chart";
 import type { GetSummaryResponse } from "../data/protos";
 import { type Query, useRpc } from "../data/query";
-import { change, type Scope } from "../data/route";
+import { change, type Subject } from "../data/route";
 import { duration, percent } from "../ui/format";
 import { Term } from "../ui/hint";
 import { Answer, Empty, NO_TRACES, Panel } from "../ui/panel";
@@ -16,12 +16,12 @@ export const PARTS = [
 ] as const;
 
 interface BreakdownProps {
-  scope: Scope;
+  subject: Subject;
   summary: Query<GetSummaryResponse>;
 }
 
-export function Breakdown({ scope, summary }: BreakdownProps) {
-  const history = useRpc("getTimeSeries", scope, { metric: "METRIC_BREAKDOWN" });
+export function Breakdown({ subject, summary }: BreakdownProps) {
+  const history = useRpc("getTimeSeries", subject, { metric: "METRIC_BREAKDOWN" });
   const overTime = (history.data?.series[0]?.points.length ?? 0) > 1;
   return (
     <Panel

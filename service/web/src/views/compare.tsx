@@ -3,7 +3,7 @@ import { call, downloadCsv, type Request } from "../data/api";
 import { useRuns } from "../data/listings";
 import type * as pb from "../data/protos";
 import { type Query, useQuery } from "../data/query";
-import { change, type Scope, selectorOf, useRoute } from "../data/route";
+import { change, type Subject, selectorOf, useRoute } from "../data/route";
 import { opLink, ScopedName } from "../ui/cells";
 import { Download, Segments, Select } from "../ui/controls";
 import { bytes, count, counted, duration, percent, sideName, signed, UNKNOWN } from "../ui/format";
@@ -133,17 +133,17 @@ function stepsOf({ rows }: pb.CompareResponse, side?: pb.ComparedSteps): number 
   return (rows.length > 0 ? side?.op_steps : side?.steps) ?? 0;
 }
 
-function Result({ scope, base }: { scope: Scope; base: Scope }) {
+function Result({ subject, base }: { subject: Subject; base: Subject }) {
   const byType = useRoute().group === "type";
   const request = (): Request<"compare"> => ({
-    selector: selectorOf(scope),
+    selector: selectorOf(subject),
     base: selectorOf(base),
     group_by: byType ? "GROUP_BY_TYPE" : "GROUP_BY_OP",
   });
-  const query = useQuery([scope, base, byType], (signal) =>
+  const query = useQuery([subject, base, byType], (signal) =>
     call("compare", { ...request(), page_size: MOST_ROWS }, signal),
   );
-  const save = () => downloadCsv("compare", request(), [base.run, "to", scope.run].join("-"));
+  const save = () => downloadCsv("compare", request(), [base.run, "to", subject.run].join("-"));
   return (
     <>
       {query.data && <OtherRange of={query.data} />}
@@ -200,15 +200,15 @@ function Result({ scope, base }: { scope: Scope; base: Scope }) {
 
 interface SideProps {
   title: string;
-  scope: Scope;
+  subject: Subject;
   runs: pb.RunInfo[];
   times: Query<StepTimes>;
   topUs: number;
   onRun: (run: string) => void;
-  onRange: (range: Scope) => void;
+  onRange: (range: Subject) => void;
 }
 
-function Selection({ title, scope, runs, times, topUs, onRun, onRange }: SideProps) {
+function Selection({ title, subject, runs, times, topUs, onRun, onRange }: SideProps) {
   return (
     <Panel
       half
@@ -218,11 +218,11 @@ function Selection({ title, scope, runs, times, topUs, onRun, onRange }: SidePro
         <>
           <Select
             label={`${title} run`}
-            value={scope.run}
+            value={subject.run}
             options={runs.map(({ name }) => [name, name])}
             onChange={onRun}
           />
-          <RangePicker label={`${title} range`} scope={scope} onChange={onRange} />
+          <RangePicker label={`${title} range`} subject={subject} onChange={onRange} />
         </>
       }
     >
@@ -231,20 +231,20 @@ function Selection({ title, scope, runs, times, topUs, onRun, onRange }: SidePro
   );
 }
 
-function Comparison({ scope, runs }: { scope: Scope; runs: pb.RunInfo[] }) {
+function Comparison({ subject, runs }: { subject: Subject; runs: pb.RunInfo[] }) {
   const route = useRoute();
   // By default, the run before this one.
-  const others = [...runs.slice(runs.findIndex(({ name }) => name === scope.run)), ...runs];
-  const run = route.base ?? others.find(({ name }) => name !== scope.run)?.name ?? scope.run;
-  const base = { ...scope, run, since: undefined, from: route.base_from, to: route.base_to };
-  const [baseTimes, newTimes] = [useStepTimes(base), useStepTimes(scope)];
+  const others = [...runs.slice(runs.findIndex(({ name }) => name === subject.run)), ...runs];
+  const run = route.base ?? others.find(({ name }) => name !== subject.run)?.name ?? subject.run;
+  const base = { ...subject, run, since: undefined, from: route.base_from, to: route.base_to };
+  const [baseTimes, newTimes] = [useStepTimes(base), useStepTimes(subject)];
   const both = { runs, topUs: Math.max(highestUs(baseTimes.data), highestUs(newTimes.data)) };
   return (
     <div class="grid">
       <Selection
         {...both}
         title="Base"
-        scope={base}
+        subject={base}
         times={baseTimes}
         onRun={(name) => change({ base: name, base_from: undefined, base_to: undefined })}
         onRange={({ from, to }) => change({ base: run, base_from: from, base_to: to })}
@@ -252,27 +252,27 @@ function Comparison({ scope, runs }: { scope: Scope; runs: pb.RunInfo[] }) {
       <Selection
         {...both}
         title="New"
-        scope={scope}
+        subject={subject}
         times={newTimes}
         onRun={(name) => change({ base: run, run: name, from: undefined, to: undefined })}
         onRange={change}
       />
-      {JSON.stringify(base) === JSON.stringify(scope) ? (
+      {JSON.stringify(base) === JSON.stringify(subject) ? (
         <Empty>
           Both sides are the same steps. Choose another run, or drag over each chart to compare two
           ranges of this one.
         </Empty>
       ) : (
-        <Result scope={scope} base={base} />
+        <Result subject={subject} base={base} />
       )}
     </div>
   );
 }
 
-export function Compare({ scope }: { scope: Scope }) {
+export function Compare({ subject }: { subject: Subject }) {
   return (
-    <Answer query={useRuns(scope.model)} heightPx={480}>
-      {(runs) => <Comparison scope={scope} runs={runs} />}
+    <Answer query={useRuns(subject.model)} heightPx={480}>
+      {(runs) => <Comparison subject={subject} runs={runs} />}
     </Answer>
   );
 }

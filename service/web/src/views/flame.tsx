@@ -3,7 +3,7 @@ import { useMemo } from "preact/hooks";
 import { allPages, downloadPprof } from "../data/api";
 import type { OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
-import { change, changed, type Scope, selectorOf, useRoute } from "../data/route";
+import { change, changed, type Subject, selectorOf, useRoute } from "../data/route";
 import { opLink, ScopedName, Share } from "../ui/cells";
 import { Download, Search, Segments } from "../ui/controls";
 import { bytes, duration, percent, sideName } from "../ui/format";
@@ -99,10 +99,10 @@ function Graph({ rows }: { rows: OpRow[] }) {
   );
 }
 
-export function Flame({ scope }: { scope: Scope }) {
+export function Flame({ subject }: { subject: Subject }) {
   const route = useRoute();
-  const query = useQuery(scope, async (signal) => {
-    const request = { selector: selectorOf(scope), exclude_idle: true };
+  const query = useQuery(subject, async (signal) => {
+    const request = { selector: selectorOf(subject), exclude_idle: true };
     const pages = await allPages("getOpTable", request, signal);
     const rows = pages.flatMap((page) => page.rows);
     const notes = pages[0].notes.filter((note) => note.code !== "NOTE_CODE_REPLY_CUT");
@@ -110,7 +110,7 @@ export function Flame({ scope }: { scope: Scope }) {
   });
   const sides = [...(query.data?.sides.keys() ?? [])];
   const side = sides.find((each) => each === route.side) ?? sides[0] ?? "";
-  const save = () => downloadPprof(selectorOf(scope), [scope.model, scope.run].join("-"));
+  const save = () => downloadPprof(selectorOf(subject), [subject.model, subject.run].join("-"));
   return (
     <Panel
       title="Name scopes"

@@ -2,7 +2,7 @@
 import { windowMs } from "../charts/time_chart";
 import { call } from "../data/api";
 import type { Resolution, WorkerScore } from "../data/protos";
-import { type Scope, selectorOf } from "../data/route";
+import { type Subject, selectorOf } from "../data/route";
 import { PARTS } from "./breakdown";
 
 const MOST_WORKERS = 1024;
@@ -47,12 +47,12 @@ function sample(workers: WorkerScore[]): WorkerScore[] {
 }
 
 export async function loadHeat(
-  scope: Scope,
+  subject: Subject,
   all: WorkerScore[],
   wantsOwnTime: boolean,
   signal: AbortSignal,
 ): Promise<Heat | null> {
-  const selector = { ...selectorOf(scope), skip_warmup: true };
+  const selector = { ...selectorOf(subject), skip_warmup: true };
   const probe = async (ownTime: boolean) => {
     const metric = ownTime ? "METRIC_BREAKDOWN" : "METRIC_STEP_TIME";
     const reply = await call("getTimeSeries", { selector, metric }, signal);

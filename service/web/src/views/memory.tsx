@@ -7,7 +7,7 @@ import type {
   Transfer,
 } from "../data/protos";
 import { type Query, useRpc } from "../data/query";
-import { change, type Scope, useRoute } from "../data/route";
+import { change, type Subject, useRoute } from "../data/route";
 import { Select } from "../ui/controls";
 import { bytes, count, counted, duration, signed } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
@@ -102,14 +102,14 @@ function Sizes({ query }: { query: Query<GetTensorSizesResponse> }) {
   );
 }
 
-export function Memory({ scope }: { scope: Scope }) {
-  const history = useRpc("getTimeSeries", scope, { metric: "METRIC_MEMORY" });
-  const sizes = useRpc("getTensorSizes", scope);
-  const summary = useRpc("getSummary", scope);
+export function Memory({ subject }: { subject: Subject }) {
+  const history = useRpc("getTimeSeries", subject, { metric: "METRIC_MEMORY" });
+  const sizes = useRpc("getTensorSizes", subject);
+  const summary = useRpc("getSummary", subject);
   // Sides sort apart, so each is asked for its own largest.
   const largest = { sort_by: "SORT_BY_MEMORY", exclude_idle: true, page_size: MOST_OPS } as const;
-  const host = useRpc("getOpTable", scope, { ...largest, side: "SIDE_HOST" });
-  const device = useRpc("getOpTable", scope, { ...largest, side: "SIDE_DEVICE" });
+  const host = useRpc("getOpTable", subject, { ...largest, side: "SIDE_HOST" });
+  const device = useRpc("getOpTable", subject, { ...largest, side: "SIDE_DEVICE" });
   const transfers = sizes.data?.transfers ?? [];
   if (summary.data?.steps === 0) {
     return (

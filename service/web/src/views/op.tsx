@@ -5,7 +5,7 @@ import { Histogram } from "../charts/histogram";
 import { TimeChart } from "../charts/time_chart";
 import type * as pb from "../data/protos";
 import { useRpc } from "../data/query";
-import { change, type Scope } from "../data/route";
+import { change, type Subject } from "../data/route";
 import { IconButton } from "../ui/controls";
 import * as format from "../ui/format";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
@@ -116,8 +116,8 @@ function SideDetail({ detail: { row, histogram, devices } }: { detail: pb.OpDeta
   );
 }
 
-function History({ scope, name }: { scope: Scope; name: string }) {
-  const query = useRpc("getTimeSeries", scope, { metric: "METRIC_OP_TIME", ops: [name] });
+function History({ subject, name }: { subject: Subject; name: string }) {
+  const query = useRpc("getTimeSeries", subject, { metric: "METRIC_OP_TIME", ops: [name] });
   return (
     <Panel title="History" hint="The op's self time per step. Drag to set the range.">
       <Answer query={query} heightPx={160}>
@@ -144,7 +144,7 @@ function History({ scope, name }: { scope: Scope; name: string }) {
   );
 }
 
-function Details({ scope, name, op }: { scope: Scope; name: string; op: pb.GetOpResponse }) {
+function Details({ subject, name, op }: { subject: Subject; name: string; op: pb.GetOpResponse }) {
   const shapes = op.shapes.filter((each) => each.outputs.length > 0);
   const [main] = op.sides;
   return (
@@ -152,7 +152,7 @@ function Details({ scope, name, op }: { scope: Scope; name: string; op: pb.GetOp
       {op.sides.map((detail, index) => (
         <SideDetail key={index} detail={detail} />
       ))}
-      <History scope={scope} name={name} />
+      <History subject={subject} name={name} />
       <Panel title="Shapes">
         {op.inputs.length > 0 && <ListTable label="Inputs" columns={INPUTS} rows={op.inputs} />}
         {shapes.length > 0 && <ListTable label="Outputs" columns={OUTPUTS} rows={shapes} />}
@@ -177,9 +177,9 @@ function Details({ scope, name, op }: { scope: Scope; name: string; op: pb.GetOp
   );
 }
 
-export function OpDrawer({ scope, name }: { scope: Scope; name: string }) {
+export function OpDrawer({ subject, name }: { subject: Subject; name: string }) {
   const dialog = useRef<HTMLDialogElement>(null);
-  const query = useRpc("getOp", scope, { name });
+  const query = useRpc("getOp", subject, { name });
   useLayoutEffect(() => dialog.current?.showModal(), []);
   const close = () => dialog.current?.close();
   return (
@@ -198,7 +198,7 @@ export function OpDrawer({ scope, name }: { scope: Scope; name: string }) {
           <IconButton icon="close" label="Close" onClick={close} />
         </header>
         <Answer query={query} heightPx={320}>
-          {(op) => <Details scope={scope} name={name} op={op} />}
+          {(op) => <Details subject={subject} name={name} op={op} />}
         </Answer>
       </div>
     </dialog>

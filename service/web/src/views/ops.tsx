@@ -4,7 +4,7 @@ import { useCallback, useRef, useState } from "preact/hooks";
 import { call, downloadCsv, literalPattern, ofOneTable, type Request } from "../data/api";
 import type { GroupBy, OpRow, Side, SortBy } from "../data/protos";
 import { useQuery } from "../data/query";
-import { change, changed, type Route, type Scope, selectorOf, useRoute } from "../data/route";
+import { change, changed, type Route, type Subject, selectorOf, useRoute } from "../data/route";
 import { Download, Search, Segments, Select, Switch } from "../ui/controls";
 import { counted } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, OtherRange } from "../ui/panel";
@@ -92,12 +92,12 @@ function columnsOf(route: Route): Column<OpRow>[] {
   ];
 }
 
-function Toolbar({ scope, route }: { scope: Scope; route: Route }) {
+function Toolbar({ subject, route }: { subject: Subject; route: Route }) {
   const save = () =>
     downloadCsv(
       "getOpTable",
-      { ...requestOf(route), selector: selectorOf(scope) },
-      [scope.model, scope.run, "ops"].join("-"),
+      { ...requestOf(route), selector: selectorOf(subject) },
+      [subject.model, subject.run, "ops"].join("-"),
     );
   return (
     <header>
@@ -151,10 +151,10 @@ function Toolbar({ scope, route }: { scope: Scope; route: Route }) {
   );
 }
 
-export function Ops({ scope }: { scope: Scope }) {
+export function Ops({ subject }: { subject: Subject }) {
   const route = useRoute();
   const request = requestOf(route);
-  const question = JSON.stringify([scope, request]);
+  const question = JSON.stringify([subject, request]);
   const [view, setView] = useState({ question, firstPage: 0, lastPage: 0 });
   const { firstPage, lastPage } = view.question === question ? view : { firstPage: 0, lastPage: 0 };
   const onView = useCallback(
@@ -175,7 +175,7 @@ export function Ops({ scope }: { scope: Scope }) {
     // A drag of the scroll bar passes many pages that nobody will read.
     if (firstPage > 0) await new Promise((resume) => setTimeout(resume, 60));
     const [offset, size] = [firstPage * PAGE_ROWS, (lastPage - firstPage + 1) * PAGE_ROWS];
-    const selector = selectorOf(scope);
+    const selector = selectorOf(subject);
     const page = (page_token: string, page_size: number) =>
       call("getOpTable", { ...request, selector, page_token, page_size }, signal);
     // A number as a token is an offset. Rows with long names may need several replies.
@@ -199,7 +199,7 @@ export function Ops({ scope }: { scope: Scope }) {
   };
   return (
     <section class="panel" aria-label="Ops">
-      <Toolbar scope={scope} route={route} />
+      <Toolbar subject={subject} route={route} />
       <Answer
         query={{ ...query, loading: query.loading && query.data?.question !== question }}
         heightPx={400}

@@ -2,7 +2,7 @@ import { StepChart, useStepTimes } from "../charts/step_chart";
 import { useWorkers } from "../data/listings";
 import type { GetSummaryResponse, Note, OpRow } from "../data/protos";
 import { useRpc } from "../data/query";
-import { change, type Scope, useRoute, viewLink } from "../data/route";
+import { change, type Subject, useRoute, viewLink } from "../data/route";
 import { Share } from "../ui/cells";
 import { Segments } from "../ui/controls";
 import * as format from "../ui/format";
@@ -13,7 +13,7 @@ import { Findings, shiftLink } from "./findings";
 const { bytes, count, decimal, duration, flopRate, moment, percent, signed } = format;
 
 /** The labels that all the selected workers share. */
-function Labels({ scope: { model, run, worker, label } }: { scope: Scope }) {
+function Labels({ subject: { model, run, worker, label } }: { subject: Subject }) {
   const workers = useWorkers({ model, run, worker, label }).data ?? [];
   const shared = Object.entries(workers[0]?.labels ?? {})
     .filter(([key, value]) => workers.every(({ labels }) => labels[key] === value))
@@ -111,8 +111,8 @@ function SideTypes({ side, rows, shown }: { side: string; rows: OpRow[]; shown: 
   );
 }
 
-function HostAndDevice({ scope }: { scope: Scope }) {
-  const types = useRpc("getOpTable", scope, { group_by: "GROUP_BY_TYPE" });
+function HostAndDevice({ subject }: { subject: Subject }) {
+  const types = useRpc("getOpTable", subject, { group_by: "GROUP_BY_TYPE" });
   return (
     <Panel
       half
@@ -137,16 +137,16 @@ function HostAndDevice({ scope }: { scope: Scope }) {
   );
 }
 
-export function Overview({ scope }: { scope: Scope }) {
+export function Overview({ subject }: { subject: Subject }) {
   const { axis } = useRoute();
-  const findings = useRpc("getFindings", scope);
-  const summary = useRpc("getSummary", scope);
-  const times = useStepTimes(scope, axis);
-  const shifts = useRpc("findShifts", scope).data?.shifts ?? [];
+  const findings = useRpc("getFindings", subject);
+  const summary = useRpc("getSummary", subject);
+  const times = useStepTimes(subject, axis);
+  const shifts = useRpc("findShifts", subject).data?.shifts ?? [];
   const isNew = ({ code }: Note) => !findings.data?.notes.some((note) => note.code === code);
   return (
     <div class="grid">
-      <Labels scope={scope} />
+      <Labels subject={subject} />
       <Findings query={findings} shifts={shifts} />
       <Answer query={summary} heightPx={82}>
         {(reply) => <Figures summary={reply} />}
@@ -180,8 +180,8 @@ export function Overview({ scope }: { scope: Scope }) {
           ))}
         </ul>
       </Panel>
-      <Breakdown scope={scope} summary={summary} />
-      <HostAndDevice scope={scope} />
+      <Breakdown subject={subject} summary={summary} />
+      <HostAndDevice subject={subject} />
       {summary.data && <Notes of={{ ...summary.data, notes: summary.data.notes.filter(isNew) }} />}
     </div>
   );

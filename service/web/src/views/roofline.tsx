@@ -4,7 +4,7 @@ import { axisStyle, Chart, type Hovered, tooltip } from "../charts/chart";
 import { call } from "../data/api";
 import type { GetSummaryResponse, OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
-import { change, type Scope, selectorOf } from "../data/route";
+import { change, type Subject, selectorOf } from "../data/route";
 import { bandwidth, count, decimal, duration, flopRate, percent, trimmed } from "../ui/format";
 import { Answer, Empty, Legend, NO_TRACES, Notes, OtherRange, Panel, Stats } from "../ui/panel";
 import { ListTable, minor } from "../ui/table";
@@ -195,9 +195,9 @@ function Peaks({ summary }: { summary: GetSummaryResponse }) {
   );
 }
 
-export function Roofline({ scope }: { scope: Scope }) {
-  const query = useQuery(scope, async (signal) => {
-    const selector = selectorOf(scope);
+export function Roofline({ subject }: { subject: Subject }) {
+  const query = useQuery(subject, async (signal) => {
+    const selector = selectorOf(subject);
     const summary = await call("getSummary", { selector }, signal);
     // The summary's peaks are those of this side.
     const side = summary.device_time_per_step_us ? "SIDE_DEVICE" : "SIDE_HOST";

@@ -4,7 +4,7 @@ import { call } from "../data/api";
 import { useWorkers } from "../data/listings";
 import type { FindStragglersResponse, WorkerInfo, WorkerScore } from "../data/protos";
 import { useQuery, useRpc } from "../data/query";
-import { change, changed, type Scope, selectorOf, useRoute, viewLink } from "../data/route";
+import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
 import { Search, Segments, Select } from "../ui/controls";
 import { count, duration, moment, percent, signed } from "../ui/format";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
@@ -130,14 +130,14 @@ function Verdicts({ reply }: { reply: FindStragglersResponse }) {
   );
 }
 
-function OverTime({ scope }: { scope: Scope }) {
+function OverTime({ subject }: { subject: Subject }) {
   const { metric, peers } = useRoute();
-  const query = useQuery([scope, metric, peers], async (signal) => {
-    const request = { selector: selectorOf(scope), peer_label: peers };
+  const query = useQuery([subject, metric, peers], async (signal) => {
+    const request = { selector: selectorOf(subject), peer_label: peers };
     const { workers } = await call("findStragglers", request, signal);
     return {
       total: workers.length,
-      heat: await loadHeat(scope, workers, metric !== "step", signal),
+      heat: await loadHeat(subject, workers, metric !== "step", signal),
     };
   });
   return (
@@ -200,12 +200,12 @@ function rowsOf(workers: WorkerInfo[] = [], reply?: FindStragglersResponse): Row
     .sort((a, b) => slowdown(b) - slowdown(a));
 }
 
-export function Workers({ scope: selected }: { scope: Scope }) {
+export function Workers({ subject: selected }: { subject: Subject }) {
   const { search = "", peers } = useRoute();
   // A worker is judged among its peers, so the filter for one does not apply.
-  const scope = { ...selected, worker: undefined };
-  const stragglers = useRpc("findStragglers", scope, { peer_label: peers });
-  const workers = useWorkers(scope);
+  const subject = { ...selected, worker: undefined };
+  const stragglers = useRpc("findStragglers", subject, { peer_label: peers });
+  const workers = useWorkers(subject);
   const rows = useMemo(
     () => rowsOf(workers.data, stragglers.data),
     [workers.data, stragglers.data],
@@ -233,7 +233,7 @@ export function Workers({ scope: selected }: { scope: Scope }) {
           {(reply) => <Verdicts reply={reply} />}
         </Answer>
       </Panel>
-      <OverTime scope={scope} />
+      <OverTime subject={subject} />
       <Panel title="All workers" tools={<Search label="Search workers" />}>
         <Answer query={workers}>
           {() =>

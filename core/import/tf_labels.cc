@@ -1,4 +1,4 @@
-#include "core/import/stepstats/labels.h"
+#include "core/import/tf_labels.h"
 
 #include <algorithm>
 #include <array>
@@ -15,7 +15,7 @@
 #include "absl/strings/strip.h"
 #include "core/model/op.h"
 
-namespace stepscope::stepstats {
+namespace stepscope::tf {
 namespace {
 
 constexpr size_t kNotFound = std::string_view::npos;
@@ -194,4 +194,4 @@ KernelLaunch ParseKernelLaunch(std::string_view label) {
   return launch;
 }
 
-}  // namespace stepscope::stepstats
+}  // namespace stepscope::tf

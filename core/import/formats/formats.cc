@@ -1,4 +1,4 @@
-#include "core/import/formats.h"
+#include "core/import/formats/formats.h"
 
 #include <optional>
 #include <string>

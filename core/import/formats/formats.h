@@ -1,6 +1,6 @@
 // The trace formats, behind one door.
-#ifndef STEPSCOPE_CORE_IMPORT_FORMATS_H_
-#define STEPSCOPE_CORE_IMPORT_FORMATS_H_
+#ifndef STEPSCOPE_CORE_IMPORT_FORMATS_FORMATS_H_
+#define STEPSCOPE_CORE_IMPORT_FORMATS_FORMATS_H_
 
 #include <cstdint>
 #include <optional>
@@ -33,4 +33,4 @@ absl::StatusOr<std::vector<SplitTrace>> ReadTraces(
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_CORE_IMPORT_FORMATS_H_
+#endif  // STEPSCOPE_CORE_IMPORT_FORMATS_FORMATS_H_

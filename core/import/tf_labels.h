@@ -1,7 +1,8 @@
-// The text in records' names and labels. Results are views of the arguments,
-// or constants, and are empty where the text does not say.
-#ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_LABELS_H_
-#define STEPSCOPE_CORE_IMPORT_STEPSTATS_LABELS_H_
+// The text in TensorFlow's names and labels of ops, kernels and copies, in any
+// format. Results are views of the arguments, or constants, and are empty where
+// the text does not say.
+#ifndef STEPSCOPE_CORE_IMPORT_TF_LABELS_H_
+#define STEPSCOPE_CORE_IMPORT_TF_LABELS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -9,7 +10,7 @@
 
 #include "core/model/op.h"
 
-namespace stepscope::stepstats {
+namespace stepscope::tf {
 
 // "[cpu 0.2MB] name = Type(inputs)"
 struct ExecutorLabel {
@@ -70,6 +71,6 @@ TracedWork ParseTracedWork(std::string_view name, std::string_view label);
 // "kernel regs:32 shm:0 grid:64,1,1 block:128,1,1"
 KernelLaunch ParseKernelLaunch(std::string_view label);
 
-}  // namespace stepscope::stepstats
+}  // namespace stepscope::tf
 
-#endif  // STEPSCOPE_CORE_IMPORT_STEPSTATS_LABELS_H_
+#endif  // STEPSCOPE_CORE_IMPORT_TF_LABELS_H_

@@ -5,17 +5,14 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/container/flat_hash_set.h"
-#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/analysis/student.h"
 #include "core/model/op.h"
 #include "core/views/conversions.h"
-#include "core/views/notes.h"
 #include "core/views/units.h"
 
 namespace stepscope {

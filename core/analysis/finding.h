@@ -2,7 +2,6 @@
 #ifndef STEPSCOPE_CORE_ANALYSIS_FINDING_H_
 #define STEPSCOPE_CORE_ANALYSIS_FINDING_H_
 
-#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>

@@ -3,7 +3,6 @@
 #define STEPSCOPE_CORE_ANALYSIS_OP_CHANGES_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <vector>

@@ -5,7 +5,6 @@
 #include <string>
 
 #include "core/analysis/evidence.h"
-#include "core/analysis/worker_steps.h"
 #include "stepscope/v1/diagnosis.pb.h"
 
 namespace stepscope {

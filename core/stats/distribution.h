@@ -1,7 +1,6 @@
 #ifndef STEPSCOPE_CORE_STATS_DISTRIBUTION_H_
 #define STEPSCOPE_CORE_STATS_DISTRIBUTION_H_
 
-#include <array>
 #include <cstdint>
 #include <span>
 

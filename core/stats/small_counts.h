@@ -1,7 +1,6 @@
 #ifndef STEPSCOPE_CORE_STATS_SMALL_COUNTS_H_
 #define STEPSCOPE_CORE_STATS_SMALL_COUNTS_H_
 
-#include <algorithm>
 #include <cstdint>
 
 #include "absl/container/inlined_vector.h"

@@ -1,6 +1,5 @@
 #include "core/stats/stats_calculator.h"
 
-#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <tuple>

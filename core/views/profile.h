@@ -1,7 +1,6 @@
 #ifndef STEPSCOPE_CORE_VIEWS_PROFILE_H_
 #define STEPSCOPE_CORE_VIEWS_PROFILE_H_
 
-#include <cstdint>
 #include <memory>
 #include <string_view>
 

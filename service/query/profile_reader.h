@@ -4,7 +4,6 @@
 #define STEPSCOPE_SERVICE_QUERY_PROFILE_READER_H_
 
 #include <cstddef>
-#include <cstdint>
 #include <memory>
 #include <span>
 

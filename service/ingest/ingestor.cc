@@ -18,12 +18,11 @@
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/notification.h"
 #include "core/base/limit_error.h"
+#include "core/base/serialize.h"
 #include "core/base/status_macros.h"
 #include "core/model/step.h"
 #include "core/record/packing_room.h"
 #include "core/record/step_packer.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "service/ingest/graph_intake.h"
 #include "service/ingest/profiles.h"
 #include "service/tables/calendar.h"
@@ -59,14 +58,7 @@ absl::StatusOr<std::string> ReadDevice(std::string_view bytes) {
           absl::StrCat("the device has a peak of ", peak));
     }
   }
-  std::string canonical;
-  {
-    google::protobuf::io::StringOutputStream sink(&canonical);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);
-    std::ignore = device.SerializeToCodedStream(&stream);
-  }
-  return canonical;
+  return SerializeInOrder(device);
 }
 
 // Each minute of `timings`, which are sorted, becomes a record. A request must

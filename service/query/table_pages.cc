@@ -8,9 +8,8 @@
 #include <utility>
 
 #include "absl/status/status.h"
+#include "core/base/serialize.h"
 #include "google/protobuf/descriptor.h"
-#include "google/protobuf/io/coded_stream.h"
-#include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/unknown_field_set.h"
 
 namespace stepscope {
@@ -20,13 +19,7 @@ namespace {
 // The request without its paging, in one spelling. It is not copied, since a
 // parsed one can be many times its size.
 std::string QuestionOf(const google::protobuf::Message& request) {
-  std::string question;
-  {
-    google::protobuf::io::StringOutputStream sink(&question);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);
-    std::ignore = request.SerializeToCodedStream(&stream);
-  }
+  std::string question = SerializeInOrder(request);
   google::protobuf::UnknownFieldSet fields;
   std::ignore = fields.ParseFromString(question);
   for (const char* name : {"page_size", "page_token"})

@@ -3,7 +3,6 @@
 #include <memory>
 #include <string>
 #include <string_view>
-#include <tuple>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -11,7 +10,7 @@
 #include "absl/strings/strip.h"
 #include "client/cli/files/format.h"
 #include "client/cli/files/proto_formats.h"
-#include "google/protobuf/io/coded_stream.h"
+#include "core/base/serialize.h"
 #include "google/protobuf/io/tokenizer.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/json/json.h"
@@ -47,14 +46,8 @@ Content ContentByField(std::string_view text, const RE2& field_name) {
 absl::StatusOr<std::string> Serialize(const Message& message,
                                       std::string_view encoding,
                                       std::string_view error) {
-  std::string bytes;
-  {
-    // A step is known by these bytes, so its maps must keep one order.
-    google::protobuf::io::StringOutputStream sink(&bytes);
-    google::protobuf::io::CodedOutputStream stream(&sink);
-    stream.SetSerializationDeterministic(true);
-    std::ignore = message.SerializeToCodedStream(&stream);
-  }
+  // A step is known by these bytes.
+  std::string bytes = SerializeInOrder(message);
   if (error.empty() && !bytes.empty()) return bytes;
   return absl::InvalidArgumentError(absl::StrCat(
       "cannot be read as a ", message.GetDescriptor()->name(), " in ", encoding,

@@ -23,13 +23,13 @@ static_assert(std::endian::native == std::endian::little);
 constexpr std::array<uint64_t, 4> kScales = {1, 1'000, 1'000'000,
                                              1'000'000'000'000};
 constexpr int kQuotientBits = 60;
-// No real sum comes near this, and a larger one would overflow when merged.
-constexpr int kMaxSumBits = 120;
+constexpr Int128 kSumLimit = Int128{1} << 120;
 
 using Checksum = std::array<char, 4>;
 
+// Inverted, so that no block from before formats were named can pass.
 Checksum ChecksumOf(std::string_view bytes) {
-  return std::bit_cast<Checksum>(static_cast<uint32_t>(HashBytes(bytes)));
+  return std::bit_cast<Checksum>(static_cast<uint32_t>(~HashBytes(bytes)));
 }
 
 // Divides `value` by the largest scale that it is a multiple of.
@@ -88,21 +88,22 @@ void ByteWriter::Magnitude(Uint192 value, bool negative) {
 void ByteWriter::Grow(size_t bytes) { buffer_.resize(2 * (size_ + bytes)); }
 
 std::string ByteWriter::Finish() {
+  buffer_.resize(size_++);
+  buffer_.insert(0, 1, kBlockFormat);
   const Checksum checksum = ChecksumOf(view());
-  Raw({checksum.data(), checksum.size()});
-  buffer_.resize(std::exchange(size_, 0));
+  buffer_.append(checksum.data(), checksum.size());
+  size_ = 0;
   return std::exchange(buffer_, {});
 }
 
 ByteReader::ByteReader(std::string_view block)
     : next_(block.data()), end_(block.data() + block.size()) {
-  if (block.size() < sizeof(Checksum)) {
-    Fail();
-    return;
+  if (block.size() > sizeof(Checksum)) {
+    end_ -= sizeof(Checksum);
+    const Checksum expected = ChecksumOf({next_, end_});
+    if (block.ends_with({expected.data(), expected.size()})) format_ = *next_++;
   }
-  end_ -= sizeof(Checksum);
-  const Checksum expected = ChecksumOf({next_, end_});
-  if (!block.ends_with({expected.data(), expected.size()})) Fail();
+  if (format_ != kBlockFormat) Fail();
 }
 
 uint64_t ByteReader::LongUint() {
@@ -120,11 +121,13 @@ Int128 ByteReader::Round() {
   const uint64_t head = Uint();
   const auto bits =
       (head & 1) == 0 ? Expand(head) : static_cast<Uint128>(Limbs());
-  if (bits >> kMaxSumBits != 0) {
-    Fail();
-    return 0;
-  }
-  return static_cast<Int128>((head & 2) != 0 ? 0 - bits : bits);
+  return CheckedSum(static_cast<Int128>((head & 2) != 0 ? 0 - bits : bits));
+}
+
+Int128 ByteReader::CheckedSum(Int128 sum) {
+  if (-kSumLimit < sum && sum < kSumLimit) return sum;
+  Fail();
+  return 0;
 }
 
 Uint192 ByteReader::RoundSquares() {
@@ -150,6 +153,12 @@ std::string_view ByteReader::Raw(uint64_t size) {
 
 absl::Status ByteReader::Finish(std::string_view what) const {
   if (ok_ && AtEnd()) return absl::OkStatus();
+  if (format_ > kBlockFormat) {
+    return absl::DataLossError(
+        absl::StrCat("cannot read ", what, ": its format, ", format_,
+                     ", is newer than this server's, ", kBlockFormat,
+                     "; upgrade the server"));
+  }
   return absl::DataLossError(
       absl::StrCat("the store is damaged: cannot read ", what));
 }

@@ -24,7 +24,10 @@ inline int64_t UnZigZag(uint64_t value) {
   return static_cast<int64_t>((value >> 1) ^ (0 - (value & 1)));
 }
 
-// Builds a block: values, then a checksum.
+// The first byte of every block.
+inline constexpr uint8_t kBlockFormat = 2;
+
+// Builds a block: its format, values, then a checksum.
 class ByteWriter {
  public:
   [[gnu::always_inline]] void Uint(uint64_t value) {
@@ -50,12 +53,13 @@ class ByteWriter {
     Uint(text.size());
     Raw(text);
   }
+  void Message(const auto& protobuf) { Text(protobuf.SerializeAsString()); }
   // These two are short for multiples of powers of a thousand, as picoseconds
   // and their squares mostly are.
   void Round(Int128 value);
   void RoundSquares(Uint192 value);
 
-  // The values so far, without a checksum.
+  // The values so far, and nothing else.
   std::string_view view() const { return {buffer_.data(), size_}; }
   void Raw(std::string_view bytes) {
     std::ranges::copy(bytes, Room(bytes.size()));
@@ -84,7 +88,7 @@ class ByteWriter {
 // decoder checks once, with Finish().
 class ByteReader {
  public:
-  // A wrong checksum is a fault. `block` must outlive the reader.
+  // A wrong checksum or format is a fault. `block` must outlive the reader.
   explicit ByteReader(std::string_view block);
 
   [[gnu::always_inline]] uint64_t Uint() {
@@ -106,8 +110,13 @@ class ByteReader {
   // How many items follow. Each takes a byte or more, which bounds allocation.
   size_t Count() { return Below(end_ - next_); }
   std::string_view Text() { return Raw(Uint()); }
+  void Message(auto& protobuf) {
+    if (!protobuf.ParseFromString(Text())) Fail();
+  }
   Int128 Round();
   Uint192 RoundSquares();
+  // No real sum is so large that it could overflow when merged.
+  Int128 CheckedSum(Int128 sum);
 
   void Fail() {
     ok_ = false;
@@ -126,7 +135,21 @@ class ByteReader {
   const char* next_;
   const char* end_;
   bool ok_ = true;
+  uint8_t format_ = 0;
 };
+
+// A block of one protobuf message.
+std::string BlockOf(const auto& message) {
+  ByteWriter writer;
+  writer.Message(message);
+  return writer.Finish();
+}
+absl::Status ParseBlock(std::string_view block, std::string_view what,
+                        auto& message) {
+  ByteReader reader(block);
+  reader.Message(message);
+  return reader.Finish(what);
+}
 
 }  // namespace stepscope
 

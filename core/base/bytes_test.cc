@@ -22,7 +22,7 @@ std::string Block(std::string_view values) {
   return writer.Finish();
 }
 
-TEST(BytesTest, TheLayoutIsVarintsThenAChecksum) {
+TEST(BytesTest, TheLayoutIsAFormatThenVarintsThenAChecksum) {
   ByteWriter writer;
   writer.Uint(300);
   writer.Int(-2);
@@ -30,8 +30,20 @@ TEST(BytesTest, TheLayoutIsVarintsThenAChecksum) {
   writer.Round(-5'000'000);
   // 5 << 4 | millions << 2 | negative << 1.
   EXPECT_EQ(writer.view(), "\xac\x02\x03\x02\x61\x62\x5a");
-  // xxHash's published XXH3 of nothing is 0x2d06800538d394c2.
-  EXPECT_EQ(Block(""), "\xc2\x94\xd3\x38");
+  // Format 2, and the low bits of that byte's XXH3, 0x9e93dfff, inverted.
+  EXPECT_EQ(Block(""), std::string("\x02\x00\x20\x6c\x61", 5));
+}
+
+TEST(BytesTest, ABlockOfANewerFormatSaysSo) {
+  EXPECT_EQ(ByteReader("\x03\x12\x10\x92\xea").Finish("a run"),
+            absl::DataLossError("cannot read a run: its format, 3, is newer "
+                                "than this server's, 2; upgrade the server"));
+}
+
+TEST(BytesTest, ABlockOfFormat1IsNeverMisread) {
+  // The value 2, which looks like a format.
+  EXPECT_EQ(ByteReader("\x02\xff\xdf\x93\x9e").Finish("a run"),
+            absl::DataLossError("the store is damaged: cannot read a run"));
 }
 
 TEST(BytesTest, ValuesComeBack) {

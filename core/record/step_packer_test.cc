@@ -105,19 +105,23 @@ Lines Spelled(const StepRecord& record, const Catalog& catalog) {
   for (const auto [id, bytes] : record.allocator_peaks) {
     lines.push_back(absl::StrCat(catalog.op(id).name, " ", bytes));
   }
-  record.figures.Write(writer);
+  const StepFigures& figures = record.figures;
+  for (const Int128 figure : std::initializer_list<Int128>{
+           figures.duration_ps, figures.unknown_ps, figures.overlap_ps,
+           figures.devices[0], figures.devices[1], figures.summed_idle_ps[0],
+           figures.summed_idle_ps[1]}) {
+    writer.Round(figure);
+  }
+  for (const int64_t part_ps : figures.busy_ps) writer.Int(part_ps);
+  writer.OptionalInt(figures.peak_memory_bytes);
+  writer.Uint(figures.op_set_hash);
   WriteAnomalies(record.anomalies, writer);
   lines.push_back(writer.Finish());
   return lines;
 }
 
 StepRecord Stored(const StepRecord& record, const Catalog& catalog) {
-  ByteWriter writer;
-  record.figures.Write(writer);
-  const std::string figures = writer.Finish();
-  ByteReader reader(figures);
-  StepRecord result{.figures = StepFigures::Read(reader)};
-  EXPECT_TRUE(reader.Finish("figures").ok());
+  StepRecord result{.figures = record.figures};
   EXPECT_TRUE(result.DecodeEvents(record.EncodeEvents(), catalog).ok());
   return result;
 }

@@ -29,18 +29,12 @@ struct StepKey {
   uint64_t serial = 0;  // Of its record, unique in the run: the last resort.
 
   friend auto operator<=>(const StepKey&, const StepKey&) = default;
-
-  void Write(ByteWriter& writer) const;
-  static StepKey Read(ByteReader& reader);
 };
 
 // A traced step as a whole.
 struct StepFigures {
   // What is left of the step after `busy_ps` and `unknown_ps`.
   int64_t idle_ps() const;
-
-  void Write(ByteWriter& writer) const;
-  static StepFigures Read(ByteReader& reader);
 
   int64_t duration_ps = 0;
   // The breakdown, by OpKind, of an average accelerator, or else host.
@@ -96,6 +90,9 @@ struct StepRecord {
   std::string EncodeEvents() const;
   // Reuses this record's memory.
   absl::Status DecodeEvents(std::string_view block, const Catalog& catalog);
+  // The part of that which is neither anomalies nor samples.
+  void WriteDetails(ByteWriter& writer) const;
+  void ReadDetails(ByteReader& reader, const Catalog& catalog);
 
   StepFigures figures;
   Anomalies anomalies;

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -17,6 +16,13 @@ namespace stepscope {
 namespace {
 
 struct Encoder {
+  void Write(const StepKey& key) {
+    writer.Int(key.time_us);
+    writer.OptionalInt(key.number);
+    writer.Text(key.worker);
+    writer.Uint(key.sequence);
+    writer.Uint(key.serial);
+  }
   void Write(Sighting seen) {
     writer.Uint(key_indexes[seen.step]);
     writer.Uint(seen.position);
@@ -133,7 +139,7 @@ std::string StatsCalculator::Encode() const {
   writer.Uint(keys_.size() -
               std::ranges::count(encoder.key_indexes, Sighting::kNever));
   for (size_t i = 0; i < keys_.size(); ++i) {
-    if (encoder.key_indexes[i] != Sighting::kNever) keys_[i].Write(writer);
+    if (encoder.key_indexes[i] != Sighting::kNever) encoder.Write(keys_[i]);
   }
   encoder.Write(report_time_ps_);
   encoder.Write(report_memory_bytes_);
@@ -160,7 +166,10 @@ absl::StatusOr<StatsCalculator> StatsCalculator::Decode(
   result.summary_ = StepSummary::Read(reader);
   result.anomalies_ = ReadAnomalies(reader);
   result.keys_.resize(reader.Count());
-  for (StepKey& key : result.keys_) key = StepKey::Read(reader);
+  for (StepKey& key : result.keys_) {
+    key = {reader.Int(), reader.OptionalInt(), std::string(reader.Text()),
+           reader.Uint(), reader.Uint()};
+  }
   result.keys_after_drop_ = decoder.key_count = result.keys_.size();
   result.report_time_ps_ = decoder.ReadSeries();
   result.report_memory_bytes_ = decoder.ReadSeries();

@@ -311,7 +311,7 @@ TEST(StatsCalculatorTest, WrongBytesUnderAValidChecksumFailOrStayUsable) {
   std::mt19937 random(5);
   int usable = 0;
   for (int trial = 0; trial < 2000; ++trial) {
-    std::string values = block.substr(0, block.size() - sizeof(uint32_t));
+    std::string values = block.substr(1, block.size() - 1 - sizeof(uint32_t));
     const size_t start = random() % values.size();
     const size_t end = trial % 4 == 0 ? values.size() : start + 1;
     for (size_t i = start; i < end; ++i)

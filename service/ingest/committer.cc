@@ -153,10 +153,7 @@ void Committer::CommitBatch(Batch& batch) {
       for (const auto& writer : writers)
         suspects_.NoteFailure(writer->lock(), writers.size() == 1);
       // The page may be one that every push needs.
-      context_.health.Report(context_.store.Write([](Transaction& transaction) {
-        ProbeForRoom(transaction);
-        return absl::OkStatus();
-      }));
+      context_.health.Report(context_.store.Write(ProbeForRoom));
     } else {
       context_.health.Report(status);
     }

@@ -6,7 +6,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -18,6 +17,7 @@
 #include "service/query/page_tokens.h"
 #include "service/query/profile_reader.h"
 #include "service/query/selection.h"
+#include "service/store/sql.h"
 
 namespace stepscope {
 namespace {
@@ -74,11 +74,8 @@ absl::StatusOr<std::string> AppendPage(
 
 absl::StatusOr<v1::ListModelsResponse> GetModels(
     Context& context, const v1::ListModelsRequest& request) {
-  std::vector<RunRow> runs;
-  RETURN_IF_ERROR(context.store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(runs, ListAllRuns(transaction));
-    return absl::OkStatus();
-  }));
+  ASSIGN_OR_RETURN(const std::vector<RunRow> runs,
+                   ReadValue(context.store, ListAllRuns));
   struct Model {
     std::string name;
     uint64_t runs = 0;

@@ -1,7 +1,6 @@
 #include "service/query/summary_reader.h"
 
 #include <algorithm>
-#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <map>
@@ -125,13 +124,14 @@ class RangeReader {
       ids = {std::min(ids.first, id), std::max(ids.last, id)};
     for (int64_t minute_us = WindowStart(Level::kMinute, range.start_us);
          minute_us < range.end_us; minute_us += kUsPerMinute) {
-      RETURN_IF_ERROR(
-          ForEachStep(transaction_, run_.row.id, ids, minute_us,
-                      [&](int64_t worker_id, const StepEntry& entry) {
-                        if (!range.Contains(entry.time_us)) return;
-                        const auto window = cut.find(worker_id);
-                        if (window != cut.end()) window->second.Add(entry);
-                      }));
+      RETURN_IF_ERROR(ForEachStepIn(
+          transaction_, run_.row.id, ids, {minute_us, minute_us + kUsPerMinute},
+          [&](int64_t worker_id, const StepEntry& entry) {
+            const auto window = cut.find(worker_id);
+            if (window != cut.end() && range.Contains(entry.time_us))
+              window->second.Add(entry);
+            return absl::OkStatus();
+          }));
     }
     return absl::OkStatus();
   }

@@ -10,9 +10,10 @@
 namespace stepscope {
 
 // Opens `location`: a folder, "memory" or a postgresql:// URL. Creates or
-// migrates the tables, atomically. A store that another server holds, that is
-// damaged beyond use, that is not Stepscope's or whose format is newer is
-// refused with one line that says so, and left untouched.
+// migrates the tables, going on from where a kill stopped that. A store that
+// another server holds, that is damaged beyond use, that is not Stepscope's or
+// whose format is newer is refused with one line that says so, and left
+// untouched.
 absl::StatusOr<std::unique_ptr<Store>> OpenStore(std::string_view location,
                                                  Migrations migrations);
 

@@ -29,7 +29,7 @@ constexpr absl::Duration kBriefly = absl::Milliseconds(300);
 absl::StatusOr<int64_t> ReadInt(Store& store, const char* sql) {
   int64_t value = 0;
   RETURN_IF_ERROR(store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(value, QueryInt(transaction, sql));
+    ASSIGN_OR_RETURN(value, LastInt(transaction, sql));
     return absl::OkStatus();
   }));
   return value;
@@ -53,7 +53,7 @@ uint64_t IncarnationOf(Store& store) {
 
 // Also waits for the statements before it.
 pid_t BackendOf(Transaction& transaction) {
-  return QueryInt(transaction, "SELECT pg_backend_pid()").value();
+  return LastInt(transaction, "SELECT pg_backend_pid()").value();
 }
 
 class PostgresStoreTest : public testing::Test {
@@ -122,9 +122,9 @@ TEST_F(PostgresStoreTest, ADirectConnectionKeepsStatementsButNoSettings) {
       0);
   EXPECT_OK(store->Write([](Transaction& transaction) {
     const char* const is_set = "SELECT current_setting('lock_timeout') <> '0'";
-    EXPECT_EQ(QueryInt(transaction, is_set).value(), 1);
+    EXPECT_EQ(LastInt(transaction, is_set).value(), 1);
     transaction.Execute("COMMIT AND CHAIN", {});
-    EXPECT_EQ(QueryInt(transaction, is_set).value(), 0);
+    EXPECT_EQ(LastInt(transaction, is_set).value(), 0);
     return absl::OkStatus();
   }));
 }
@@ -159,7 +159,7 @@ TEST_F(PostgresStoreTest, ResumesAfterARestart) {
   EXPECT_TRUE(FailsWith(busy->Write([&](Transaction& transaction) {
     transaction.Execute(kInsertItem, {2, "lost"});
     server_.Stop();
-    return QueryInt(transaction, "SELECT 1").status();
+    return LastInt(transaction, "SELECT 1").status();
   }),
                         kUnavailable));
   EXPECT_TRUE(FailsWith(PutItem(*busy, 2, "lost"), kUnavailable, "refused"));
@@ -192,7 +192,7 @@ TEST_F(PostgresStoreTest, AFrozenReplicaLosesItsLockAndItsWrites) {
       Open({.write = absl::Seconds(1)})->Write([&](Transaction& transaction) {
         transaction.Lock(1);
         transaction.Execute(kInsertItem, {1, "frozen"});
-        RETURN_IF_ERROR(QueryInt(transaction, "SELECT 1").status());
+        RETURN_IF_ERROR(LastInt(transaction, "SELECT 1").status());
         EXPECT_OK(TakeLock(*other, 1));
         return absl::OkStatus();
       });
@@ -209,7 +209,7 @@ TEST_F(PostgresStoreTest, AFrozenDatabaseIsUnavailableUnlessCommitWasSent) {
       backend = BackendOf(transaction);
       kill(backend, SIGSTOP);
       return commit ? absl::OkStatus()
-                    : QueryInt(transaction, "SELECT 1").status();
+                    : LastInt(transaction, "SELECT 1").status();
     });
     ASSERT_NE(backend, 0) << status;
     kill(backend, SIGCONT);

@@ -6,13 +6,14 @@
 #include <string>
 #include <string_view>
 #include <system_error>
-#include <utility>
 #include <variant>
 
 #include "absl/cleanup/cleanup.h"
 #include "absl/memory/memory.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 
 namespace stepscope {
 namespace {
@@ -47,7 +48,11 @@ class SqliteTransaction final : public Transaction {
   absl::Status Query(
       const char* sql, Params params,
       absl::FunctionRef<absl::Status(const SqlRow&)> on_row) override {
-    if (status_.ok()) status_ = connection_.Query(sql, params, on_row);
+    if (!status_.ok()) return status_;
+    status_ = connection_.Query(sql, params, on_row);
+    // A run's statements all take its id first.
+    if (absl::IsDataLoss(status_) && absl::StrContains(sql, "run_id = $1"))
+      NameRun(params.front());
     return status_;
   }
 
@@ -57,6 +62,17 @@ class SqliteTransaction final : public Transaction {
   const absl::Status& status() const { return status_; }
 
  private:
+  void NameRun(SqlValue id) {
+    const auto add_name = [&](const SqlRow& row) {
+      status_ = absl::DataLossError(absl::StrCat(
+          status_.message(), ", in ", DescribeRun(row.Bytes(0), row.Bytes(1))));
+      return absl::OkStatus();
+    };
+    connection_
+        .Query("SELECT model, name FROM runs WHERE id = $1", {id}, add_name)
+        .IgnoreError();
+  }
+
   SqliteConnection& connection_;
   absl::Status status_;
 };
@@ -72,6 +88,10 @@ int BindValue(sqlite3_stmt* statement, int slot, const SqlValue& value) {
 }
 
 }  // namespace
+
+std::string DescribeRun(std::string_view model, std::string_view name) {
+  return absl::StrCat("run ", name, " of model ", model);
+}
 
 absl::StatusOr<std::unique_ptr<SqliteConnection>> SqliteConnection::Open(
     const std::string& path, int flags, const char* vfs) {
@@ -140,12 +160,7 @@ absl::Status SqliteConnection::Query(
 
 absl::StatusOr<int64_t> SqliteConnection::QueryInt(const char* sql,
                                                    Transaction::Params params) {
-  int64_t value = 0;
-  RETURN_IF_ERROR(Query(sql, params, [&](const SqlRow& row) {
-    value = row.Int(0);
-    return absl::OkStatus();
-  }));
-  return value;
+  return QueryIntOrZero(*this, sql, params);
 }
 
 absl::Status SqliteConnection::CopyRows(const char* select,

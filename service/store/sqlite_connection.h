@@ -17,6 +17,8 @@
 
 namespace stepscope {
 
+std::string DescribeRun(std::string_view model, std::string_view name);
+
 // One SQLite connection and its prepared statements. For one thread at a time.
 class SqliteConnection {
  public:
@@ -24,7 +26,7 @@ class SqliteConnection {
   static absl::StatusOr<std::unique_ptr<SqliteConnection>> Open(
       const std::string& path, int flags, const char* vfs = nullptr);
 
-  // As in Store.
+  // As in Store. DATA_LOSS names the run whose rows were being read.
   absl::Status Read(Store::Body body);
   absl::Status Write(Store::Body body);
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -15,7 +14,10 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "core/base/status_macros.h"
+#include "service/base/log.h"
+#include "service/store/sql.h"
 
 namespace stepscope {
 namespace {
@@ -72,14 +74,8 @@ class Copier {
   }
 
  private:
-  absl::StatusOr<std::vector<std::string>> QueryTexts(
-      const char* sql, Transaction::Params params = {}) {
-    std::vector<std::string> texts;
-    RETURN_IF_ERROR(source_.Query(sql, params, [&](const SqlRow& row) {
-      texts.emplace_back(row.Bytes(0));
-      return absl::OkStatus();
-    }));
-    return texts;
+  auto QueryTexts(const char* sql, Transaction::Params params = {}) {
+    return QueryAll(source_, sql, params, FirstBytes);
   }
 
   absl::Status CopySchema() {
@@ -193,11 +189,9 @@ class Copier {
   }
 
   absl::Status CopyRun(const Table& runs, int64_t rowid, Losses::Run& run) {
-    RETURN_IF_ERROR(source_.Query("SELECT id FROM runs WHERE rowid = $1",
-                                  {rowid}, [&](const SqlRow& row) {
-                                    run.id = row.Int(0);
-                                    return absl::OkStatus();
-                                  }));
+    ASSIGN_OR_RETURN(run.id,
+                     QueryOne(source_, "SELECT id FROM runs WHERE rowid = $1",
+                              {rowid}, FirstInt));
     if (!run.id) return Unreadable(kRuns);
     RETURN_IF_ERROR(CopyRows(runs, "WHERE rowid = $1", {rowid}));
     for (Table& table : tables_) {
@@ -256,19 +250,51 @@ std::vector<std::string> Losses::Describe() const {
   return phrases;
 }
 
-std::string DescribeRun(std::string_view model, std::string_view name) {
-  return absl::StrCat("run ", name, " of model ", model);
-}
-
 absl::StatusOr<Losses> CopyReadable(SqliteConnection& source,
                                     SqliteConnection* target,
                                     Store::KeepGoing keep_going) {
-  Losses losses;
-  RETURN_IF_ERROR(source.Read([&](Transaction&) {
-    ASSIGN_OR_RETURN(losses, Copier(source, target).Copy(keep_going));
-    return absl::OkStatus();
-  }));
-  return losses;
+  return ReadValue(source, [&](Transaction&) {
+    return Copier(source, target).Copy(keep_going);
+  });
+}
+
+absl::Status CheckPages(SqliteConnection& connection) {
+  return connection.Query("PRAGMA quick_check(1)", {}, [](const SqlRow& row) {
+    if (row.Bytes(0) == "ok") return absl::OkStatus();
+    return absl::DataLossError(absl::StrCat(
+        "the store is damaged: ",
+        absl::StrReplaceAll(
+            row.Bytes(0), {{"*** in database main ***\n", ""}, {"\n", "; "}})));
+  });
+}
+
+absl::StatusOr<bool> HasAnyRun(SqliteConnection& connection,
+                               const Losses& losses) {
+  for (const Losses::Run& run : losses.runs) {
+    if (!run.id) return true;
+    ASSIGN_OR_RETURN(const int64_t rows,
+                     connection.QueryInt(
+                         "SELECT COUNT(*) FROM runs WHERE id = $1", {*run.id}));
+    if (rows > 0) return true;
+  }
+  return false;
+}
+
+void LogDamage(const Losses& losses, bool rebuilds) {
+  constexpr char kRestore[] =
+      "take a backup, which leaves it out, and restore it";
+  for (const Losses::Run& run : losses.runs) {
+    Log(LogLevel::kError, "a run is damaged",
+        {{"model", run.model},
+         {"run", run.name},
+         {"action", rebuilds && run.id ? "delete the run" : kRestore}});
+  }
+  for (const std::string& table : losses.tables)
+    Log(LogLevel::kError, "a table is damaged", {{"table", table}});
+  if (losses.runs.empty() && !rebuilds) {
+    Log(LogLevel::kError, "the store has a broken page that no run needs",
+        {{"action", kRestore}});
+  }
 }
 
 }  // namespace stepscope

@@ -20,9 +20,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "service/base/log.h"
-#include "service/store/format_version.h"
 #include "service/store/sqlite_copy.h"
-#include "service/store/sqlite_damage.h"
 #include "service/store/sqlite_files.h"
 #include "service/store/sqlite_format.h"
 

@@ -19,13 +19,11 @@
 #include "core/base/status_macros.h"
 #include "service/base/log.h"
 #include "service/store/file_descriptor.h"
-#include "service/store/format_version.h"
 #include "service/store/pool.h"
 #include "service/store/sqlite_backup.h"
 #include "service/store/sqlite_checkpointer.h"
 #include "service/store/sqlite_connection.h"
 #include "service/store/sqlite_copy.h"
-#include "service/store/sqlite_damage.h"
 #include "service/store/sqlite_files.h"
 #include "service/store/sqlite_folder.h"
 #include "service/store/sqlite_format.h"
@@ -61,29 +59,26 @@ absl::Status Migrate(SqliteConnection& connection, Migrations migrations) {
                    PendingMigrations(version, migrations));
   if (pending.empty()) return absl::OkStatus();
   return connection.Write([&](Transaction&) {
-    for (const char* script : pending) {
-      RETURN_IF_ERROR(connection.RunScript(script));
-    }
+    for (const Migration& migration : pending)
+      RETURN_IF_ERROR(connection.RunScript(migration.sql));
     return connection.RunScript(
         absl::StrCat("PRAGMA user_version = ", migrations.size()));
   });
 }
 
-absl::StatusOr<Connection> OpenReader(const fs::path& folder) {
-  ASSIGN_OR_RETURN(
-      Connection reader,
-      SqliteConnection::Open(DatabasePath(folder), SQLITE_OPEN_READONLY));
-  sqlite3_busy_timeout(reader->handle(), kReaderBusyTimeoutMs);
-  RETURN_IF_ERROR(Configure(*reader, kReaderCacheKib));
-  return reader;
+absl::StatusOr<Connection> OpenConnection(const fs::path& folder, int flags,
+                                          int busy_timeout_ms, int cache_kib) {
+  ASSIGN_OR_RETURN(Connection connection,
+                   SqliteConnection::Open(DatabasePath(folder), flags));
+  sqlite3_busy_timeout(connection->handle(), busy_timeout_ms);
+  RETURN_IF_ERROR(Configure(*connection, cache_kib));
+  return connection;
 }
 
 absl::StatusOr<Connection> OpenWriter(const fs::path& folder) {
-  ASSIGN_OR_RETURN(
-      Connection writer,
-      SqliteConnection::Open(DatabasePath(folder), SQLITE_OPEN_READWRITE));
-  sqlite3_busy_timeout(writer->handle(), kWriterBusyTimeoutMs);
-  RETURN_IF_ERROR(Configure(*writer, kWriterCacheKib));
+  ASSIGN_OR_RETURN(Connection writer,
+                   OpenConnection(folder, SQLITE_OPEN_READWRITE,
+                                  kWriterBusyTimeoutMs, kWriterCacheKib));
   // A backup has no log yet. Giving it one changes only the header, which needs
   // no journal on disk; one that a kill left there would stop the next start.
   RETURN_IF_ERROR(writer->QueryInt("PRAGMA user_version").status());
@@ -172,7 +167,7 @@ class FolderStore final : public Store {
   absl::Status Read(Body body) override {
     ASSIGN_OR_RETURN(const auto reader, readers_.Borrow());
     RETURN_IF_ERROR(files_->CheckContent());
-    absl::Status status = ReadNamingDamage(*reader, body);
+    absl::Status status = reader->Read(body);
     NoteDamage(*reader);
     return status;
   }
@@ -261,7 +256,8 @@ class FolderStore final : public Store {
   // A connection opens the files by their names.
   absl::StatusOr<Connection> NewReader() const {
     RETURN_IF_ERROR(files_->CheckInPlace());
-    return OpenReader(folder_);
+    return OpenConnection(folder_, SQLITE_OPEN_READONLY, kReaderBusyTimeoutMs,
+                          kReaderCacheKib);
   }
 
   void NoteDamage(SqliteConnection& connection) {

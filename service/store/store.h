@@ -4,7 +4,7 @@
 #define STEPSCOPE_SERVICE_STORE_STORE_H_
 
 #include <cstdint>
-#include <initializer_list>
+#include <iterator>
 #include <memory>
 #include <optional>
 #include <span>
@@ -15,6 +15,8 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "absl/types/span.h"
 
 namespace stepscope {
 
@@ -30,12 +32,12 @@ class SqlRow {
   virtual std::string_view Bytes(int column) const = 0;
 };
 
-// Statements are string literals, prepared once per connection, with parameters
+// Statements are few, and prepared once per connection, with parameters
 // $1, $2 and so on. The first error sticks: later statements do nothing, and
 // the transaction fails with it. For one thread.
 class Transaction {
  public:
-  using Params = std::initializer_list<SqlValue>;
+  using Params = absl::Span<const SqlValue>;
 
   virtual ~Transaction() = default;
 
@@ -129,9 +131,35 @@ class Store {
   virtual std::string Describe() const = 0;
 };
 
-// The statements that take a store from one format version to the next, the
-// first from nothing to version 1. Each string may hold several.
-using Migrations = std::span<const char* const>;
+// Takes a store from one format version to the next, the first from nothing to
+// version 1.
+struct Migration {
+  // Statements. Those of all pending migrations commit together, with the new
+  // version, before any `convert` runs.
+  const char* sql = "";
+  // Rewrites rows, in as many transactions as it likes. It runs at each start
+  // while the table `conversions` has this version, which `sql` puts there and
+  // a result of true removes. So it must pass over the rows that it has done,
+  // and those that another replica does meanwhile.
+  absl::StatusOr<bool> (*convert)(Store&) = nullptr;
+};
+using Migrations = std::span<const Migration>;
+
+// The migrations that a store of format `version` lacks. A format's version is
+// the number of migrations applied.
+inline absl::StatusOr<Migrations> PendingMigrations(int64_t version,
+                                                    Migrations migrations) {
+  if (version < 0) {
+    return absl::DataLossError(
+        absl::StrCat("the store is damaged: its format version is ", version));
+  }
+  if (version > std::ssize(migrations)) {
+    return absl::FailedPreconditionError(absl::StrCat(
+        "its format, version ", version, ", is newer than this server's, ",
+        migrations.size(), "; upgrade the server"));
+  }
+  return migrations.subspan(version);
+}
 
 }  // namespace stepscope
 

@@ -75,8 +75,8 @@ TEST_P(StoreTest, NullReadsAsZeroOrEmpty) {
 
 TEST_P(StoreTest, SmallLiteralsKeepTheirSign) {
   ASSERT_OK(store_->Read([](Transaction& transaction) {
-    EXPECT_EQ(QueryInt(transaction, "SELECT -5").value(), -5);
-    EXPECT_EQ(QueryInt(transaction, "SELECT 2 > 1").value(), 1);
+    EXPECT_EQ(LastInt(transaction, "SELECT -5").value(), -5);
+    EXPECT_EQ(LastInt(transaction, "SELECT 2 > 1").value(), 1);
     return absl::OkStatus();
   }));
 }
@@ -95,17 +95,17 @@ TEST_P(StoreTest, SupportsUpsertsReturningAndRowValues) {
     constexpr char kAdd[] =
         "INSERT INTO totals VALUES ($1, $2) ON CONFLICT (id) "
         "DO UPDATE SET total = totals.total + excluded.total RETURNING total";
-    EXPECT_EQ(QueryInt(transaction, kAdd, {2, 30}).value(), 30);
-    EXPECT_EQ(QueryInt(transaction, kAdd, {2, 12}).value(), 42);
+    EXPECT_EQ(LastInt(transaction, kAdd, {2, 30}).value(), 30);
+    EXPECT_EQ(LastInt(transaction, kAdd, {2, 12}).value(), 42);
 
     // Bytes compare as unsigned, whatever the locale.
     transaction.Execute(kInsertItem, {1, "a"});
     transaction.Execute(kInsertItem, {2, "\xe9"});
     transaction.Execute(kInsertItem, {4, "B"});
-    EXPECT_EQ(QueryInt(transaction,
-                       "SELECT CAST(SUM(id) AS BIGINT) FROM items "
-                       "WHERE (data, id) > ($1, $2)",
-                       {"a", 0})
+    EXPECT_EQ(LastInt(transaction,
+                      "SELECT CAST(SUM(id) AS BIGINT) FROM items "
+                      "WHERE (data, id) > ($1, $2)",
+                      {"a", 0})
                   .value(),
               3);
     return absl::OkStatus();
@@ -144,7 +144,7 @@ TEST_P(StoreTest, TheFirstErrorSticks) {
       transaction.Execute(kInsertItem, {1, "a"});
       transaction.Execute(kInsertItem, {1, "again"});
       transaction.Execute(kLater, {1});
-      if (query) EXPECT_FALSE(QueryInt(transaction, "SELECT 1").ok());
+      if (query) EXPECT_FALSE(LastInt(transaction, "SELECT 1").ok());
       return absl::OkStatus();
     }),
                           kInternal, "constraint"));
@@ -182,7 +182,7 @@ TEST_P(StoreTest, ARowsErrorEndsTheQueryAndTheTransaction) {
 TEST_P(StoreTest, MistakesInStatementsAreErrors) {
   const auto run = [&](const char* sql, Transaction::Params params) {
     return store_->Read([&](Transaction& transaction) {
-      return QueryInt(transaction, sql, params).status();
+      return LastInt(transaction, sql, params).status();
     });
   };
   for (int repeat = 0; repeat < 2; ++repeat) {
@@ -198,13 +198,13 @@ TEST_P(StoreTest, LocksSerialiseReadModifyWrite) {
   constexpr char kTotal[] = "SELECT total FROM totals";
   const auto increment = [&](Transaction& transaction) {
     transaction.Lock(-77);
-    ASSIGN_OR_RETURN(const int64_t total, QueryInt(transaction, kTotal));
+    ASSIGN_OR_RETURN(const int64_t total, LastInt(transaction, kTotal));
     transaction.Execute("UPDATE totals SET total = $1", {total + 1});
     transaction.Execute(kInsertItem, {total, ""});
     return absl::OkStatus();
   };
   const auto check = [&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(const int64_t total, QueryInt(transaction, kTotal));
+    ASSIGN_OR_RETURN(const int64_t total, LastInt(transaction, kTotal));
     EXPECT_EQ(ReadItems(transaction).size(), total);
     return absl::OkStatus();
   };
@@ -244,10 +244,10 @@ TEST_P(DurableStoreTest, AReadNeitherWaitsForNorSeesAnOpenWrite) {
 TEST_P(DurableStoreTest, MigratesOnceAndAtomically) {
   ASSERT_OK(PutItem(*store_, 1, "a"));
   store_.reset();
-  std::vector<const char*> migrations(ItemMigrations().begin(),
-                                      ItemMigrations().end());
-  migrations.push_back("UPDATE items SET id = id + 10");
-  migrations.push_back("DROP TABLE absent");
+  std::vector<Migration> migrations(ItemMigrations().begin(),
+                                    ItemMigrations().end());
+  migrations.push_back({"UPDATE items SET id = id + 10"});
+  migrations.push_back({"DROP TABLE absent"});
   EXPECT_TRUE(FailsWith(OpenStore(location_, migrations).status(), kInternal,
                         "absent"));
   EXPECT_EQ(ReadItems(*OpenItems(location_)), (Items{{1, "a"}}));
@@ -256,6 +256,39 @@ TEST_P(DurableStoreTest, MigratesOnceAndAtomically) {
   for (int repeat = 0; repeat < 2; ++repeat) {
     EXPECT_EQ(ReadItems(*OpenStore(location_, migrations).value()),
               (Items{{11, "a"}}));
+  }
+}
+
+// Adds 10 to the lowest id below 10, and says whether that was the last.
+absl::StatusOr<bool> ConvertOneItem(Store& store) {
+  const int64_t id = ReadItems(store).begin()->first;
+  RETURN_IF_ERROR(store.Write([&](Transaction& transaction) {
+    transaction.Execute("UPDATE items SET id = id + 10 WHERE id = $1", {id});
+    return absl::OkStatus();
+  }));
+  if (id == 1) return absl::UnavailableError("no room");
+  return id == 3;
+}
+
+TEST_P(DurableStoreTest, RunsAMigrationsCodeAtEachStartUntilItIsDone) {
+  for (const int64_t id : {1, 2, 3}) ASSERT_OK(PutItem(*store_, id, "a"));
+  store_.reset();
+  std::vector<Migration> migrations(ItemMigrations().begin(),
+                                    ItemMigrations().end());
+  migrations.push_back(
+      {"CREATE TABLE conversions (format BIGINT PRIMARY KEY);"
+       "INSERT INTO conversions VALUES (3)",
+       ConvertOneItem});
+  EXPECT_TRUE(FailsWith(OpenStore(location_, migrations).status(),
+                        absl::StatusCode::kUnavailable, "no room"));
+  // A server from before must not meet the rows that are done.
+  EXPECT_TRUE(FailsWith(OpenStore(location_, ItemMigrations()).status(),
+                        kFailedPrecondition, "version 3, is newer"));
+  EXPECT_EQ(ReadItems(*OpenStore(location_, migrations).value()),
+            (Items{{3, "a"}, {11, "a"}, {12, "a"}}));
+  for (int repeat = 0; repeat < 2; ++repeat) {
+    EXPECT_EQ(ReadItems(*OpenStore(location_, migrations).value()),
+              (Items{{11, "a"}, {12, "a"}, {13, "a"}}));
   }
 }
 

@@ -14,9 +14,11 @@ namespace stepscope {
 
 Migrations ItemMigrations(int version) {
   static constexpr std::array kMigrations = {
-      "CREATE TABLE items (id BIGINT PRIMARY KEY, data BYTEA NOT NULL)",
-      "CREATE TABLE totals (id BIGINT PRIMARY KEY, total BIGINT NOT NULL);"
-      "INSERT INTO totals VALUES (1, 0)"};
+      Migration{
+          "CREATE TABLE items (id BIGINT PRIMARY KEY, data BYTEA NOT NULL)"},
+      Migration{
+          "CREATE TABLE totals (id BIGINT PRIMARY KEY, total BIGINT NOT NULL);"
+          "INSERT INTO totals VALUES (1, 0)"}};
   return Migrations(kMigrations).first(version);
 }
 
@@ -56,8 +58,8 @@ Items ReadItems(Store& store) {
   return items;
 }
 
-absl::StatusOr<int64_t> QueryInt(Transaction& transaction, const char* sql,
-                                 Transaction::Params params) {
+absl::StatusOr<int64_t> LastInt(Transaction& transaction, const char* sql,
+                                Transaction::Params params) {
   int64_t value = -1;
   absl::Status status = transaction.Query(sql, params, [&](const SqlRow& row) {
     value = row.Int(0);

@@ -35,8 +35,8 @@ Items ReadItems(Transaction& transaction);
 Items ReadItems(Store& store);
 
 // The first column of the last row, or -1 if there is none.
-absl::StatusOr<int64_t> QueryInt(Transaction& transaction, const char* sql,
-                                 Transaction::Params params = {});
+absl::StatusOr<int64_t> LastInt(Transaction& transaction, const char* sql,
+                                Transaction::Params params = {});
 
 // Whether `status` has `code` and a one-line message that holds `text`.
 testing::AssertionResult FailsWith(const absl::Status& status,

@@ -8,6 +8,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 
 namespace stepscope {
 namespace {
@@ -38,12 +39,8 @@ absl::StatusOr<bool> TryLockRow(Transaction& transaction, const char* select,
   if (!IsPostgres(transaction)) return true;
   const std::string sql =
       absl::StrCat(select, " FOR NO KEY UPDATE SKIP LOCKED");
-  bool taken = false;
-  RETURN_IF_ERROR(transaction.Query(sql.c_str(), params, [&](const SqlRow&) {
-    taken = true;
-    return absl::OkStatus();
-  }));
-  return taken;
+  ASSIGN_OR_RETURN(const auto row, QueryInt(transaction, sql.c_str(), params));
+  return row.has_value();
 }
 
 }  // namespace stepscope

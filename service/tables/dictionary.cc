@@ -6,7 +6,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "core/base/bytes.h"
@@ -25,19 +24,18 @@ constexpr int64_t kCatalogChunk = 2;
 
 absl::Status Dictionary::CatchUp(Transaction& transaction, const RunRow& run) {
   if (chunks_ == run.chunks) return absl::OkStatus();
+  // Not the query's error, so that one damaged run does not fail a shared
+  // commit.
   absl::Status loaded;
+  const auto load = [&](const SqlRow& row) {
+    if (loaded.ok()) loaded = Load(row.Int(0), row.Bytes(1));
+    ++chunks_;
+    return absl::OkStatus();
+  };
   RETURN_IF_ERROR(
-      transaction.Query("SELECT kind, data FROM chunks WHERE run_id = $1 AND "
-                        "number >= $2 AND number < $3 "
-                        "ORDER BY number",
-                        {run.id, chunks_, run.chunks}, [&](const SqlRow& row) {
-                          // Not the query's error, so that one damaged run does
-                          // not fail a shared commit.
-                          if (loaded.ok())
-                            loaded = Load(row.Int(0), row.Bytes(1));
-                          ++chunks_;
-                          return absl::OkStatus();
-                        }));
+      transaction.Query("SELECT kind, data FROM chunks WHERE run_id = $1 "
+                        "AND number >= $2 AND number < $3 ORDER BY number",
+                        {run.id, chunks_, run.chunks}, load));
   if (chunks_ != run.chunks) {
     return absl::DataLossError(
         "the store is damaged: part of a run's catalog is missing");
@@ -49,9 +47,8 @@ absl::Status Dictionary::Load(int64_t kind, std::string_view block) {
   if (kind == kCatalogChunk) return builder_.Load(block);
   ByteReader reader(block);
   auto nodes = std::make_shared<v1::GraphDef>();
-  if (kind < 0 || kind > kCatalogChunk ||
-      !nodes->ParseFromString(reader.Text()))
-    reader.Fail();
+  reader.Message(*nodes);
+  if (kind < 0 || kind > kCatalogChunk) reader.Fail();
   RETURN_IF_ERROR(reader.Finish("a run's graph"));
   graph_ = graph_.With(static_cast<GraphOrigin>(kind), std::move(nodes));
   return absl::OkStatus();
@@ -63,9 +60,7 @@ void Dictionary::AddNodes(Transaction& transaction, RunRow& run,
   auto missing = std::make_shared<v1::GraphDef>(
       graph_.Missing(origin, nodes, max_nodes_, cut));
   if (missing->node().empty()) return;
-  ByteWriter writer;
-  writer.Text(missing->SerializeAsString());
-  Append(transaction, run, static_cast<int64_t>(origin), writer.Finish());
+  Append(transaction, run, static_cast<int64_t>(origin), BlockOf(*missing));
   graph_ = graph_.With(origin, std::move(missing));
 }
 

@@ -3,7 +3,6 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -11,9 +10,9 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 #include "service/store/store.h"
 #include "service/tables/calendar.h"
-#include "service/tables/sql.h"
 #include "service/tables/windows.h"
 
 namespace stepscope {
@@ -28,13 +27,8 @@ class Purge {
 
   void Try(const char* sql, Transaction::Params params) {
     if (!found_.ok() || *found_) return;
-    const absl::StatusOr<std::optional<int64_t>> row =
-        QueryInt(transaction_, sql, params);
-    if (row.ok()) {
-      found_ = row->has_value();
-    } else {
-      found_ = row.status();
-    }
+    const auto row = QueryInt(transaction_, sql, params);
+    found_ = row.ok() ? absl::StatusOr<bool>(row->has_value()) : row.status();
   }
   const absl::StatusOr<bool>& found() const { return found_; }
 
@@ -71,25 +65,8 @@ constexpr std::array kDeletionsOfARun = {
 
 }  // namespace
 
-absl::StatusOr<RunName> FindRunName(Transaction& transaction, int64_t id) {
-  RunName run;
-  RETURN_IF_ERROR(transaction.Query(
-      "SELECT model, name FROM runs WHERE id = $1", {id},
-      [&](const SqlRow& row) {
-        run = {std::string(row.Bytes(0)), std::string(row.Bytes(1))};
-        return absl::OkStatus();
-      }));
-  return run;
-}
-
 absl::StatusOr<std::vector<int64_t>> ListDeletedRuns(Transaction& transaction) {
-  std::vector<int64_t> ids;
-  RETURN_IF_ERROR(transaction.Query("SELECT id FROM deleted_runs", {},
-                                    [&](const SqlRow& row) {
-                                      ids.push_back(row.Int(0));
-                                      return absl::OkStatus();
-                                    }));
-  return ids;
+  return QueryAll(transaction, "SELECT id FROM deleted_runs", {}, FirstInt);
 }
 
 absl::StatusOr<bool> PurgeDeletedRun(Transaction& transaction, int64_t run_id,
@@ -101,8 +78,8 @@ absl::StatusOr<bool> PurgeDeletedRun(Transaction& transaction, int64_t run_id,
   return purge.found();
 }
 
-absl::StatusOr<bool> PurgeAged(Transaction& transaction,
-                               const Calendar& calendar) {
+absl::StatusOr<bool> PurgeAgedWindows(Transaction& transaction) {
+  ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
   Purge purge(transaction);
   for (const Level level : {Level::kMinute, Level::kHour, Level::kDay}) {
     purge.Try(
@@ -116,8 +93,8 @@ absl::StatusOr<bool> PurgeAged(Transaction& transaction,
   return purge.found();
 }
 
-absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction,
-                                      const Calendar& calendar) {
+absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction) {
+  ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
   Purge purge(transaction);
   // The condition stands outside too: a stream may wake while this waits for
   // it.
@@ -131,8 +108,8 @@ absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction,
   return purge.found();
 }
 
-absl::StatusOr<bool> PurgeAged(Transaction& transaction,
-                               const Calendar& calendar, int64_t run_id) {
+absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id) {
+  ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
   Purge purge(transaction);
   for (const Level level : {Level::kMinute, Level::kHour, Level::kDay}) {
     purge.Try(DELETE_SUMMARIES("run_id = $1 AND level = $2 AND start_us < $3"),
@@ -158,12 +135,13 @@ absl::StatusOr<bool> PurgeAged(Transaction& transaction,
   return purge.found();
 }
 
-void Probe(Transaction& transaction) {
+absl::Status Probe(Transaction& transaction) {
   transaction.Execute("UPDATE globals SET probes = probes + 1", {});
+  return absl::OkStatus();
 }
 
-void ProbeForRoom(Transaction& transaction) {
-  Probe(transaction);
+absl::Status ProbeForRoom(Transaction& transaction) {
+  RETURN_IF_ERROR(Probe(transaction));
   // Random, since PostgreSQL compresses. No run has the id 0.
   std::string filler(256 << 10, '\0');
   absl::InsecureBitGen random;
@@ -171,6 +149,7 @@ void ProbeForRoom(Transaction& transaction) {
   transaction.Execute("INSERT INTO records VALUES (0, 0, 0, 0, 0, $1, $2)",
                       {"probe", filler});
   transaction.Execute("DELETE FROM records WHERE run_id = 0", {});
+  return absl::OkStatus();
 }
 
 }  // namespace stepscope

@@ -2,17 +2,13 @@
 
 #include <cstdint>
 #include <span>
+#include <string>
 
 #include "absl/status/status.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
 
 namespace stepscope {
-namespace {
-
-constexpr uint64_t kFormat = 2;
-
-}  // namespace
 
 KeptTrace KeptTrace::HeadOf(const Record& record) {
   return {.time_us = record.key.time_us,
@@ -25,7 +21,6 @@ void PutKeptTraces(Transaction& transaction, int64_t run_id, int64_t worker_id,
                    std::span<const KeptTrace> traces) {
   const int64_t day_us = WindowStart(Level::kDay, traces.front().time_us);
   ByteWriter writer;
-  writer.Uint(kFormat);
   for (const KeptTrace& trace : traces) {
     writer.Uint(trace.time_us - day_us);
     writer.OptionalInt(trace.number);
@@ -50,14 +45,13 @@ absl::Status ForEachKeptTrace(
        range.end_us},
       [&](const SqlRow& row) {
         ByteReader reader(row.Bytes(1));
-        if (reader.Uint() != kFormat) reader.Fail();
         while (!reader.AtEnd()) {
           const uint64_t after_us = reader.Uint();
           if (after_us >= kUsPerDay) reader.Fail();
           const KeptTrace trace{
               row.Int(0) + static_cast<int64_t>(after_us % kUsPerDay),
               reader.OptionalInt(), reader.Int(),
-              static_cast<int64_t>(reader.Round()), reader.Text()};
+              static_cast<int64_t>(reader.Round()), std::string(reader.Text())};
           if (reader.ok() && range.Contains(trace.time_us))
             RETURN_IF_ERROR(visit(trace));
         }

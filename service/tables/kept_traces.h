@@ -6,7 +6,7 @@
 #include <cstdint>
 #include <optional>
 #include <span>
-#include <string_view>
+#include <string>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
@@ -25,14 +25,14 @@ struct KeptTrace {
   int64_t serial = 0;  // With which its record arrived.
   int64_t duration_ps = 0;
   // What EncodeOpTimes gave. Empty where only the duration is kept.
-  std::string_view op_times;
+  std::string op_times;
 };
 
 // Replaces those of their day. `traces` is not empty.
 void PutKeptTraces(Transaction& transaction, int64_t run_id, int64_t worker_id,
                    std::span<const KeptTrace> traces);
 
-// Those in `range`. `op_times` is valid during the call.
+// Those in `range`.
 absl::Status ForEachKeptTrace(
     Transaction& transaction, int64_t run_id, int64_t worker_id, Range range,
     absl::FunctionRef<absl::Status(const KeptTrace&)> visit);

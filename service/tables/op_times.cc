@@ -5,11 +5,12 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "core/base/bytes.h"
-#include "core/model/op.h"
+#include "service/tables/rows.h"
 
 namespace stepscope {
 namespace {
@@ -38,16 +39,10 @@ std::string EncodeOpTimes(const StepRecord& step, const Catalog& catalog) {
         sum.self_ps + (sample.duration_ps - sample.nested_ps), INT64_MAX);
   }
   ByteWriter writer;
-  step.figures.Write(writer);
-  writer.Uint(step.allocator_peaks.size());
-  for (const StepRecord::AllocatorPeak& peak : step.allocator_peaks) {
-    writer.Uint(peak.allocator);
-    writer.Int(peak.bytes);
-  }
-  writer.Uint(step.unlisted.size());
-  for (const Variant& variant : step.unlisted)
-    Catalog::WriteVariant(variant, writer);
-  writer.Uint(step.unit_ps);
+  rows::StepFigures figures;
+  ToRow(step.figures, figures);
+  writer.Message(figures);
+  step.WriteDetails(writer);
   size_t next = 0;
   for (size_t i = 0; i < sums.size(); ++i) {
     const Sum& sum = sums[i];
@@ -66,16 +61,13 @@ std::string EncodeOpTimes(const StepRecord& step, const Catalog& catalog) {
 absl::Status DecodeOpTimes(std::string_view block, const Catalog& catalog,
                            StepRecord& step) {
   ByteReader reader(block);
-  step.figures = StepFigures::Read(reader);
+  rows::StepFigures figures;
+  reader.Message(figures);
+  step.figures = FromRow(figures, reader);
   step.anomalies = {};
-  step.allocator_peaks.resize(reader.Count());
-  for (StepRecord::AllocatorPeak& peak : step.allocator_peaks)
-    peak = {reader.Below(catalog.op_count()), reader.Int()};
-  step.unlisted.resize(reader.Count());
-  for (Variant& variant : step.unlisted) variant = catalog.ReadVariant(reader);
-  const uint64_t unit_ps = reader.Below(kPsPerUs + 1);
+  step.ReadDetails(reader, catalog);
+  const uint64_t unit_ps = std::exchange(step.unit_ps, 1);
   if (unit_ps == 0) reader.Fail();
-  step.unit_ps = 1;
   step.samples.clear();
   const size_t unlisted = step.unlisted.size();
   const size_t variants = unlisted + catalog.variant_count();

@@ -10,56 +10,59 @@
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 #include "service/store/store.h"
-#include "service/tables/sql.h"
+#include "service/tables/rows.h"
 
 namespace stepscope {
 namespace {
 
 std::string EncodeHead(const Record& record) {
-  ByteWriter writer;
-  record.key.Write(writer);
-  writer.Uint(record.figures ? 1 : 0);
-  if (record.figures) record.figures->Write(writer);
-  writer.Uint(record.timings.size());
+  rows::RecordHead head;
+  ToRow(record.key, *head.mutable_key());
+  if (record.figures) ToRow(*record.figures, *head.mutable_figures());
   for (const Timing& timing : record.timings) {
-    writer.Uint(timing.time_us - record.key.time_us);
-    writer.OptionalInt(timing.number);
-    writer.Round(timing.duration_ps);
-    writer.OptionalInt(timing.examples);
+    rows::Timing& row = *head.add_timings();
+    row.set_after_key_us(timing.time_us - record.key.time_us);
+    if (timing.number) row.set_number(*timing.number);
+    row.set_duration_ps(timing.duration_ps);
+    if (timing.examples) row.set_examples(*timing.examples);
   }
-  return writer.Finish();
+  return BlockOf(head);
 }
 
-absl::Status DecodeHead(std::string_view head, Record& record) {
-  ByteReader reader(head);
-  record.key = StepKey::Read(reader);
-  if (!Range().Contains(record.key.time_us)) {
-    record.key.time_us = 0;
-    reader.Fail();
-  }
+// Reuses the memory of `head` and `record`.
+absl::Status DecodeHead(std::string_view block, rows::RecordHead& head,
+                        Record& record) {
+  ByteReader reader(block);
+  reader.Message(head);
+  record.key = FromRow(head.key());
+  if (!Range().Contains(record.key.time_us)) reader.Fail();
   record.figures.reset();
-  if (reader.Uint() != 0) record.figures = StepFigures::Read(reader);
-  record.timings.resize(reader.Count());
-  for (Timing& timing : record.timings) {
-    timing = {record.key.time_us + reader.Below(kUsPerMinute),
-              reader.OptionalInt(), static_cast<int64_t>(reader.Round()),
-              reader.OptionalInt()};
+  if (head.has_figures()) record.figures = FromRow(head.figures(), reader);
+  record.timings.clear();
+  for (const rows::Timing& row : head.timings()) {
+    if (row.after_key_us() >= kUsPerMinute) reader.Fail();
+    if (!reader.ok()) break;
+    record.timings.push_back(
+        {record.key.time_us + static_cast<int64_t>(row.after_key_us()),
+         IfSet(row.has_number(), row.number()), row.duration_ps(),
+         IfSet(row.has_examples(), row.examples())});
   }
   return reader.Finish("a record");
 }
 
-// `sql` selects worker_id, serial, warmup, head and perhaps events.
+// `sql` selects worker_id, serial, warmup, head and events.
 absl::Status QueryRecords(Transaction& transaction, const char* sql,
-                          Transaction::Params params, Events events,
-                          RecordVisitor visit) {
+                          Transaction::Params params, RecordVisitor visit) {
+  rows::RecordHead head;
   Record record;
   return transaction.Query(sql, params, [&](const SqlRow& row) {
     record.worker_id = row.Int(0);
     record.serial = row.Int(1);
     record.warmup = row.Int(2) != 0;
-    RETURN_IF_ERROR(DecodeHead(row.Bytes(3), record));
-    return visit(record, events == Events::kRead ? row.Bytes(4) : "");
+    RETURN_IF_ERROR(DecodeHead(row.Bytes(3), head, record));
+    return visit(record, row.Bytes(4));
   });
 }
 
@@ -105,44 +108,37 @@ absl::Status ForEachRecord(Transaction& transaction, int64_t run_id,
                            RecordVisitor visit) {
   return QueryRecords(
       transaction,
-      events == Events::kRead
-          ? "SELECT worker_id, serial, warmup, head, events FROM records "
-            "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
-            "AND time_us >= $4 AND time_us < $5"
-          : "SELECT worker_id, serial, warmup, head FROM records "
-            "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
-            "AND time_us >= $4 AND time_us < $5",
-      {run_id, workers.first, workers.last, range.start_us, range.end_us},
-      events, visit);
+      "SELECT worker_id, serial, warmup, head, CASE WHEN $6 = 1 THEN events "
+      "END "
+      "FROM records WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
+      "AND time_us >= $4 AND time_us < $5",
+      {run_id, workers.first, workers.last, range.start_us, range.end_us,
+       int64_t{events == Events::kRead}},
+      visit);
 }
 
 absl::StatusOr<int64_t> CountRecords(Transaction& transaction, int64_t run_id,
                                      WorkerIds workers, Range range) {
-  ASSIGN_OR_RETURN(const std::optional<int64_t> count,
-                   QueryInt(transaction,
-                            "SELECT COUNT(*) FROM records "
-                            "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
-                            "AND time_us >= $4 AND time_us < $5",
-                            {run_id, workers.first, workers.last,
-                             range.start_us, range.end_us}));
-  return count.value_or(0);
+  return QueryIntOrZero(
+      transaction,
+      "SELECT COUNT(*) FROM records "
+      "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
+      "AND time_us >= $4 AND time_us < $5",
+      {run_id, workers.first, workers.last, range.start_us, range.end_us});
 }
 
 absl::StatusOr<std::optional<int64_t>> FindRecordMinute(
     Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,
     bool last) {
-  std::optional<int64_t> minute_us;
-  RETURN_IF_ERROR(transaction.Query(
-      "SELECT COUNT(*), MIN(time_us), MAX(time_us) FROM records "
+  return QueryOne(
+      transaction,
+      "SELECT MIN(time_us), MAX(time_us) FROM records "
       "WHERE run_id = $1 AND worker_id BETWEEN $2 AND $3 "
-      "AND time_us >= $4 AND time_us < $5",
+      "AND time_us >= $4 AND time_us < $5 HAVING COUNT(*) > 0",
       {run_id, workers.first, workers.last, range.start_us, range.end_us},
       [&](const SqlRow& row) {
-        if (row.Int(0) > 0)
-          minute_us = WindowStart(Level::kMinute, row.Int(last ? 2 : 1));
-        return absl::OkStatus();
-      }));
-  return minute_us;
+        return WindowStart(Level::kMinute, row.Int(last ? 1 : 0));
+      });
 }
 
 absl::Status ForEachRecordFrom(Transaction& transaction, int64_t run_id,
@@ -154,7 +150,7 @@ absl::Status ForEachRecordFrom(Transaction& transaction, int64_t run_id,
       "AND time_us >= $4 AND time_us < $5 ORDER BY serial LIMIT $6",
       {run_id, int64_t{scan.warmup}, scan.first_serial, scan.range.start_us,
        scan.range.end_us, scan.limit},
-      Events::kRead, visit);
+      visit);
 }
 
 absl::Status ForEachFoldable(Transaction& transaction, int64_t run_id,
@@ -166,46 +162,44 @@ absl::Status ForEachFoldable(Transaction& transaction, int64_t run_id,
       "SELECT worker_id, serial, warmup, head, events FROM records "
       "WHERE run_id = $1 AND worker_id = $2 AND warmup <> 1 "
       "ORDER BY serial LIMIT $3",
-      {run_id, worker_id, limit}, Events::kRead, visit);
+      {run_id, worker_id, limit}, visit);
 }
 
 void DeleteRecord(Transaction& transaction, int64_t run_id, int64_t worker_id,
                   int64_t serial) {
   transaction.Execute(
-      "DELETE FROM records WHERE run_id = $1 AND worker_id = $2 AND serial = "
-      "$3",
+      "DELETE FROM records "
+      "WHERE run_id = $1 AND worker_id = $2 AND serial = $3",
       {run_id, worker_id, serial});
 }
 
 void ChangeBacklog(Transaction& transaction, const Backlog& change) {
   if (change.weight >= 0) {
     transaction.Execute(
-        "INSERT INTO backlogs VALUES ($1, $2, $3, $4) ON CONFLICT (run_id, "
-        "worker_id) "
+        "INSERT INTO backlogs VALUES ($1, $2, $3, $4) "
+        "ON CONFLICT (run_id, worker_id) "
         "DO UPDATE SET weight = backlogs.weight + excluded.weight",
         {change.run_id, change.worker_id, change.weight, change.since_us});
     return;
   }
   transaction.Execute(
-      "UPDATE backlogs SET weight = weight + $3, since_us = $4 WHERE run_id = "
-      "$1 AND worker_id = $2",
+      "UPDATE backlogs SET weight = weight + $3, since_us = $4 "
+      "WHERE run_id = $1 AND worker_id = $2",
       {change.run_id, change.worker_id, change.weight, change.since_us});
   transaction.Execute(
-      "DELETE FROM backlogs WHERE run_id = $1 AND worker_id = $2 AND weight <= "
-      "0",
+      "DELETE FROM backlogs "
+      "WHERE run_id = $1 AND worker_id = $2 AND weight <= 0",
       {change.run_id, change.worker_id});
 }
 
 absl::StatusOr<std::vector<Backlog>> ListBacklogs(Transaction& transaction) {
-  std::vector<Backlog> backlogs;
-  RETURN_IF_ERROR(transaction.Query(
-      "SELECT run_id, worker_id, weight, since_us FROM backlogs ORDER BY "
-      "run_id, worker_id",
-      {}, [&](const SqlRow& row) {
-        backlogs.push_back({row.Int(0), row.Int(1), row.Int(2), row.Int(3)});
-        return absl::OkStatus();
-      }));
-  return backlogs;
+  return QueryAll(transaction,
+                  "SELECT run_id, worker_id, weight, since_us FROM backlogs "
+                  "ORDER BY run_id, worker_id",
+                  {}, [](const SqlRow& row) {
+                    return Backlog{row.Int(0), row.Int(1), row.Int(2),
+                                   row.Int(3)};
+                  });
 }
 
 }  // namespace stepscope

@@ -10,44 +10,52 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
 #include "core/base/bytes.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 #include "service/store/store.h"
 #include "service/store/try_lock.h"
-#include "service/tables/sql.h"
+#include "service/tables/rows.h"
 
 namespace stepscope {
 namespace {
 
-// `sql` selects id, model, name and state.
-absl::StatusOr<std::vector<RunRow>> QueryRuns(Transaction& transaction,
-                                              const char* sql,
-                                              Transaction::Params params) {
-  std::vector<RunRow> runs;
-  std::vector<std::string> states;
-  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
-    runs.push_back({.id = row.Int(0),
-                    .model = std::string(row.Bytes(1)),
-                    .name = std::string(row.Bytes(2)),
-                    .incarnation = transaction.incarnation()});
-    states.emplace_back(row.Bytes(3));
-    return absl::OkStatus();
-  }));
-  // Outside the query, so that one damaged run does not fail a shared commit.
-  for (size_t i = 0; i < runs.size(); ++i) {
-    RunRow& run = runs[i];
-    ByteReader reader(states[i]);
-    for (int64_t* number :
-         {&run.next_serial, &run.chunks, &run.folds, &run.reload_below_serial,
-          &run.folded_below_serial, &run.unfolded_weight, &run.workers}) {
-      *number = reader.Int();
-    }
-    run.activity = Activity::Read(reader);
-    run.device = Newest::Read(reader);
-    run.device_changed = reader.Uint() != 0;
-    RETURN_IF_ERROR(reader.Finish("a run"));
-  }
+absl::Status DecodeState(std::string_view block, RunRow& run) {
+  rows::Run state;
+  RETURN_IF_ERROR(ParseBlock(block, "a run", state));
+  run.next_serial = state.next_serial();
+  run.chunks = state.chunks();
+  run.folds = state.folds();
+  run.reload_below_serial = state.reload_below_serial();
+  run.folded_below_serial = state.folded_below_serial();
+  run.unfolded_weight = state.unfolded_weight();
+  run.workers = state.workers();
+  run.activity = FromRow(state.activity());
+  run.device = FromRow(state.device());
+  run.device_changed = state.device_changed();
+  return absl::OkStatus();
+}
+
+absl::StatusOr<std::vector<RunRow>> QueryRuns(
+    Transaction& transaction, std::string_view clauses,
+    Transaction::Params params, IfDamaged if_damaged = IfDamaged::kFail) {
+  const std::string sql =
+      absl::StrCat("SELECT id, model, name, state FROM runs ", clauses);
+  // Not the query's error, so that one damaged run does not fail a shared
+  // commit.
+  absl::Status decoded;
+  auto runs =
+      QueryAll(transaction, sql.c_str(), params, [&](const SqlRow& row) {
+        RunRow run{.id = row.Int(0),
+                   .model = std::string(row.Bytes(1)),
+                   .name = std::string(row.Bytes(2)),
+                   .incarnation = transaction.incarnation()};
+        decoded.Update(DecodeState(row.Bytes(3), run));
+        return run;
+      });
+  if (runs.ok() && if_damaged == IfDamaged::kFail) RETURN_IF_ERROR(decoded);
   return runs;
 }
 
@@ -58,16 +66,6 @@ absl::StatusOr<std::optional<RunRow>> OnlyRun(
   return std::move(runs->front());
 }
 
-absl::StatusOr<std::vector<std::string>> QueryNames(
-    Transaction& transaction, const char* sql, Transaction::Params params) {
-  std::vector<std::string> names;
-  RETURN_IF_ERROR(transaction.Query(sql, params, [&](const SqlRow& row) {
-    names.emplace_back(row.Bytes(0));
-    return absl::OkStatus();
-  }));
-  return names;
-}
-
 }  // namespace
 
 void Activity::Merge(const Activity& other) {
@@ -76,28 +74,6 @@ void Activity::Merge(const Activity& other) {
   first_time_us = std::min(first_time_us, other.first_time_us);
   last_time_us = std::max(last_time_us, other.last_time_us);
   last_push_us = std::max(last_push_us, other.last_push_us);
-}
-
-void Activity::Write(ByteWriter& writer) const {
-  writer.Uint(traced_steps);
-  writer.Uint(timed_steps);
-  writer.Int(first_time_us);
-  writer.Int(last_time_us);
-  writer.Int(last_push_us);
-}
-
-Activity Activity::Read(ByteReader& reader) {
-  return {reader.Uint(), reader.Uint(), reader.Int(), reader.Int(),
-          reader.Int()};
-}
-
-void Newest::Write(ByteWriter& writer) const {
-  writer.Text(value);
-  writer.Int(time_us);
-}
-
-Newest Newest::Read(ByteReader& reader) {
-  return {std::string(reader.Text()), reader.Int()};
 }
 
 int64_t RunLock(std::string_view model, std::string_view run) {
@@ -114,62 +90,42 @@ absl::StatusOr<bool> TryLockRunCounter(Transaction& transaction) {
 
 absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,
                                               std::string_view model,
-                                              std::string_view name) {
-  return OnlyRun(QueryRuns(
-      transaction,
-      "SELECT id, model, name, state FROM runs WHERE model = $1 AND name = $2",
-      {model, name}));
+                                              std::string_view name,
+                                              IfDamaged if_damaged) {
+  return OnlyRun(QueryRuns(transaction, "WHERE model = $1 AND name = $2",
+                           {model, name}, if_damaged));
 }
 
 absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,
-                                              int64_t id) {
-  return OnlyRun(
-      QueryRuns(transaction,
-                "SELECT id, model, name, state FROM runs WHERE id = $1", {id}));
+                                              int64_t id,
+                                              IfDamaged if_damaged) {
+  return OnlyRun(QueryRuns(transaction, "WHERE id = $1", {id}, if_damaged));
 }
 
 absl::StatusOr<std::vector<RunRow>> ListRuns(Transaction& transaction,
                                              std::string_view model) {
-  return QueryRuns(
-      transaction,
-      "SELECT id, model, name, state FROM runs WHERE model = $1 ORDER BY name",
-      {model});
+  return QueryRuns(transaction, "WHERE model = $1 ORDER BY name", {model});
 }
 
 absl::StatusOr<std::vector<RunRow>> ListAllRuns(Transaction& transaction) {
-  return QueryRuns(
-      transaction,
-      "SELECT id, model, name, state FROM runs ORDER BY model, name", {});
-}
-
-absl::StatusOr<std::optional<int64_t>> FindRunId(Transaction& transaction,
-                                                 std::string_view model,
-                                                 std::string_view name) {
-  return QueryInt(transaction,
-                  "SELECT id FROM runs WHERE model = $1 AND name = $2",
-                  {model, name});
+  return QueryRuns(transaction, "ORDER BY model, name", {});
 }
 
 absl::StatusOr<std::vector<std::string>> ListRunNames(Transaction& transaction,
                                                       std::string_view model) {
-  return QueryNames(transaction,
-                    "SELECT name FROM runs WHERE model = $1 ORDER BY name",
-                    {model});
+  return QueryAll(transaction,
+                  "SELECT name FROM runs WHERE model = $1 ORDER BY name",
+                  {model}, FirstBytes);
 }
 
 absl::StatusOr<std::vector<int64_t>> ListRunIds(Transaction& transaction) {
-  std::vector<int64_t> ids;
-  RETURN_IF_ERROR(
-      transaction.Query("SELECT id FROM runs", {}, [&](const SqlRow& row) {
-        ids.push_back(row.Int(0));
-        return absl::OkStatus();
-      }));
-  return ids;
+  return QueryAll(transaction, "SELECT id FROM runs", {}, FirstInt);
 }
 
 absl::StatusOr<std::vector<std::string>> ListModelNames(
     Transaction& transaction) {
-  return QueryNames(transaction, "SELECT DISTINCT model FROM runs", {});
+  return QueryAll(transaction, "SELECT DISTINCT model FROM runs", {},
+                  FirstBytes);
 }
 
 absl::StatusOr<std::optional<int64_t>> AllocateRunId(Transaction& transaction,
@@ -194,19 +150,21 @@ absl::StatusOr<std::optional<int64_t>> AllocateRunId(Transaction& transaction,
 }
 
 void PutRun(Transaction& transaction, const RunRow& run) {
-  ByteWriter writer;
-  for (const int64_t number :
-       {run.next_serial, run.chunks, run.folds, run.reload_below_serial,
-        run.folded_below_serial, run.unfolded_weight, run.workers}) {
-    writer.Int(number);
-  }
-  run.activity.Write(writer);
-  run.device.Write(writer);
-  writer.Uint(run.device_changed ? 1 : 0);
+  rows::Run state;
+  state.set_next_serial(run.next_serial);
+  state.set_chunks(run.chunks);
+  state.set_folds(run.folds);
+  state.set_reload_below_serial(run.reload_below_serial);
+  state.set_folded_below_serial(run.folded_below_serial);
+  state.set_unfolded_weight(run.unfolded_weight);
+  state.set_workers(run.workers);
+  ToRow(run.activity, *state.mutable_activity());
+  ToRow(run.device, *state.mutable_device());
+  state.set_device_changed(run.device_changed);
   transaction.Execute(
       "INSERT INTO runs VALUES ($1, $2, $3, 0, $4) "
       "ON CONFLICT (id) DO UPDATE SET state = excluded.state",
-      {run.id, run.model, run.name, writer.Finish()});
+      {run.id, run.model, run.name, BlockOf(state)});
 }
 
 void DeleteRun(Transaction& transaction, int64_t id) {

@@ -3,7 +3,6 @@
 #ifndef STEPSCOPE_SERVICE_TABLES_RUNS_H_
 #define STEPSCOPE_SERVICE_TABLES_RUNS_H_
 
-#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -11,7 +10,6 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "core/base/bytes.h"
 #include "service/store/store.h"
 
 namespace stepscope {
@@ -20,8 +18,6 @@ namespace stepscope {
 struct Activity {
   bool has_steps() const { return traced_steps > 0 || timed_steps > 0; }
   void Merge(const Activity& other);
-  void Write(ByteWriter& writer) const;
-  static Activity Read(ByteReader& reader);
 
   uint64_t traced_steps = 0;
   uint64_t timed_steps = 0;
@@ -38,8 +34,6 @@ struct Newest {
     time_us = offered_us;
   }
   bool has_value() const { return time_us >= 0; }
-  void Write(ByteWriter& writer) const;
-  static Newest Read(ByteReader& reader);
 
   std::string value;
   int64_t time_us = -1;
@@ -89,19 +83,19 @@ int64_t RunLock(std::string_view model, std::string_view run);
 absl::StatusOr<bool> TryLockRunRow(Transaction& transaction, int64_t id);
 absl::StatusOr<bool> TryLockRunCounter(Transaction& transaction);
 
-absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,
-                                              std::string_view model,
-                                              std::string_view name);
-absl::StatusOr<std::optional<RunRow>> FindRun(Transaction& transaction,
-                                              int64_t id);
+// With kAsEmpty, a run whose state cannot be read has only its id and names.
+enum class IfDamaged : bool { kFail, kAsEmpty };
+absl::StatusOr<std::optional<RunRow>> FindRun(
+    Transaction& transaction, std::string_view model, std::string_view name,
+    IfDamaged if_damaged = IfDamaged::kFail);
+absl::StatusOr<std::optional<RunRow>> FindRun(
+    Transaction& transaction, int64_t id,
+    IfDamaged if_damaged = IfDamaged::kFail);
 // These two sort by model and name.
 absl::StatusOr<std::vector<RunRow>> ListRuns(Transaction& transaction,
                                              std::string_view model);
 absl::StatusOr<std::vector<RunRow>> ListAllRuns(Transaction& transaction);
 // These work even if a run is damaged.
-absl::StatusOr<std::optional<int64_t>> FindRunId(Transaction& transaction,
-                                                 std::string_view model,
-                                                 std::string_view name);
 absl::StatusOr<std::vector<std::string>> ListRunNames(Transaction& transaction,
                                                       std::string_view model);
 absl::StatusOr<std::vector<int64_t>> ListRunIds(Transaction& transaction);

@@ -8,7 +8,7 @@ namespace stepscope {
 namespace {
 
 // Once released, a migration never changes: add another.
-constexpr std::array<const char*, 2> kMigrations = {R"sql(
+constexpr char kFormat1[] = R"sql(
 CREATE TABLE globals (
   next_run_id BIGINT NOT NULL,
   aged_us BIGINT NOT NULL,
@@ -104,8 +104,9 @@ CREATE TABLE step_blocks (
   serial BIGINT NOT NULL,
   data BYTEA NOT NULL,
   PRIMARY KEY (run_id, minute_us, worker_id, serial));
-)sql",
-                                                    R"sql(
+)sql";
+
+constexpr char kFormat2[] = R"sql(
 ALTER TABLE globals ADD COLUMN minutes_from_us BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE globals ADD COLUMN hours_from_us BIGINT NOT NULL DEFAULT 0;
 ALTER TABLE globals ADD COLUMN worker_hours_from_us BIGINT NOT NULL DEFAULT 0;
@@ -116,7 +117,13 @@ CREATE TABLE kept_traces (
   day_us BIGINT NOT NULL,
   data BYTEA NOT NULL,
   PRIMARY KEY (run_id, worker_id, day_us));
-)sql"};
+
+CREATE TABLE conversions (format BIGINT PRIMARY KEY);
+INSERT INTO conversions SELECT 2 FROM globals WHERE next_run_id > 1;
+)sql";
+
+constexpr std::array kMigrations = {Migration{kFormat1},
+                                    Migration{kFormat2, ConvertFormat1}};
 
 }  // namespace
 

@@ -9,8 +9,8 @@
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 #include "service/store/store.h"
-#include "service/tables/sql.h"
 
 namespace stepscope {
 namespace {
@@ -18,8 +18,8 @@ namespace {
 constexpr uint64_t kHasNumber = 1;
 constexpr uint64_t kHasExamples = 2;
 constexpr uint64_t kHasBreakdown = 4;
-// Format 1 lacks it: there, a block counts as one record.
-constexpr uint64_t kStartsRecord = 8;
+// Until an entry has this, the serial is that of the block's row.
+constexpr uint64_t kHasSerial = 8;
 constexpr uint64_t kHasUnknown = 16;
 
 }  // namespace
@@ -50,12 +50,14 @@ void InsertStepBlock(Transaction& transaction, int64_t run_id,
   ByteWriter writer;
   // Unsigned, so that differences wrap.
   uint64_t number = 0;
-  uint64_t last_serial = 0;
+  auto last_serial = static_cast<uint64_t>(serial);
   for (const StepEntry& entry : entries) {
+    const uint64_t serial_step = entry.serial - last_serial;
+    last_serial = entry.serial;
     writer.Uint((entry.number ? kHasNumber : 0) |
                 (entry.examples ? kHasExamples : 0) |
                 (entry.busy_ps ? kHasBreakdown : 0) |
-                (entry.index == 0 ? kStartsRecord : 0) |
+                (serial_step != 0 ? kHasSerial : 0) |
                 (entry.unknown_ps > 0 ? kHasUnknown : 0));
     writer.Uint(entry.time_us - minute_us);
     writer.Round(entry.duration_ps);
@@ -69,11 +71,7 @@ void InsertStepBlock(Transaction& transaction, int64_t run_id,
       for (const int64_t part_ps : *entry.busy_ps) writer.Round(part_ps);
     }
     if (entry.unknown_ps > 0) writer.Round(entry.unknown_ps);
-    if (entry.index == 0) {
-      writer.Int(static_cast<int64_t>(static_cast<uint64_t>(entry.serial) -
-                                      last_serial));
-      last_serial = entry.serial;
-    }
+    if (serial_step != 0) writer.Int(static_cast<int64_t>(serial_step));
   }
   transaction.Execute("INSERT INTO step_blocks VALUES ($1, $2, $3, $4, $5)",
                       {run_id, minute_us, worker_id, serial, writer.Finish()});
@@ -85,14 +83,12 @@ absl::StatusOr<std::optional<int64_t>> FindStepMinute(Transaction& transaction,
                                                       Range range, bool last) {
   return QueryInt(
       transaction,
-      last ? "SELECT minute_us FROM step_blocks WHERE run_id = $1 AND "
-             "minute_us >= $2 AND "
-             "minute_us < $3 AND worker_id BETWEEN $4 AND $5 ORDER BY "
-             "minute_us DESC LIMIT 1"
-           : "SELECT minute_us FROM step_blocks WHERE run_id = $1 AND "
-             "minute_us >= $2 AND "
-             "minute_us < $3 AND worker_id BETWEEN $4 AND $5 ORDER BY "
-             "minute_us LIMIT 1",
+      last ? "SELECT minute_us FROM step_blocks WHERE run_id = $1 "
+             "AND minute_us >= $2 AND minute_us < $3 "
+             "AND worker_id BETWEEN $4 AND $5 ORDER BY minute_us DESC LIMIT 1"
+           : "SELECT minute_us FROM step_blocks WHERE run_id = $1 "
+             "AND minute_us >= $2 AND minute_us < $3 "
+             "AND worker_id BETWEEN $4 AND $5 ORDER BY minute_us LIMIT 1",
       {run_id, range.start_us, range.end_us, workers.first, workers.last});
 }
 
@@ -102,11 +98,10 @@ absl::Status ForEachStepIn(
   const auto on_row = [&](const SqlRow& row) {
     const int64_t worker_id = row.Int(0);
     const int64_t minute_us = row.Int(1);
-    int64_t serial = row.Int(2);
+    uint64_t serial = row.Int(2);
     int64_t index = 0;
     ByteReader reader(row.Bytes(3));
     uint64_t number = 0;
-    uint64_t last_serial = 0;
     while (!reader.AtEnd()) {
       const uint64_t parts = reader.Uint();
       StepEntry entry{.time_us = minute_us + reader.Below(kUsPerMinute),
@@ -123,12 +118,11 @@ absl::Status ForEachStepIn(
       }
       if ((parts & kHasUnknown) != 0)
         entry.unknown_ps = static_cast<int64_t>(reader.Round());
-      if ((parts & kStartsRecord) != 0) {
-        last_serial += static_cast<uint64_t>(reader.Int());
-        serial = static_cast<int64_t>(last_serial);
+      if ((parts & kHasSerial) != 0) {
+        serial += static_cast<uint64_t>(reader.Int());
         index = 0;
       }
-      entry.serial = serial;
+      entry.serial = static_cast<int64_t>(serial);
       entry.index = index++;
       RETURN_IF_ERROR(visit(worker_id, entry));
     }
@@ -147,18 +141,6 @@ absl::Status ForEachStepIn(
       "AND worker_id BETWEEN $4 AND $5",
       {run_id, range.start_us, range.end_us, workers.first, workers.last},
       on_row);
-}
-
-absl::Status ForEachStep(
-    Transaction& transaction, int64_t run_id, WorkerIds workers,
-    int64_t minute_us,
-    absl::FunctionRef<void(int64_t, const StepEntry&)> visit) {
-  return ForEachStepIn(transaction, run_id, workers,
-                       {minute_us, minute_us + kUsPerMinute},
-                       [&](int64_t worker_id, const StepEntry& entry) {
-                         visit(worker_id, entry);
-                         return absl::OkStatus();
-                       });
 }
 
 }  // namespace stepscope

@@ -49,11 +49,6 @@ absl::StatusOr<std::optional<int64_t>> FindStepMinute(Transaction& transaction,
 absl::Status ForEachStepIn(
     Transaction& transaction, int64_t run_id, WorkerIds workers, Range range,
     absl::FunctionRef<absl::Status(int64_t worker_id, const StepEntry&)> visit);
-// Those of one minute.
-absl::Status ForEachStep(
-    Transaction& transaction, int64_t run_id, WorkerIds workers,
-    int64_t minute_us,
-    absl::FunctionRef<void(int64_t worker_id, const StepEntry&)> visit);
 
 }  // namespace stepscope
 

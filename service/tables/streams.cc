@@ -6,12 +6,14 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 #include "service/store/store.h"
-#include "service/tables/sql.h"
+#include "service/tables/rows.pb.h"
 
 namespace stepscope {
 namespace {
@@ -47,30 +49,30 @@ void SequenceSet::Insert(uint64_t sequence) {
 }
 
 std::string SequenceSet::Encode() const {
-  ByteWriter writer;
-  writer.Uint(forgotten_below_);
-  writer.Uint(spans_.size());
+  rows::Sequences row;
+  row.set_forgotten_below(forgotten_below_);
   uint64_t previous = 0;
   for (const Span& span : spans_) {
-    writer.Uint(span.first - previous);
-    writer.Uint(span.last - span.first);
-    previous = span.last;
+    rows::Sequences::Span& stored = *row.add_spans();
+    stored.set_gap(span.first - std::exchange(previous, span.last));
+    stored.set_length(span.last - span.first);
   }
-  return writer.Finish();
+  return BlockOf(row);
 }
 
 absl::StatusOr<SequenceSet> SequenceSet::Decode(std::string_view block) {
+  rows::Sequences row;
   ByteReader reader(block);
+  reader.Message(row);
   SequenceSet set;
-  set.forgotten_below_ = reader.Uint();
-  set.spans_.resize(reader.Count());
+  set.forgotten_below_ = row.forgotten_below();
   uint64_t previous = 0;
-  for (Span& span : set.spans_) {
-    span.first = previous + reader.Uint();
-    span.last = span.first + reader.Uint();
-    const bool ascends = &span == set.spans_.data() || span.first > previous;
-    if (!ascends || span.last < span.first) reader.Fail();
-    previous = span.last;
+  for (const rows::Sequences::Span& stored : row.spans()) {
+    const uint64_t first = previous + stored.gap();
+    const bool ascends = set.spans_.empty() || first > previous;
+    previous = first + stored.length();
+    if (!ascends || previous < first) reader.Fail();
+    set.spans_.push_back({first, previous});
   }
   RETURN_IF_ERROR(reader.Finish("a stream"));
   return set;
@@ -80,10 +82,11 @@ absl::StatusOr<SequenceSet> GetStream(Transaction& transaction,
                                       const StreamName& stream) {
   ASSIGN_OR_RETURN(
       const std::optional<std::string> block,
-      QueryBytes(transaction,
-                 "SELECT sequences FROM streams "
-                 "WHERE model = $1 AND run = $2 AND worker = $3 AND id = $4",
-                 {stream.model, stream.run, stream.worker, stream.id}));
+      QueryOne(transaction,
+               "SELECT sequences FROM streams "
+               "WHERE model = $1 AND run = $2 AND worker = $3 AND id = $4",
+               {stream.model, stream.run, stream.worker, stream.id},
+               FirstBytes));
   return block ? SequenceSet::Decode(*block) : SequenceSet();
 }
 
@@ -106,11 +109,8 @@ void ForgetContent(Transaction& transaction, std::string_view model,
 }
 
 absl::StatusOr<int64_t> GetLastBatch(Transaction& transaction, int64_t writer) {
-  ASSIGN_OR_RETURN(
-      const std::optional<int64_t> number,
-      QueryInt(transaction, "SELECT number FROM batches WHERE writer = $1",
-               {writer}));
-  return number.value_or(0);
+  return QueryIntOrZero(
+      transaction, "SELECT number FROM batches WHERE writer = $1", {writer});
 }
 
 void PutLastBatch(Transaction& transaction, int64_t writer, int64_t number,

@@ -16,9 +16,9 @@ absl::Status ForEachCalculator(
     WindowSpan span,
     absl::FunctionRef<absl::Status(int64_t, std::string_view)> visit) {
   return transaction.Query(
-      "SELECT start_us, data FROM calculators WHERE run_id = $1 AND worker_id "
-      "= $2 "
-      "AND level = $3 AND start_us >= $4 AND start_us < $5 ORDER BY start_us",
+      "SELECT start_us, data FROM calculators "
+      "WHERE run_id = $1 AND worker_id = $2 AND level = $3 "
+      "AND start_us >= $4 AND start_us < $5 ORDER BY start_us",
       {run_id, worker_id, static_cast<int64_t>(span.level), span.range.start_us,
        span.range.end_us},
       [&](const SqlRow& row) { return visit(row.Int(0), row.Bytes(1)); });
@@ -69,17 +69,15 @@ absl::Status ForEachSummary(
   // With an equality the index can seek the worker, and need not scan them all.
   if (span.range.end_us - span.range.start_us == LengthUs(span.level)) {
     return transaction.Query(
-        "SELECT worker_id, start_us, data FROM summaries WHERE run_id = $1 AND "
-        "level = $2 "
-        "AND start_us = $3 AND worker_id BETWEEN $4 AND $5",
+        "SELECT worker_id, start_us, data FROM summaries WHERE run_id = $1 "
+        "AND level = $2 AND start_us = $3 AND worker_id BETWEEN $4 AND $5",
         {run_id, level, span.range.start_us, workers.first, workers.last},
         on_row);
   }
   return transaction.Query(
-      "SELECT worker_id, start_us, data FROM summaries WHERE run_id = $1 AND "
-      "level = $2 "
-      "AND start_us >= $3 AND start_us < $4 AND worker_id BETWEEN $5 AND $6 "
-      "ORDER BY start_us",
+      "SELECT worker_id, start_us, data FROM summaries WHERE run_id = $1 "
+      "AND level = $2 AND start_us >= $3 AND start_us < $4 "
+      "AND worker_id BETWEEN $5 AND $6 ORDER BY start_us",
       {run_id, level, span.range.start_us, span.range.end_us, workers.first,
        workers.last},
       on_row);

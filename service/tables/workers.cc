@@ -1,39 +1,37 @@
 #include "service/tables/workers.h"
 
-#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "service/store/sql.h"
 #include "service/store/store.h"
-#include "service/tables/sql.h"
+#include "service/tables/rows.h"
 
 namespace stepscope {
 namespace {
 
 absl::StatusOr<WorkerRow> DecodeWorker(std::string_view name,
-                                       std::string_view state) {
-  ByteReader reader(state);
+                                       std::string_view block) {
+  rows::Worker state;
+  RETURN_IF_ERROR(ParseBlock(block, "a worker", state));
   WorkerRow worker{.name = std::string(name),
-                   .id = reader.Int(),
-                   .activity = Activity::Read(reader),
-                   .last_step = reader.OptionalInt(),
-                   .device = Newest::Read(reader)};
-  for (size_t count = reader.Count(); count > 0; --count) {
-    const std::string_view key = reader.Text();
-    worker.labels.emplace(key, Newest::Read(reader));
-  }
-  for (auto* warmup : {&worker.traced_warmup, &worker.timed_warmup}) {
-    if (reader.Uint() != 0) *warmup = StepKey::Read(reader);
-  }
-  RETURN_IF_ERROR(reader.Finish("a worker"));
+                   .id = state.id(),
+                   .activity = FromRow(state.activity()),
+                   .last_step = IfSet(state.has_last_step(), state.last_step()),
+                   .device = FromRow(state.device())};
+  for (const rows::Worker::Label& label : state.labels())
+    worker.labels.emplace(label.key(), FromRow(label.newest()));
+  if (state.has_traced_warmup())
+    worker.traced_warmup = FromRow(state.traced_warmup());
+  if (state.has_timed_warmup())
+    worker.timed_warmup = FromRow(state.timed_warmup());
   return worker;
 }
 
@@ -44,9 +42,9 @@ absl::StatusOr<std::optional<WorkerRow>> FindWorker(Transaction& transaction,
                                                     std::string_view name) {
   ASSIGN_OR_RETURN(
       const std::optional<std::string> state,
-      QueryBytes(transaction,
-                 "SELECT state FROM workers WHERE run_id = $1 AND name = $2",
-                 {run_id, name}));
+      QueryOne(transaction,
+               "SELECT state FROM workers WHERE run_id = $1 AND name = $2",
+               {run_id, name}, FirstBytes));
   if (!state) return std::nullopt;
   return DecodeWorker(name, *state);
 }
@@ -66,24 +64,24 @@ absl::StatusOr<std::vector<WorkerRow>> ListWorkers(Transaction& transaction,
 
 void PutWorker(Transaction& transaction, int64_t run_id,
                const WorkerRow& worker) {
-  ByteWriter writer;
-  writer.Int(worker.id);
-  worker.activity.Write(writer);
-  writer.OptionalInt(worker.last_step);
-  worker.device.Write(writer);
-  writer.Uint(worker.labels.size());
-  for (const auto& [key, label] : worker.labels) {
-    writer.Text(key);
-    label.Write(writer);
+  rows::Worker state;
+  state.set_id(worker.id);
+  ToRow(worker.activity, *state.mutable_activity());
+  if (worker.last_step) state.set_last_step(*worker.last_step);
+  ToRow(worker.device, *state.mutable_device());
+  for (const auto& [key, newest] : worker.labels) {
+    rows::Worker::Label& label = *state.add_labels();
+    label.set_key(key);
+    ToRow(newest, *label.mutable_newest());
   }
-  for (const auto* warmup : {&worker.traced_warmup, &worker.timed_warmup}) {
-    writer.Uint(warmup->has_value() ? 1 : 0);
-    if (*warmup) (*warmup)->Write(writer);
-  }
+  if (worker.traced_warmup)
+    ToRow(*worker.traced_warmup, *state.mutable_traced_warmup());
+  if (worker.timed_warmup)
+    ToRow(*worker.timed_warmup, *state.mutable_timed_warmup());
   transaction.Execute(
       "INSERT INTO workers VALUES ($1, $2, $3) "
       "ON CONFLICT (run_id, name) DO UPDATE SET state = excluded.state",
-      {run_id, worker.name, writer.Finish()});
+      {run_id, worker.name, BlockOf(state)});
 }
 
 void OfferCostGraph(Transaction& transaction, int64_t run_id, int64_t worker_id,
@@ -93,10 +91,9 @@ void OfferCostGraph(Transaction& transaction, int64_t run_id, int64_t worker_id,
   transaction.Execute(
       "INSERT INTO cost_graphs VALUES ($1, $2, $3, $4, $5) "
       "ON CONFLICT (run_id, worker_id) DO UPDATE "
-      "SET time_us = excluded.time_us, step = excluded.step, data = "
-      "excluded.data "
-      "WHERE (excluded.time_us, excluded.step) >= (cost_graphs.time_us, "
-      "cost_graphs.step)",
+      "SET time_us = excluded.time_us, step = excluded.step, "
+      "data = excluded.data WHERE (excluded.time_us, excluded.step) >= "
+      "(cost_graphs.time_us, cost_graphs.step)",
       {run_id, worker_id, step.time_us, step.number.value_or(INT64_MIN),
        writer.Finish()});
 }

@@ -22,8 +22,6 @@ class Ageing {
   // to purge.
   absl::StatusOr<bool> Advance();
 
-  // As Advance left it.
-  const Calendar& calendar() const { return calendar_; }
   // A run with no step and no push since then has passed the retention.
   int64_t IdleRunsExpireUs() const;
 

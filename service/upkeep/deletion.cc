@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <optional>
-#include <string>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -12,23 +11,6 @@
 #include "service/tables/streams.h"
 
 namespace stepscope {
-namespace {
-
-// A damaged row counts as an empty run's, if `even_damaged`.
-absl::StatusOr<std::optional<RunRow>> FindDeletable(Transaction& transaction,
-                                                    std::string_view model,
-                                                    std::string_view run,
-                                                    bool even_damaged) {
-  absl::StatusOr<std::optional<RunRow>> row = FindRun(transaction, model, run);
-  if (!even_damaged || !absl::IsDataLoss(row.status())) return row;
-  ASSIGN_OR_RETURN(const std::optional<int64_t> id,
-                   FindRunId(transaction, model, run));
-  if (!id) return std::nullopt;
-  return RunRow{
-      .id = *id, .model = std::string(model), .name = std::string(run)};
-}
-
-}  // namespace
 
 bool IsIdleSince(const RunRow& run, int64_t time_us) {
   return run.activity.last_time_us < time_us &&
@@ -42,8 +24,10 @@ absl::StatusOr<std::optional<RunRow>> RemoveRun(Context& context,
   std::optional<RunRow> row;
   RETURN_IF_ERROR(context.store.Write([&](Transaction& transaction) {
     transaction.Lock(RunLock(model, run));
-    ASSIGN_OR_RETURN(row, FindDeletable(transaction, model, run,
-                                        idle_since_us == INT64_MAX));
+    ASSIGN_OR_RETURN(row,
+                     FindRun(transaction, model, run,
+                             idle_since_us == INT64_MAX ? IfDamaged::kAsEmpty
+                                                        : IfDamaged::kFail));
     if (row && !IsIdleSince(*row, idle_since_us)) row.reset();
     if (!row) return absl::OkStatus();
     DeleteRun(transaction, row->id);

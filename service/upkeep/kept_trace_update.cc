@@ -23,18 +23,17 @@ namespace stepscope {
 void KeptTraceUpdate::Add(const Record& record, std::string_view events) {
   worker_id_ = record.worker_id;
   days_[WindowStart(Level::kDay, record.key.time_us)].push_back(
-      {.head = KeptTrace::HeadOf(record), .record = &record, .events = events});
+      {KeptTrace::HeadOf(record), &record, events});
 }
 
 absl::Status KeptTraceUpdate::Read(Transaction& transaction, int64_t run_id) {
   for (auto& [day_us, traces] : days_) {
-    RETURN_IF_ERROR(ForEachKeptTrace(
-        transaction, run_id, worker_id_, {day_us, day_us + kUsPerDay},
-        [&](KeptTrace stored) {
-          std::string op_times(std::exchange(stored.op_times, {}));
-          traces.push_back({.head = stored, .op_times = std::move(op_times)});
-          return absl::OkStatus();
-        }));
+    RETURN_IF_ERROR(ForEachKeptTrace(transaction, run_id, worker_id_,
+                                     {day_us, day_us + kUsPerDay},
+                                     [&](const KeptTrace& stored) {
+                                       traces.push_back({.kept = stored});
+                                       return absl::OkStatus();
+                                     }));
   }
   return absl::OkStatus();
 }
@@ -45,48 +44,41 @@ absl::StatusOr<size_t> KeptTraceUpdate::Merge(const Catalog& catalog) {
   StepRecord step;
   for (auto& [day_us, traces] : days_) {
     std::ranges::sort(traces, {}, [](const Trace& trace) {
-      return std::tie(trace.head.time_us, trace.head.number, trace.head.serial);
+      return std::tie(trace.kept.time_us, trace.kept.number, trace.kept.serial);
     });
     std::vector<OfferedTrace> offered;
     offered.reserve(traces.size());
     for (const Trace& trace : traces) {
-      const KeptTrace& head = trace.head;
-      const bool has_ops = trace.record != nullptr || !trace.op_times.empty();
+      const KeptTrace& head = trace.kept;
+      const bool has_ops = trace.record != nullptr || !head.op_times.empty();
       offered.push_back({{head.time_us, head.number,
                           static_cast<double>(head.duration_ps) / kPsPerUs},
                          has_ops ? Detail::kOps : Detail::kDuration});
     }
     ChooseTraces(offered);
 
-    std::vector<Trace> kept;
+    std::vector<KeptTrace>& chosen = chosen_.emplace_back();
     for (size_t i = 0; i < traces.size(); ++i) {
       if (offered[i].detail == Detail::kNothing) continue;
-      Trace& trace = traces[i];
-      std::string& op_times =
-          kept.emplace_back(Trace{.head = trace.head}).op_times;
-      if (offered[i].detail != Detail::kOps) continue;
-      if (trace.record == nullptr) {
-        op_times = std::move(trace.op_times);
-      } else {
-        step.figures = *trace.record->figures;
-        RETURN_IF_ERROR(step.DecodeEvents(trace.events, catalog));
-        op_times = EncodeOpTimes(step, catalog);
+      auto& [kept, record, events] = traces[i];
+      if (offered[i].detail != Detail::kOps) {
+        kept.op_times = std::string();
+      } else if (record != nullptr) {
+        step.figures = *record->figures;
+        RETURN_IF_ERROR(step.DecodeEvents(events, catalog));
+        kept.op_times = EncodeOpTimes(step, catalog);
       }
-      bytes += op_times.size();
+      bytes += kept.op_times.size();
+      chosen.push_back(std::move(kept));
     }
-    traces = std::move(kept);
   }
+  days_.clear();
   return bytes;
 }
 
 void KeptTraceUpdate::Write(Transaction& transaction, int64_t run_id) const {
-  for (const auto& [day_us, traces] : days_) {
-    std::vector<KeptTrace> kept;
-    kept.reserve(traces.size());
-    for (const Trace& trace : traces)
-      kept.emplace_back(trace.head).op_times = trace.op_times;
-    PutKeptTraces(transaction, run_id, worker_id_, kept);
-  }
+  for (const std::vector<KeptTrace>& day : chosen_)
+    PutKeptTraces(transaction, run_id, worker_id_, day);
 }
 
 }  // namespace stepscope

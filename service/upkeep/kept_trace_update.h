@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,8 +30,7 @@ class KeptTraceUpdate {
 
  private:
   struct Trace {
-    KeptTrace head;  // Without `op_times`.
-    std::string op_times;
+    KeptTrace kept;
     // These two are of a new one, whose `op_times` are made only if chosen.
     const Record* record = nullptr;
     std::string_view events;
@@ -40,6 +38,7 @@ class KeptTraceUpdate {
 
   int64_t worker_id_ = 0;
   std::map<int64_t, std::vector<Trace>> days_;
+  std::vector<std::vector<KeptTrace>> chosen_;  // By day.
 };
 
 }  // namespace stepscope

@@ -1,7 +1,6 @@
 #include "service/upkeep/upkeep.h"
 
 #include <algorithm>
-#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <optional>
@@ -15,9 +14,9 @@
 #include "core/base/wide_int.h"
 #include "service/base/log.h"
 #include "service/metrics/counters.h"
+#include "service/store/sql.h"
 #include "service/tables/garbage.h"
 #include "service/tables/runs.h"
-#include "service/tables/windows.h"
 #include "service/upkeep/deletion.h"
 #include "service/upkeep/fold.h"
 
@@ -34,41 +33,10 @@ constexpr int64_t kSoonUs = 10 * kUsPerSecond;
 // How long the fold of a replica that died keeps the others from its run.
 constexpr int64_t kClaimUs = 15 * kUsPerSecond;
 
-// Runs a body that returns a flag, in a transaction of its own.
-template <typename Body>
-absl::StatusOr<bool> WriteOnce(Store& store, Body body) {
-  bool result = false;
-  RETURN_IF_ERROR(store.Write([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(result, body(transaction));
-    return absl::OkStatus();
-  }));
-  return result;
-}
-
-absl::StatusOr<std::optional<RunRow>> ReadRun(Store& store, int64_t id) {
-  std::optional<RunRow> run;
-  RETURN_IF_ERROR(store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(run, FindRun(transaction, id));
-    return absl::OkStatus();
-  }));
-  return run;
-}
-
-// Empty if it cannot be had.
-RunName ReadRunName(Store& store, int64_t id) {
-  RunName run;
-  const absl::Status read = store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(run, FindRunName(transaction, id));
-    return absl::OkStatus();
-  });
-  return read.ok() ? run : RunName();
-}
-
-absl::Status TryWrite(Store& store, void (*probe)(Transaction&)) {
-  return store.Write([&](Transaction& transaction) {
-    probe(transaction);
-    return absl::OkStatus();
-  });
+absl::StatusOr<std::optional<RunRow>> ReadRun(
+    Store& store, int64_t id, IfDamaged if_damaged = IfDamaged::kFail) {
+  return ReadValue(store,
+                   [&](Transaction& t) { return FindRun(t, id, if_damaged); });
 }
 
 }  // namespace
@@ -111,7 +79,7 @@ bool Upkeep::WatchStore(KeepGoing keep_going) {
   }
   const absl::Status room = store.CheckRoom();
   if (!room.ok() || !health.healthy())
-    health.Report(room.ok() ? TryWrite(store, ProbeForRoom) : room);
+    health.Report(room.ok() ? store.Write(ProbeForRoom) : room);
   return room.ok();
 }
 
@@ -132,8 +100,7 @@ bool Upkeep::Attempt(Chore chore, absl::FunctionRef<absl::Status()> work) {
 
   if (absl::IsUnavailable(status) || absl::IsUnknown(status)) {
     // The fault may be the whole store's, and then no chore is to blame.
-    if (const absl::Status probe = TryWrite(context_.store, Probe);
-        !probe.ok()) {
+    if (const absl::Status probe = context_.store.Write(Probe); !probe.ok()) {
       context_.health.Report(probe);
       store_is_down_ = true;
       return false;
@@ -153,7 +120,9 @@ void Upkeep::Complain(Chore chore, const absl::Status& failure) {
     return;
   }
   // A run that was deleted has only its id.
-  const RunName run = ReadRunName(context_.store, chore.run_id);
+  const RunRow run = ReadRun(context_.store, chore.run_id, IfDamaged::kAsEmpty)
+                         .value_or(std::nullopt)
+                         .value_or(RunRow());
   Log(LogLevel::kWarning, "upkeep failed",
       {{"chore", chore.name},
        {"model", run.model},
@@ -171,11 +140,8 @@ absl::Status Upkeep::FoldAll(KeepGoing keep_going) {
 }
 
 absl::StatusOr<bool> Upkeep::FoldBacklogs(Which which, KeepGoing keep_going) {
-  std::vector<Backlog> backlogs;
-  RETURN_IF_ERROR(context_.store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(backlogs, ListBacklogs(transaction));
-    return absl::OkStatus();
-  }));
+  ASSIGN_OR_RETURN(std::vector<Backlog> backlogs,
+                   ReadValue(context_.store, ListBacklogs));
   bool found = false;
   absl::Status failure;
   for (auto first = backlogs.begin();
@@ -258,9 +224,8 @@ absl::StatusOr<bool> Upkeep::FoldRun(int64_t run_id,
   const int64_t until_us = context_.options.NowUs() + kClaimUs;
   if (!store.exclusive()) {
     ASSIGN_OR_RETURN(
-        const bool claimed, WriteOnce(store, [&](Transaction& transaction) {
-          return ClaimRun(transaction, run_id, until_us - kClaimUs, until_us);
-        }));
+        const bool claimed,
+        WriteValue(store, ClaimRun, run_id, until_us - kClaimUs, until_us));
     if (!claimed) return false;
   }
   bool folded = false;
@@ -289,10 +254,8 @@ absl::Status Upkeep::AdvanceCalendar() {
   ASSIGN_OR_RETURN(const bool aged, ageing_.Advance());
   if (!aged) return absl::OkStatus();
   purge_windows_ = purge_streams_ = true;
-  return context_.store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(runs_to_purge_, ListRunIds(transaction));
-    return absl::OkStatus();
-  });
+  ASSIGN_OR_RETURN(runs_to_purge_, ReadValue(context_.store, ListRunIds));
+  return absl::OkStatus();
 }
 
 bool Upkeep::Purge(KeepGoing keep_going) {
@@ -316,15 +279,13 @@ bool Upkeep::Purge(KeepGoing keep_going) {
         return true;
       };
   const auto finish_writing = [&](Chore chore, auto body) {
-    return finish(chore, [&] { return WriteOnce(context_.store, body); });
+    return finish(chore, [&] { return WriteValue(context_.store, body); });
   };
 
   std::vector<int64_t> deleted;
   Attempt({"purge"}, [&] {
-    return context_.store.Read([&](Transaction& transaction) {
-      ASSIGN_OR_RETURN(deleted, ListDeletedRuns(transaction));
-      return absl::OkStatus();
-    });
+    ASSIGN_OR_RETURN(deleted, ReadValue(context_.store, ListDeletedRuns));
+    return absl::OkStatus();
   });
   for (const int64_t run_id : deleted) {
     finish_writing({"purge", run_id}, [&](Transaction& transaction) {
@@ -334,22 +295,10 @@ bool Upkeep::Purge(KeepGoing keep_going) {
       return found;
     });
   }
-  purge_windows_ =
-      purge_windows_ &&
-      !finish_writing({"purge windows"},
-                      [&](Transaction& transaction) -> absl::StatusOr<bool> {
-                        ASSIGN_OR_RETURN(const Calendar calendar,
-                                         GetCalendar(transaction));
-                        return PurgeAged(transaction, calendar);
-                      });
-  purge_streams_ =
-      purge_streams_ &&
-      !finish_writing({"purge streams"},
-                      [&](Transaction& transaction) -> absl::StatusOr<bool> {
-                        ASSIGN_OR_RETURN(const Calendar calendar,
-                                         GetCalendar(transaction));
-                        return PurgeIdleStreams(transaction, calendar);
-                      });
+  if (purge_windows_)
+    purge_windows_ = !finish_writing({"purge windows"}, PurgeAgedWindows);
+  if (purge_streams_)
+    purge_streams_ = !finish_writing({"purge streams"}, PurgeIdleStreams);
   std::erase_if(runs_to_purge_, [&](int64_t run_id) {
     return finish({"age", run_id}, [&] { return PurgeRun(run_id); });
   });
@@ -357,11 +306,8 @@ bool Upkeep::Purge(KeepGoing keep_going) {
 }
 
 absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
-  absl::StatusOr<bool> found = WriteOnce(
-      context_.store, [&](Transaction& transaction) -> absl::StatusOr<bool> {
-        ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
-        return PurgeAged(transaction, calendar, run_id);
-      });
+  absl::StatusOr<bool> found =
+      WriteValue(context_.store, PurgeAgedOfRun, run_id);
   // A run whose windows cannot be purged still expires.
   if (!found.value_or(false) && context_.options.retention)
     RETURN_IF_ERROR(RemoveIfExpired(run_id));

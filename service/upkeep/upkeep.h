@@ -13,7 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "service/registry/context.h"
-#include "service/tables/calendar.h"
+#include "service/store/store.h"
 #include "service/tables/records.h"
 #include "service/upkeep/ageing.h"
 #include "service/upkeep/setbacks.h"
@@ -22,8 +22,7 @@ namespace stepscope {
 
 class Upkeep {
  public:
-  // Asked between transactions.
-  using KeepGoing = absl::FunctionRef<bool()>;
+  using KeepGoing = Store::KeepGoing;
 
   explicit Upkeep(Context& context) : context_(context) {}
 

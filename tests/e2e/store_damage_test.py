@@ -8,23 +8,11 @@ import pytest
 from tests.e2e.harness.http_client import Http
 from tests.e2e.harness.programs import Cli
 from tests.e2e.harness.steps import commit, outcomes, push_request, refusal, served_totals, totals
-from tests.e2e.harness.stores import ask, bulky_request, restore
+from tests.e2e.harness.stores import PAGE_BYTES, ask, break_page, bulky_request, restore
 from tests.support import pb
 from tests.support.process import wait_until
 
-PAGE_BYTES = 4096
 RUNS = ["before", "victim", "after"]
-
-
-def break_page(database, tree, kind, marker=b"", filler=b"\xa5"):
-    """Overwrites the middle one of the pages of a table or an index that hold `marker`."""
-    data = bytearray(database.read_bytes())
-    sql = "SELECT pageno FROM dbstat WHERE name = ? AND pagetype = ? ORDER BY path"
-    pages = [slice((n - 1) * PAGE_BYTES, n * PAGE_BYTES) for (n,) in ask(database, sql, tree, kind)]
-    # The last of a chain of overflow pages points nowhere, so only a checksum would miss it.
-    pages = [page for page in pages if marker in data[page] and any(data[page][:4])]
-    data[pages[len(pages) // 2]] = filler * PAGE_BYTES
-    database.write_bytes(data)
 
 
 @pytest.fixture

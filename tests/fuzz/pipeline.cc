@@ -33,6 +33,7 @@
 #include "core/views/tf_stats.h"
 #include "google/protobuf/descriptor.h"
 #include "google/protobuf/message.h"
+#include "service/tables/rows.h"
 #include "stepscope/v1/device.pb.h"
 #include "tests/fuzz/fuzzer.h"
 
@@ -118,12 +119,13 @@ absl::StatusOr<std::string> Pipeline::Add(Step& step) {
   if (const std::optional<std::string> chunk = builder_.TakeChunk())
     CHECK_OK(loaded_.Load(*chunk));
 
-  ByteWriter writer;
-  record.figures.Write(writer);
-  const std::string figures = writer.Finish();
+  rows::StepFigures row;
+  ToRow(record.figures, row);
+  const std::string figures = BlockOf(row);
   const std::string events = record.EncodeEvents();
   ByteReader reader(figures);
-  StepRecord decoded{.figures = StepFigures::Read(reader)};
+  reader.Message(row);
+  StepRecord decoded{.figures = FromRow(row, reader)};
   CHECK_OK(reader.Finish("the figures"));
   CHECK_OK(decoded.DecodeEvents(events, loaded_.catalog()));
   CHECK_EQ(decoded.samples.size(), record.samples.size());

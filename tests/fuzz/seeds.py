@@ -14,7 +14,7 @@ from pathlib import Path
 from google.protobuf import json_format, text_format
 
 from tests.fuzz import trace_seeds
-from tests.support import pb, testdata
+from tests.support import format1, pb, testdata
 
 ROOT = Path(__file__).parents[2]
 SEPARATOR = b"\n--\n"  # As in fuzzer.cc.
@@ -99,23 +99,32 @@ def stored():
     store = sqlite3.connect(":memory:")
     store.deserialize(testdata.read("store-v1/stepscope.db.gz"))
 
-    def blocks(query):
-        """Rows of blocks, less their checksums."""
-        return [[block[:-4] for block in row] for row in store.execute(f"SELECT {query} LIMIT 3")]
+    def values(table, column, block):
+        content = format1.content_of_old(table, column, block)
+        if isinstance(content, bytes):
+            return content
+        return trace_seeds.varint(content.ByteSize()) + content.SerializeToString()
+
+    def blocks(table, columns, where=""):
+        """Rows of blocks, less their formats and checksums."""
+        rows = store.execute(f"SELECT {', '.join(columns)} FROM {table} {where} LIMIT 3")
+        return [[values(table, *pair) for pair in zip(columns, row, strict=True)] for row in rows]
 
     of_gpu = "WHERE run_id = (SELECT id FROM runs WHERE CAST(model AS TEXT) = 'gpu')"
-    catalog = [row[0] for row in blocks(f"data FROM chunks {of_gpu} AND kind = 2 ORDER BY number")]
-    for kind, query, more in [
-        (b"run", "state FROM runs", []),
-        (b"worker", "state FROM workers", []),
-        (b"stream", "sequences FROM streams", []),
-        (b"summary", "data FROM summaries", []),
-        (b"steps", "data FROM step_blocks", []),
-        (b"record", "head, events FROM records WHERE length(events) = 0", []),
-        (b"record", f"head, events FROM records {of_gpu}", catalog),
-        (b"calculator", f"data FROM calculators {of_gpu}", catalog),
+    catalog = [
+        row[0] for row in blocks("chunks", ["data"], f"{of_gpu} AND kind = 2 ORDER BY number")
+    ]
+    for kind, rows, more in [
+        (b"run", blocks("runs", ["state"]), []),
+        (b"worker", blocks("workers", ["state"]), []),
+        (b"stream", blocks("streams", ["sequences"]), []),
+        (b"summary", blocks("summaries", ["data"]), []),
+        (b"steps", blocks("step_blocks", ["data"]), []),
+        (b"record", blocks("records", ["head", "events"], "WHERE length(events) = 0"), []),
+        (b"record", blocks("records", ["head", "events"], of_gpu), catalog),
+        (b"calculator", blocks("calculators", ["data"], of_gpu), catalog),
     ]:
-        yield from (SEPARATOR.join([kind, *row, *more]) for row in blocks(query))
+        yield from (SEPARATOR.join([kind, *row, *more]) for row in rows)
     graph = next(run_metadata()).partition_graphs[0].SerializeToString(deterministic=True)
     for kind in b"graph", b"costs":
         yield kind + SEPARATOR + trace_seeds.varint(len(graph)) + graph

@@ -1,5 +1,6 @@
 // The input's first part names a kind of stored block. The others are blocks
-// without their checksums, which are added here so that the decoders get them.
+// without their formats and checksums, which are added here so that the
+// decoders get them.
 
 #include <cstdint>
 #include <span>
@@ -109,9 +110,11 @@ Rewritten RewriteSummary(std::string_view block) {
 Rewritten RewriteSteps(std::string_view block) {
   OneRowTable table({1, 0, 1, block});
   std::vector<StepEntry> entries;
-  RETURN_IF_ERROR(ForEachStep(
-      table, 1, {}, 0,
-      [&](int64_t, const StepEntry& entry) { entries.push_back(entry); }));
+  RETURN_IF_ERROR(
+      ForEachStepIn(table, 1, {}, {}, [&](int64_t, const StepEntry& entry) {
+        entries.push_back(entry);
+        return absl::OkStatus();
+      }));
   if (entries.empty()) return std::string(block);
   InsertStepBlock(table, 1, 1, 1, entries);
   return table.written();

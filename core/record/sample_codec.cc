@@ -58,7 +58,10 @@ int64_t GetWord(const char*& in) {
   return value;
 }
 
-size_t LengthOf(uint64_t value) { return (std::bit_width(value) + 7) / 8; }
+// Counting from the low end is several times quicker on some processors.
+size_t LengthOf(uint64_t value) {
+  return kWordBytes - std::countr_zero(__builtin_bswap64(value)) / 8;
+}
 
 // The unit is a template parameter so that dividing by it is a multiplication.
 template <uint64_t kUnitPs>

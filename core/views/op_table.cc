@@ -1,5 +1,6 @@
 #include "core/views/op_table.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "core/base/prefetch.h"
 #include "core/base/status_macros.h"
 #include "core/model/op.h"
+#include "core/views/conversions.h"
 #include "core/views/devices.h"
 #include "core/views/grouping.h"
 #include "core/views/name_filter.h"
@@ -64,6 +66,26 @@ void AddTableNotes(const v1::GetOpTableRequest& request, const Profile& profile,
             "push one with --graph.",
             notes);
   }
+}
+
+// Ties the IDLE row of `side` to the breakdown, if that is of the same side.
+void ExplainIdle(const Profile& profile, Side side, v1::OpRow& row) {
+  const StepSummary& steps = profile.stats.summary();
+  if (side == Side::kHost &&
+      (steps.unknown_ps() > 0 || WholeSide(profile, Side::kDevice)))
+    return;
+  const double devices =
+      Ratio(steps.device_time_ps, steps.traced_ps.stat().sum()).value_or(1);
+  row.set_devices(devices);
+  if (side == Side::kHost) return;
+  const double most_us =
+      PsToUs(steps.busy_ps[static_cast<size_t>(OpKind::kInput)].mean() +
+             steps.busy_ps[static_cast<size_t>(OpKind::kCommunication)].mean());
+  const double waiting_us = std::min(
+      row.self_time_per_step_us() - devices * PsToUs(steps.idle_ps.mean()),
+      devices * most_us);
+  // Less than a nanosecond is what dividing among devices leaves over.
+  row.set_waiting_time_per_step_us(waiting_us < 1e-3 ? 0 : waiting_us);
 }
 
 // Grouped, sorted and filtered.
@@ -169,6 +191,7 @@ v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
         FillOpRow(*line.row, line.side, totals_[static_cast<size_t>(line.side)],
                   hardware, out);
         out.set_rank(line.rank);
+        if (line.row->idle()) ExplainIdle(profile_, line.side, out);
         if (line.cumulative_time)
           out.set_cumulative_self_time_fraction(*line.cumulative_time);
         if (line.cumulative_memory && line.row->has_memory)

@@ -3,6 +3,8 @@
 Each kind of fault has a file in tests/testdata/faults, and a second input of another form.
 """
 
+import re
+
 import pytest
 
 from tests.e2e.harness.kineto import FAULTS, MI300X, KinetoTrace
@@ -292,6 +294,24 @@ def test_without_markers_every_command_has_one_idle_time(push, cli, model, sourc
     assert pushed.summary.breakdown.idle_us == idle_us
     assert (pushed.idle_row_us(), step.breakdown.idle_us) == (idle_us, idle_us)
     assert pb.FINDING_KIND_IDLE_DEVICE not in pushed.findings()
+
+
+def test_top_gives_the_idle_time_of_the_summary(push, cli, model):
+    """Each of two GPUs computes for 300 us, waits 400 for the loader, and is idle for 300."""
+    trace = KinetoTrace()
+    for step in range(3):
+        at = 1000 * step
+        trace.step(step, at, 1000)
+        trace.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", at, 400)
+        for trace.device_id in (0, 1):
+            trace.launch("aten::mm", at + 410 + 10 * trace.device_id, "gemm", at + 500, 300)
+    pushed = push(trace)
+    assert pushed.parts() == {"compute": 300, "input": 400, "idle": 300}
+    row = pushed.rows()["IDLE"]
+    assert (row.self_time_per_step_us, row.waiting_time_per_step_us, row.devices) == (1400, 800, 2)
+    text = cli("top", model, "--side", "device")
+    assert re.search(r"device +600\S* us .* IDLE\ndevice +800\S* us .* \(waiting for data\)", text)
+    assert re.search(r"add up 2 accelerators. On average each is idle for 300\S* us a step", text)
 
 
 def test_mtia(push):

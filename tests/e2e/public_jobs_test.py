@@ -59,6 +59,7 @@ def test_dlrm(push):
     assert by_rank(pushed, lambda step: step.breakdown.communication_us) == approx(
         [5537, 11056, 3217, 9440 + 10, 6550, 6211, 3289, 1580], abs=1
     )
+    assert pushed.idle_row_us() == approx(pushed.summary.breakdown.idle_us)
 
 
 def test_forty_optimizer_steps(push):

@@ -271,3 +271,11 @@ def test_devices_with_events(client, pushed, name, devices):
 def test_timeline_copies(client, pushed, step, copies):
     selector = pushed(f"tf-timeline/gpu_timeline_02_step_{step}.json")
     assert count_copies(client, selector) == copies
+
+
+@pytest.mark.parametrize("name", [RESNET, "xplane/jax08_conv_mi300.xplane.pb"])
+def test_the_op_table_has_the_idle_time_of_the_summary(push, name):
+    """The first waits for its loader, and the second has eight GPUs."""
+    pushed = push(FOLDER / name)
+    assert pushed.idle_row_us() == pytest.approx(pushed.summary.breakdown.idle_us)
+    assert pushed.rows()["IDLE"].self_time_per_step_us > 2 * pushed.idle_row_us()

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/render/units.h"
 #include "core/text/csv.h"
@@ -134,6 +135,42 @@ std::vector<OpColumn> ColumnsFor(const Request& request) {
   return columns;
 }
 
+// Gives the time in which accelerators wait for data a line of its own, so that
+// IDLE is the idle time of the other commands.
+std::vector<v1::OpRow> LinesOf(const v1::OpRow& row) {
+  const double waiting_us = row.waiting_time_per_step_us();
+  if (waiting_us == 0) return {row};
+  const double share = waiting_us / row.self_time_per_step_us();
+  const auto part = [&](double factor) {
+    v1::OpRow line = row;
+    line.set_self_time_per_step_us(factor * row.self_time_per_step_us());
+    line.set_self_time_fraction(factor * row.self_time_fraction());
+    line.set_total_time_us(factor * row.total_time_us());
+    return line;
+  };
+  v1::OpRow idle = part(1 - share);
+  v1::OpRow waiting = part(share);
+  idle.set_cumulative_self_time_fraction(row.cumulative_self_time_fraction() -
+                                         waiting.self_time_fraction());
+  waiting.set_name("(waiting for data)");
+  waiting.clear_type();
+  return {idle, waiting};
+}
+
+void AddIdleOfEachDevice(const Reply& reply, Page& page) {
+  for (const v1::OpRow& row : reply.rows()) {
+    if (row.devices() <= 1) continue;
+    const double idle_us =
+        row.self_time_per_step_us() - row.waiting_time_per_step_us();
+    page.AddGap();
+    page.AddLine(absl::StrFormat(
+        "The %s rows add up %.4g %s. On average each is idle for %s a step.",
+        FormatSide(row.side()), row.devices(),
+        row.side() == v1::SIDE_DEVICE ? "accelerators" : "hosts",
+        FormatMicros(idle_us / row.devices())));
+  }
+}
+
 Table OpTable(const Request& request, const Reply& reply) {
   const std::vector<OpColumn> op_columns = ColumnsFor(request);
   std::vector<Column> columns;
@@ -141,10 +178,13 @@ Table OpTable(const Request& request, const Reply& reply) {
   for (const OpColumn& column : op_columns) columns.push_back(column.column);
   Table table(std::move(columns));
   for (const v1::OpRow& row : reply.rows()) {
-    std::vector<std::string> cells;
-    cells.reserve(op_columns.size());
-    for (const OpColumn& column : op_columns) cells.push_back(column.cell(row));
-    table.AddRow(std::move(cells));
+    for (const v1::OpRow& line : LinesOf(row)) {
+      std::vector<std::string> cells;
+      cells.reserve(op_columns.size());
+      for (const OpColumn& column : op_columns)
+        cells.push_back(column.cell(line));
+      table.AddRow(std::move(cells));
+    }
   }
   return table;
 }
@@ -187,6 +227,7 @@ absl::StatusOr<Output> Top(const Query& query, const Request& request) {
     if (reply.rows().empty()) page.AddLine("No ops match.");
     page.AddTable(OpTable(request, reply));
     AddHiddenCount(reply.rows_size(), reply.total_rows(), page);
+    AddIdleOfEachDevice(reply, page);
   };
   return Present(query, reply, reply.notes(), draw,
                  [&] { return Csv(reply.rows()); });

@@ -35,7 +35,9 @@ class Pushed:
         return {row.name: row for row in table.rows}
 
     def idle_row_us(self):
-        return self.rows()["IDLE"].self_time_per_step_us
+        """Of one device."""
+        row = self.rows()["IDLE"]
+        return (row.self_time_per_step_us - row.waiting_time_per_step_us) / row.devices
 
     def kernels(self):
         return self.ask(pb.GetKernelTableResponse, "kernels").rows

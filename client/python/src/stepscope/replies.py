@@ -352,6 +352,8 @@ class OpRow:
     flop_utilization: float | None
     shape_changes: int
     missing_from_graph: bool
+    waiting_time_per_step_us: float | None
+    devices: float | None
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "absl/status/statusor.h"
-#include "service/metrics/counters.h"
+#include "service/base/counters.h"
 
 namespace stepscope {
 

@@ -10,9 +10,9 @@
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
 #include "service/access/refusals.h"
+#include "service/base/counters.h"
 #include "service/http/api.h"
 #include "service/http/origin.h"
-#include "service/metrics/counters.h"
 
 namespace stepscope {
 namespace {

@@ -13,10 +13,10 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
+#include "service/base/counters.h"
 #include "service/http/connections.h"
 #include "service/http/router.h"
 #include "service/http/session.h"
-#include "service/metrics/counters.h"
 #include "service/store/file_descriptor.h"
 
 namespace stepscope {

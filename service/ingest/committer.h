@@ -12,10 +12,10 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/synchronization/mutex.h"
+#include "service/base/counters.h"
 #include "service/ingest/locked_runs.h"
 #include "service/ingest/push.h"
 #include "service/ingest/suspect_runs.h"
-#include "service/metrics/counters.h"
 #include "service/registry/context.h"
 
 namespace stepscope {

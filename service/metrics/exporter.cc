@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "prometheus/text_serializer.h"
-#include "service/metrics/counters.h"
+#include "service/base/counters.h"
 #include "service/metrics/family.h"
 
 namespace stepscope {

@@ -12,7 +12,7 @@
 
 #include "absl/synchronization/mutex.h"
 #include "core/base/hash.h"
-#include "service/metrics/counters.h"
+#include "service/base/counters.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -117,7 +117,7 @@ void Registry::Trim(size_t max_bytes) {
       kept_bytes += run_bytes;
     }
   }
-  SetCacheBytes(kept_bytes);
+  SetGauge(Gauge::kMemoryBytes, kept_bytes, "cache");
 }
 
 }  // namespace stepscope

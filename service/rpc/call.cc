@@ -16,7 +16,7 @@
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
 #include "service/access/refusals.h"
-#include "service/metrics/counters.h"
+#include "service/base/counters.h"
 #include "service/rpc/messages.h"
 #include "service/rpc/metered_endpoint.h"
 

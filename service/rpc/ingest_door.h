@@ -7,10 +7,10 @@
 #include <cstddef>
 #include <memory>
 
+#include "service/base/counters.h"
 #include "service/base/worker_pool.h"
 #include "service/ingest/ingestor.h"
 #include "service/ingest/rate_limiter.h"
-#include "service/metrics/counters.h"
 #include "service/registry/context.h"
 #include "service/rpc/call.h"
 

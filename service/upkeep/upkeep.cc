@@ -13,8 +13,8 @@
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
 #include "core/base/wide_int.h"
+#include "service/base/counters.h"
 #include "service/base/log.h"
-#include "service/metrics/counters.h"
 #include "service/tables/garbage.h"
 #include "service/tables/runs.h"
 #include "service/tables/windows.h"
@@ -23,6 +23,14 @@
 
 namespace stepscope {
 namespace {
+
+void SetStoreFigures(const StoreFigures& store) {
+  SetGauge(Gauge::kStoreSizeBytes, store.size_bytes);
+  if (!store.free_bytes) return;
+  SetGauge(Gauge::kStoreFreeBytes, *store.free_bytes);
+  SetGauge(Gauge::kStoreReserveBytes, store.reserve_bytes);
+  SetGauge(Gauge::kStoreDamaged, store.damaged ? 1 : 0);
+}
 
 // Bounds what a query of single workers or steps must read, however many
 // workers there are.

@@ -1,10 +1,11 @@
-#include "service/metrics/counters.h"
+#include "service/base/counters.h"
 
-#include <array>
-#include <atomic>
-#include <optional>
+#include <cstddef>
+#include <functional>
 #include <string>
+#include <string_view>
 #include <utility>
+#include <vector>
 
 #include "absl/base/no_destructor.h"
 #include "absl/base/thread_annotations.h"
@@ -12,10 +13,9 @@
 #include "absl/strings/ascii.h"
 #include "absl/synchronization/mutex.h"
 #include "prometheus/counter.h"
+#include "prometheus/gauge.h"
 #include "prometheus/histogram.h"
 #include "prometheus/registry.h"
-#include "service/metrics/family.h"
-#include "service/store/store.h"
 
 namespace stepscope {
 namespace {
@@ -36,6 +36,28 @@ constexpr std::string_view kLimitFlags[] = {"max-model-bytes-per-second",
                                             "memory-limit",
                                             "retention"};
 
+struct GaugeFamily {
+  const char* name;
+  const char* label_name;  // Null if it has a single series.
+  const char* help;
+};
+
+// By Gauge.
+constexpr GaugeFamily kGauges[] = {
+    {"stepscope_queue_length", "queue", "Work that waits for a thread."},
+    {"stepscope_memory_bytes", "use",
+     "Memory that counts towards --memory-limit."},
+    {"stepscope_connections", "kind", "Open connections and push streams."},
+    {"stepscope_reload_failing", "files",
+     "Whether these files have an error, so that former ones stay in use."},
+    {"stepscope_store_size_bytes", nullptr, "The space that the store takes."},
+    {"stepscope_store_free_bytes", nullptr,
+     "Free space on the store's volume."},
+    {"stepscope_store_reserve_bytes", nullptr,
+     "The free space that pushes may not take."},
+    {"stepscope_store_damaged", nullptr,
+     "Whether the store has a broken page."}};
+
 std::string CodeName(absl::StatusCode code) {
   return absl::AsciiStrToLower(absl::StatusCodeToString(code));
 }
@@ -54,8 +76,7 @@ std::string ReasonOf(const absl::Status& status) {
 }
 
 struct Watched {
-  Gauge gauge;
-  std::string label;
+  prometheus::Gauge* series;
   std::function<size_t()> read;
 };
 
@@ -68,11 +89,33 @@ struct Counters {
     for (const auto code :
          {kInvalidArgument, kPermissionDenied, kUnauthenticated, kUnavailable})
       refusals.Add({{"reason", CodeName(code)}});
+    Series(Gauge::kMemoryBytes, "cache");
+  }
+
+  // Adds it, at 0, if it is new.
+  prometheus::Gauge& Series(Gauge gauge, std::string_view label) {
+    const auto& [name, label_name, help] = kGauges[static_cast<size_t>(gauge)];
+    prometheus::Labels labels;
+    if (label_name != nullptr) labels[label_name] = label;
+    return prometheus::BuildGauge()
+        .Name(name)
+        .Help(help)
+        .Register(registry)
+        .Add(labels);
   }
 
   const prometheus::Histogram::BucketBoundaries buckets_s = {
       0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10};
   prometheus::Registry registry;
+  prometheus::Family<prometheus::Counter>& pushes =
+      prometheus::BuildCounter()
+          .Name("stepscope_pushes_total")
+          .Help("Push requests, by their acknowledgement.")
+          .Register(registry);
+  prometheus::Counter& committed = pushes.Add({{"outcome", "committed"}});
+  prometheus::Counter& duplicate = pushes.Add({{"outcome", "duplicate"}});
+  prometheus::Counter& rejected = pushes.Add({{"outcome", "rejected"}});
+  prometheus::Counter& retry = pushes.Add({{"outcome", "retry"}});
   prometheus::Family<prometheus::Counter>& refusals =
       prometheus::BuildCounter()
           .Name("stepscope_push_rejections_total")
@@ -100,7 +143,6 @@ struct Counters {
   absl::Mutex mutex;
   absl::flat_hash_map<const GaugeWatch*, Watched> watched
       ABSL_GUARDED_BY(mutex);
-  std::optional<StoreFigures> store ABSL_GUARDED_BY(mutex);
 };
 
 Counters& TheCounters() {
@@ -108,38 +150,15 @@ Counters& TheCounters() {
   return *counters;
 }
 
-enum Outcome : uint8_t { kCommitted, kDuplicate, kRejected, kRetry };
-constexpr std::array kOutcomeNames = {"committed", "duplicate", "rejected",
-                                      "retry"};
-constinit std::array<std::atomic<uint64_t>, kOutcomeNames.size()> pushes{};
-constinit std::atomic<size_t> cache_bytes = 0;
-
-void AddStoreFigures(const StoreFigures& store,
-                     std::vector<prometheus::MetricFamily>& families) {
-  families.push_back(OneSeries("stepscope_store_size_bytes",
-                               "The space that the store takes.",
-                               static_cast<double>(store.size_bytes)));
-  if (!store.free_bytes) return;
-  families.push_back(OneSeries("stepscope_store_free_bytes",
-                               "Free space on the store's volume.",
-                               static_cast<double>(*store.free_bytes)));
-  families.push_back(OneSeries("stepscope_store_reserve_bytes",
-                               "The free space that pushes may not take.",
-                               static_cast<double>(store.reserve_bytes)));
-  families.push_back(OneSeries("stepscope_store_damaged",
-                               "Whether the store has a broken page.",
-                               store.damaged ? 1 : 0));
-}
-
 }  // namespace
 
 void CountPush(const absl::Status& status, bool duplicate) {
-  Outcome outcome = duplicate ? kDuplicate : kCommitted;
-  if (!status.ok()) {
-    outcome = absl::IsUnavailable(status) ? kRetry : kRejected;
-    TheCounters().refusals.Add({{"reason", ReasonOf(status)}}).Increment();
-  }
-  pushes[outcome].fetch_add(1, std::memory_order_relaxed);
+  Counters& counters = TheCounters();
+  if (status.ok())
+    return (duplicate ? counters.duplicate : counters.committed).Increment();
+  (absl::IsUnavailable(status) ? counters.retry : counters.rejected)
+      .Increment();
+  counters.refusals.Add({{"reason", ReasonOf(status)}}).Increment();
 }
 
 void CountRequest(std::string_view transport, std::string_view method,
@@ -159,19 +178,15 @@ void CountCommit(absl::Duration took) {
   TheCounters().commit_seconds.Observe(absl::ToDoubleSeconds(took));
 }
 
-void SetCacheBytes(size_t bytes) { cache_bytes = bytes; }
-
-void SetStoreFigures(const StoreFigures& figures) {
-  Counters& counters = TheCounters();
-  const absl::MutexLock lock(counters.mutex);
-  counters.store = figures;
+void SetGauge(Gauge gauge, size_t value, std::string_view label) {
+  TheCounters().Series(gauge, label).Set(static_cast<double>(value));
 }
 
 GaugeWatch::GaugeWatch(Gauge gauge, std::string_view label,
                        std::function<size_t()> read) {
   Counters& counters = TheCounters();
   const absl::MutexLock lock(counters.mutex);
-  counters.watched[this] = {gauge, std::string(label), std::move(read)};
+  counters.watched[this] = {&counters.Series(gauge, label), std::move(read)};
 }
 
 GaugeWatch::~GaugeWatch() {
@@ -181,45 +196,11 @@ GaugeWatch::~GaugeWatch() {
 }
 
 std::vector<prometheus::MetricFamily> CollectCounters() {
-  using prometheus::MetricType;
-  // These two are by Gauge.
-  constexpr std::array kLabelNames = {"queue", "use", "kind", "files"};
-  std::vector<prometheus::MetricFamily> families = {
-      {"stepscope_queue_length",
-       "Work that waits for a thread.",
-       MetricType::Gauge,
-       {}},
-      OneSeries("stepscope_memory_bytes",
-                "Memory that counts towards --memory-limit.",
-                static_cast<double>(cache_bytes), {{"use", "cache"}}),
-      {"stepscope_connections",
-       "Open connections and push streams.",
-       MetricType::Gauge,
-       {}},
-      {"stepscope_reload_failing",
-       "Whether these files have an error, so that former ones stay in use.",
-       MetricType::Gauge,
-       {}}};
   Counters& counters = TheCounters();
-  {
-    const absl::MutexLock lock(counters.mutex);
-    for (const auto& [watch, watched] : counters.watched) {
-      const auto index = static_cast<size_t>(watched.gauge);
-      AddSeries(families[index], static_cast<double>(watched.read()),
-                {{kLabelNames[index], watched.label}});
-    }
-    if (counters.store) AddStoreFigures(*counters.store, families);
-  }
-  families.push_back({"stepscope_pushes_total",
-                      "Push requests, by their acknowledgement.",
-                      MetricType::Counter,
-                      {}});
-  for (size_t i = 0; i < pushes.size(); ++i)
-    AddSeries(families.back(), static_cast<double>(pushes[i]),
-              {{"outcome", kOutcomeNames[i]}});
-  for (prometheus::MetricFamily& family : counters.registry.Collect())
-    families.push_back(std::move(family));
-  return families;
+  const absl::MutexLock lock(counters.mutex);
+  for (const auto& [watch, watched] : counters.watched)
+    watched.series->Set(static_cast<double>(watched.read()));
+  return counters.registry.Collect();
 }
 
 }  // namespace stepscope

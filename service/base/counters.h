@@ -1,6 +1,6 @@
 // What the process counts about itself, for /metrics. Thread-safe.
-#ifndef STEPSCOPE_SERVICE_METRICS_COUNTERS_H_
-#define STEPSCOPE_SERVICE_METRICS_COUNTERS_H_
+#ifndef STEPSCOPE_SERVICE_BASE_COUNTERS_H_
+#define STEPSCOPE_SERVICE_BASE_COUNTERS_H_
 
 #include <cstddef>
 #include <cstdint>
@@ -17,9 +17,7 @@ struct MetricFamily;
 
 namespace stepscope {
 
-struct StoreFigures;
-
-// One acknowledgement. A good one costs one relaxed atomic.
+// One acknowledgement. A good one costs one atomic addition.
 void CountPush(const absl::Status& status, bool duplicate);
 
 // Any other call. `transport` and `method` never come from the client.
@@ -28,16 +26,20 @@ void CountRequest(std::string_view transport, std::string_view method,
 
 void CountCommit(absl::Duration took);
 
-void SetCacheBytes(size_t bytes);
-
-void SetStoreFigures(const StoreFigures& figures);
-
 enum class Gauge : uint8_t {
   kQueueLength,
   kMemoryBytes,
   kConnections,
-  kReloadFailing
+  kReloadFailing,
+  // These have no label.
+  kStoreSizeBytes,
+  kStoreFreeBytes,
+  kStoreReserveBytes,
+  kStoreDamaged
 };
+
+// A series appears once it is first set or watched.
+void SetGauge(Gauge gauge, size_t value, std::string_view label = "");
 
 // While it exists, each scrape calls `read`. Declare it after what that uses.
 class GaugeWatch {
@@ -52,4 +54,4 @@ std::vector<prometheus::MetricFamily> CollectCounters();
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_SERVICE_METRICS_COUNTERS_H_
+#endif  // STEPSCOPE_SERVICE_BASE_COUNTERS_H_

@@ -21,13 +21,13 @@
 #include "service/access/reloader.h"
 #include "service/access/tls_keys.h"
 #include "service/api/dispatcher.h"
+#include "service/api/listen_address.h"
 #include "service/base/log.h"
 #include "service/flags.h"
 #include "service/heap.h"
 #include "service/http/server.h"
 #include "service/ingest/ingestor.h"
 #include "service/registry/context.h"
-#include "service/rpc/listen_address.h"
 #include "service/rpc/server.h"
 #include "service/store/open_store.h"
 #include "service/tables/schema.h"
@@ -87,7 +87,8 @@ absl::StatusOr<ListenAddress> UsableAddress(const Flags& flags,
         "without --tls-cert, tokens cross the network in the clear",
         {{"flag", flag}});
   }
-  RETURN_IF_ERROR(CheckBindable(address));
+  // gRPC would not say why it cannot.
+  RETURN_IF_ERROR(Bind(address).status());
   return address;
 }
 

@@ -10,7 +10,6 @@
 #include <thread>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
 #include "service/base/counters.h"
@@ -23,28 +22,6 @@ namespace stepscope {
 namespace {
 
 using TlsContext = std::unique_ptr<SSL_CTX, void (*)(SSL_CTX*)>;
-
-// Without SO_REUSEPORT, or a second server would share the port unnoticed.
-absl::StatusOr<FileDescriptor> Listen(const ListenAddress& address) {
-  ASSIGN_OR_RETURN(const SocketAddresses found,
-                   LookUp(address.host, address.port));
-  FileDescriptor listener(
-      socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  if (!listener.valid() ||
-      setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) !=
-          0 ||
-      setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) !=
-          0 ||
-      bind(listener.get(), found->ai_addr, found->ai_addrlen) != 0 ||
-      listen(listener.get(), SOMAXCONN) != 0) {
-    const int error = errno;
-    return absl::ErrnoToStatus(
-        error,
-        absl::StrCat("cannot listen on ", address.WithPort(address.port)));
-  }
-  return listener;
-}
 
 class Server : public HttpServer {
  public:
@@ -117,7 +94,12 @@ absl::StatusOr<std::unique_ptr<HttpServer>> HttpServer::Start(
     if (!tls_context) return absl::InternalError("OpenSSL did not start");
     tls.Install(tls_context.get());
   }
-  ASSIGN_OR_RETURN(FileDescriptor listener, Listen(address));
+  ASSIGN_OR_RETURN(FileDescriptor listener, Bind(address));
+  const int on = 1;
+  if (setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on) !=
+          0 ||
+      listen(listener.get(), SOMAXCONN) != 0)
+    return absl::ErrnoToStatus(errno, "cannot listen on --http-listen");
   return std::make_unique<Server>(std::move(listener), std::move(tls_context),
                                   options, context, guard, dispatcher);
 }

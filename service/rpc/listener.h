@@ -15,8 +15,8 @@
 #include "grpc/event_engine/event_engine.h"
 #include "grpcpp/passive_listener.h"
 #include "grpcpp/resource_quota.h"
+#include "service/api/listen_address.h"
 #include "service/rpc/connections.h"
-#include "service/rpc/listen_address.h"
 
 namespace stepscope {
 

@@ -8,9 +8,9 @@
 #include "service/access/guard.h"
 #include "service/access/tls_keys.h"
 #include "service/api/dispatcher.h"
+#include "service/api/listen_address.h"
 #include "service/ingest/ingestor.h"
 #include "service/registry/context.h"
-#include "service/rpc/listen_address.h"
 
 namespace stepscope {
 

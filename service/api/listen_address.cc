@@ -1,4 +1,4 @@
-#include "service/rpc/listen_address.h"
+#include "service/api/listen_address.h"
 
 #include <netdb.h>
 #include <sys/socket.h>
@@ -17,7 +17,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "core/base/status_macros.h"
-#include "service/store/file_descriptor.h"
 
 namespace stepscope {
 
@@ -73,21 +72,20 @@ absl::StatusOr<ListenAddress> ResolveListenAddress(
   return address;
 }
 
-absl::Status CheckBindable(const ListenAddress& address) {
+absl::StatusOr<FileDescriptor> Bind(const ListenAddress& address) {
   ASSIGN_OR_RETURN(const SocketAddresses found,
                    LookUp(address.host, address.port));
-  const FileDescriptor probe(socket(found->ai_family, SOCK_STREAM, 0));
-  const int reuse = 1;
-  if (probe.get() < 0 ||
-      setsockopt(probe.get(), SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof reuse) !=
-          0 ||
-      bind(probe.get(), found->ai_addr, found->ai_addrlen) != 0) {
+  FileDescriptor bound(socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  const int on = 1;
+  if (!bound.valid() ||
+      setsockopt(bound.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      bind(bound.get(), found->ai_addr, found->ai_addrlen) != 0) {
     const int error = errno;
     return absl::ErrnoToStatus(
         error,
         absl::StrCat("cannot listen on ", address.WithPort(address.port)));
   }
-  return absl::OkStatus();
+  return bound;
 }
 
 }  // namespace stepscope

@@ -1,5 +1,5 @@
-#ifndef STEPSCOPE_SERVICE_RPC_LISTEN_ADDRESS_H_
-#define STEPSCOPE_SERVICE_RPC_LISTEN_ADDRESS_H_
+#ifndef STEPSCOPE_SERVICE_API_LISTEN_ADDRESS_H_
+#define STEPSCOPE_SERVICE_API_LISTEN_ADDRESS_H_
 
 #include <netdb.h>
 
@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "service/store/file_descriptor.h"
 
 namespace stepscope {
 
@@ -36,9 +37,10 @@ absl::StatusOr<SocketAddresses> LookUp(const std::string& host, int port);
 absl::StatusOr<ListenAddress> ResolveListenAddress(
     std::string_view flag, std::string_view host_and_port);
 
-// Why the address cannot be listened on, if it cannot. gRPC does not say.
-absl::Status CheckBindable(const ListenAddress& address);
+// A socket that is bound to `address`, and does not listen yet. Without
+// SO_REUSEPORT, or a second server would share the port unnoticed.
+absl::StatusOr<FileDescriptor> Bind(const ListenAddress& address);
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_SERVICE_RPC_LISTEN_ADDRESS_H_
+#endif  // STEPSCOPE_SERVICE_API_LISTEN_ADDRESS_H_

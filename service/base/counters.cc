@@ -12,6 +12,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/ascii.h"
 #include "absl/synchronization/mutex.h"
+#include "core/base/limit_error.h"
 #include "prometheus/counter.h"
 #include "prometheus/gauge.h"
 #include "prometheus/histogram.h"
@@ -20,7 +21,7 @@
 namespace stepscope {
 namespace {
 
-// A message may quote what a client sent, so only these become labels.
+// The limits that can refuse a push.
 constexpr std::string_view kLimitFlags[] = {"max-model-bytes-per-second",
                                             "max-model-requests-per-second",
                                             "max-labels",
@@ -64,14 +65,8 @@ std::string CodeName(absl::StatusCode code) {
 
 // The flag of the limit that was passed, or else the status code.
 std::string ReasonOf(const absl::Status& status) {
-  const std::string_view message = status.message();
-  if (const size_t start = message.rfind("(--");
-      start != std::string_view::npos) {
-    const std::string_view rest = message.substr(start + 3);
-    for (const std::string_view flag : kLimitFlags) {
-      if (flag == rest.substr(0, rest.find(')'))) return std::string(flag);
-    }
-  }
+  if (const auto flag = status.GetPayload(kLimitPayload))
+    return std::string(flag->Subcord(2, flag->size()));  // Without its "--".
   return CodeName(status.code());
 }
 

@@ -9,6 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/limit_error.h"
 #include "core/record/packing_room.h"
+#include "service/base/limit_cause.h"
 
 namespace stepscope {
 namespace {
@@ -57,6 +58,8 @@ absl::Status Allowance::Exceeded(std::string_view subject, size_t bytes) const {
 }
 
 absl::Status Allowance::Explain(absl::Status status) const {
+  // A server that is full asks for a retry, which no allowance would change.
+  if (absl::IsUnavailable(status)) return status;
   const ImportLimits& flags = options_.import_limits;
   const bool was_lowered =
       (import_limits_.max_step_events < flags.max_step_events &&
@@ -67,9 +70,10 @@ absl::Status Allowance::Explain(absl::Status status) const {
     return NeedsLarge();
   if (!was_lowered) return status;
   const std::string_view message = status.message();
-  return absl::ResourceExhaustedError(
-      absl::StrCat(message.substr(0, message.rfind('(')),
-                   "that fit in memory (--memory-limit)"));
+  return CausedBy("--memory-limit",
+                  absl::ResourceExhaustedError(
+                      absl::StrCat(message.substr(0, message.rfind('(')),
+                                   "that fit in memory (--memory-limit)")));
 }
 
 }  // namespace stepscope

@@ -16,6 +16,7 @@
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
+#include "service/base/limit_cause.h"
 #include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 
@@ -63,9 +64,10 @@ absl::StatusOr<int64_t> CheckTime(WireTime wire, const Options& options,
     return refuse(" is more than an hour ahead of the server's clock");
   if (options.retention &&
       absl::FromUnixMicros(now.earliest_us) - time > *options.retention) {
-    return refuse(absl::StrCat(" is older than the retention of ",
-                               absl::FormatDuration(*options.retention),
-                               " (--retention)"));
+    return CausedBy("--retention", refuse(absl::StrCat(
+                                       " is older than the retention of ",
+                                       absl::FormatDuration(*options.retention),
+                                       " (--retention)")));
   }
   return absl::ToUnixMicros(time);
 }

@@ -199,7 +199,7 @@ TEST(EnvelopeTest, NamesWhatIsInvalid) {
            {"timings { steps { examples: 18446744073709551615 } }",
             "a timing has more than 2^63 examples"},
        }) {
-    EXPECT_EQ(ReadWith(fields), absl::InvalidArgumentError(message));
+    EXPECT_EQ(Plain(ReadWith(fields)), absl::InvalidArgumentError(message));
   }
   EXPECT_TRUE(absl::StrContains(
       ReadWith("time { seconds: 9223372036854775807 }").message(), "ahead"));

@@ -24,6 +24,7 @@
 #include "core/record/step_packer.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
+#include "service/base/limit_cause.h"
 #include "service/ingest/graph_intake.h"
 #include "service/ingest/profiles.h"
 #include "service/tables/calendar.h"
@@ -149,9 +150,10 @@ bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
 }
 
 absl::Status Ingestor::OutOfMemory() const {
-  return absl::UnavailableError(absl::StrCat(
-      "waiting requests fill their share of ",
-      context_.options.memory_limit_bytes, " bytes (--memory-limit)"));
+  return CausedBy("--memory-limit", absl::UnavailableError(absl::StrCat(
+                                        "waiting requests fill their share of ",
+                                        context_.options.memory_limit_bytes,
+                                        " bytes (--memory-limit)")));
 }
 
 void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {

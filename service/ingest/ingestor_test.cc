@@ -14,6 +14,7 @@
 #include "absl/synchronization/notification.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
+#include "core/testing/plain_status.h"
 #include "gtest/gtest.h"
 #include "service/query/cost_query.h"
 #include "service/query/profile_queries.h"
@@ -161,7 +162,7 @@ TEST_F(IngestorTest, AsksForARetryWhileWaitingRequestsFillTheirMemory) {
     store_answers.Notify();
   }
   EXPECT_TRUE(IsCommitted(acks.front()));
-  EXPECT_EQ(acks.back().status,
+  EXPECT_EQ(Plain(acks.back().status),
             absl::UnavailableError("waiting requests fill their share of 16384 "
                                    "bytes (--memory-limit)"));
   EXPECT_EQ(CountRecords(), std::ranges::count_if(acks, IsCommitted));

@@ -8,6 +8,7 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "core/base/limit_error.h"
+#include "service/base/limit_cause.h"
 
 namespace stepscope {
 
@@ -34,16 +35,17 @@ Ack RateLimiter::Admit(std::string_view model, size_t bytes, double now_s) {
       return {};
     }
   }
+  const bool too_many = paid.requests_s > paid.bytes_s;
+  const std::string_view flag = too_many ? "--max-model-requests-per-second"
+                                         : "--max-model-bytes-per-second";
   const absl::Status limit =
-      paid.requests_s > paid.bytes_s
-          ? LimitError("the model", max_requests, "requests a second",
-                       "--max-model-requests-per-second")
-          : LimitError("the model", max_bytes, "bytes a second",
-                       "--max-model-bytes-per-second");
+      too_many
+          ? LimitError("the model", max_requests, "requests a second", flag)
+          : LimitError("the model", max_bytes, "bytes a second", flag);
   // Until half of the burst is back, so that a retry is not refused again.
   const double wait_s =
       std::max(paid.requests_s, paid.bytes_s) - now_s - kBurstS / 2;
-  return {.status = absl::UnavailableError(limit.message()),
+  return {.status = CausedBy(flag, absl::UnavailableError(limit.message())),
           .retry_delay = absl::Seconds(wait_s)};
 }
 

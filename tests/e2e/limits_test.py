@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from tests.e2e.harness.http_client import Http
 from tests.e2e.harness.steps import (
     commit,
     note_counts,
@@ -79,6 +80,34 @@ def test_limit(serve, flag, value, within, beyond):
     assert served_totals(client, within.source.model) == totals([within])
 
 
+def counted_reasons(server):
+    counts = Http(server).metrics().by("reason", "stepscope_push_rejections_total")
+    return {reason: count for reason, count in counts.items() if count}
+
+
+def with_events(count):
+    request = with_ops(1)
+    records = request.step_stats.dev_stats[0].node_stats
+    records.extend([records[0]] * (count - 1))
+    return request
+
+
+CAUSES = [
+    *((flag, value, [within, beyond]) for flag, value, within, beyond in LIMITS),
+    ("--retention", "1d", [push_request("m", time={"seconds": 1_000_000_000})]),
+    ("--memory-limit", "64MiB", [with_events(300_000)]),
+    ("--max-model-requests-per-second", 1, [with_ops(1)] * 50),
+    ("--max-model-bytes-per-second", 100, [with_ops(20)] * 50),
+]
+
+
+@pytest.mark.parametrize(("flag", "value", "requests"), CAUSES, ids=[row[0] for row in CAUSES])
+def test_a_refusal_is_counted_under_its_flag(serve, flag, value, requests):
+    server, client = serve(flag, str(value))
+    refused = sum(bool(ack.reason) for ack in client.push_all(requests))
+    assert counted_reasons(server) == {flag.removeprefix("--"): refused}
+
+
 @pytest.mark.parametrize("compression", [grpc.Compression.Gzip, grpc.Compression.Deflate])
 def test_compression_bomb_is_not_inflated(serve, compression):
     server, client = serve("--max-request-bytes", "1MiB")
@@ -92,7 +121,7 @@ def test_compression_bomb_is_not_inflated(serve, compression):
 
 
 def test_burst_past_the_memory_limit_is_told_to_retry(serve):
-    _, client = serve("--memory-limit", "1MiB")
+    server, client = serve("--memory-limit", "1MiB")
     # Two of these outweigh the limit.
     request = pb.PushRequest(source={"model": "m"}, run_metadata=testdata.steps("transformer")[0])
     acks = []
@@ -105,6 +134,7 @@ def test_burst_past_the_memory_limit_is_told_to_retry(serve):
     retry = wait_until(burst_meets_a_retry, "a retry")
     assert re.search(rf"{MIB} bytes.*--memory-limit", retry.reason)
     assert set(outcomes(acks)) <= {COMMITTED, pb.OUTCOME_RETRY}
+    assert counted_reasons(server) == {"memory-limit": outcomes(acks).count(pb.OUTCOME_RETRY)}
     commit(client, [request])
     assert served_totals(client, "m")[0] == outcomes(acks).count(COMMITTED) + 1
 

@@ -20,9 +20,9 @@
 #include "absl/status/statusor.h"
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
+#include "grpcpp/generic/callback_generic_service.h"
 #include "grpcpp/server_context.h"
 #include "grpcpp/support/byte_buffer.h"
-#include "grpcpp/support/server_callback.h"
 #include "grpcpp/support/slice.h"
 #include "service/access/guard.h"
 #include "service/base/options.h"
@@ -34,7 +34,7 @@ class Calls;
 
 // To gRPC every method is a stream both ways, which looks the same on the wire.
 // That way a call is seen, and can be refused, before its request is taken in.
-using Reactor = grpc::ServerBidiReactor<grpc::ByteBuffer, grpc::ByteBuffer>;
+using Reactor = grpc::ServerGenericBidiReactor;
 
 // The methods that it implements are called with no lock held, and those that
 // it is given are thread-safe.

@@ -4,14 +4,15 @@
 #include <climits>
 #include <cstddef>
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <memory>
 #include <span>
 #include <string>
 #include <string_view>
 #include <utility>
+#include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/log/check.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -19,8 +20,7 @@
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
 #include "google/protobuf/descriptor.h"
-#include "grpcpp/impl/server_callback_handlers.h"
-#include "grpcpp/impl/service_type.h"
+#include "grpcpp/generic/callback_generic_service.h"
 #include "grpcpp/server.h"
 #include "grpcpp/server_builder.h"
 #include "service/api/methods.h"
@@ -52,29 +52,14 @@ constexpr std::string_view kServices[] = {
 constexpr auto kOwnServices = std::span(kServices).first<3>();
 constexpr absl::Duration kSweepPeriod = absl::Milliseconds(500);
 
-// Does what a generated stub does, from a descriptor. Every method takes raw
-// bytes, because they may still be compressed: see inflate.h.
-class RawService : public grpc::Service {
- public:
-  void Add(const MethodDescriptor& method, Calls& calls, CallMaker make) {
-    using grpc::ByteBuffer;
-    paths_.push_back(
-        absl::StrCat("/", method.service()->full_name(), "/", method.name()));
-    // gRPC takes ownership of both.
-    AddMethod(new grpc::internal::RpcServiceMethod(
-        paths_.back().c_str(), grpc::internal::RpcMethod::BIDI_STREAMING,
-        nullptr));
-    MarkMethodRawCallback(
-        static_cast<int>(paths_.size() - 1),
-        new grpc::internal::CallbackBidiHandler<ByteBuffer, ByteBuffer>(
-            [&method, &calls,
-             make = std::move(make)](grpc::CallbackServerContext* context) {
-              return calls.Start(method.name(), *context, make());
-            }));
+// Linking the reflection messages brings gRPC's own reflection service, as a
+// plugin. It would take those calls ahead of ours, and ask for no token.
+class NoPlugins : public grpc::ServerBuilderOption {
+  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
+  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>*
+                         plugins) override {
+    plugins->clear();
   }
-
- private:
-  std::deque<std::string> paths_;
 };
 
 // A message past the transport's limit ends its stream without a word, so this
@@ -99,6 +84,7 @@ void Configure(grpc::ServerBuilder& builder, const Options& options) {
         name, static_cast<int>(std::clamp<int64_t>(
                   absl::ToInt64Milliseconds(duration), 1000, INT_MAX)));
   };
+  builder.SetOption(std::make_unique<NoPlugins>());
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   builder.SetMaxReceiveMessageSize(
       static_cast<int>(TransportLimitBytes(options)));
@@ -119,7 +105,9 @@ void Configure(grpc::ServerBuilder& builder, const Options& options) {
   set_duration(GRPC_ARG_MAX_CONNECTION_IDLE_MS, 10 * options.stall_timeout);
 }
 
-class GrpcServer : public RpcServer {
+// Every method takes raw bytes, because they may still be compressed: see
+// inflate.h.
+class GrpcServer : public RpcServer, private grpc::CallbackGenericService {
  public:
   GrpcServer(Context& context, const Guard& guard, const TlsKeys& tls,
              Dispatcher& dispatcher, Ingestor& ingestor)
@@ -134,17 +122,19 @@ class GrpcServer : public RpcServer {
   ~GrpcServer() override { context_.health.Listen(nullptr); }
 
   absl::Status Listen(const ListenAddress& address, bool tls) {
-    grpc::ServerBuilder builder;
     for (const std::string_view name : kServices) {
       const auto* service =
           google::protobuf::DescriptorPool::generated_pool()->FindServiceByName(
               name);
       CHECK(service != nullptr) << name << " is not linked in";
-      RawService& raw = services_.emplace_back();
-      for (int i = 0; i < service->method_count(); ++i)
-        raw.Add(*service->method(i), *calls_, MakerOf(*service->method(i)));
-      builder.RegisterService(&raw);
+      for (int i = 0; i < service->method_count(); ++i) {
+        const MethodDescriptor& method = *service->method(i);
+        routes_[absl::StrCat("/", name, "/", method.name())] = {
+            method.name(), MakerOf(method)};
+      }
     }
+    grpc::ServerBuilder builder;
+    builder.RegisterCallbackGenericService(this);
     Configure(builder, context_.options);
     std::unique_ptr<grpc::experimental::PassiveListener> entrance;
     builder.experimental().AddPassiveListener(credentials_, entrance);
@@ -172,6 +162,20 @@ class GrpcServer : public RpcServer {
   }
 
  private:
+  struct Route {
+    std::string_view method;
+    CallMaker make_call;
+  };
+
+  Reactor* CreateReactor(grpc::GenericCallbackServerContext* context) override {
+    const auto found = routes_.find(context->method());
+    // The base class answers UNIMPLEMENTED.
+    if (found == routes_.end())
+      return CallbackGenericService::CreateReactor(context);
+    const Route& route = found->second;
+    return calls_->Start(route.method, *context, route.make_call());
+  }
+
   CallMaker MakerOf(const MethodDescriptor& descriptor) {
     const std::string_view name = descriptor.name();
     if (name == "Push") return [this] { return ingest_.Push(); };
@@ -195,7 +199,7 @@ class GrpcServer : public RpcServer {
   IngestDoor ingest_;
   WorkerPool backup_pool_{"backup", 1, Urgency::kBackground};
   const std::shared_ptr<grpc::ServerCredentials> credentials_;
-  std::deque<RawService> services_;
+  absl::flat_hash_map<std::string, Route> routes_;  // By path.
   int port_ = 0;
   std::unique_ptr<grpc::Server> server_;
   std::unique_ptr<Listener> listener_;

@@ -107,6 +107,14 @@ def test_bad_request_changes_nothing_and_the_stream_goes_on(client, model, cause
     assert [w.name for w in client.ListWorkers(selector={"model": model}).workers] == ["default"]
 
 
+@pytest.mark.parametrize(
+    "path", ["/stepscope.v1.QueryService/Push", "/stepscope.v2.IngestService/Push", "/Push"]
+)
+def test_unknown_method_is_unimplemented(client, model, path):
+    request = push_request(model).SerializeToString()
+    refusal(grpc.StatusCode.UNIMPLEMENTED, client.channel.unary_unary(path), request, timeout=60)
+
+
 def test_last_rejection_is_listed(client, model):
     acks = client.push_all([push_request(model), push_request(model, 1, time=THIS_HOUR + 3 * HOUR)])
     (worker,) = client.ListWorkers(selector={"model": model}).workers

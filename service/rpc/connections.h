@@ -4,6 +4,7 @@
 // whole. So each connection's bytes are counted as they leave its socket, and
 // counted off as its messages turn up. When too many are in between, sockets
 // are read in turns, and the rest waits in the kernel and in the clients.
+// docs/operations.md shows why gRPC's own quota and windows cannot do this.
 #ifndef STEPSCOPE_SERVICE_RPC_CONNECTIONS_H_
 #define STEPSCOPE_SERVICE_RPC_CONNECTIONS_H_
 

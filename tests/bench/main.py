@@ -10,7 +10,17 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.bench import diagnosis, fleet, history, overload, release, scenarios, soak, traces
+from tests.bench import (
+    arrivals,
+    diagnosis,
+    fleet,
+    history,
+    overload,
+    release,
+    scenarios,
+    soak,
+    traces,
+)
 from tests.bench.harness import Bench
 
 SCENARIOS = {
@@ -22,6 +32,7 @@ SCENARIOS = {
     "diagnosis": diagnosis.diagnosis,
     "traces": traces.traces,
     "overload": overload.overload,
+    "arrivals": arrivals.arrivals,
     "fleet": fleet.run,
     "release": release.release,
     "soak": soak.soak,

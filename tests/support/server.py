@@ -28,7 +28,9 @@ class Server(Process):
         cwd: Path | None = None,
         program: Path | None = None,
     ) -> None:
-        command = [program or built("service/stepscoped"), *flags]
+        # tools/test-sanitizers names its own build.
+        program = program or Path(os.getenv("STEPSCOPE_TEST_SERVER") or built("service/stepscoped"))
+        command = [program, *flags]
         if store is not None:
             command += ["--store", store]
         if listen is not None:

@@ -22,6 +22,7 @@
 #include "core/base/status_macros.h"
 #include "core/record/measure.h"
 #include "core/step/step.h"
+#include "service/base/limit_cause.h"
 #include "service/ingest/graph_intake.h"
 #include "service/ingest/profiles.h"
 #include "service/tables/calendar.h"
@@ -140,9 +141,10 @@ bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
 }
 
 absl::Status Ingestor::OutOfMemory() const {
-  return absl::UnavailableError(absl::StrCat(
-      "waiting requests fill their share of ",
-      context_.options.memory_limit_bytes, " bytes (--memory-limit)"));
+  return CausedBy("--memory-limit", absl::UnavailableError(absl::StrCat(
+                                        "waiting requests fill their share of ",
+                                        context_.options.memory_limit_bytes,
+                                        " bytes (--memory-limit)")));
 }
 
 void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {

@@ -1,4 +1,4 @@
-// Tests the parts that need no profile. tests/e2e/diagnosis_test.py has whole
+// Tests the parts that need no aggregate. tests/e2e/diagnosis_test.py has whole
 // jobs, and tests/evaluation the rates of error.
 #include <algorithm>
 #include <cmath>

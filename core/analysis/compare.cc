@@ -83,7 +83,7 @@ void AddSideNotes(const Evidence& side, std::string_view name, Notes& notes) {
   }
   if (side.op_summary().traced_steps() == 0) return;
   Notes own;
-  AddProfileNotes(side.profile, own);
+  AddAggregateNotes(side.aggregate, own);
   for (const v1::Note& note : own) {
     AddNote(note.code(), note.count(), absl::StrCat(name, ": ", note.message()),
             notes);

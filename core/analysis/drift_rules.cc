@@ -85,13 +85,13 @@ std::optional<double> SteadyGrowth(const AllocatorStats& allocator) {
 
 // One op may have many shapes within a step, so it is their counts that tell.
 // The odd step, such as an epoch's last batch, is let pass.
-bool ChangesOutputs(OpId op, const Profile& profile) {
+bool ChangesOutputs(OpId op, const Aggregate& aggregate) {
   constexpr uint64_t kManyShapes = 8;
-  const uint64_t steps = profile.stats.summary().traced_steps();
+  const uint64_t steps = aggregate.stats.summary().traced_steps();
   uint64_t irregular_shapes = 0;
   uint64_t irregular_executions = 0;
   for (const auto [outputs, count] :
-       profile.stats.OutputsOf(op, profile.catalog)) {
+       aggregate.stats.OutputsOf(op, aggregate.catalog)) {
     const uint64_t rest = count % steps;
     irregular_shapes += rest != 0 ? 1 : 0;
     irregular_executions += std::min(rest, steps - rest);
@@ -104,25 +104,26 @@ bool ChangesOutputs(OpId op, const Profile& profile) {
 // PyTorch records no outputs, but an op's cost follows from its inputs' shapes.
 // With fixed shapes an op has no more costs than calls in a step, and the odd
 // step at most doubles them.
-bool ChangesCost(OpId op, const OpStats& stats, const Profile& profile) {
+bool ChangesCost(OpId op, const OpStats& stats, const Aggregate& aggregate) {
   // An op lists only so many, however often a step calls it.
   constexpr size_t kManyCosts = 64;
-  const uint64_t steps = profile.stats.summary().traced_steps();
+  const uint64_t steps = aggregate.stats.summary().traced_steps();
   absl::flat_hash_set<std::pair<uint64_t, uint64_t>> costs;
   for (const VariantId variant : stats.variants) {
-    if (const auto& cost = profile.catalog.variant(variant).footprint.cost)
+    if (const auto& cost = aggregate.catalog.variant(variant).footprint.cost)
       costs.emplace(cost->flops, cost->bytes_accessed);
   }
   const uint64_t calls = (stats.occurrences() + steps - 1) / steps;
   return costs.size() > 2 * calls ||
          (costs.size() >= kManyCosts &&
-          profile.stats.UsageOf(op, profile.catalog).bytes_accessed % steps !=
+          aggregate.stats.UsageOf(op, aggregate.catalog).bytes_accessed %
+                  steps !=
               0);
 }
 
 }  // namespace
 
-bool AddMemoryGrowthFinding(std::string_view name, const Profile& worker,
+bool AddMemoryGrowthFinding(std::string_view name, const Aggregate& worker,
                             Findings& findings) {
   const Op* worst = nullptr;
   const StepSeries* peaks = nullptr;
@@ -150,7 +151,7 @@ bool AddMemoryGrowthFinding(std::string_view name, const Profile& worker,
   return true;
 }
 
-void AddChangingShapesFinding(const Profile& worker, Findings& findings) {
+void AddChangingShapesFinding(const Aggregate& worker, Findings& findings) {
   const StepSummary& summary = worker.stats.summary();
   if (summary.traced_steps() < 2) return;
   double total_us = 0;

@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
@@ -14,8 +14,8 @@ namespace stepscope {
 // may share every step, so it counts as many as its busiest worker has.
 struct Evidence {
   const StepSummary& summary() const { return steps ? *steps : op_summary(); }
-  // Of the steps whose ops and memory `profile` has.
-  const StepSummary& op_summary() const { return profile.stats.summary(); }
+  // Of the steps whose ops and memory `aggregate` has.
+  const StepSummary& op_summary() const { return aggregate.stats.summary(); }
   bool has_ops_of_other_steps() const {
     return op_summary().traced_steps() != summary().traced_steps();
   }
@@ -27,18 +27,18 @@ struct Evidence {
   }
 
   // For the steps of `workers` workers of one run, who have about as many each.
-  static Evidence OfWorkers(Profile profile, uint64_t workers) {
+  static Evidence OfWorkers(Aggregate aggregate, uint64_t workers) {
     const auto each = [&](uint64_t steps) {
       return (steps + workers - 1) / workers;
     };
-    const uint64_t traced = each(profile.stats.summary().traced_steps());
-    const uint64_t timed = each(profile.stats.summary().timed_steps());
-    return {.profile = std::move(profile),
+    const uint64_t traced = each(aggregate.stats.summary().traced_steps());
+    const uint64_t timed = each(aggregate.stats.summary().timed_steps());
+    return {.aggregate = std::move(aggregate),
             .traced_samples = traced,
             .timed_samples = timed};
   }
 
-  Profile profile;
+  Aggregate aggregate;
   uint64_t traced_samples = 0;
   uint64_t timed_samples = 0;
   // The traced steps are workers' first, because there are no others.
@@ -46,8 +46,8 @@ struct Evidence {
   // The steps of some of the workers, each by itself, to tell noise from what
   // sets workers apart. Empty unless the steps are of one run with several.
   std::vector<StepSummary> workers;
-  // Those of a time range. Ops are kept in whole windows, so `profile` may then
-  // have these and more, some of these, or none.
+  // Those of a time range. Ops are kept in whole windows, so `aggregate` may
+  // then have these and more, some of these, or none.
   std::optional<StepSummary> steps;
 };
 

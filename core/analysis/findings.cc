@@ -214,7 +214,7 @@ std::vector<size_t> LeakSuspects(std::span<const WorkerSteps> workers) {
 // Changing shapes and memory growth, which show only in a single worker's
 // steps.
 absl::Status AddWorkerFindings(std::span<const WorkerSteps> workers,
-                               ProfileOfWorkers profile_of,
+                               AggregateOfWorkers aggregate_of,
                                Findings& findings) {
   const auto found = std::ranges::max_element(
       workers, {},
@@ -222,13 +222,13 @@ absl::Status AddWorkerFindings(std::span<const WorkerSteps> workers,
   if (found == workers.end() || found->summary.traced_steps() == 0)
     return absl::OkStatus();
   const size_t most_traced = found - workers.begin();
-  ASSIGN_OR_RETURN(const Profile profile, profile_of({&most_traced, 1}));
-  AddChangingShapesFinding(profile, findings);
-  if (AddMemoryGrowthFinding(found->name, profile, findings))
+  ASSIGN_OR_RETURN(const Aggregate aggregate, aggregate_of({&most_traced, 1}));
+  AddChangingShapesFinding(aggregate, findings);
+  if (AddMemoryGrowthFinding(found->name, aggregate, findings))
     return absl::OkStatus();
   for (const size_t suspect : LeakSuspects(workers)) {
     if (suspect == most_traced) continue;
-    ASSIGN_OR_RETURN(const Profile own, profile_of({&suspect, 1}));
+    ASSIGN_OR_RETURN(const Aggregate own, aggregate_of({&suspect, 1}));
     if (AddMemoryGrowthFinding(workers[suspect].name, own, findings)) break;
   }
   return absl::OkStatus();
@@ -245,7 +245,7 @@ void AddNotes(const Evidence& evidence,
               const v1::FindShiftsResponse& shifts,
               v1::GetFindingsResponse& reply) {
   Notes& notes = *reply.mutable_notes();
-  AddProfileNotes(evidence.profile, notes);
+  AddAggregateNotes(evidence.aggregate, notes);
   if (evidence.is_warmup) {
     AddNote(v1::NOTE_CODE_TOO_FEW_STEPS, evidence.summary().traced_steps(),
             "There is only each worker's first trace, which is used although "
@@ -276,8 +276,8 @@ void SetVerdict(const Evidence& evidence,
         " attention."));
   } else if (unknown >= kMostUnknownShare) {
     const bool has_note =
-        LacksDeviceEvents(evidence.profile) ||
-        evidence.profile.stats.anomalies()[Anomaly::kQueuedUnseen] > 0;
+        LacksDeviceEvents(evidence.aggregate) ||
+        evidence.aggregate.stats.anomalies()[Anomaly::kQueuedUnseen] > 0;
     reply.set_message(absl::StrFormat(
         "Cannot tell yet: the traces do not show what the accelerator did for "
         "%s of the time. %s",
@@ -285,7 +285,7 @@ void SetVerdict(const Evidence& evidence,
         has_note ? "The notes say what they lack."
                  : "That is before its first event or after its last: trace "
                    "several whole steps, with a marker on each."));
-  } else if (LostManyKernels(evidence.profile)) {
+  } else if (LostManyKernels(evidence.aggregate)) {
     reply.set_message(
         "Cannot tell yet: the profiler lost too many kernels. Trace again, "
         "with fewer steps in each trace.");
@@ -317,7 +317,7 @@ void SetVerdict(const Evidence& evidence,
 
 absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     std::string_view run, const Evidence& evidence,
-    std::span<const WorkerSteps> workers, ProfileOfWorkers profile_of,
+    std::span<const WorkerSteps> workers, AggregateOfWorkers aggregate_of,
     const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts) {
   const StepSummary& summary = evidence.summary();
@@ -331,7 +331,7 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
   AddStragglers(run, stragglers, step_us, findings);
   AddSlowdowns(run, shifts, findings);
   AddStopped(stragglers, findings);
-  RETURN_IF_ERROR(AddWorkerFindings(workers, profile_of, findings));
+  RETURN_IF_ERROR(AddWorkerFindings(workers, aggregate_of, findings));
   std::ranges::stable_sort(findings, std::greater(),
                            &v1::Finding::time_at_stake_per_step_us);
 

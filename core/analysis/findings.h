@@ -16,7 +16,7 @@ namespace stepscope {
 // fails only if `profile_of` does.
 absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     std::string_view run, const Evidence& evidence,
-    std::span<const WorkerSteps> workers, ProfileOfWorkers profile_of,
+    std::span<const WorkerSteps> workers, AggregateOfWorkers aggregate_of,
     const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts);
 

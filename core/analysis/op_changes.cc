@@ -88,27 +88,27 @@ class Joiner {
   void Add(const Evidence& evidence, const Evidence& opposite,
            OpChanges::Figures Entry::* side) {
     const std::optional<absl::flat_hash_set<Key>> comparable =
-        KeysIfIncomplete(opposite.profile);
-    const Profile& profile = evidence.profile;
+        KeysIfIncomplete(opposite.aggregate);
+    const Aggregate& aggregate = evidence.aggregate;
     const uint64_t steps = evidence.op_summary().traced_steps();
     const bool mixed_roles = WorkersRunDifferentOps(evidence);
     absl::flat_hash_map<std::pair<size_t, OpId>, Group> groups;
-    groups.reserve(profile.stats.ops().size());
-    for (const auto& [id, stats] : profile.stats.ops()) {
-      const Op& op = profile.catalog.op(id);
+    groups.reserve(aggregate.stats.ops().size());
+    for (const auto& [id, stats] : aggregate.stats.ops()) {
+      const Op& op = aggregate.catalog.op(id);
       if (!InTables(op.shown_in)) continue;
-      Key key = KeyOf(op, profile.graph);
+      Key key = KeyOf(op, aggregate.graph);
       // The opposite side may well have run it, as part of its kOtherOps.
       if (comparable && !comparable->contains(key)) key = OtherKey(op);
       const size_t index = IndexOf(key, op);
       OpChanges::Figures& figures = entries_[index].*side;
       figures.occurrences += *Ratio(stats.occurrences(), steps);
-      AddMemory(id, profile, figures);
+      AddMemory(id, aggregate, figures);
 
       // Ops that only the graph types share a type group with all others.
       const bool whole_type = by_type_ && !op.type.empty();
-      const OpId group_id = whole_type ? profile.catalog.type_group(id)
-                                       : profile.catalog.name_group(id);
+      const OpId group_id = whole_type ? aggregate.catalog.type_group(id)
+                                       : aggregate.catalog.name_group(id);
       Group& group = groups[{index, group_id}];
       group.self_ps += stats.self_time_ps();
       const Stat& call_ps = stats.time_ps.stat();
@@ -118,8 +118,8 @@ class Joiner {
         group.call_squares +=
             calls * (call_ps.variance() + std::pow(call_ps.mean(), 2));
       }
-      group.squares = whole_type ? profile.stats.TypeGroupSquares(group_id)
-                                 : profile.stats.NameGroupSquares(group_id);
+      group.squares = whole_type ? aggregate.stats.TypeGroupSquares(group_id)
+                                 : aggregate.stats.NameGroupSquares(group_id);
     }
 
     // An entry of several groups takes them to vary together, the worst case.
@@ -155,18 +155,18 @@ class Joiner {
 
   // Those of a side's entries, if some of its ops have none of their own.
   std::optional<absl::flat_hash_set<Key>> KeysIfIncomplete(
-      const Profile& profile) const {
+      const Aggregate& aggregate) const {
     const auto key_of = [&](const auto& op) {
-      return KeyOf(profile.catalog.op(op.first), profile.graph);
+      return KeyOf(aggregate.catalog.op(op.first), aggregate.graph);
     };
-    if (std::ranges::none_of(profile.stats.ops(), [&](const auto& stats) {
-          const Op& op = profile.catalog.op(stats.first);
+    if (std::ranges::none_of(aggregate.stats.ops(), [&](const auto& stats) {
+          const Op& op = aggregate.catalog.op(stats.first);
           return InTables(op.shown_in) &&
                  (by_type_ ? op.type : op.name) == kOtherOps;
         }))
       return std::nullopt;
     absl::flat_hash_set<Key> keys;
-    for (const auto& op : profile.stats.ops()) keys.insert(key_of(op));
+    for (const auto& op : aggregate.stats.ops()) keys.insert(key_of(op));
     return keys;
   }
 
@@ -181,13 +181,13 @@ class Joiner {
     return found->second;
   }
 
-  static void AddMemory(OpId id, const Profile& profile,
+  static void AddMemory(OpId id, const Aggregate& aggregate,
                         OpChanges::Figures& figures) {
-    const Usage usage = profile.stats.UsageOf(id, profile.catalog);
-    if (!TracksMemory(usage, profile.stats)) return;
+    const Usage usage = aggregate.stats.UsageOf(id, aggregate.catalog);
+    if (!TracksMemory(usage, aggregate.stats)) return;
     figures.allocated_bytes =
         figures.allocated_bytes.value_or(0) +
-        *Ratio(usage.allocated_bytes, profile.stats.summary().traced_steps());
+        *Ratio(usage.allocated_bytes, aggregate.stats.summary().traced_steps());
   }
 
   bool by_type_;

@@ -39,14 +39,14 @@ double Volume(const std::optional<std::array<uint32_t, 3>>& sizes) {
 }
 
 // Of the calls whose outputs are kept.
-double MeanOutputElements(OpId op, const Profile& profile) {
+double MeanOutputElements(OpId op, const Aggregate& aggregate) {
   double calls = 0;
   double elements = 0;
   for (const auto [outputs, count] :
-       profile.stats.OutputsOf(op, profile.catalog)) {
+       aggregate.stats.OutputsOf(op, aggregate.catalog)) {
     if (outputs == kUnlistedOutputs) continue;
     calls += static_cast<double>(count);
-    for (const Shape& shape : profile.catalog.outputs(outputs)) {
+    for (const Shape& shape : aggregate.catalog.outputs(outputs)) {
       double volume = 1;
       for (const int64_t size : shape.dims) {
         volume = std::min(kMostElements,
@@ -58,12 +58,12 @@ double MeanOutputElements(OpId op, const Profile& profile) {
   return calls > 0 ? elements / calls : 0;
 }
 
-AmountsByName AmountsOf(const Profile& profile, Side side) {
+AmountsByName AmountsOf(const Aggregate& aggregate, Side side) {
   const auto steps =
-      static_cast<double>(profile.stats.summary().traced_steps());
+      static_cast<double>(aggregate.stats.summary().traced_steps());
   AmountsByName amounts;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (op.side != side || op.kind != OpKind::kCompute) continue;
     auto& [sizes, kernels] = amounts[op.name];
     if (op.shown_in == ShownIn::kKernels) {
@@ -71,10 +71,10 @@ AmountsByName AmountsOf(const Profile& profile, Side side) {
       sizes[kThreads] += Volume(op.launch.grid) * Volume(op.launch.block) *
                          static_cast<double>(stats.occurrences()) / steps;
     } else if (InTables(op.shown_in)) {
-      const Usage usage = profile.stats.UsageOf(id, profile.catalog);
+      const Usage usage = aggregate.stats.UsageOf(id, aggregate.catalog);
       sizes[kFlops] += static_cast<double>(usage.flops) / steps;
       sizes[kBytes] += static_cast<double>(usage.bytes_accessed) / steps;
-      sizes[kOutputs] += MeanOutputElements(id, profile) *
+      sizes[kOutputs] += MeanOutputElements(id, aggregate) *
                          static_cast<double>(stats.occurrences()) / steps;
     }
   }
@@ -93,8 +93,8 @@ std::optional<Size> SharedSize(const Amounts& peers, const Amounts& own) {
 
 }  // namespace
 
-std::vector<OpWork> CompareWork(const OpChanges& changes, const Profile& peers,
-                                const Profile& own) {
+std::vector<OpWork> CompareWork(const OpChanges& changes,
+                                const Aggregate& peers, const Aggregate& own) {
   const bool has_device =
       std::ranges::any_of(changes.entries(), [](const OpChanges::Entry& entry) {
         return entry.side == Side::kDevice;

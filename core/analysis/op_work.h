@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/analysis/op_changes.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
@@ -30,8 +30,8 @@ struct OpWork {
 
 // Of the accelerator's ops, or else the host's. `changes` is by op, from
 // `peers` to `own`, and must outlive the result.
-std::vector<OpWork> CompareWork(const OpChanges& changes, const Profile& peers,
-                                const Profile& own);
+std::vector<OpWork> CompareWork(const OpChanges& changes,
+                                const Aggregate& peers, const Aggregate& own);
 
 }  // namespace stepscope
 

@@ -33,16 +33,16 @@ constexpr double kLeastSharedOps = 2.0 / 3;
 constexpr size_t kLeastClearMajority = 3;
 
 struct OpSet {
-  static OpSet Of(const Profile& profile) {
+  static OpSet Of(const Aggregate& aggregate) {
     OpSet set;
-    for (const auto& [id, stats] : profile.stats.ops()) {
-      const Op& op = profile.catalog.op(id);
+    for (const auto& [id, stats] : aggregate.stats.ops()) {
+      const Op& op = aggregate.catalog.op(id);
       if (!InTables(op.shown_in)) continue;
-      double& self_ps = set.self_ps[profile.catalog.name_group(id)];
+      double& self_ps = set.self_ps[aggregate.catalog.name_group(id)];
       if (op.kind != OpKind::kCommunication) {
         self_ps += static_cast<double>(stats.self_time_ps());
       } else if (IsPointToPoint(op)) {
-        set.point_to_point.insert(profile.catalog.name_group(id));
+        set.point_to_point.insert(aggregate.catalog.name_group(id));
       }
     }
     return set;
@@ -106,12 +106,12 @@ bool LacksPeerGroup(const WorkerSteps& worker) {
 
 absl::StatusOr<Peers> MergeSimilar(std::span<const WorkerSteps> workers,
                                    std::vector<PeerGroup> groups,
-                                   ProfileOfWorkers profile_of) {
+                                   AggregateOfWorkers aggregate_of) {
   std::vector<Candidate> candidates;
   for (PeerGroup& group : groups) {
-    ASSIGN_OR_RETURN(const Profile profile,
-                     profile_of(std::span(group).first(1)));
-    candidates.push_back({std::move(group), OpSet::Of(profile)});
+    ASSIGN_OR_RETURN(const Aggregate aggregate,
+                     aggregate_of(std::span(group).first(1)));
+    candidates.push_back({std::move(group), OpSet::Of(aggregate)});
   }
   // Hosts before their guests.
   std::ranges::stable_sort(candidates, {}, [](const Candidate& candidate) {
@@ -182,7 +182,7 @@ std::vector<PeerGroup> PeersByLabel(std::span<const WorkerSteps> workers,
 }
 
 absl::StatusOr<Peers> InferPeers(std::span<const WorkerSteps> workers,
-                                 ProfileOfWorkers profile_of) {
+                                 AggregateOfWorkers aggregate_of) {
   PeerGroup untraced;
   absl::btree_map<uint64_t, PeerGroup> by_hash;
   for (size_t i = 0; i < workers.size(); ++i) {
@@ -201,8 +201,8 @@ absl::StatusOr<Peers> InferPeers(std::span<const WorkerSteps> workers,
       return std::pair(-std::ssize(group), -workers[group[0]].time_ps().mean());
     });
     const auto end = groups.begin() + std::min(groups.size(), kMostExamined);
-    ASSIGN_OR_RETURN(peers,
-                     MergeSimilar(workers, {groups.begin(), end}, profile_of));
+    ASSIGN_OR_RETURN(
+        peers, MergeSimilar(workers, {groups.begin(), end}, aggregate_of));
     groups.erase(groups.begin(), end);
   }
   std::ranges::move(groups, std::back_inserter(peers.groups));
@@ -220,9 +220,9 @@ bool IsPointToPoint(const Op& op) {
           absl::StrContainsIgnoreCase(op.name, "recv"));
 }
 
-bool SendsOrReceives(const Profile& profile) {
-  return std::ranges::any_of(profile.stats.ops(), [&](const auto& op) {
-    return IsPointToPoint(profile.catalog.op(op.first));
+bool SendsOrReceives(const Aggregate& aggregate) {
+  return std::ranges::any_of(aggregate.stats.ops(), [&](const auto& op) {
+    return IsPointToPoint(aggregate.catalog.op(op.first));
   });
 }
 

@@ -33,11 +33,11 @@ struct Peers {
 };
 
 absl::StatusOr<Peers> InferPeers(std::span<const WorkerSteps> workers,
-                                 ProfileOfWorkers profile_of);
+                                 AggregateOfWorkers aggregate_of);
 
 // As the stages of a pipeline do.
 bool IsPointToPoint(const Op& op);
-bool SendsOrReceives(const Profile& profile);
+bool SendsOrReceives(const Aggregate& aggregate);
 
 // The key of a label whose value the worker at `index` shares with others, but
 // with none that takes under `least_us`. Empty if it has no such label.

@@ -29,10 +29,10 @@ namespace {
 constexpr double kDefaultMinShift = 0.05;
 constexpr size_t kMostExplained = 3;
 
-Evidence EvidenceOf(Profile profile, const Plateau& plateau) {
+Evidence EvidenceOf(Aggregate aggregate, const Plateau& plateau) {
   const uint64_t samples = std::min<uint64_t>(
-      profile.stats.summary().traced_steps(), plateau.end - plateau.begin);
-  return Evidence{.profile = std::move(profile), .traced_samples = samples};
+      aggregate.stats.summary().traced_steps(), plateau.end - plateau.begin);
+  return Evidence{.aggregate = std::move(aggregate), .traced_samples = samples};
 }
 
 void Explain(const Evidence& before, const Evidence& after, v1::Shift& shift) {
@@ -118,7 +118,7 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
                                   min_shift_);
     if (traces && explained_++ < kMostExplained) {
       ASSIGN_OR_RETURN(
-          Sides<Profile> sides,
+          Sides<Aggregate> sides,
           traces->read({Stretch::Of(steps, traces->are_the_series, before),
                         Stretch::Of(steps, traces->are_the_series, after)}));
       Explain(EvidenceOf(std::move(sides[0]), before),

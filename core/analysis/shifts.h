@@ -15,7 +15,7 @@
 #include "core/analysis/change_points.h"
 #include "core/analysis/step_series.h"
 #include "core/analysis/stretch.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "stepscope/v1/diagnosis.pb.h"
 
 namespace stepscope {
@@ -26,7 +26,7 @@ class ShiftSearch {
   struct Traces {
     bool are_the_series = false;
     // Gives some of each stretch, and none from outside it.
-    absl::FunctionRef<absl::StatusOr<Sides<Profile>>(const Sides<Stretch>&)>
+    absl::FunctionRef<absl::StatusOr<Sides<Aggregate>>(const Sides<Stretch>&)>
         read;
   };
 

@@ -112,8 +112,8 @@ double ShareShown(const Sides<Traces>& traces,
          (stretches[1].level_us - stretches[0].level_us);
 }
 
-const Stat& TracedPs(const Profile& profile) {
-  return profile.stats.summary().traced_ps.stat();
+const Stat& TracedPs(const Aggregate& aggregate) {
+  return aggregate.stats.summary().traced_ps.stat();
 }
 
 }  // namespace
@@ -143,7 +143,7 @@ Sides<std::vector<int64_t>> ChooseSideTraces(std::span<const Traces> workers,
   return ids;
 }
 
-Sides<Profile> BetterSides(Sides<Profile> single, Sides<Profile> summed) {
+Sides<Aggregate> BetterSides(Sides<Aggregate> single, Sides<Aggregate> summed) {
   constexpr double kMostShareOfShift = 0.1;
   constexpr double kMostErrors = 3;
   // Where it can, it takes both sides the same way: the two differ in their mix

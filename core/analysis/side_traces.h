@@ -8,7 +8,7 @@
 
 #include "core/analysis/step_series.h"
 #include "core/analysis/stretch.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
@@ -25,7 +25,7 @@ Sides<std::vector<int64_t>> ChooseSideTraces(
 
 // `single` are those traces. `summed` are whole windows, which may have far
 // more, but also stalls or the other side's steps.
-Sides<Profile> BetterSides(Sides<Profile> single, Sides<Profile> summed);
+Sides<Aggregate> BetterSides(Sides<Aggregate> single, Sides<Aggregate> summed);
 
 }  // namespace stepscope
 

@@ -158,7 +158,7 @@ WorkEvidence ExplainByOps(const Evidence& peers, const Evidence& own,
   }
 
   const std::vector<OpWork> ops =
-      CompareWork(changes, peers.profile, own.profile);
+      CompareWork(changes, peers.aggregate, own.aggregate);
   const ExtraTime extra = ExtraTime::Of(ops);
   WorkEvidence work;
   // Only some ops have a formula, so they need not explain half.

@@ -73,18 +73,19 @@ void SetFigures(const PeerScore& score, v1::WorkerScore& row) {
 class StragglerSearch::RunSearch {
  public:
   RunSearch(StragglerSearch& search, std::string_view run,
-            std::span<const WorkerSteps> workers, ProfileOfWorkers profile_of)
+            std::span<const WorkerSteps> workers,
+            AggregateOfWorkers aggregate_of)
       : search_(search),
         remarks_(search.remarks_),
         run_(run),
         workers_(workers),
-        profile_of_(profile_of),
+        aggregate_of_(aggregate_of),
         states_(workers.size()) {}
 
   absl::Status Run() {
     Peers peers;
     if (search_.peer_label_.empty()) {
-      ASSIGN_OR_RETURN(peers, InferPeers(workers_, profile_of_));
+      ASSIGN_OR_RETURN(peers, InferPeers(workers_, aggregate_of_));
     } else {
       peers.groups = PeersByLabel(workers_, search_.peer_label_);
     }
@@ -229,12 +230,12 @@ class StragglerSearch::RunSearch {
 
     if (std::exchange(read_for_, suspect.comparison) != suspect.comparison) {
       const std::vector<size_t>& typical = suspect.comparison->typical;
-      ASSIGN_OR_RETURN(Profile merged, profile_of_(typical));
+      ASSIGN_OR_RETURN(Aggregate merged, aggregate_of_(typical));
       typical_ops_ = Evidence::OfWorkers(std::move(merged), typical.size());
     }
-    ASSIGN_OR_RETURN(Profile profile, profile_of_({&score.worker, 1}));
-    explanation.is_in_pipeline = SendsOrReceives(profile);
-    const Evidence own = Evidence::OfWorkers(std::move(profile), 1);
+    ASSIGN_OR_RETURN(Aggregate aggregate, aggregate_of_({&score.worker, 1}));
+    explanation.is_in_pipeline = SendsOrReceives(aggregate);
+    const Evidence own = Evidence::OfWorkers(std::move(aggregate), 1);
     if (typical_ops_.traced_samples > 0 && own.traced_samples > 0)
       explanation.work = ExplainByOps(typical_ops_, own, out);
     return explanation;
@@ -382,7 +383,7 @@ class StragglerSearch::RunSearch {
   SearchRemarks& remarks_;
   std::string_view run_;
   std::span<const WorkerSteps> workers_;
-  ProfileOfWorkers profile_of_;
+  AggregateOfWorkers aggregate_of_;
 
   std::vector<WorkerState> states_;
   std::deque<Role> roles_;
@@ -411,8 +412,8 @@ absl::StatusOr<StragglerSearch> StragglerSearch::For(
 
 absl::Status StragglerSearch::AddRun(std::string_view run,
                                      std::span<const WorkerSteps> workers,
-                                     ProfileOfWorkers profile_of) {
-  return RunSearch(*this, run, workers, profile_of).Run();
+                                     AggregateOfWorkers aggregate_of) {
+  return RunSearch(*this, run, workers, aggregate_of).Run();
 }
 
 void StragglerSearch::AddStopped(std::span<const v1::StoppedWorker> stopped) {

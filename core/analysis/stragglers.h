@@ -26,7 +26,7 @@ class StragglerSearch {
   // Fails only if `profile_of` does.
   absl::Status AddRun(std::string_view run,
                       std::span<const WorkerSteps> workers,
-                      ProfileOfWorkers profile_of);
+                      AggregateOfWorkers aggregate_of);
   void AddStopped(std::span<const v1::StoppedWorker> stopped);
 
   // Call once. Leaves the range unset.

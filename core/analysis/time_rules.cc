@@ -55,13 +55,13 @@ class Rules {
  public:
   Rules(std::string_view run, const Evidence& evidence, Findings& findings)
       : run_(run),
-        profile_(evidence.profile),
+        aggregate_(evidence.aggregate),
         summary_(evidence.summary()),
         step_us_(PsToUs(summary_.traced_ps.stat().mean())),
         findings_(findings),
         skips_warmup_(!evidence.is_warmup) {
-    for (const auto& [id, stats] : profile_.stats.ops()) {
-      const Op& op = profile_.catalog.op(id);
+    for (const auto& [id, stats] : aggregate_.stats.ops()) {
+      const Op& op = aggregate_.catalog.op(id);
       has_accelerator_ |= op.side == Side::kDevice && InTables(op.shown_in);
       has_kernels_ |= op.shown_in == ShownIn::kKernels;
     }
@@ -104,11 +104,11 @@ class Rules {
     const double exposed_us = BusyUs(OpKind::kCommunication);
     const double stake_us = exposed_us - stragglers.lost_time_per_step_us();
     if (stake_us < kCommunicationShare * step_us_) return;
-    const StepSummary& profiled = profile_.stats.summary();
-    const double hidden_us = PsToUs(profiled.overlap_ps.mean());
+    const StepSummary& aggregated = aggregate_.stats.summary();
+    const double hidden_us = PsToUs(aggregated.overlap_ps.mean());
     const double all_us =
         hidden_us +
-        PsToUs(profiled.busy_ps[static_cast<size_t>(OpKind::kCommunication)]
+        PsToUs(aggregated.busy_ps[static_cast<size_t>(OpKind::kCommunication)]
                    .mean());
     std::string message = absl::StrFormat(
         "Communication is exposed for %s; compute hides %s of all "
@@ -155,8 +155,8 @@ class Rules {
     double kernels = 0;
     double small = 0;
     OpTimes small_by_op;
-    for (const auto& [id, stats] : profile_.stats.ops()) {
-      const Op& op = profile_.catalog.op(id);
+    for (const auto& [id, stats] : aggregate_.stats.ops()) {
+      const Op& op = aggregate_.catalog.op(id);
       // Where a format names no kernels, a device's ops are the launches.
       if (op.side != Side::kDevice || op.kind != OpKind::kCompute ||
           (has_kernels_ ? op.shown_in != ShownIn::kKernels
@@ -191,16 +191,16 @@ class Rules {
     OpTimes without_us;
     OpTimes with_us;
     bool capable = ContainsAny(
-        Hardware::Of(profile_).device_type,
+        Hardware::Of(aggregate_).device_type,
         {"Volta", "Turing", "Ampere", "Lovelace", "Hopper", "Blackwell"});
-    for (const auto& [id, stats] : profile_.stats.ops()) {
-      const Op& op = profile_.catalog.op(id);
+    for (const auto& [id, stats] : aggregate_.stats.ops()) {
+      const Op& op = aggregate_.catalog.op(id);
       if (op.shown_in != ShownIn::kKernels || op.kernel.empty()) continue;
       capable |= ContainsAny(
           op.kernel, {"volta_", "turing_", "ampere_", "sm7", "sm8", "sm90"});
       // A graph's kernels have no op.
       if (op.name != op.kernel &&
-          !TensorCoreEligible(TypeOf(op, profile_.graph))) {
+          !TensorCoreEligible(TypeOf(op, aggregate_.graph))) {
         continue;
       }
       const KernelClass kind = ClassOfKernel(op.kernel);
@@ -234,19 +234,19 @@ class Rules {
     return PsToUs(summary_.busy_ps[static_cast<size_t>(kind)].mean());
   }
 
-  // From a sum over all of the profile's steps and devices.
+  // From a sum over all of the aggregate's steps and devices.
   double PerDeviceStep(double sum) const {
-    const StepSummary& profiled = profile_.stats.summary();
-    return sum * PsToUs(profiled.traced_ps.stat().mean()) /
-           PsToUs(profiled.device_time_ps);
+    const StepSummary& aggregated = aggregate_.stats.summary();
+    return sum * PsToUs(aggregated.traced_ps.stat().mean()) /
+           PsToUs(aggregated.device_time_ps);
   }
 
   std::string IdleAcceleratorAction() const {
     constexpr std::string_view kMend =
         "Remove synchronisations such as item(), or use a larger batch.";
     OpTimes host_us;
-    for (const auto& [id, stats] : profile_.stats.ops()) {
-      const Op& op = profile_.catalog.op(id);
+    for (const auto& [id, stats] : aggregate_.stats.ops()) {
+      const Op& op = aggregate_.catalog.op(id);
       if (op.side == Side::kHost && InTables(op.shown_in) &&
           op.kind == OpKind::kCompute)
         host_us[op.name] += PsToUs(stats.self_time_ps());
@@ -261,7 +261,7 @@ class Rules {
         host_us, {},
         [](const auto& op) { return std::pair(op.second, op.first); });
     const double share =
-        time_us / PsToUs(profile_.stats.summary().traced_ps.stat().sum());
+        time_us / PsToUs(aggregate_.stats.summary().traced_ps.stat().sum());
     return absl::StrCat(
         "See what the host does meanwhile with `stepscope top ", run_,
         " --side host", skips_warmup_ ? " --skip-warmup" : "", "`. ",
@@ -274,8 +274,8 @@ class Rules {
 
   bool IsMostlyPointToPoint() const {
     double lead_us = 0;
-    for (const auto& [id, stats] : profile_.stats.ops()) {
-      const Op& op = profile_.catalog.op(id);
+    for (const auto& [id, stats] : aggregate_.stats.ops()) {
+      const Op& op = aggregate_.catalog.op(id);
       if (InTables(op.shown_in) && op.kind == OpKind::kCommunication)
         lead_us += (IsPointToPoint(op) ? 1 : -1) * PsToUs(stats.self_time_ps());
     }
@@ -284,8 +284,8 @@ class Rules {
 
   OpTimes OpsOf(OpKind kind) const {
     OpTimes times;
-    for (const auto& [id, stats] : profile_.stats.ops()) {
-      const Op& op = profile_.catalog.op(id);
+    for (const auto& [id, stats] : aggregate_.stats.ops()) {
+      const Op& op = aggregate_.catalog.op(id);
       if (InTables(op.shown_in) && op.kind == kind)
         times[op.name] += PsToUs(stats.self_time_ps());
     }
@@ -305,7 +305,7 @@ class Rules {
   }
 
   std::string_view run_;
-  const Profile& profile_;
+  const Aggregate& aggregate_;
   const StepSummary& summary_;
   double step_us_;
   Findings& findings_;
@@ -324,7 +324,7 @@ void AddTimeFindings(std::string_view run, const Evidence& evidence,
   rules.Input();
   rules.SmallKernels();
   rules.Idle(busiest);
-  if (!LostManyKernels(evidence.profile)) {
+  if (!LostManyKernels(evidence.aggregate)) {
     rules.Communication(stragglers);
     rules.Copies();
   }

@@ -12,7 +12,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "core/stats/step_summary.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
@@ -55,10 +55,10 @@ struct WorkerSteps {
   Stat cut_peak_memory_bytes = {};
 };
 
-// Gives the merged profile of the workers at these indexes. That is costly, so
-// it is asked for only a few.
-using ProfileOfWorkers =
-    absl::FunctionRef<absl::StatusOr<Profile>(std::span<const size_t>)>;
+// Gives the merged aggregate of the workers at these indexes. That is costly,
+// so it is asked for only a few.
+using AggregateOfWorkers =
+    absl::FunctionRef<absl::StatusOr<Aggregate>(std::span<const size_t>)>;
 
 }  // namespace stepscope
 

@@ -13,15 +13,15 @@ namespace stepscope {
 namespace {
 
 // The type in the least of the device side's names; nothing for a CPU job.
-std::optional<std::string> AcceleratorType(const Profile& profile) {
+std::optional<std::string> AcceleratorType(const Aggregate& aggregate) {
   std::optional<std::string_view> least;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (op.side != Side::kDevice || !InTables(op.shown_in)) continue;
     if (!least || op.device < *least) least = op.device;
   }
   if (least) return DeviceType(*least).value_or("GPU");
-  const Anomalies& anomalies = profile.stats.anomalies();
+  const Anomalies& anomalies = aggregate.stats.anomalies();
   if (anomalies[Anomaly::kUnknownDeviceEvents] > 0) return "Accelerator";
   if (anomalies[Anomaly::kDeviceNotRecorded] > 0) return "GPU";
   return std::nullopt;
@@ -29,13 +29,13 @@ std::optional<std::string> AcceleratorType(const Profile& profile) {
 
 }  // namespace
 
-Hardware Hardware::Of(const Profile& profile) {
-  const std::optional<std::string> accelerator = AcceleratorType(profile);
+Hardware Hardware::Of(const Aggregate& aggregate) {
+  const std::optional<std::string> accelerator = AcceleratorType(aggregate);
   Hardware hardware{.device_type = accelerator.value_or("CPU")};
-  if (profile.device == nullptr) return hardware;
+  if (aggregate.device == nullptr) return hardware;
 
-  hardware.peaks = PeaksOf(*profile.device);
-  const std::string described = DeviceTypeName(*profile.device);
+  hardware.peaks = PeaksOf(*aggregate.device);
+  const std::string described = DeviceTypeName(*aggregate.device);
   if (described.empty()) {
     hardware.described_side = accelerator ? Side::kDevice : Side::kHost;
   } else if (described != "CPU") {
@@ -49,20 +49,20 @@ double UnknownTimeShare(const StepSummary& steps) {
   return Ratio(steps.unknown_ps(), steps.traced_ps.stat().sum()).value_or(0);
 }
 
-bool LacksDeviceEvents(const Profile& profile) {
-  const Anomalies& anomalies = profile.stats.anomalies();
+bool LacksDeviceEvents(const Aggregate& aggregate) {
+  const Anomalies& anomalies = aggregate.stats.anomalies();
   return anomalies[Anomaly::kKernelsLost] > 0 ||
          anomalies[Anomaly::kDeviceNotRecorded] > 0 ||
          anomalies[Anomaly::kUnknownDeviceEvents] > 0;
 }
 
-bool LostManyKernels(const Profile& profile) {
+bool LostManyKernels(const Aggregate& aggregate) {
   constexpr uint64_t kLeastKeptPerLost = 20;
-  const uint64_t lost = profile.stats.anomalies()[Anomaly::kKernelsLost];
+  const uint64_t lost = aggregate.stats.anomalies()[Anomaly::kKernelsLost];
   if (lost == 0) return false;
   uint64_t kernels = 0;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    if (profile.catalog.op(id).shown_in == ShownIn::kKernels)
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    if (aggregate.catalog.op(id).shown_in == ShownIn::kKernels)
       kernels += stats.occurrences();
   }
   return lost > kernels / kLeastKeptPerLost;

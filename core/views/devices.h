@@ -1,4 +1,4 @@
-// What a profile's devices are, and what they can do.
+// What an aggregate's devices are, and what they can do.
 #ifndef STEPSCOPE_CORE_VIEWS_DEVICES_H_
 #define STEPSCOPE_CORE_VIEWS_DEVICES_H_
 
@@ -9,13 +9,13 @@
 #include "core/cost/hardware.h"
 #include "core/model/op.h"
 #include "core/stats/step_summary.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
 // A worker describes one device, so only one side has peaks.
 struct Hardware {
-  static Hardware Of(const Profile& profile);
+  static Hardware Of(const Aggregate& aggregate);
 
   Peaks PeaksOn(Side side) const {
     return side == described_side ? peaks : Peaks{};
@@ -32,10 +32,10 @@ double UnknownTimeShare(const StepSummary& steps);
 
 // Whether some of the steps' own work is missing. Other unknown time lies at
 // the edges of a trace.
-bool LacksDeviceEvents(const Profile& profile);
+bool LacksDeviceEvents(const Aggregate& aggregate);
 
 // Whether so many kernels are lost that it is not known what hides what.
-bool LostManyKernels(const Profile& profile);
+bool LostManyKernels(const Aggregate& aggregate);
 
 // Remembers DeviceClass: many ops share a few devices.
 class DeviceClasses {

@@ -35,7 +35,8 @@ std::string_view NameScope(std::string_view name, uint32_t depth) {
 }  // namespace
 
 absl::Status Grouping::Build(const v1::GetOpTableRequest& request,
-                             const Profile& profile, WorkerProfiles workers) {
+                             const Aggregate& aggregate,
+                             WorkerAggregates workers) {
   std::vector<Side> sides;
   for (const Side side : kSidesInTableOrder) {
     if (request.side() == v1::SIDE_UNSPECIFIED ||
@@ -46,44 +47,44 @@ absl::Status Grouping::Build(const v1::GetOpTableRequest& request,
     RETURN_IF_ERROR(GroupWorkers(sides, workers));
   } else {
     for (const Side side : sides)
-      mutable_rows(side) = GroupOps(request, profile, side);
+      mutable_rows(side) = GroupOps(request, aggregate, side);
   }
   for (const Side side : sides) {
     if (request.exclude_idle() || rows(side).empty()) continue;
-    mutable_rows(side).push_back(IdleRow(profile, side));
+    mutable_rows(side).push_back(IdleRow(aggregate, side));
   }
   return absl::OkStatus();
 }
 
 std::vector<Row> Grouping::GroupOps(const v1::GetOpTableRequest& request,
-                                    const Profile& profile, Side side) {
+                                    const Aggregate& aggregate, Side side) {
   switch (request.group_by()) {
     case v1::GROUP_BY_TYPE:
-      return GroupRows(profile, side, [&](const Op& op) {
-        return OrUnknown(TypeOf(op, profile.graph));
+      return GroupRows(aggregate, side, [&](const Op& op) {
+        return OrUnknown(TypeOf(op, aggregate.graph));
       });
     case v1::GROUP_BY_NAME_SCOPE:
-      return GroupRows(profile, side, [&](const Op& op) {
+      return GroupRows(aggregate, side, [&](const Op& op) {
         return NameScope(op.name, std::max(request.scope_depth(), 1U));
       });
     case v1::GROUP_BY_DEVICE:
-      return GroupRows(profile, side,
+      return GroupRows(aggregate, side,
                        [](const Op& op) { return OrUnknown(op.device); });
     case v1::GROUP_BY_DEVICE_CLASS:
-      return GroupRows(profile, side,
+      return GroupRows(aggregate, side,
                        [this](const Op& op) { return classes_.Of(op.device); });
     default:
-      return OpRows(profile, side);
+      return OpRows(aggregate, side);
   }
 }
 
 absl::Status Grouping::GroupWorkers(const std::vector<Side>& sides,
-                                    WorkerProfiles workers) {
+                                    WorkerAggregates workers) {
   // Rows start out named "run/worker", and lose the run if all share it.
   std::optional<std::string> first_run;
   bool several_runs = false;
   RETURN_IF_ERROR(workers(
-      [&](std::string_view run, std::string_view worker, const Profile& own) {
+      [&](std::string_view run, std::string_view worker, const Aggregate& own) {
         if (!first_run) first_run = run;
         several_runs |= run != *first_run;
         for (const Side side : sides) {

@@ -9,20 +9,20 @@
 
 #include "absl/status/status.h"
 #include "core/model/op.h"
+#include "core/views/aggregate.h"
 #include "core/views/devices.h"
-#include "core/views/profile.h"
 #include "core/views/rows.h"
 #include "stepscope/v1/op_table.pb.h"
 
 namespace stepscope {
 
 // The rows that an op table's request asks for, in no particular order. Owns
-// the names that the profile does not hold.
+// the names that the aggregate does not hold.
 class Grouping {
  public:
   // Call once. Fails only if `workers` does.
   absl::Status Build(const v1::GetOpTableRequest& request,
-                     const Profile& profile, WorkerProfiles workers);
+                     const Aggregate& aggregate, WorkerAggregates workers);
 
   const std::vector<Row>& rows(Side side) const {
     return rows_[static_cast<size_t>(side)];
@@ -33,9 +33,9 @@ class Grouping {
     return rows_[static_cast<size_t>(side)];
   }
   std::vector<Row> GroupOps(const v1::GetOpTableRequest& request,
-                            const Profile& profile, Side side);
+                            const Aggregate& aggregate, Side side);
   absl::Status GroupWorkers(const std::vector<Side>& sides,
-                            WorkerProfiles workers);
+                            WorkerAggregates workers);
 
   std::array<std::vector<Row>, 2> rows_;
   DeviceClasses classes_;

@@ -13,23 +13,23 @@
 namespace stepscope {
 
 absl::StatusOr<v1::GetKernelTableResponse> KernelTable(
-    const v1::GetKernelTableRequest& request, const Profile& profile,
+    const v1::GetKernelTableRequest& request, const Aggregate& aggregate,
     TableObserver* observer) {
   ASSIGN_OR_RETURN(const NameFilter filter,
                    NameFilter::Compile(request.name_filter()));
   ASSIGN_OR_RETURN(
       const Page page,
       Page::Parse(request.page_size(), request.page_token(), observer));
-  std::vector<Kernel> kernels = RankedKernels(profile);
+  std::vector<Kernel> kernels = RankedKernels(aggregate);
   std::erase_if(kernels, [&](const Kernel& kernel) {
     return !filter.Matches(kernel.op->kernel) &&
            !filter.Matches(kernel.op->name);
   });
 
   v1::GetKernelTableResponse reply;
-  reply.set_steps(profile.stats.summary().traced_steps());
+  reply.set_steps(aggregate.stats.summary().traced_steps());
   reply.set_total_rows(kernels.size());
-  AddProfileNotes(profile, *reply.mutable_notes());
+  AddAggregateNotes(aggregate, *reply.mutable_notes());
   reply.set_next_page_token(page.Append(kernels.size(), *reply.mutable_rows(),
                                         *reply.mutable_notes(),
                                         [&](size_t index, v1::KernelRow& out) {

@@ -33,15 +33,15 @@ void FillLaunch(const KernelLaunch& launch, v1::KernelRow& out) {
 
 }  // namespace
 
-std::vector<Kernel> RankedKernels(const Profile& profile) {
+std::vector<Kernel> RankedKernels(const Aggregate& aggregate) {
   using Key = std::tuple<std::string_view, std::string_view, std::string_view,
                          KernelLaunch>;
   std::map<Key, Kernel> merged;
   Int128 total_ps = 0;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (op.shown_in != ShownIn::kKernels) continue;
-    const std::string_view type = TypeOf(op, profile.graph);
+    const std::string_view type = TypeOf(op, aggregate.graph);
     Kernel& kernel = merged[{op.kernel, op.name, type, op.launch}];
     kernel.op = &op;
     kernel.type = type;

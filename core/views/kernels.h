@@ -8,12 +8,13 @@
 
 #include "core/model/op.h"
 #include "core/stats/stat.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "stepscope/v1/op_detail.pb.h"
 
 namespace stepscope {
 
-// One kernel as one op launches it, over all devices. Points into its profile.
+// One kernel as one op launches it, over all devices. Points into its
+// aggregate.
 struct Kernel {
   const Op* op = nullptr;  // On one of the devices.
   std::string_view type;
@@ -23,7 +24,7 @@ struct Kernel {
 };
 
 // By total time, then by kernel, op and launch.
-std::vector<Kernel> RankedKernels(const Profile& profile);
+std::vector<Kernel> RankedKernels(const Aggregate& aggregate);
 
 void FillKernelRow(const Kernel& kernel, v1::KernelRow& out);
 

@@ -164,10 +164,10 @@ void AddCounted(const Wording& wording, uint64_t count, Notes& notes) {
           notes);
 }
 
-void AddOpLimitNote(const Profile& profile, Notes& notes) {
+void AddOpLimitNote(const Aggregate& aggregate, Notes& notes) {
   uint64_t executions = 0;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (op.name == kOtherOps && op.device == kOtherOps &&
         InTables(op.shown_in)) {
       executions += stats.occurrences();
@@ -193,18 +193,18 @@ void AddBrokenGraphNote(const Graph& graph, Notes& notes) {
 
 // An op that only the graph gives a type was not known to have FLOPs, if its
 // steps came first. Had any come later, it would have a cost or an anomaly.
-void AddLateGraphNote(const Profile& profile, Notes& notes) {
-  const auto& anomalies = profile.stats.anomalies().counts;
-  if (profile.graph.empty() ||
+void AddLateGraphNote(const Aggregate& aggregate, Notes& notes) {
+  const auto& anomalies = aggregate.stats.anomalies().counts;
+  if (aggregate.graph.empty() ||
       anomalies[static_cast<size_t>(Anomaly::kCostUnknown)] > 0)
     return;
   uint64_t executions = 0;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (!op.type.empty() || !InTables(op.shown_in) ||
-        !HasCostRule(profile.graph.TypeOf(op.name)))
+        !HasCostRule(aggregate.graph.TypeOf(op.name)))
       continue;
-    if (profile.stats.UsageOf(id, profile.catalog).costed > 0) return;
+    if (aggregate.stats.UsageOf(id, aggregate.catalog).costed > 0) return;
     executions += stats.occurrences();
   }
   AddCounted({v1::NOTE_CODE_COST_UNKNOWN,
@@ -215,10 +215,10 @@ void AddLateGraphNote(const Profile& profile, Notes& notes) {
              executions, notes);
 }
 
-void AddSlowWarmupNote(const Profile& profile, Notes& notes) {
+void AddSlowWarmupNote(const Aggregate& aggregate, Notes& notes) {
   constexpr double kSlowRatio = 3;
-  const Stat& warmup = profile.warmup_step_ps;
-  const Stat& all = profile.stats.summary().traced_ps.stat();
+  const Stat& warmup = aggregate.warmup_step_ps;
+  const Stat& all = aggregate.stats.summary().traced_ps.stat();
   if (warmup.empty() || all.count() <= warmup.count() ||
       all.sum() <= warmup.sum()) {
     return;
@@ -251,20 +251,20 @@ void AddNote(v1::NoteCode code, uint64_t count, std::string message,
   note.set_message(std::move(message));
 }
 
-void AddProfileNotes(const Profile& profile, Notes& notes) {
-  if (profile.stats.summary().traced_steps() == 0) {
+void AddAggregateNotes(const Aggregate& aggregate, Notes& notes) {
+  if (aggregate.stats.summary().traced_steps() == 0) {
     AddNote(v1::NOTE_CODE_NO_STEPS, 0, "The selection holds no traced steps.",
             notes);
   }
-  AddSlowWarmupNote(profile, notes);
+  AddSlowWarmupNote(aggregate, notes);
   for (size_t anomaly = 0; anomaly < kAnomalies; ++anomaly) {
     AddCounted(kAnomalyWordings[anomaly],
-               profile.stats.anomalies().counts[anomaly], notes);
+               aggregate.stats.anomalies().counts[anomaly], notes);
   }
-  AddOpLimitNote(profile, notes);
-  AddBrokenGraphNote(profile.graph, notes);
-  AddLateGraphNote(profile, notes);
-  if (profile.mixed_devices) {
+  AddOpLimitNote(aggregate, notes);
+  AddBrokenGraphNote(aggregate.graph, notes);
+  AddLateGraphNote(aggregate, notes);
+  if (aggregate.mixed_devices) {
     AddNote(v1::NOTE_CODE_MIXED_DEVICES, 1,
             "The selected workers describe different hardware; the newest "
             "description was used.",

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "google/protobuf/repeated_ptr_field.h"
 #include "stepscope/v1/common.pb.h"
 
@@ -21,10 +21,10 @@ std::string Counted(uint64_t count, std::string_view one,
 void AddNote(v1::NoteCode code, uint64_t count, std::string message,
              Notes& notes);
 
-// The notes that hold for any view of `profile`: its anomalies, and whether it
-// has no traced steps, a slow warm-up, too many ops, a broken or late graph, or
-// mixed hardware.
-void AddProfileNotes(const Profile& profile, Notes& notes);
+// The notes that hold for any view of `aggregate`: its anomalies, and whether
+// it has no traced steps, a slow warm-up, too many ops, a broken or late graph,
+// or mixed hardware.
+void AddAggregateNotes(const Aggregate& aggregate, Notes& notes);
 
 // These two add nothing for 0 ops.
 void AddShapesChangedNote(uint64_t ops, Notes& notes);

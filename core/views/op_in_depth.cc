@@ -43,12 +43,13 @@ struct Executions {
 };
 
 std::map<RowKey, Executions> ExecutionsOf(std::string_view name,
-                                          const Profile& profile) {
+                                          const Aggregate& aggregate) {
   std::map<RowKey, Executions> rows;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (op.name != name || !InTables(op.shown_in)) continue;
-    Executions& row = rows[RowKey(ToProto(op.side), TypeOf(op, profile.graph))];
+    Executions& row =
+        rows[RowKey(ToProto(op.side), TypeOf(op, aggregate.graph))];
     row.time_ps.Merge(stats.time_ps);
     row.self_ps += stats.self_time_ps();
     row.devices.insert(op.device);
@@ -56,11 +57,11 @@ std::map<RowKey, Executions> ExecutionsOf(std::string_view name,
   return rows;
 }
 
-absl::Status NotFound(std::string_view name, const Profile& profile) {
+absl::Status NotFound(std::string_view name, const Aggregate& aggregate) {
   constexpr size_t kSuggestions = 3;
   constexpr size_t kMaxEchoedBytes = 256;
   std::vector<std::string> known;
-  for (const auto& [known_name, id] : DescribingOps(profile))
+  for (const auto& [known_name, id] : DescribingOps(aggregate))
     known.emplace_back(known_name);
   const std::vector<std::string> nearest =
       NearestNames(name, known, kSuggestions);
@@ -96,16 +97,16 @@ void FillHistogram(const Distribution& time_ps, v1::OpDetail& out) {
 // Adds a side for each row of the op table that has `name`.
 void FillSides(std::string_view name,
                const std::map<RowKey, Executions>& executions,
-               const Profile& profile, ReplyBudget& budget,
+               const Aggregate& aggregate, ReplyBudget& budget,
                v1::GetOpResponse& reply) {
-  const Hardware hardware = Hardware::Of(profile);
+  const Hardware hardware = Hardware::Of(aggregate);
   Totals own;
   for (const Side side : kSidesInTableOrder) {
-    std::vector<Row> rows = OpRows(profile, side);
+    std::vector<Row> rows = OpRows(aggregate, side);
     const Totals totals = Totals::Of(rows);
     std::erase_if(rows, [&](const Row& row) { return row.name != name; });
     const std::vector<const Row*> sorted =
-        SortRows(rows, v1::SORT_BY_SELF_TIME, profile.stats);
+        SortRows(rows, v1::SORT_BY_SELF_TIME, aggregate.stats);
     budget.Append(sorted.size(), *reply.mutable_sides(),
                   [&](size_t index, v1::OpDetail& out) {
                     const Row& row = *sorted[index];
@@ -138,9 +139,9 @@ void FillDevices(const std::map<RowKey, Executions>& executions,
   AddReplyCutNote(left_out, "device", "devices", *reply.mutable_notes());
 }
 
-void FillKernels(std::string_view name, const Profile& profile,
+void FillKernels(std::string_view name, const Aggregate& aggregate,
                  ReplyBudget& budget, v1::GetOpResponse& reply) {
-  std::vector<Kernel> kernels = RankedKernels(profile);
+  std::vector<Kernel> kernels = RankedKernels(aggregate);
   std::erase_if(kernels,
                 [&](const Kernel& kernel) { return kernel.op->name != name; });
   const size_t added = budget.Append(kernels.size(), *reply.mutable_kernels(),
@@ -151,11 +152,11 @@ void FillKernels(std::string_view name, const Profile& profile,
                   *reply.mutable_notes());
 }
 
-absl::Status FillWorkers(std::string_view name, WorkerProfiles workers,
+absl::Status FillWorkers(std::string_view name, WorkerAggregates workers,
                          ReplyBudget& budget, v1::GetOpResponse& reply) {
   std::map<RowKey, std::vector<v1::WorkerOpTime>> times;
   RETURN_IF_ERROR(workers([&](std::string_view run, std::string_view worker,
-                              const Profile& own) {
+                              const Aggregate& own) {
     for (const auto& [key, executions] : ExecutionsOf(name, own)) {
       v1::WorkerOpTime& time = times[key].emplace_back();
       time.set_run(run);
@@ -187,20 +188,20 @@ absl::Status FillWorkers(std::string_view name, WorkerProfiles workers,
 }  // namespace
 
 absl::StatusOr<v1::GetOpResponse> OpInDepth(const v1::GetOpRequest& request,
-                                            const Profile& profile,
-                                            WorkerProfiles workers) {
+                                            const Aggregate& aggregate,
+                                            WorkerAggregates workers) {
   const std::string_view name = request.name();
-  const std::map<RowKey, Executions> executions = ExecutionsOf(name, profile);
-  if (executions.empty()) return NotFound(name, profile);
+  const std::map<RowKey, Executions> executions = ExecutionsOf(name, aggregate);
+  if (executions.empty()) return NotFound(name, aggregate);
 
   v1::GetOpResponse reply;
-  reply.set_steps(profile.stats.summary().traced_steps());
-  AddProfileNotes(profile, *reply.mutable_notes());
+  reply.set_steps(aggregate.stats.summary().traced_steps());
+  AddAggregateNotes(aggregate, *reply.mutable_notes());
   // The lists that grow with the cluster come last, and take what is left.
   ReplyBudget budget;
-  FillSides(name, executions, profile, budget, reply);
-  FillOpTensors(name, profile, budget, reply);
-  FillKernels(name, profile, budget, reply);
+  FillSides(name, executions, aggregate, budget, reply);
+  FillOpTensors(name, aggregate, budget, reply);
+  FillKernels(name, aggregate, budget, reply);
   FillDevices(executions, budget, reply);
   RETURN_IF_ERROR(FillWorkers(name, workers, budget, reply));
   return reply;

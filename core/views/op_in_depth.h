@@ -2,7 +2,7 @@
 #define STEPSCOPE_CORE_VIEWS_OP_IN_DEPTH_H_
 
 #include "absl/status/statusor.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "stepscope/v1/op_detail.pb.h"
 
 namespace stepscope {
@@ -10,8 +10,8 @@ namespace stepscope {
 // All that is known about one op. An op that never ran is NOT_FOUND, with the
 // nearest names.
 absl::StatusOr<v1::GetOpResponse> OpInDepth(const v1::GetOpRequest& request,
-                                            const Profile& profile,
-                                            WorkerProfiles workers);
+                                            const Aggregate& aggregate,
+                                            WorkerAggregates workers);
 
 }  // namespace stepscope
 

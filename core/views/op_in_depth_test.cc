@@ -13,7 +13,7 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/kernel_table.h"
 #include "core/views/outputs.h"
 #include "core/views/summary.h"
@@ -34,7 +34,7 @@ v1::GetOpRequest OpRequest(std::string_view name) {
   return request;
 }
 
-v1::GetOpResponse OpOf(const ProfileBuilder& steps, std::string_view name) {
+v1::GetOpResponse OpOf(const AggregateBuilder& steps, std::string_view name) {
   return OpInDepth(OpRequest(name), steps.Build(), steps).value();
 }
 
@@ -66,7 +66,7 @@ void AddMatMul(const std::string& op, const std::string& forward, double m,
 }
 
 void ExpectFlopsPerStep(std::string_view recorded, FlopsByOp expected) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto table = TableOf(steps.AddRecorded(recorded));
   for (auto& [name, flops] : expected) flops *= table.steps();
   EXPECT_EQ(ContractionFlops(table), expected);
@@ -140,7 +140,7 @@ TEST(Flops, OfALoopFollowItsChangingShapes) {
     for (const std::string& name : {cell, gradient, gradient + "_1"})
       expected[name] += length * 2 * batch * 48 * 32;
   }
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto table = TableOf(steps.AddRecorded("rnn_loop"));
   EXPECT_EQ(ContractionFlops(table), expected);
   EXPECT_TRUE(NoteCount(table.notes(), v1::NOTE_CODE_SHAPES_CHANGED));
@@ -167,14 +167,14 @@ std::string MatMulStep(int64_t us) {
                    {"rest", us}});
 }
 
-Profile OnDevice(Profile profile, std::string_view device) {
-  profile.device = std::make_shared<v1::DeviceProperties>(
+Aggregate OnDevice(Aggregate aggregate, std::string_view device) {
+  aggregate.device = std::make_shared<v1::DeviceProperties>(
       FromText<v1::DeviceProperties>(device));
-  return profile;
+  return aggregate;
 }
 
 TEST(Roofline, RatesAreOverTheTimeOfCostedExecutions) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(MatMulStep(10))
       .AddText(LaneText({{"y", 30, "MatMul", "x, w", OutputText({-1, -1})}}));
   const auto table = TableOf(steps);
@@ -191,11 +191,11 @@ TEST(Roofline, RatesAreOverTheTimeOfCostedExecutions) {
 }
 
 TEST(Roofline, PeaksApplyToTheSideThatTheDeviceDescribes) {
-  ProfileBuilder steps;
-  const Profile profile = steps.AddText(MatMulStep(10)).Build();
+  AggregateBuilder steps;
+  const Aggregate aggregate = steps.AddText(MatMulStep(10)).Build();
   const auto bound_by = [&](std::string_view device) {
     const auto stats = TfStats(OnDevice(
-        profile, absl::StrCat("peak_memory_gb_per_second: 100 ", device)));
+        aggregate, absl::StrCat("peak_memory_gb_per_second: 100 ", device)));
     const v1::TfStatsRecord& record = stats.without_idle().tf_stats_record(1);
     EXPECT_EQ(record.measured_flop_rate(), 200);
     return absl::StrCat(stats.device_type(), " ", record.bound_by());
@@ -210,15 +210,15 @@ TEST(Roofline, PeaksApplyToTheSideThatTheDeviceDescribes) {
 
 TEST(Roofline, AGpuOpIsChargedOnceAndOnItsDevice) {
   const std::string square = OutputText({100, 100});
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(
       LaneText({{"x", 0, "Op", "", square}, {"y", 1, "MatMul", "x, x", square}},
                "/job:a/replica:0/task:0/device:GPU:0") +
       LaneText({{"y:MatMul", 20, ""}}, "/device:GPU:0/stream:all"));
-  const Profile profile =
+  const Aggregate aggregate =
       OnDevice(steps.Build(),
                "peak_gflops_per_second: 400 peak_memory_gb_per_second: 100");
-  const auto op = OpInDepth(OpRequest("y"), profile, steps).value();
+  const auto op = OpInDepth(OpRequest("y"), aggregate, steps).value();
   ASSERT_EQ(op.sides_size(), 2);
   EXPECT_EQ(op.sides(0).row().gflops_per_second(), 100);
   EXPECT_EQ(op.sides(0).row().bound_by(), "Compute");
@@ -227,12 +227,12 @@ TEST(Roofline, AGpuOpIsChargedOnceAndOnItsDevice) {
   ASSERT_EQ(op.shapes_size(), 1);
   EXPECT_EQ(op.shapes(0).occurrences(), 1);
   EXPECT_EQ(Text(op.shapes(0).outputs(0)), "float[100,100]");
-  EXPECT_EQ(Summary(profile).flop_utilization(), 0.25);
+  EXPECT_EQ(Summary(aggregate).flop_utilization(), 0.25);
 }
 
 TEST(Roofline, BrokenInputsGiveNotesAndTimesStillCount) {
   constexpr int64_t kHuge = int64_t{1} << 40;
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGraph(GraphBytes(
       "node { name: 'dangling' op: 'MatMul' input: 'gone' input: 'x:y' }"));
   steps.AddText(LaneText(
@@ -256,7 +256,7 @@ TEST(Roofline, BrokenInputsGiveNotesAndTimesStillCount) {
 }
 
 TEST(OpInDepth, CountsEachShapeChangeUnderItsFirstCause) {
-  ProfileBuilder steps({.max_outputs_per_op = 5});
+  AggregateBuilder steps({.max_outputs_per_op = 5});
   const std::string second = OutputText({7}, 1);
   for (const std::string& outputs :
        {OutputText({2}) + second, OutputText({2}) + second, OutputText({2}),
@@ -280,7 +280,7 @@ TEST(OpInDepth, CountsEachShapeChangeUnderItsFirstCause) {
 }
 
 TEST(OpInDepth, TakesInputsFromProducersAndThenTheGraph) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGraph(GraphBytes(R"(node { name: 'fed' op: 'Placeholder'
       attr { key: 'dtype' value { type: DT_INT32 } }
       attr { key: 'shape' value { shape { dim { size: 9 } } } } })"));
@@ -308,7 +308,7 @@ TEST(OpInDepth, TakesInputsFromProducersAndThenTheGraph) {
 TEST(OpInDepth, ShowsTheSpreadOverTimeAndWorkers) {
   std::vector<Node> nodes;
   for (int64_t us = 0; us <= 1000; ++us) nodes.push_back({"a", us});
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(LaneText({{"a", 4}}), "fast")
       .AddText(LaneText({{"b", 1}}), "fast");
   steps.AddText(LaneText({{"b", 1}}), "other").AddText(LaneText(nodes), "slow");
@@ -337,21 +337,21 @@ TEST(OpInDepth, ShowsTheSpreadOverTimeAndWorkers) {
 }
 
 TEST(OpInDepth, ListsTheWorkersThatFit) {
-  ProfileBuilder steps;
-  const Profile profile = steps.AddText(LaneText({{"a"}})).Build();
-  const auto op = OpInDepth(OpRequest("a"), profile, [&](WorkerVisitor visit) {
-                    const std::string run(256, 'r');
-                    for (int i = 0; i < 15'000; ++i)
-                      visit(run, absl::StrCat(i), profile);
-                    return absl::OkStatus();
-                  }).value();
+  AggregateBuilder steps;
+  const Aggregate aggregate = steps.AddText(LaneText({{"a"}})).Build();
+  const auto op =
+      OpInDepth(OpRequest("a"), aggregate, [&](WorkerVisitor visit) {
+        const std::string run(256, 'r');
+        for (int i = 0; i < 15'000; ++i) visit(run, absl::StrCat(i), aggregate);
+        return absl::OkStatus();
+      }).value();
   EXPECT_LE(op.ByteSizeLong(), kGrpcDefaultLimitBytes);
   EXPECT_EQ(NoteCount(op.notes(), v1::NOTE_CODE_REPLY_CUT),
             15'000 - op.sides(0).workers_size());
 }
 
 TEST(OpInDepth, SuggestsNamesForAnUnknownOp) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGpuExample();
   const absl::Status status =
       OpInDepth(OpRequest("dense/matmul"), steps.Build(), steps).status();
@@ -360,9 +360,9 @@ TEST(OpInDepth, SuggestsNamesForAnUnknownOp) {
 }
 
 TEST(KernelTable, RanksTheWorkedExamplesKernels) {
-  ProfileBuilder steps;
-  const Profile profile = steps.AddGpuExample().AddGpuExample().Build();
-  const auto table = KernelTable({}, profile).value();
+  AggregateBuilder steps;
+  const Aggregate aggregate = steps.AddGpuExample().AddGpuExample().Build();
+  const auto table = KernelTable({}, aggregate).value();
   ASSERT_EQ(table.rows_size(), 3);
   const v1::KernelRow& gemm = table.rows(0);
   EXPECT_EQ(gemm.kernel(), "volta_fp16_s884gemm_fp16_128x128_ldg8_f2f_nn");
@@ -380,7 +380,7 @@ TEST(KernelTable, RanksTheWorkedExamplesKernels) {
 
   const auto filtered =
       KernelTable(FromText<v1::GetKernelTableRequest>("name_filter: 'splitK'"),
-                  profile)
+                  aggregate)
           .value();
   ASSERT_EQ(filtered.rows_size(), 1);
   EXPECT_EQ(filtered.rows(0).rank(), 3);
@@ -391,7 +391,7 @@ TEST(KernelTable, RanksTheWorkedExamplesKernels) {
 }
 
 TEST(Summary, BreaksDownTheWorkedExample) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGraph(GraphBytes(
       "node { name: 'input' } node { name: 'count' } node { name: 'pruned' }"));
   const auto summary = Summary(steps.AddGpuExample().AddGpuExample().Build());
@@ -416,9 +416,9 @@ TEST(Summary, BreaksDownTheWorkedExample) {
 }
 
 TEST(Summary, SetsAchievedAgainstPeak) {
-  ProfileBuilder steps;
-  const Profile profile = steps.AddText(MatMulStep(10)).Build();
-  const auto plain = Summary(profile);
+  AggregateBuilder steps;
+  const Aggregate aggregate = steps.AddText(MatMulStep(10)).Build();
+  const auto plain = Summary(aggregate);
   EXPECT_EQ(plain.flops_per_step(), 2e6);
   EXPECT_DOUBLE_EQ(plain.achieved_gflops_per_second(), 2e6 / 20e-6 / 1e9);
   EXPECT_FALSE(plain.has_flop_utilization() || plain.has_ops_defined() ||
@@ -426,14 +426,14 @@ TEST(Summary, SetsAchievedAgainstPeak) {
   EXPECT_TRUE(NoteCount(plain.notes(), v1::NOTE_CODE_PEAKS_UNKNOWN));
 
   const auto described = Summary(OnDevice(
-      profile, "peak_gflops_per_second: 500 peak_memory_gb_per_second: 50"));
+      aggregate, "peak_gflops_per_second: 500 peak_memory_gb_per_second: 50"));
   EXPECT_DOUBLE_EQ(described.flop_utilization(), 0.2);
   EXPECT_EQ(described.peak_memory_gb_per_second(), 50);
   EXPECT_TRUE(described.notes().empty());
 }
 
 TEST(Summary, ShowsAnAllocatorsTrend) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   EXPECT_FALSE(Summary(steps.Build()).has_first_step_time());
   for (const int64_t bytes : {1000, 1300, 1200})
     steps.AddText(LaneText({{"a", 1, "Op", "", MemoryText(bytes)}}));

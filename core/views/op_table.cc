@@ -54,13 +54,14 @@ absl::Status Validate(const v1::GetOpTableRequest& request) {
       "cdf_cutoff must be from 0 to 1, not ", request.cdf_cutoff()));
 }
 
-void AddTableNotes(const v1::GetOpTableRequest& request, const Profile& profile,
+void AddTableNotes(const v1::GetOpTableRequest& request,
+                   const Aggregate& aggregate,
                    const std::array<Totals, 2>& totals, Notes& notes) {
-  AddProfileNotes(profile, notes);
+  AddAggregateNotes(aggregate, notes);
   AddShapesChangedNote(totals[0].reshaped_ops + totals[1].reshaped_ops, notes);
   AddCostEstimatedNote(
       totals[0].partly_costed_ops + totals[1].partly_costed_ops, notes);
-  if (request.sort_by() == v1::SORT_BY_GRAPH_ORDER && profile.graph.empty()) {
+  if (request.sort_by() == v1::SORT_BY_GRAPH_ORDER && aggregate.graph.empty()) {
     AddNote(v1::NOTE_CODE_NO_GRAPH, 1,
             "No graph was pushed, so the rows are in the order of their names; "
             "push one with --graph.",
@@ -69,10 +70,10 @@ void AddTableNotes(const v1::GetOpTableRequest& request, const Profile& profile,
 }
 
 // Ties the IDLE row of `side` to the breakdown, if that is of the same side.
-void ExplainIdle(const Profile& profile, Side side, v1::OpRow& row) {
-  const StepSummary& steps = profile.stats.summary();
+void ExplainIdle(const Aggregate& aggregate, Side side, v1::OpRow& row) {
+  const StepSummary& steps = aggregate.stats.summary();
   if (side == Side::kHost &&
-      (steps.unknown_ps() > 0 || WholeSide(profile, Side::kDevice)))
+      (steps.unknown_ps() > 0 || WholeSide(aggregate, Side::kDevice)))
     return;
   const double devices =
       Ratio(steps.device_time_ps, steps.traced_ps.stat().sum()).value_or(1);
@@ -91,12 +92,12 @@ void ExplainIdle(const Profile& profile, Side side, v1::OpRow& row) {
 // Grouped, sorted and filtered.
 class SortedOpTable {
  public:
-  // `profile` must outlive the table.
-  explicit SortedOpTable(const Profile& profile) : profile_(profile) {}
+  // `aggregate` must outlive the table.
+  explicit SortedOpTable(const Aggregate& aggregate) : aggregate_(aggregate) {}
 
   // Call once.
   absl::Status Build(const v1::GetOpTableRequest& request,
-                     WorkerProfiles workers);
+                     WorkerAggregates workers);
 
   v1::GetOpTableResponse Render(const Page& page) const;
 
@@ -114,7 +115,7 @@ class SortedOpTable {
                 const v1::GetOpTableRequest& request, const NameFilter& filter);
   void PrefetchAfter(size_t index) const;
 
-  const Profile& profile_;
+  const Aggregate& aggregate_;
   Grouping grouping_;
   std::array<Totals, 2> totals_;  // By Side.
   std::vector<Line> lines_;
@@ -122,22 +123,22 @@ class SortedOpTable {
 };
 
 absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
-                                  WorkerProfiles workers) {
+                                  WorkerAggregates workers) {
   RETURN_IF_ERROR(Validate(request));
   ASSIGN_OR_RETURN(const NameFilter filter,
                    NameFilter::Compile(request.name_filter()));
-  RETURN_IF_ERROR(grouping_.Build(request, profile_, workers));
+  RETURN_IF_ERROR(grouping_.Build(request, aggregate_, workers));
   uint32_t ranked = 0;
   for (const Side side : kSidesInTableOrder) {
     const std::vector<Row>& rows = grouping_.rows(side);
     totals_[static_cast<size_t>(side)] = Totals::Of(rows);
-    AddLines(SortRows(rows, request.sort_by(), profile_.stats),
+    AddLines(SortRows(rows, request.sort_by(), aggregate_.stats),
              {.side = side, .rank = ranked}, request, filter);
     ranked += rows.size();
   }
-  head_.set_steps(profile_.stats.summary().traced_steps());
+  head_.set_steps(aggregate_.stats.summary().traced_steps());
   head_.set_total_rows(lines_.size());
-  AddTableNotes(request, profile_, totals_, *head_.mutable_notes());
+  AddTableNotes(request, aggregate_, totals_, *head_.mutable_notes());
   return absl::OkStatus();
 }
 
@@ -182,7 +183,7 @@ void SortedOpTable::PrefetchAfter(size_t index) const {
 
 v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
   v1::GetOpTableResponse reply = head_;
-  const Hardware hardware = Hardware::Of(profile_);
+  const Hardware hardware = Hardware::Of(aggregate_);
   reply.set_next_page_token(page.Append(
       lines_.size(), *reply.mutable_rows(), *reply.mutable_notes(),
       [&](size_t index, v1::OpRow& out) {
@@ -191,7 +192,7 @@ v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
         FillOpRow(*line.row, line.side, totals_[static_cast<size_t>(line.side)],
                   hardware, out);
         out.set_rank(line.rank);
-        if (line.row->idle()) ExplainIdle(profile_, line.side, out);
+        if (line.row->idle()) ExplainIdle(aggregate_, line.side, out);
         if (line.cumulative_time)
           out.set_cumulative_self_time_fraction(*line.cumulative_time);
         if (line.cumulative_memory && line.row->has_memory)
@@ -203,12 +204,12 @@ v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
 }  // namespace
 
 absl::StatusOr<v1::GetOpTableResponse> OpTable(
-    const v1::GetOpTableRequest& request, const Profile& profile,
-    WorkerProfiles workers, TableObserver* observer) {
+    const v1::GetOpTableRequest& request, const Aggregate& aggregate,
+    WorkerAggregates workers, TableObserver* observer) {
   ASSIGN_OR_RETURN(
       const Page page,
       Page::Parse(request.page_size(), request.page_token(), observer));
-  SortedOpTable table(profile);
+  SortedOpTable table(aggregate);
   RETURN_IF_ERROR(table.Build(request, workers));
   return table.Render(page);
 }

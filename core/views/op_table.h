@@ -2,8 +2,8 @@
 #define STEPSCOPE_CORE_VIEWS_OP_TABLE_H_
 
 #include "absl/status/statusor.h"
+#include "core/views/aggregate.h"
 #include "core/views/paging.h"
-#include "core/views/profile.h"
 #include "stepscope/v1/op_table.pb.h"
 
 namespace stepscope {
@@ -12,8 +12,8 @@ namespace stepscope {
 // its figures. `workers` is called only to group by worker. A request that
 // makes no sense is INVALID_ARGUMENT.
 absl::StatusOr<v1::GetOpTableResponse> OpTable(
-    const v1::GetOpTableRequest& request, const Profile& profile,
-    WorkerProfiles workers, TableObserver* observer = nullptr);
+    const v1::GetOpTableRequest& request, const Aggregate& aggregate,
+    WorkerAggregates workers, TableObserver* observer = nullptr);
 
 }  // namespace stepscope
 

@@ -9,8 +9,8 @@
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/testing/named_step.h"
-#include "core/testing/profile_builder.h"
 #include "core/views/test_util.h"
 #include "core/views/tf_stats.h"
 #include "gtest/gtest.h"
@@ -40,7 +40,7 @@ TEST(OpTable, GivesTheWorkedGpuExample) {
       {v1::SIDE_HOST, "input", v1::OP_KIND_INPUT, 1, 100},
       {v1::SIDE_HOST, "dense/MatMul", v1::OP_KIND_COMPUTE, 1, 10},
       {v1::SIDE_HOST, "dense/Relu", v1::OP_KIND_COMPUTE, 1, 10}};
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGpuExample();
 
   for (const bool idle : {true, false}) {
@@ -104,7 +104,7 @@ TEST(OpTable, GivesTheWorkedGpuExample) {
 }
 
 TEST(OpTable, LeavesWhatIsUnknownUnset) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGpuExample();
   const auto table = TableOf(steps, "side: SIDE_DEVICE");
   ASSERT_EQ(table.rows_size(), 4);
@@ -119,13 +119,13 @@ TEST(OpTable, LeavesWhatIsUnknownUnset) {
                copy.has_gflops_per_second());
   EXPECT_EQ(copy.bound_by(), "");
 
-  ProfileBuilder instant;
+  AggregateBuilder instant;
   instant.AddText(LaneText({{"a", 0}}));
   EXPECT_FALSE(TableOf(instant).rows(0).has_self_time_fraction());
 }
 
 TEST(OpTable, MergesDevicesAndStepsIntoOneDistribution) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   for (int us = 100; us >= 1; us -= 2) {
     steps.AddText(LaneText({{"a", us}}) + LaneText({{"a", us - 1}}, kOtherCpu));
   }
@@ -154,7 +154,7 @@ TEST(OpTable, KeepsSelfTimeApartFromTotalTime) {
                   .duration_ps = 7 * kPsPerUs,
                   .is_eager = true,
                   .name = "inner"}};
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddStep(step);
   const auto table =
       TableOf(steps, "exclude_idle: true sort_by: SORT_BY_TOTAL_TIME");
@@ -184,7 +184,7 @@ class SortedTable : public testing::Test {
     return NamesOf(TableOf(steps_, request).rows());
   }
 
-  ProfileBuilder steps_;
+  AggregateBuilder steps_;
 };
 
 TEST_F(SortedTable, SortsByEveryKey) {
@@ -270,7 +270,7 @@ TEST_F(SortedTable, NamesTheFieldOfABadRequest) {
 }
 
 // Each row as "name type self_us".
-Names Groups(const ProfileBuilder& steps, std::string_view request) {
+Names Groups(const AggregateBuilder& steps, std::string_view request) {
   const auto table =
       TableOf(steps, absl::StrCat("exclude_idle: true ", request));
   Names groups;
@@ -284,7 +284,7 @@ Names Groups(const ProfileBuilder& steps, std::string_view request) {
 TEST(OpTable, GroupsInEveryWay) {
   constexpr std::string_view kSecondTask =
       "/job:a/replica:0/task:1/device:CPU:0";
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(LaneText({{"x/y/a", 1, "A"}, {"x/b", 2, "B"}}) +
                     LaneText({{"x/y/z/c", 4, "A"}}, kSecondTask),
                 "one");
@@ -321,7 +321,7 @@ TEST(OpTable, GroupsInEveryWay) {
 }
 
 TEST(OpTable, GroupsKeepSidesApartAndPoolKernels) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGpuExample();
   const auto table =
       TableOf(steps, "group_by: GROUP_BY_NAME_SCOPE exclude_idle: true");
@@ -338,24 +338,24 @@ TEST(OpTable, GroupsKeepSidesApartAndPoolKernels) {
 }
 
 TEST(OpTable, NamesWorkersByRunWhenThereAreSeveral) {
-  ProfileBuilder steps;
-  const Profile profile = steps.AddText(LaneText({{"a"}})).Build();
+  AggregateBuilder steps;
+  const Aggregate aggregate = steps.AddText(LaneText({{"a"}})).Build();
   const auto request = FromText<v1::GetOpTableRequest>(
       "group_by: GROUP_BY_WORKER exclude_idle: true");
-  const auto table = OpTable(request, profile, [&](WorkerVisitor visit) {
-    visit("old", "w", profile);
-    visit("new", "w", profile);
+  const auto table = OpTable(request, aggregate, [&](WorkerVisitor visit) {
+    visit("old", "w", aggregate);
+    visit("new", "w", aggregate);
     return absl::OkStatus();
   });
   EXPECT_EQ(NamesOf(table.value().rows()), (Names{"new/w", "old/w"}));
-  const auto failed = OpTable(request, profile, [](WorkerVisitor) {
+  const auto failed = OpTable(request, aggregate, [](WorkerVisitor) {
     return absl::DataLossError("torn");
   });
   EXPECT_TRUE(absl::IsDataLoss(failed.status()));
 }
 
 TEST(OpTable, LongTablesFitAReplyAndSaySo) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(LongNamesText(1100));
   const auto first = TableOf(steps, "exclude_idle: true");
   EXPECT_LE(first.ByteSizeLong(), kGrpcDefaultLimitBytes);
@@ -372,7 +372,7 @@ TEST(TfStats, CapsEachSideBeforeDroppingIdle) {
   std::vector<Node> nodes;
   nodes.reserve(600);
   for (int i = 0; i < 600; ++i) nodes.push_back({absl::StrCat("op", i), 2, ""});
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto stats = TfStats(steps.AddText(LaneText(nodes, kCpu, 1)).Build());
   ASSERT_EQ(stats.with_idle().tf_stats_record_size(), 500);
   ASSERT_EQ(stats.without_idle().tf_stats_record_size(), 499);
@@ -385,7 +385,7 @@ TEST(TfStats, CapsEachSideBeforeDroppingIdle) {
 }
 
 TEST(Notes, SayWhatWasDroppedInPlainSentences) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   EXPECT_TRUE(NoteCount(TableOf(steps).notes(), v1::NOTE_CODE_NO_STEPS));
   EXPECT_TRUE(TableOf(steps).rows().empty());
 
@@ -395,13 +395,14 @@ TEST(Notes, SayWhatWasDroppedInPlainSentences) {
   EXPECT_EQ(TableOf(steps.AddText(step)).notes(0).message(),
             "2 records with a negative duration were dropped.");
 
-  Profile profile = steps.Build();
-  profile.mixed_devices = true;
-  EXPECT_TRUE(NoteCount(TfStats(profile).notes(), v1::NOTE_CODE_MIXED_DEVICES));
+  Aggregate aggregate = steps.Build();
+  aggregate.mixed_devices = true;
+  EXPECT_TRUE(
+      NoteCount(TfStats(aggregate).notes(), v1::NOTE_CODE_MIXED_DEVICES));
 }
 
 TEST(Notes, CountExecutionsPastTheOpLimit) {
-  ProfileBuilder steps({.max_ops = 2});
+  AggregateBuilder steps({.max_ops = 2});
   steps.AddText(LaneText({{"a", 1}, {"b", 2}, {"c", 4}, {"d", 8}}));
   const auto table = TableOf(steps);
   EXPECT_EQ(RowNamed(table, "(other)").self_time_us(), 12);
@@ -410,7 +411,7 @@ TEST(Notes, CountExecutionsPastTheOpLimit) {
 
 TEST(Notes, PointOutAWarmupThreeTimesAsSlow) {
   const auto notes_for = [](int64_t first_us) {
-    ProfileBuilder steps;
+    AggregateBuilder steps;
     for (const int64_t us : {first_us, int64_t{5}, int64_t{15}})
       steps.AddText(LaneText({{"a", us}}));
     return TableOf(steps).notes();

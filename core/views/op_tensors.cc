@@ -34,24 +34,24 @@ void FillTensorInfo(const Shape& shape, v1::TensorInfo& out) {
 
 // As its producer first gave it, or else as the graph fixes it.
 std::optional<Shape> ShapeOf(const TensorRef& tensor, const OpsByName& ops,
-                             const Profile& profile) {
+                             const Aggregate& aggregate) {
   if (tensor.port < 0) return std::nullopt;
   if (const auto producer = ops.find(tensor.node); producer != ops.end()) {
     const std::span<const Shape> outputs =
-        FirstOutputs(producer->second, profile);
-    const size_t index =
-        OutputIndex(TypeOf(profile.catalog.op(producer->second), profile.graph),
-                    tensor.port);
+        FirstOutputs(producer->second, aggregate);
+    const size_t index = OutputIndex(
+        TypeOf(aggregate.catalog.op(producer->second), aggregate.graph),
+        tensor.port);
     if (index < outputs.size()) return outputs[index];
   }
-  return profile.graph.StaticShape(tensor);
+  return aggregate.graph.StaticShape(tensor);
 }
 
-void FillInputs(const Op& op, const OpsByName& ops, const Profile& profile,
+void FillInputs(const Op& op, const OpsByName& ops, const Aggregate& aggregate,
                 ReplyBudget& budget, v1::GetOpResponse& reply) {
-  const std::string_view type = TypeOf(op, profile.graph);
+  const std::string_view type = TypeOf(op, aggregate.graph);
   const std::vector<TensorRef> inputs =
-      profile.graph.DataInputs(op.name, type, op.inputs);
+      aggregate.graph.DataInputs(op.name, type, op.inputs);
   std::vector<std::optional<Shape>> shapes;
   const size_t added = budget.Append(
       inputs.size(), *reply.mutable_inputs(),
@@ -59,7 +59,7 @@ void FillInputs(const Op& op, const OpsByName& ops, const Profile& profile,
         const TensorRef& input = inputs[index];
         out.set_name(input.port > 0 ? absl::StrCat(input.node, ":", input.port)
                                     : std::string(input.node));
-        shapes.push_back(ShapeOf(input, ops, profile));
+        shapes.push_back(ShapeOf(input, ops, aggregate));
         FillTensorInfo(shapes.back().value_or(Shape{.unknown_rank = true}),
                        *out.mutable_tensor());
       });
@@ -67,7 +67,7 @@ void FillInputs(const Op& op, const OpsByName& ops, const Profile& profile,
                   *reply.mutable_notes());
 
   // Without the graph, no inputs may as well mean that none were recorded.
-  if (inputs.empty() && profile.graph.TypeOf(op.name).empty()) return;
+  if (inputs.empty() && aggregate.graph.TypeOf(op.name).empty()) return;
   std::string description = OpDescription(type, shapes);
   if (added == inputs.size() && budget.Take(description.size())) {
     reply.set_description(std::move(description));
@@ -101,17 +101,17 @@ struct OutputsLess {
   }
 };
 
-void FillShapes(OpId described, const Profile& profile, ReplyBudget& budget,
+void FillShapes(OpId described, const Aggregate& aggregate, ReplyBudget& budget,
                 v1::GetOpResponse& reply) {
-  const Catalog& catalog = profile.catalog;
+  const Catalog& catalog = aggregate.catalog;
   std::map<std::span<const Shape>, uint64_t, OutputsLess> executions;
-  for (const auto& [id, stats] : profile.stats.ops()) {
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
     const Op& op = catalog.op(id);
     // One side only: a launch and its kernels are the same execution.
     if (!InTables(op.shown_in) || op.side != catalog.op(described).side ||
         op.name != catalog.op(described).name)
       continue;
-    for (const auto [outputs, count] : profile.stats.OutputsOf(id, catalog)) {
+    for (const auto [outputs, count] : aggregate.stats.OutputsOf(id, catalog)) {
       if (outputs != kUnlistedOutputs)
         executions[catalog.outputs(outputs)] += count;
       if (outputs == stats.first.outputs) continue;
@@ -122,7 +122,7 @@ void FillShapes(OpId described, const Profile& profile, ReplyBudget& budget,
 
   std::vector<std::pair<std::span<const Shape>, uint64_t>> sorted(
       executions.begin(), executions.end());
-  const std::span<const Shape> first = FirstOutputs(described, profile);
+  const std::span<const Shape> first = FirstOutputs(described, aggregate);
   std::ranges::stable_sort(sorted, std::greater(), [&](const auto& entry) {
     return std::pair(std::ranges::equal(entry.first, first), entry.second);
   });
@@ -143,12 +143,12 @@ void AddTensorInfos(std::span<const Shape> shapes,
   for (const Shape& shape : shapes) FillTensorInfo(shape, *out.Add());
 }
 
-void FillOpTensors(std::string_view name, const Profile& profile,
+void FillOpTensors(std::string_view name, const Aggregate& aggregate,
                    ReplyBudget& budget, v1::GetOpResponse& reply) {
-  const OpsByName ops = DescribingOps(profile);
+  const OpsByName ops = DescribingOps(aggregate);
   const OpId described = ops.at(name);
-  FillShapes(described, profile, budget, reply);
-  FillInputs(profile.catalog.op(described), ops, profile, budget, reply);
+  FillShapes(described, aggregate, budget, reply);
+  FillInputs(aggregate.catalog.op(described), ops, aggregate, budget, reply);
 }
 
 }  // namespace stepscope

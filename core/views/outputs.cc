@@ -18,45 +18,46 @@
 namespace stepscope {
 namespace {
 
-std::vector<OpId> OpsInRunOrder(const Profile& profile) {
+std::vector<OpId> OpsInRunOrder(const Aggregate& aggregate) {
   std::vector<OpId> ops;
-  for (const auto& [name, id] : DescribingOps(profile)) ops.push_back(id);
+  for (const auto& [name, id] : DescribingOps(aggregate)) ops.push_back(id);
   std::ranges::sort(
-      ops, [&](Sighting a, Sighting b) { return profile.stats.Before(a, b); },
-      [&](OpId id) { return profile.stats.ops().Find(id)->first.seen; });
+      ops, [&](Sighting a, Sighting b) { return aggregate.stats.Before(a, b); },
+      [&](OpId id) { return aggregate.stats.ops().Find(id)->first.seen; });
   return ops;
 }
 
 }  // namespace
 
 absl::StatusOr<v1::ListOutputsResponse> ListOutputs(
-    const v1::ListOutputsRequest& request, const Profile& profile,
+    const v1::ListOutputsRequest& request, const Aggregate& aggregate,
     TableObserver* observer) {
   ASSIGN_OR_RETURN(
       const Page page,
       Page::Parse(request.page_size(), request.page_token(), observer));
   absl::flat_hash_map<std::string_view, uint64_t> changes_by_name;
   uint64_t reshaped_ops = 0;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (!InTables(op.shown_in)) continue;
-    if (const uint64_t changes = CountShapeChanges(id, profile); changes > 0) {
+    if (const uint64_t changes = CountShapeChanges(id, aggregate);
+        changes > 0) {
       changes_by_name[op.name] += changes;
       ++reshaped_ops;
     }
   }
 
   v1::ListOutputsResponse reply;
-  AddProfileNotes(profile, *reply.mutable_notes());
+  AddAggregateNotes(aggregate, *reply.mutable_notes());
   AddShapesChangedNote(reshaped_ops, *reply.mutable_notes());
-  const std::vector<OpId> ops = OpsInRunOrder(profile);
+  const std::vector<OpId> ops = OpsInRunOrder(aggregate);
   reply.set_next_page_token(
       page.Append(ops.size(), *reply.mutable_ops(), *reply.mutable_notes(),
                   [&](size_t index, v1::OpOutputs& out) {
-                    const Op& op = profile.catalog.op(ops[index]);
+                    const Op& op = aggregate.catalog.op(ops[index]);
                     out.set_name(op.name);
-                    out.set_type(TypeOf(op, profile.graph));
-                    AddTensorInfos(FirstOutputs(ops[index], profile),
+                    out.set_type(TypeOf(op, aggregate.graph));
+                    AddTensorInfos(FirstOutputs(ops[index], aggregate),
                                    *out.mutable_outputs());
                     out.set_shape_changes(changes_by_name[op.name]);
                   }));

@@ -66,9 +66,9 @@ std::string SeriesText(const StepSeries& series, int64_t unit) {
 // TensorFlow's, so that the last digits agree.
 class ReportWriter {
  public:
-  ReportWriter(const Profile& profile, bool csv)
-      : stats_(profile.stats),
-        nodes_(ReportNodes(profile)),
+  ReportWriter(const Aggregate& aggregate, bool csv)
+      : stats_(aggregate.stats),
+        nodes_(ReportNodes(aggregate)),
         steps_(stats_.summary().traced_steps()),
         total_us_(stats_.report_time_ps().stat.sum() / kPsPerUs),
         csv_(csv) {}
@@ -218,8 +218,8 @@ void ReportWriter::AddLines(size_t count,
 }  // namespace
 
 v1::GetReportResponse Report(const v1::GetReportRequest& request,
-                             const Profile& profile) {
-  ReportWriter writer(profile, request.format_as_csv());
+                             const Aggregate& aggregate) {
+  ReportWriter writer(aggregate, request.format_as_csv());
   // Sections are written last to first, each with a fair share of the room that
   // is left, so that the long table in run order takes what the others spare.
   std::string text;
@@ -256,7 +256,7 @@ v1::GetReportResponse Report(const v1::GetReportRequest& request,
 
   v1::GetReportResponse reply;
   reply.set_text(std::move(text));
-  AddProfileNotes(profile, *reply.mutable_notes());
+  AddAggregateNotes(aggregate, *reply.mutable_notes());
   AddReplyCutNote(writer.rows_left_out(), "row", "rows",
                   *reply.mutable_notes());
   return reply;

@@ -1,7 +1,7 @@
 #ifndef STEPSCOPE_CORE_VIEWS_REPORT_H_
 #define STEPSCOPE_CORE_VIEWS_REPORT_H_
 
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "stepscope/v1/compat.pb.h"
 
 namespace stepscope {
@@ -9,7 +9,7 @@ namespace stepscope {
 // The text or CSV of TensorFlow 2.19's StatSummarizer, with its figures and
 // truncations. Only the order of rows and NaN are mended.
 v1::GetReportResponse Report(const v1::GetReportRequest& request,
-                             const Profile& profile);
+                             const Aggregate& aggregate);
 
 }  // namespace stepscope
 

@@ -14,36 +14,36 @@
 namespace stepscope {
 namespace {
 
-void AddOp(OpId id, const OpStats& stats, const Profile& profile,
+void AddOp(OpId id, const OpStats& stats, const Aggregate& aggregate,
            ReportNode& node) {
   if (node.calls == 0 ||
-      profile.stats.Before(stats.first.seen, node.first.seen)) {
-    const std::string_view type = profile.catalog.op(id).type;
+      aggregate.stats.Before(stats.first.seen, node.first.seen)) {
+    const std::string_view type = aggregate.catalog.op(id).type;
     node.type = type.empty() ? "<>" : type;
     node.first = stats.first;
   }
   if (node.calls == 0 ||
-      profile.stats.Before(node.newest_bytes.seen,
-                           stats.newest_allocated_bytes.seen)) {
+      aggregate.stats.Before(node.newest_bytes.seen,
+                             stats.newest_allocated_bytes.seen)) {
     node.newest_bytes = stats.newest_allocated_bytes;
   }
   node.calls += stats.occurrences();
   node.time_us += stats.self_time_ps() / kPsPerUs;
   node.allocated_bytes +=
-      profile.stats.UsageOf(id, profile.catalog).allocated_bytes;
+      aggregate.stats.UsageOf(id, aggregate.catalog).allocated_bytes;
 }
 
 }  // namespace
 
-std::vector<ReportNode> ReportNodes(const Profile& profile) {
+std::vector<ReportNode> ReportNodes(const Aggregate& aggregate) {
   absl::flat_hash_map<std::string_view, size_t> indexes;
   std::vector<ReportNode> nodes;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (!InReport(op.shown_in)) continue;
     const auto [index, added] = indexes.try_emplace(op.name, nodes.size());
     if (added) nodes.push_back({.name = op.name});
-    AddOp(id, stats, profile, nodes[index->second]);
+    AddOp(id, stats, aggregate, nodes[index->second]);
   }
   std::ranges::sort(nodes, {}, &ReportNode::name);
   return nodes;

@@ -1,4 +1,4 @@
-// A profile as TensorFlow's StatSummarizer counts it, in whole microseconds.
+// An aggregate as TensorFlow's StatSummarizer counts it, in whole microseconds.
 #ifndef STEPSCOPE_CORE_VIEWS_REPORT_ROWS_H_
 #define STEPSCOPE_CORE_VIEWS_REPORT_ROWS_H_
 
@@ -8,11 +8,11 @@
 
 #include "core/base/wide_int.h"
 #include "core/stats/stats_calculator.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
-// All records of one name, on any device. Points into its profile.
+// All records of one name, on any device. Points into its aggregate.
 struct ReportNode {
   double avg_us() const {
     return static_cast<double>(time_us) / static_cast<double>(calls);
@@ -41,7 +41,7 @@ struct ReportType {
 };
 
 // By name.
-std::vector<ReportNode> ReportNodes(const Profile& profile);
+std::vector<ReportNode> ReportNodes(const Aggregate& aggregate);
 
 // By time, with ties by type descending, as in TensorFlow. `steps` is above 0
 // if there are nodes.

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "absl/strings/str_split.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/testing/testdata.h"
 #include "core/views/tensor_sizes.h"
 #include "core/views/test_util.h"
@@ -27,7 +27,8 @@ using Strings = std::vector<std::string>;
 
 enum Column { kType, kFirst, kAvg, kPercent, kCdf, kMemory, kCalls, kName };
 
-std::string ReportText(const ProfileBuilder& steps, std::string_view request) {
+std::string ReportText(const AggregateBuilder& steps,
+                       std::string_view request) {
   return Report(FromText<v1::GetReportRequest>(request), steps.Build()).text();
 }
 
@@ -83,7 +84,7 @@ void ExpectSameTop(const std::vector<Strings>& ours,
 }
 
 TEST_P(Recorded, ReportIsTensorFlows) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddRecorded(GetParam());
   // TensorFlow scrambles the run order when names repeat within a step.
   const bool scrambled =
@@ -109,7 +110,7 @@ TEST_P(Recorded, ReportIsTensorFlows) {
 }
 
 TEST_P(Recorded, OpTableAgreesWithTensorFlowOnEveryNode) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto table =
       TableOf(steps.AddRecorded(GetParam()), "exclude_idle: true");
   const auto theirs = ByNameWithoutCdf(
@@ -140,13 +141,13 @@ std::vector<std::multiset<std::string>> Blocks(std::string_view text) {
 }
 
 TEST_P(Recorded, TensorSizesAreTensorFlows) {
-  ProfileBuilder steps;
-  const Profile profile =
+  AggregateBuilder steps;
+  const Aggregate aggregate =
       steps.AddRunMetadata(ReadRecordedSteps(GetParam()).back()).Build();
   for (const bool verbose : {false, true}) {
     v1::GetTensorSizesRequest request;
     request.set_verbose(verbose);
-    std::string ours = TensorSizes(request, profile).text();
+    std::string ours = TensorSizes(request, aggregate).text();
     std::string theirs =
         Expected(verbose ? "stats_string.verbose.txt" : "stats_string.txt");
     // The last newline belongs to no block.
@@ -161,14 +162,14 @@ constexpr std::string_view kRunOrderCsv =
     "format_as_csv: true show_time: false show_memory: false show_type: false "
     "show_summary: false";
 
-Strings RunOrderLines(const ProfileBuilder& steps) {
+Strings RunOrderLines(const AggregateBuilder& steps) {
   const Strings lines =
       absl::StrSplit(ReportText(steps, kRunOrderCsv), '\n', absl::SkipEmpty());
   return {lines.begin() + 2, lines.end()};
 }
 
 TEST(Report, NamesGpuRecordsAsTensorFlowDoes) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto rows =
       Rows(Sections(ReportText(steps.AddGpuExample(), kRunOrderCsv))[0], true);
   EXPECT_EQ(ColumnOf(rows, kName),
@@ -181,7 +182,7 @@ TEST(Report, NamesGpuRecordsAsTensorFlowDoes) {
 }
 
 TEST(Report, KeepsTheFirstTypeTheNewestMemoryAndNegativeTimes) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddGraph(GraphBytes("node { name: 'a' op: 'FromGraph' }"));
   steps.AddText(LaneText({{"a", 30, "", "", MemoryText(9000)}, {"b", -10}}));
   steps.AddText(LaneText({{"a", 20, "Later", "", MemoryText(500)}}, "/cpu:1"));
@@ -191,7 +192,7 @@ TEST(Report, KeepsTheFirstTypeTheNewestMemoryAndNegativeTimes) {
 }
 
 TEST(Report, SortsByNumberThenNameAndObeysLimits) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(LaneText({{"small", 5, "Op", "", MemoryText(200'000'000)},
                           {"large", 5, "Op", "", MemoryText(1'000'000'000)},
                           {"slow", 6}}));
@@ -206,7 +207,7 @@ TEST(Report, SortsByNumberThenNameAndObeysLimits) {
 }
 
 TEST(Report, SummarisesStepsInEachOfTensorFlowsForms) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto timings = [&] {
     const std::string text =
         ReportText(steps,
@@ -221,7 +222,7 @@ TEST(Report, SummarisesStepsInEachOfTensorFlowsForms) {
   EXPECT_EQ(timings(), "Timings (microseconds): count=2 curr=62(all same)");
   // The deviation of two values is half their distance, which is whole here.
   for (int64_t half = 1'234'567; half < 1'234'667; ++half) {
-    steps = ProfileBuilder();
+    steps = AggregateBuilder();
     steps.AddText(LaneText({{"a", 2 * half}})).AddText(LaneText({{"a", 0}}));
     EXPECT_EQ(
         timings(),
@@ -232,7 +233,7 @@ TEST(Report, SummarisesStepsInEachOfTensorFlowsForms) {
 }
 
 TEST(Report, HoldsNoNanAndKeepsNamesAsText) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(LaneText({{"@a,b\\n\\033", 0, "+T"}}));
   EXPECT_EQ(RunOrderLines(steps),
             Strings{"'+T, 0, 0, 0%, 0%, 0, 1, '@a\tb\\x0a\\x1b"});
@@ -240,7 +241,7 @@ TEST(Report, HoldsNoNanAndKeepsNamesAsText) {
 }
 
 TEST(Report, CutsLongTablesButKeepsEverySection) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   const auto reply = Report(FromText<v1::GetReportRequest>("time_limit: 0"),
                             steps.AddText(LongNamesText(600)).Build());
   EXPECT_LE(reply.ByteSizeLong(), kGrpcDefaultLimitBytes);
@@ -252,7 +253,7 @@ TEST(Report, CutsLongTablesButKeepsEverySection) {
 }
 
 TEST(TensorSizes, WritesLargeSizesUnsigned) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddText(LaneText({{"a", 1, "Op", "",
                            OutputText({}, 0, "DT_FLOAT", 3 << 20) +
                                OutputText({}, 1, "DT_FLOAT", INT64_MAX)}}));
@@ -270,7 +271,7 @@ TEST(TensorSizes, WritesLargeSizesUnsigned) {
 }
 
 TEST(TensorSizes, ReportsTransfersByChannel) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddRunMetadata(ReadRecordedSteps("distributed").back());
   const auto reply = TensorSizes({}, steps.Build());
   ASSERT_EQ(reply.transfers_size(), 3);

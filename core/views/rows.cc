@@ -95,24 +95,24 @@ void AddUsage(const Usage& usage, const OpStats& op,
   if (usage.costed < op.occurrences()) ++row.partly_costed_ops;
 }
 
-void AddOp(OpId id, const OpStats& op, const Profile& profile, Hints& hints,
+void AddOp(OpId id, const OpStats& op, const Aggregate& aggregate, Hints& hints,
            Row& row) {
-  const Op& identity = profile.catalog.op(id);
-  const std::string_view type = TypeOf(identity, profile.graph);
-  const Usage usage = profile.stats.UsageOf(id, profile.catalog);
-  AddIdentity(identity, type, profile.graph, row);
-  AddTimes(op, profile.stats, row);
-  AddUsage(usage, op, profile.stats, row);
+  const Op& identity = aggregate.catalog.op(id);
+  const std::string_view type = TypeOf(identity, aggregate.graph);
+  const Usage usage = aggregate.stats.UsageOf(id, aggregate.catalog);
+  AddIdentity(identity, type, aggregate.graph, row);
+  AddTimes(op, aggregate.stats, row);
+  AddUsage(usage, op, aggregate.stats, row);
   row.work.Merge(Work::Of(identity, type, hints.WeightOf(identity, type), op,
                           usage, hints.KernelsOf(identity, type)));
-  if (const uint64_t changes = CountShapeChanges(id, profile); changes > 0) {
+  if (const uint64_t changes = CountShapeChanges(id, aggregate); changes > 0) {
     row.shape_changes += changes;
     ++row.reshaped_ops;
   }
   row.ops.push_back(&op);
 }
 
-std::vector<Row> RowsByKey(const Profile& profile, Side side, bool groups,
+std::vector<Row> RowsByKey(const Aggregate& aggregate, Side side, bool groups,
                            absl::FunctionRef<RowKey(const Op&)> key_of) {
   using Entry = IdMap<OpStats>::Entry;
   struct Member {
@@ -122,8 +122,8 @@ std::vector<Row> RowsByKey(const Profile& profile, Side side, bool groups,
   };
   std::vector<Member> members;
   std::vector<const Entry*> kernels;
-  for (const Entry& entry : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(entry.first);
+  for (const Entry& entry : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(entry.first);
     if (op.side != side) continue;
     if (op.shown_in == ShownIn::kKernels && !op.kernel.empty())
       kernels.push_back(&entry);
@@ -151,18 +151,18 @@ std::vector<Row> RowsByKey(const Profile& profile, Side side, bool groups,
     Row& added = rows.emplace_back();
     added.name = key.first;
     added.is_group = groups;
-    added.steps = profile.stats.summary().traced_steps();
+    added.steps = aggregate.stats.summary().traced_steps();
   }
   Hints hints;
   for (const Entry* entry : kernels) {
-    const Op& op = profile.catalog.op(entry->first);
+    const Op& op = aggregate.catalog.op(entry->first);
     const KernelTimes times =
-        hints.AddKernel(op, TypeOf(op, profile.graph), entry->second);
+        hints.AddKernel(op, TypeOf(op, aggregate.graph), entry->second);
     const auto found = indexes.find(key_of(op));
     if (found != indexes.end()) rows[found->second].kernels.Merge(times);
   }
   for (const auto& [entry, key, row] : members)
-    AddOp(entry->first, entry->second, profile, hints, rows[row]);
+    AddOp(entry->first, entry->second, aggregate, hints, rows[row]);
   return rows;
 }
 
@@ -206,32 +206,33 @@ void Row::Detach() {
   first_seen = {};
 }
 
-std::vector<Row> OpRows(const Profile& profile, Side side) {
-  std::vector<Row> rows = RowsByKey(
-      profile, side, /*groups=*/false,
-      [&](const Op& op) { return RowKey(op.name, TypeOf(op, profile.graph)); });
-  if (!profile.graph.empty()) {
+std::vector<Row> OpRows(const Aggregate& aggregate, Side side) {
+  std::vector<Row> rows =
+      RowsByKey(aggregate, side, /*groups=*/false, [&](const Op& op) {
+        return RowKey(op.name, TypeOf(op, aggregate.graph));
+      });
+  if (!aggregate.graph.empty()) {
     for (Row& row : rows) row.missing_from_graph = !row.graph_position;
   }
   return rows;
 }
 
 std::vector<Row> GroupRows(
-    const Profile& profile, Side side,
+    const Aggregate& aggregate, Side side,
     absl::FunctionRef<std::string_view(const Op&)> group_of) {
-  return RowsByKey(profile, side, /*groups=*/true,
+  return RowsByKey(aggregate, side, /*groups=*/true,
                    [&](const Op& op) { return RowKey(group_of(op), ""); });
 }
 
-std::optional<Row> WholeSide(const Profile& profile, Side side) {
-  std::vector<Row> rows = RowsByKey(profile, side, /*groups=*/true,
+std::optional<Row> WholeSide(const Aggregate& aggregate, Side side) {
+  std::vector<Row> rows = RowsByKey(aggregate, side, /*groups=*/true,
                                     [](const Op&) { return RowKey(); });
   if (rows.empty()) return std::nullopt;
   return std::move(rows.front());
 }
 
-Row IdleRow(const Profile& profile, Side side) {
-  const StepSummary& summary = profile.stats.summary();
+Row IdleRow(const Aggregate& aggregate, Side side) {
+  const StepSummary& summary = aggregate.stats.summary();
   return {.name = "IDLE",
           .type = "IDLE",
           .steps = summary.traced_steps(),

@@ -1,4 +1,4 @@
-// Rows: a profile's ops, merged into what one line of a table stands for.
+// Rows: an aggregate's ops, merged into what one line of a table stands for.
 #ifndef STEPSCOPE_CORE_VIEWS_ROWS_H_
 #define STEPSCOPE_CORE_VIEWS_ROWS_H_
 
@@ -17,7 +17,7 @@
 #include "core/stats/distribution.h"
 #include "core/stats/stat.h"
 #include "core/stats/stats_calculator.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "core/views/work.h"
 
 namespace stepscope {
@@ -37,7 +37,7 @@ std::optional<double> Ratio(Part part, Whole whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
-// Some ops of one side, or its idle time. It points into their profile.
+// Some ops of one side, or its idle time. It points into their aggregate.
 struct Row {
   // Idle time has no executions, so it is all self time.
   bool idle() const { return time_ps.empty(); }
@@ -56,7 +56,7 @@ struct Row {
     return Roof::Of(work, gflops_per_second(), kernels, device);
   }
 
-  // Lets the row outlive its profile, once `name` and `type` point elsewhere.
+  // Lets the row outlive its aggregate, once `name` and `type` point elsewhere.
   // It keeps its percentiles, and loses its sketches and its run order.
   void Detach();
 
@@ -66,7 +66,7 @@ struct Row {
   bool is_group = false;
   bool is_eager = false;
   bool missing_from_graph = false;
-  uint64_t steps = 0;  // Of its profile.
+  uint64_t steps = 0;  // Of its aggregate.
 
   absl::InlinedVector<const OpStats*, 1> ops;
   std::optional<Percentiles> detached_percentiles;
@@ -97,17 +97,17 @@ struct Row {
 };
 
 // A row for each name and type on `side`, in no particular order.
-std::vector<Row> OpRows(const Profile& profile, Side side);
+std::vector<Row> OpRows(const Aggregate& aggregate, Side side);
 
 // A row for each name that `group_of` gives, which must outlive the rows.
 std::vector<Row> GroupRows(
-    const Profile& profile, Side side,
+    const Aggregate& aggregate, Side side,
     absl::FunctionRef<std::string_view(const Op&)> group_of);
 
 // One row for all of a side's ops; nothing if it has none.
-std::optional<Row> WholeSide(const Profile& profile, Side side);
+std::optional<Row> WholeSide(const Aggregate& aggregate, Side side);
 
-Row IdleRow(const Profile& profile, Side side);
+Row IdleRow(const Aggregate& aggregate, Side side);
 
 // Sums over rows: the denominators of fractions, and the counts of notes.
 struct Totals {

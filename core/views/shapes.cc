@@ -13,8 +13,8 @@
 namespace stepscope {
 namespace {
 
-const OpStats::First& FirstOf(OpId op, const Profile& profile) {
-  return profile.stats.ops().Find(op)->first;
+const OpStats::First& FirstOf(OpId op, const Aggregate& aggregate) {
+  return aggregate.stats.ops().Find(op)->first;
 }
 
 ShapeChange ClassifyOutput(const Shape& first, const Shape& later) {
@@ -26,29 +26,29 @@ ShapeChange ClassifyOutput(const Shape& first, const Shape& later) {
   return ShapeChange::kDimension;
 }
 
-bool DescribesBetter(OpId a, OpId b, const Profile& profile) {
+bool DescribesBetter(OpId a, OpId b, const Aggregate& aggregate) {
   const auto knowledge = [&](OpId op) {
-    return std::pair(!FirstOutputs(op, profile).empty(),
-                     !profile.catalog.op(op).inputs.empty());
+    return std::pair(!FirstOutputs(op, aggregate).empty(),
+                     !aggregate.catalog.op(op).inputs.empty());
   };
   if (knowledge(a) != knowledge(b)) return knowledge(a) > knowledge(b);
-  return profile.stats.Before(FirstOf(a, profile).seen,
-                              FirstOf(b, profile).seen);
+  return aggregate.stats.Before(FirstOf(a, aggregate).seen,
+                                FirstOf(b, aggregate).seen);
 }
 
 }  // namespace
 
-std::span<const Shape> FirstOutputs(OpId op, const Profile& profile) {
-  const OutputsId outputs = FirstOf(op, profile).outputs;
+std::span<const Shape> FirstOutputs(OpId op, const Aggregate& aggregate) {
+  const OutputsId outputs = FirstOf(op, aggregate).outputs;
   if (outputs == kUnlistedOutputs) return {};
-  return profile.catalog.outputs(outputs);
+  return aggregate.catalog.outputs(outputs);
 }
 
-uint64_t CountShapeChanges(OpId op, const Profile& profile) {
-  const OutputsId first = FirstOf(op, profile).outputs;
+uint64_t CountShapeChanges(OpId op, const Aggregate& aggregate) {
+  const OutputsId first = FirstOf(op, aggregate).outputs;
   uint64_t changes = 0;
   for (const auto [outputs, count] :
-       profile.stats.OutputsOf(op, profile.catalog)) {
+       aggregate.stats.OutputsOf(op, aggregate.catalog)) {
     if (outputs != first) changes += count;
   }
   return changes;
@@ -69,13 +69,14 @@ ShapeChange ClassifyChange(OutputsId first, OutputsId later,
 }
 
 absl::flat_hash_map<std::string_view, OpId> DescribingOps(
-    const Profile& profile) {
+    const Aggregate& aggregate) {
   absl::flat_hash_map<std::string_view, OpId> best;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (!InTables(op.shown_in)) continue;
     const auto [held, added] = best.try_emplace(op.name, id);
-    if (!added && DescribesBetter(id, held->second, profile)) held->second = id;
+    if (!added && DescribesBetter(id, held->second, aggregate))
+      held->second = id;
   }
   return best;
 }

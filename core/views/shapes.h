@@ -9,17 +9,17 @@
 #include "absl/container/flat_hash_map.h"
 #include "core/model/op.h"
 #include "core/record/catalog.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
-// Each `op` below is one of the profile's stats.ops().
+// Each `op` below is one of the aggregate's stats.ops().
 
 // Empty if the catalog had no room for them.
-std::span<const Shape> FirstOutputs(OpId op, const Profile& profile);
+std::span<const Shape> FirstOutputs(OpId op, const Aggregate& aggregate);
 
 // How many executions of `op` have outputs that differ from its first's.
-uint64_t CountShapeChanges(OpId op, const Profile& profile);
+uint64_t CountShapeChanges(OpId op, const Aggregate& aggregate);
 
 // In the order in which they apply.
 enum class ShapeChange : uint8_t {
@@ -37,7 +37,7 @@ ShapeChange ClassifyChange(OutputsId first, OutputsId later,
 // For each name in the tables, the op that says most about its tensors. That
 // is a GPU op's launch and not its kernels, and otherwise the first that ran.
 absl::flat_hash_map<std::string_view, OpId> DescribingOps(
-    const Profile& profile);
+    const Aggregate& aggregate);
 
 }  // namespace stepscope
 

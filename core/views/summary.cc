@@ -60,10 +60,10 @@ void FillAllocator(const Op& op, const AllocatorStats& stats,
     out.set_growth_bytes_per_step(*slope);
 }
 
-void FillAllocators(const Profile& profile, v1::GetSummaryResponse& reply) {
+void FillAllocators(const Aggregate& aggregate, v1::GetSummaryResponse& reply) {
   std::vector<std::pair<const Op*, const AllocatorStats*>> allocators;
-  for (const auto& [id, stats] : profile.stats.allocators()) {
-    allocators.emplace_back(&profile.catalog.op(id), &stats);
+  for (const auto& [id, stats] : aggregate.stats.allocators()) {
+    allocators.emplace_back(&aggregate.catalog.op(id), &stats);
   }
   std::ranges::sort(allocators, {}, [](const auto& allocator) {
     return std::tie(allocator.first->device, allocator.first->name);
@@ -77,15 +77,15 @@ void FillAllocators(const Profile& profile, v1::GetSummaryResponse& reply) {
                   *reply.mutable_notes());
 }
 
-void FillOpCounts(const Profile& profile, v1::GetSummaryResponse& reply) {
+void FillOpCounts(const Aggregate& aggregate, v1::GetSummaryResponse& reply) {
   absl::flat_hash_set<std::string_view> observed;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (InTables(op.shown_in)) observed.insert(op.name);
   }
   reply.set_ops_observed(observed.size());
 
-  const Graph& graph = profile.graph;
+  const Graph& graph = aggregate.graph;
   if (graph.empty()) return;
   uint64_t never_run = 0;
   graph.ForEachDefined([&](const v1::NodeDef& node) {
@@ -124,9 +124,9 @@ void AddFlopsIncompleteNote(const Work& work, Notes& notes) {
 }
 
 // Whether kernels that no op launched, as a graph's, multiply matrices.
-bool ReplaysMultiplies(const Profile& profile) {
-  return std::ranges::any_of(profile.stats.ops(), [&](const auto& entry) {
-    const Op& op = profile.catalog.op(entry.first);
+bool ReplaysMultiplies(const Aggregate& aggregate) {
+  return std::ranges::any_of(aggregate.stats.ops(), [&](const auto& entry) {
+    const Op& op = aggregate.catalog.op(entry.first);
     return op.shown_in == ShownIn::kKernels && op.name == op.kernel &&
            ClassOfKernel(op.kernel) >= KernelClass::kMatrix;
   });
@@ -158,10 +158,10 @@ void FillFlops(const Row& side, const StepSummary& steps, const Peaks& peaks,
   }
 }
 
-void FillWork(const Profile& profile, v1::GetSummaryResponse& reply) {
-  const StepSummary& steps = profile.stats.summary();
-  const std::optional<Row> host = WholeSide(profile, Side::kHost);
-  const std::optional<Row> device = WholeSide(profile, Side::kDevice);
+void FillWork(const Aggregate& aggregate, v1::GetSummaryResponse& reply) {
+  const StepSummary& steps = aggregate.stats.summary();
+  const std::optional<Row> host = WholeSide(aggregate, Side::kHost);
+  const std::optional<Row> device = WholeSide(aggregate, Side::kDevice);
   const auto per_step = [&](Int128 sum) {
     return Ratio(sum, steps.traced_steps()).value_or(0);
   };
@@ -179,20 +179,20 @@ void FillWork(const Profile& profile, v1::GetSummaryResponse& reply) {
   }
   AddShapesChangedNote(totals.reshaped_ops, *reply.mutable_notes());
 
-  const Hardware hardware = Hardware::Of(profile);
+  const Hardware hardware = Hardware::Of(aggregate);
   const std::optional<Row>& side = device ? device : host;
   // With no ops at all, the peaks are still worth showing.
   Peaks peaks = side ? hardware.PeaksOn(device ? Side::kDevice : Side::kHost)
                      : hardware.peaks;
   if (side) {
-    const Work work = LacksDeviceEvents(profile)
+    const Work work = LacksDeviceEvents(aggregate)
                           ? WithUnrecorded(side->work, steps)
                           : side->work;
     if (const auto coverage = work.coverage())
       reply.set_flop_coverage(*coverage);
     // A profile without shapes has no FLOPs to be mistaken for all of them.
     if (side->has_cost || (host && host->has_cost) ||
-        (!work.is_known() && ReplaysMultiplies(profile))) {
+        (!work.is_known() && ReplaysMultiplies(aggregate))) {
       AddFlopsIncompleteNote(work, *reply.mutable_notes());
     }
     if (side->has_cost && work.is_known()) {
@@ -200,7 +200,7 @@ void FillWork(const Profile& profile, v1::GetSummaryResponse& reply) {
       FillFlops(*side, steps, peaks, reply);
     }
   }
-  if (profile.device || steps.traced_steps() > 0)
+  if (aggregate.device || steps.traced_steps() > 0)
     reply.set_device_type(hardware.device_type);
   if (peaks.gflops_per_second)
     reply.set_peak_gflops_per_second(*peaks.gflops_per_second);
@@ -210,19 +210,19 @@ void FillWork(const Profile& profile, v1::GetSummaryResponse& reply) {
 
 }  // namespace
 
-v1::GetSummaryResponse Summary(const Profile& profile) {
-  return Summary(profile, profile.stats.summary());
+v1::GetSummaryResponse Summary(const Aggregate& aggregate) {
+  return Summary(aggregate, aggregate.stats.summary());
 }
 
-v1::GetSummaryResponse Summary(const Profile& profile,
+v1::GetSummaryResponse Summary(const Aggregate& aggregate,
                                const StepSummary& steps) {
   v1::GetSummaryResponse reply;
-  AddProfileNotes(profile, *reply.mutable_notes());
+  AddAggregateNotes(aggregate, *reply.mutable_notes());
   FillSteps(steps, reply);
-  FillOverlap(profile.stats.summary(), reply);
-  FillWork(profile, reply);
-  FillOpCounts(profile, reply);
-  FillAllocators(profile, reply);
+  FillOverlap(aggregate.stats.summary(), reply);
+  FillWork(aggregate, reply);
+  FillOpCounts(aggregate, reply);
+  FillAllocators(aggregate, reply);
   return reply;
 }
 

@@ -35,12 +35,12 @@ struct Sizes {
   std::map<std::pair<std::string_view, std::string_view>, Channel> channels;
 };
 
-Sizes Collect(const Profile& profile, DeviceClasses& classes) {
+Sizes Collect(const Aggregate& aggregate, DeviceClasses& classes) {
   Sizes sizes;
-  for (const auto& [id, stats] : profile.stats.ops()) {
-    const Op& op = profile.catalog.op(id);
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
     if (!InTables(op.shown_in)) continue;
-    const Usage usage = profile.stats.UsageOf(id, profile.catalog);
+    const Usage usage = aggregate.stats.UsageOf(id, aggregate.catalog);
     if (usage.output_sizes.count() > 0)
       sizes.by_device[op.device].Merge(usage.output_sizes);
     if (op.source_device.empty()) continue;
@@ -151,11 +151,11 @@ size_t AddText(std::string_view title, const Histograms& histograms,
 }  // namespace
 
 v1::GetTensorSizesResponse TensorSizes(const v1::GetTensorSizesRequest& request,
-                                       const Profile& profile) {
+                                       const Aggregate& aggregate) {
   DeviceClasses classes;
-  const Sizes sizes = Collect(profile, classes);
+  const Sizes sizes = Collect(aggregate, classes);
   v1::GetTensorSizesResponse reply;
-  reply.set_steps(profile.stats.summary().traced_steps());
+  reply.set_steps(aggregate.stats.summary().traced_steps());
 
   ReplyBudget lists(kReplyListBytes / 2);
   size_t left_out =
@@ -174,7 +174,7 @@ v1::GetTensorSizesResponse TensorSizes(const v1::GetTensorSizesRequest& request,
               sizes.by_class, section, text);
   text += "\n";
 
-  AddProfileNotes(profile, *reply.mutable_notes());
+  AddAggregateNotes(aggregate, *reply.mutable_notes());
   AddReplyCutNote(left_out, "histogram", "histograms", *reply.mutable_notes());
   return reply;
 }

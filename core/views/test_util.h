@@ -13,7 +13,7 @@
 #include "absl/log/check.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/notes.h"
 #include "core/views/op_table.h"
 #include "google/protobuf/text_format.h"
@@ -81,12 +81,12 @@ inline std::string GraphBytes(std::string_view text) {
 }
 
 inline absl::StatusOr<v1::GetOpTableResponse> TryTable(
-    const ProfileBuilder& steps, std::string_view request) {
+    const AggregateBuilder& steps, std::string_view request) {
   return OpTable(FromText<v1::GetOpTableRequest>(request), steps.Build(),
                  steps);
 }
 
-inline v1::GetOpTableResponse TableOf(const ProfileBuilder& steps,
+inline v1::GetOpTableResponse TableOf(const AggregateBuilder& steps,
                                       std::string_view request = "") {
   return TryTable(steps, request).value();
 }

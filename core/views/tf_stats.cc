@@ -81,8 +81,8 @@ size_t AddRecords(const std::vector<const Row*>& rows, Side side,
 
 }  // namespace
 
-v1::GetTfStatsResponse TfStats(const Profile& profile) {
-  const Hardware hardware = Hardware::Of(profile);
+v1::GetTfStatsResponse TfStats(const Aggregate& aggregate) {
+  const Hardware hardware = Hardware::Of(aggregate);
   v1::GetTfStatsResponse reply;
   reply.set_device_type(hardware.device_type);
   v1::TfStatsTable& with_idle = *reply.mutable_with_idle();
@@ -92,15 +92,15 @@ v1::GetTfStatsResponse TfStats(const Profile& profile) {
   uint64_t over_cap = 0;
   uint64_t over_size = 0;
   for (const Side side : kSidesInTableOrder) {
-    std::vector<Row> rows = OpRows(profile, side);
+    std::vector<Row> rows = OpRows(aggregate, side);
     if (rows.empty()) continue;
     const Totals busy = Totals::Of(rows);
     partly_costed_ops += busy.partly_costed_ops;
-    const Int128 idle_ps = rows.emplace_back(IdleRow(profile, side)).self_ps;
+    const Int128 idle_ps = rows.emplace_back(IdleRow(aggregate, side)).self_ps;
 
     // As in TensorFlow, the cap comes before idle is dropped.
     std::vector<const Row*> top =
-        SortRows(rows, v1::SORT_BY_SELF_TIME, profile.stats);
+        SortRows(rows, v1::SORT_BY_SELF_TIME, aggregate.stats);
     top.resize(std::min(top.size(), kMaxRowsPerSide));
     over_cap += rows.size() - top.size();
     const Peaks peaks = hardware.PeaksOn(side);
@@ -111,7 +111,7 @@ v1::GetTfStatsResponse TfStats(const Profile& profile) {
   }
 
   Notes& notes = *reply.mutable_notes();
-  AddProfileNotes(profile, notes);
+  AddAggregateNotes(aggregate, notes);
   AddCostEstimatedNote(partly_costed_ops, notes);
   AddReplyCutNote(over_size, "row", "rows", notes);
   if (over_cap > 0) {

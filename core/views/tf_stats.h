@@ -1,13 +1,13 @@
 #ifndef STEPSCOPE_CORE_VIEWS_TF_STATS_H_
 #define STEPSCOPE_CORE_VIEWS_TF_STATS_H_
 
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "stepscope/v1/compat.pb.h"
 
 namespace stepscope {
 
 // The op table as TensorFlow's TfStatsDatabase.
-v1::GetTfStatsResponse TfStats(const Profile& profile);
+v1::GetTfStatsResponse TfStats(const Aggregate& aggregate);
 
 }  // namespace stepscope
 

@@ -10,10 +10,10 @@
 #include "core/base/status_macros.h"
 #include "google/protobuf/message.h"
 #include "service/api/admin.h"
+#include "service/query/aggregate_queries.h"
 #include "service/query/cost_query.h"
 #include "service/query/diagnosis.h"
 #include "service/query/listings.h"
-#include "service/query/profile_queries.h"
 #include "service/query/step_list.h"
 #include "service/query/time_series.h"
 

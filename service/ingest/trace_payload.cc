@@ -19,7 +19,7 @@
 #include "core/import/other_profilers.h"
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
-#include "service/ingest/unpack.h"
+#include "service/ingest/decompress.h"
 #include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 
@@ -67,11 +67,12 @@ absl::StatusOr<std::string> UnpackTrace(std::string_view data, size_t max_bytes,
                                         const Allowance& allowance) {
   const size_t room = std::min(max_bytes, allowance.trace_bytes());
   std::string bytes;
-  const absl::StatusOr<size_t> size = Unpack(data, room, [&](size_t wanted) {
-    std::string().swap(bytes);  // Or both would be held for a moment.
-    bytes.resize(wanted);
-    return bytes.data();
-  });
+  const absl::StatusOr<size_t> size =
+      Decompress(data, room, [&](size_t wanted) {
+        std::string().swap(bytes);  // Or both would be held for a moment.
+        bytes.resize(wanted);
+        return bytes.data();
+      });
   if (absl::IsResourceExhausted(size.status())) {
     return room == max_bytes ? TooLarge(max_bytes)
                              : allowance.Exceeded(kUnpackedTrace, room);
@@ -118,8 +119,9 @@ size_t WorkBytes(std::string_view request) {
       reader.Skip();
     }
   }
-  const size_t trace_bytes =
-      IsPacked(trace.data) ? GuessUnpackedBytes(trace.data) : trace.data.size();
+  const size_t trace_bytes = IsPacked(trace.data)
+                                 ? GuessDecompressedBytes(trace.data)
+                                 : trace.data.size();
   return std::max(request.size(), trace_bytes + kStepsWeight * steps_bytes);
 }
 

@@ -16,7 +16,7 @@
 namespace stepscope {
 
 // How much work a PushRequest is, as the bytes of an unpacked trace. It unpacks
-// nothing, so packed data can make it say too little.
+// nothing, so compressed data can make it say too little.
 size_t WorkBytes(std::string_view request);
 
 struct TracePayload {

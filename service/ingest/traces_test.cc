@@ -16,7 +16,7 @@
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
 #include "service/ingest/trace_payload.h"
-#include "service/query/profile_queries.h"
+#include "service/query/aggregate_queries.h"
 #include "service/query/step_list.h"
 #include "service/testing/replica.h"
 

@@ -12,7 +12,7 @@
 #include "core/views/conversions.h"
 #include "core/views/op_table.h"
 #include "re2/re2.h"
-#include "service/query/profile_reader.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/selection.h"
 #include "service/query/straggler_query.h"
 #include "service/query/summary_reader.h"
@@ -121,7 +121,7 @@ void AddStragglers(const v1::FindStragglersResponse& found,
       {&kStopped, static_cast<double>(found.stopped_workers_size())});
 }
 
-absl::Status AddOpTypes(const Profile& profile,
+absl::Status AddOpTypes(const Aggregate& aggregate,
                         std::vector<RunSeries>& series) {
   v1::GetOpTableRequest request;
   request.set_group_by(v1::GROUP_BY_TYPE);
@@ -131,7 +131,7 @@ absl::Status AddOpTypes(const Profile& profile,
        {std::pair(v1::SIDE_DEVICE, "device"), {v1::SIDE_HOST, "host"}}) {
     request.set_side(side);
     ASSIGN_OR_RETURN(const v1::GetOpTableResponse table,
-                     OpTable(request, profile,
+                     OpTable(request, aggregate,
                              [](WorkerVisitor) { return absl::OkStatus(); }));
     for (const v1::OpRow& row : table.rows()) {
       series.push_back({&kOpTypeTime,
@@ -161,9 +161,9 @@ absl::Status AddRecent(Context& context, Transaction& transaction,
                                       std::move(search)));
     AddStragglers(found, series);
   }
-  ASSIGN_OR_RETURN(const Profile profile,
-                   SampleProfile(context, transaction, run, range));
-  return AddOpTypes(profile, series);
+  ASSIGN_OR_RETURN(const Aggregate aggregate,
+                   SampleAggregate(context, transaction, run, range));
+  return AddOpTypes(aggregate, series);
 }
 
 }  // namespace

@@ -10,8 +10,8 @@
 #include "core/analysis/compare.h"
 #include "core/base/status_macros.h"
 #include "core/views/notes.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/evidence_reader.h"
-#include "service/query/profile_reader.h"
 #include "service/query/range_notes.h"
 #include "service/query/summary_reader.h"
 
@@ -48,10 +48,11 @@ absl::Status ReadSide(Context& context, Transaction& transaction,
   // Some of the right steps are better than all of them among wrong ones.
   const Range inner = InnerWindows(side);
   if (inner.empty()) return absl::OkStatus();
-  ASSIGN_OR_RETURN(Profile profile, ReadOpsFor(side.evidence, context,
-                                               transaction, selection, inner));
-  if (profile.stats.summary().traced_steps() > 0) {
-    side.evidence.profile = std::move(profile);
+  ASSIGN_OR_RETURN(
+      Aggregate aggregate,
+      ReadOpsFor(side.evidence, context, transaction, selection, inner));
+  if (aggregate.stats.summary().traced_steps() > 0) {
+    side.evidence.aggregate = std::move(aggregate);
     side.op_range = Intersection(inner, side.range);
   }
   return absl::OkStatus();
@@ -118,7 +119,7 @@ absl::StatusOr<ComparedSides> ComparedSides::Read(
   if (base_fits && OpsFit(other, base)) return sides;
   ComparedSide& unfit = base_fits ? other : base;
   sides.unfit_window = CutWindowName(unfit.selection, OwnerOf(unfit.selection));
-  unfit.evidence.profile = {};
+  unfit.evidence.aggregate = {};
   return sides;
 }
 

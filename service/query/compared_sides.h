@@ -17,7 +17,7 @@ namespace stepscope {
 struct ComparedSide {
   Selection selection;
   Range range;     // Of its steps.
-  Range op_range;  // Of its evidence's profile.
+  Range op_range;  // Of its evidence's aggregate.
   Evidence evidence;
 };
 

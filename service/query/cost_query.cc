@@ -19,8 +19,8 @@
 #include "core/cost/op_performance.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/item_room.h"
-#include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/query/table_pages.h"
 

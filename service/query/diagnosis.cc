@@ -15,9 +15,9 @@
 #include "core/analysis/shell_word.h"
 #include "core/analysis/worker_steps.h"
 #include "core/base/status_macros.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/compared_sides.h"
 #include "service/query/evidence_reader.h"
-#include "service/query/profile_reader.h"
 #include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/shift_query.h"
@@ -90,12 +90,12 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
       const Evidence evidence,
       ReadRunEvidence(context, transaction, selection, range, workers));
   bool has_other_worker_ops = false;
-  const auto profile_of = [&](std::span<const size_t> indexes) {
+  const auto aggregate_of = [&](std::span<const size_t> indexes) {
     WorkerOpsReader ops{context, transaction, selection, selection.runs[0],
                         workers};
-    absl::StatusOr<Profile> profile = ops.Read(indexes);
+    absl::StatusOr<Aggregate> aggregate = ops.Read(indexes);
     has_other_worker_ops |= ops.has_read_other_steps;
-    return profile;
+    return aggregate;
   };
   v1::FindStragglersRequest peers;
   *peers.mutable_selector() = request.selector();
@@ -113,7 +113,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
       request.selector().model(), runs > 0 ? selection.runs[0].row.name : "");
   ASSIGN_OR_RETURN(
       v1::GetFindingsResponse reply,
-      Diagnose(run, evidence, workers, profile_of, stragglers, shifts));
+      Diagnose(run, evidence, workers, aggregate_of, stragglers, shifts));
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
   if (reply.healthy() && shifts.steps() == 0 &&

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "core/base/status_macros.h"
-#include "service/query/profile_reader.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/summary_reader.h"
 
 namespace stepscope {
@@ -100,17 +100,18 @@ absl::Status AddFirstTraces(Transaction& transaction, const Selection& given,
   return absl::OkStatus();
 }
 
-// Gives its profile to `evidence`, whose samples are counted, and which has its
-// steps if a range was asked for.
-absl::StatusOr<Evidence> WithProfile(Context& context, Transaction& transaction,
-                                     const Selection& selection, Range range,
-                                     Evidence evidence) {
+// Gives its aggregate to `evidence`, whose samples are counted, and which has
+// its steps if a range was asked for.
+absl::StatusOr<Evidence> WithAggregate(Context& context,
+                                       Transaction& transaction,
+                                       const Selection& selection, Range range,
+                                       Evidence evidence) {
   const Range windows =
       selection.range ? selection.calendar.Widen(range, OwnerOf(selection))
                       : range;
   if (!evidence.steps || evidence.steps->traced_steps() > 0) {
-    ASSIGN_OR_RETURN(evidence.profile,
-                     ReadProfile(context, transaction, selection, windows));
+    ASSIGN_OR_RETURN(evidence.aggregate,
+                     ReadAggregate(context, transaction, selection, windows));
   }
   if (evidence.summary().traced_steps() == 0 &&
       HasFirstTraceIn(selection, range)) {
@@ -118,7 +119,7 @@ absl::StatusOr<Evidence> WithProfile(Context& context, Transaction& transaction,
     if (evidence.steps)
       RETURN_IF_ERROR(AddFirstTraces(transaction, selection, range, evidence));
     ASSIGN_OR_RETURN(
-        evidence.profile,
+        evidence.aggregate,
         ReadOpsFor(evidence, context, transaction, selection, windows));
   }
   // Live totals may be ahead of the workers' rows.
@@ -158,8 +159,8 @@ absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
         evidence.workers.push_back(std::move(worker.summary));
     }
   }
-  return WithProfile(context, transaction, selection, range,
-                     std::move(evidence));
+  return WithAggregate(context, transaction, selection, range,
+                       std::move(evidence));
 }
 
 absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
@@ -170,28 +171,31 @@ absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
   Evidence evidence;
   CountSamples(workers, evidence);
   if (selection.range) AddSteps(workers, evidence.steps.emplace());
-  return WithProfile(context, transaction, selection, range,
-                     std::move(evidence));
+  return WithAggregate(context, transaction, selection, range,
+                       std::move(evidence));
 }
 
-absl::StatusOr<Profile> ReadOpsFor(const Evidence& evidence, Context& context,
-                                   Transaction& transaction,
-                                   const Selection& selection, Range windows) {
+absl::StatusOr<Aggregate> ReadOpsFor(const Evidence& evidence, Context& context,
+                                     Transaction& transaction,
+                                     const Selection& selection,
+                                     Range windows) {
   if (!evidence.is_warmup)
-    return ReadProfile(context, transaction, selection, windows);
-  return ReadProfile(context, transaction, WithFirstTraces(selection), windows);
+    return ReadAggregate(context, transaction, selection, windows);
+  return ReadAggregate(context, transaction, WithFirstTraces(selection),
+                       windows);
 }
 
-absl::StatusOr<Profile> WorkerOpsReader::Read(std::span<const size_t> indexes) {
+absl::StatusOr<Aggregate> WorkerOpsReader::Read(
+    std::span<const size_t> indexes) {
   ASSIGN_OR_RETURN(
-      Profile profile,
-      ReadWorkersProfile(context, transaction, selection, run, indexes));
+      Aggregate aggregate,
+      ReadWorkersAggregate(context, transaction, selection, run, indexes));
   uint64_t traced = 0;
   for (const size_t index : indexes)
     traced += steps[index].summary.traced_steps();
   has_read_other_steps |=
-      selection.range && profile.stats.summary().traced_steps() != traced;
-  return profile;
+      selection.range && aggregate.stats.summary().traced_steps() != traced;
+  return aggregate;
 }
 
 }  // namespace stepscope

@@ -32,14 +32,14 @@ absl::StatusOr<Evidence> ReadRunEvidence(Context& context,
                                          std::span<const WorkerSteps> workers);
 
 // The ops of other whole `windows`, with warm-up only if `evidence` has it.
-absl::StatusOr<Profile> ReadOpsFor(const Evidence& evidence, Context& context,
-                                   Transaction& transaction,
-                                   const Selection& selection, Range windows);
+absl::StatusOr<Aggregate> ReadOpsFor(const Evidence& evidence, Context& context,
+                                     Transaction& transaction,
+                                     const Selection& selection, Range windows);
 
 // Reads the ops of some of a run's workers, whose windows may hold more than
 // the `steps` that were read of them.
 struct WorkerOpsReader {
-  absl::StatusOr<Profile> Read(std::span<const size_t> indexes);
+  absl::StatusOr<Aggregate> Read(std::span<const size_t> indexes);
 
   Context& context;
   Transaction& transaction;

@@ -14,8 +14,8 @@
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/page_tokens.h"
-#include "service/query/profile_reader.h"
 #include "service/query/selection.h"
 #include "service/store/sql.h"
 

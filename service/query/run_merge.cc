@@ -29,17 +29,17 @@ constexpr size_t kNewestRuns = 16;
 // A run that has pushed nothing for this long has probably ended.
 constexpr int64_t kQuietUs = 15 * kUsPerMinute;
 
-// Profiles of different runs, added up.
+// Aggregates of different runs, added up.
 class Sum {
  public:
   explicit Sum(size_t max_bytes) : max_bytes_(max_bytes) {}
 
   size_t ops() const { return catalog_.catalog().op_count(); }
   size_t memory_bytes() const {
-    return catalog_.memory_bytes() + profile_.stats.memory_bytes();
+    return catalog_.memory_bytes() + aggregate_.stats.memory_bytes();
   }
 
-  void Add(const Sum& other) { Add(other.profile_, other.graph_push_us_); }
+  void Add(const Sum& other) { Add(other.aggregate_, other.graph_push_us_); }
 
   // Gives the ops ids, as far as there is room. Each run numbers its own.
   IdMapping Name(const Catalog& ops_to_name) {
@@ -51,28 +51,29 @@ class Sum {
         ops_to_name, is_full ? CatalogBuilder::Growth::kWithinLimits
                              : CatalogBuilder::Growth::kUnlimited);
     std::ignore = catalog_.TakeChunk();
-    profile_.catalog = catalog_.catalog();
+    aggregate_.catalog = catalog_.catalog();
     return mapping;
   }
 
-  void Add(const Profile& profile, int64_t last_push_us) {
-    profile_.stats.Merge(profile.stats, profile.catalog, Name(profile.catalog));
-    profile_.warmup_step_ps.Merge(profile.warmup_step_ps);
+  void Add(const Aggregate& aggregate, int64_t last_push_us) {
+    aggregate_.stats.Merge(aggregate.stats, aggregate.catalog,
+                           Name(aggregate.catalog));
+    aggregate_.warmup_step_ps.Merge(aggregate.warmup_step_ps);
     // Graphs do not merge: the latest run's is the one that users have in mind.
-    if (!profile.graph.empty() && last_push_us > graph_push_us_) {
-      profile_.graph = profile.graph;
+    if (!aggregate.graph.empty() && last_push_us > graph_push_us_) {
+      aggregate_.graph = aggregate.graph;
       graph_push_us_ = last_push_us;
     }
   }
 
-  Profile Finish() && { return std::move(profile_); }
-  size_t graph_bytes() const { return profile_.graph.memory_bytes(); }
+  Aggregate Finish() && { return std::move(aggregate_); }
+  size_t graph_bytes() const { return aggregate_.graph.memory_bytes(); }
 
  private:
   size_t max_bytes_;
   // Within these limits it takes nothing new.
   CatalogBuilder catalog_{{.max_ops = 0, .max_detail_bytes = 0}};
-  Profile profile_;
+  Aggregate aggregate_;
   int64_t graph_push_us_ = -1;
 };
 
@@ -138,9 +139,9 @@ Parts Divide(const Runs& runs, const KeptMerge* kept, int64_t now_us) {
 absl::Status AddRuns(const Runs& runs, Rereading rereading, RunReader read,
                      size_t other_ops, Sum& sum) {
   for (const SelectedRun* run : runs) {
-    ASSIGN_OR_RETURN(const Profile profile,
+    ASSIGN_OR_RETURN(const Aggregate aggregate,
                      read(*run, rereading, other_ops + sum.ops()));
-    sum.Add(profile, LastPushUs(run));
+    sum.Add(aggregate, LastPushUs(run));
   }
   return absl::OkStatus();
 }
@@ -159,10 +160,10 @@ std::string KeyOf(uint64_t incarnation, const Selection& selection,
 
 }  // namespace
 
-absl::StatusOr<Profile> MergeRuns(Context& context,
-                                  const Transaction& transaction,
-                                  const Selection& selection, Range range,
-                                  RunReader read) {
+absl::StatusOr<Aggregate> MergeRuns(Context& context,
+                                    const Transaction& transaction,
+                                    const Selection& selection, Range range,
+                                    RunReader read) {
   const size_t max_bytes = context.options.Memory().merged_runs_bytes;
   Runs entire;
   Runs partial;
@@ -193,9 +194,9 @@ absl::StatusOr<Profile> MergeRuns(Context& context,
                              parts.members.end());
         // Should room run out, the newest runs are the ones to keep names.
         for (const SelectedRun* run : std::span(entire).first(kNewestRuns)) {
-          ASSIGN_OR_RETURN(const Profile profile,
+          ASSIGN_OR_RETURN(const Aggregate aggregate,
                            read(*run, Rereading::kLikely, merge->sum.ops()));
-          merge->sum.Name(profile.catalog);
+          merge->sum.Name(aggregate.catalog);
         }
       }
       kept.reset();

@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "gtest/gtest.h"
-#include "service/query/profile_queries.h"
+#include "service/query/aggregate_queries.h"
 #include "service/testing/replica.h"
 #include "service/testing/requests.h"
 #include "service/upkeep/deletion.h"

@@ -15,7 +15,7 @@
 #include "core/analysis/spread.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
-#include "service/query/profile_reader.h"
+#include "service/query/aggregate_reader.h"
 #include "service/tables/kept_traces.h"
 #include "service/tables/op_times.h"
 #include "service/tables/records.h"
@@ -104,10 +104,10 @@ absl::Status AddTraces(
       });
 }
 
-// `profiles` have the run's catalog.
+// `aggregates` have the run's catalog.
 absl::Status ReadSingleTraces(Transaction& transaction, const SelectedRun& run,
                               Range range, const Sides<Stretch>& stretches,
-                              Sides<Profile>& profiles) {
+                              Sides<Aggregate>& aggregates) {
   const absl::btree_set<int64_t> worker_ids = ChooseWorkers(run, stretches);
   std::vector<std::vector<TraceAtHand>> traces;
   for (const int64_t id : worker_ids) {
@@ -116,9 +116,9 @@ absl::Status ReadSingleTraces(Transaction& transaction, const SelectedRun& run,
   }
   const Sides<std::vector<int64_t>> serials =
       ChooseSideTraces(traces, stretches);
-  const Catalog& catalog = profiles[0].catalog;
-  RecordBatch before(profiles[0].stats, catalog);
-  RecordBatch after(profiles[1].stats, catalog);
+  const Catalog& catalog = aggregates[0].catalog;
+  RecordBatch before(aggregates[0].stats, catalog);
+  RecordBatch after(aggregates[1].stats, catalog);
   absl::flat_hash_map<int64_t, RecordBatch*> batch_of;
   for (const int64_t serial : serials[0]) batch_of[serial] = &before;
   for (const int64_t serial : serials[1]) batch_of[serial] = &after;
@@ -131,21 +131,19 @@ absl::Status ReadSingleTraces(Transaction& transaction, const SelectedRun& run,
 
 }  // namespace
 
-absl::StatusOr<Sides<Profile>> ReadShiftSides(Context& context,
-                                              Transaction& transaction,
-                                              const SelectedRun& run,
-                                              Range range,
-                                              const Sides<Stretch>& stretches) {
-  Sides<Profile> single;
-  Sides<Profile> summed;
+absl::StatusOr<Sides<Aggregate>> ReadShiftSides(
+    Context& context, Transaction& transaction, const SelectedRun& run,
+    Range range, const Sides<Stretch>& stretches) {
+  Sides<Aggregate> single;
+  Sides<Aggregate> summed;
   for (const size_t side : {0, 1}) {
     const Stretch& stretch = stretches[side];
     // Without the instants that it may share with its neighbours.
     const int64_t start_us = stretch.start_us + (stretch.first_number ? 1 : 0);
     const int64_t end_us = stretch.end_us - (stretch.last_number ? 1 : 0);
     ASSIGN_OR_RETURN(summed[side],
-                     SampleProfile(context, transaction, run,
-                                   {start_us, std::max(start_us, end_us)}));
+                     SampleAggregate(context, transaction, run,
+                                     {start_us, std::max(start_us, end_us)}));
     single[side] = {.catalog = summed[side].catalog,
                     .graph = summed[side].graph};
   }

@@ -4,7 +4,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/analysis/stretch.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "service/query/selection.h"
 #include "service/registry/context.h"
 #include "service/store/store.h"
@@ -14,11 +14,9 @@ namespace stepscope {
 
 // Some traces of each stretch, all within `range`, and no warm-up. The run's
 // workers must have been read.
-absl::StatusOr<Sides<Profile>> ReadShiftSides(Context& context,
-                                              Transaction& transaction,
-                                              const SelectedRun& run,
-                                              Range range,
-                                              const Sides<Stretch>& stretches);
+absl::StatusOr<Sides<Aggregate>> ReadShiftSides(
+    Context& context, Transaction& transaction, const SelectedRun& run,
+    Range range, const Sides<Stretch>& stretches);
 
 }  // namespace stepscope
 

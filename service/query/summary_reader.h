@@ -37,7 +37,7 @@ absl::StatusOr<Range> ExactRange(Transaction& transaction,
 // The steps in `range`, which ExactRange or Widen gave, of each of
 // `run.workers`, in that order and without labels. Counts, times, examples and
 // the breakdown are exact. Single steps keep no memory, overlap or devices, so
-// where the range cuts a window, take those from a profile.
+// where the range cuts a window, take those from an aggregate.
 absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range);

@@ -9,7 +9,7 @@
 #include "core/base/status_macros.h"
 #include "core/views/joined_pages.h"
 #include "gtest/gtest.h"
-#include "service/query/profile_queries.h"
+#include "service/query/aggregate_queries.h"
 #include "service/registry/open_tables.h"
 #include "service/testing/replica.h"
 #include "service/testing/requests.h"

@@ -122,10 +122,10 @@ absl::Status LiveTotals::CatchUp(Transaction& transaction, const RunRow& run,
   return absl::OkStatus();
 }
 
-absl::StatusOr<Profile> LiveTotals::Get(Transaction& transaction,
-                                        const RunRow& run,
-                                        const DictionarySnapshot& dictionary,
-                                        bool skip_warmup) {
+absl::StatusOr<Aggregate> LiveTotals::Get(Transaction& transaction,
+                                          const RunRow& run,
+                                          const DictionarySnapshot& dictionary,
+                                          bool skip_warmup) {
   const absl::MutexLock lock(mutex_);
   watched_ = true;
   queried_us_.reset();
@@ -135,14 +135,14 @@ absl::StatusOr<Profile> LiveTotals::Get(Transaction& transaction,
   const DictionarySnapshot& newest =
       totals_->dictionary.chunks > dictionary.chunks ? totals_->dictionary
                                                      : dictionary;
-  Profile profile{.catalog = newest.catalog,
-                  .stats = totals_->steady,
-                  .graph = newest.graph};
+  Aggregate aggregate{.catalog = newest.catalog,
+                      .stats = totals_->steady,
+                      .graph = newest.graph};
   if (!skip_warmup) {
-    profile.stats.Merge(totals_->warmup);
-    profile.warmup_step_ps = totals_->warmup.summary().traced_ps.stat();
+    aggregate.stats.Merge(totals_->warmup);
+    aggregate.warmup_step_ps = totals_->warmup.summary().traced_ps.stat();
   }
-  return profile;
+  return aggregate;
 }
 
 size_t LiveTotals::Settle(int64_t now_us) {

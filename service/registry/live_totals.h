@@ -13,7 +13,7 @@
 #include "absl/synchronization/mutex.h"
 #include "core/record/step_record.h"
 #include "core/stats/stats_calculator.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "service/store/store.h"
 #include "service/tables/dictionary.h"
 #include "service/tables/records.h"
@@ -44,9 +44,9 @@ class LiveTotals {
 
   // A copy that is at least as new as `run`, which `transaction` read, and
   // which `dictionary` covers. Reads only what the cache lacks.
-  absl::StatusOr<Profile> Get(Transaction& transaction, const RunRow& run,
-                              const DictionarySnapshot& dictionary,
-                              bool skip_warmup)
+  absl::StatusOr<Aggregate> Get(Transaction& transaction, const RunRow& run,
+                                const DictionarySnapshot& dictionary,
+                                bool skip_warmup)
       ABSL_LOCKS_EXCLUDED(queue_mutex_, mutex_);
 
   // Adds what is queued, or lets go of all if nobody asks any more. Call it now

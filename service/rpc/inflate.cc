@@ -6,7 +6,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/limit_error.h"
-#include "service/ingest/unpack.h"
+#include "service/ingest/decompress.h"
 
 namespace stepscope {
 
@@ -17,8 +17,8 @@ absl::StatusOr<std::string_view> Inflate(std::string_view message,
   if (!IsGzip(message) && !message.starts_with('\x78')) return message;
   char* data = nullptr;
   const absl::StatusOr<size_t> size =
-      Unpack(message, max_bytes,
-             [&](size_t room) { return data = buffer.Resize(room); });
+      Decompress(message, max_bytes,
+                 [&](size_t room) { return data = buffer.Resize(room); });
   if (size.ok()) return std::string_view(data, *size);
   if (absl::IsResourceExhausted(size.status())) {
     return LimitError("the request, unpacked,", max_bytes, "bytes",

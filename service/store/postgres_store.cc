@@ -186,7 +186,7 @@ absl::StatusOr<std::string> DescribeUrl(const std::string& url) {
 // key spells "StpS".
 constexpr char kLockFormat[] = "SELECT pg_advisory_xact_lock(0x53747053, 0)";
 
-// Our blobs are packed already and most live for a minute, so the columns that
+// Our blobs are dense already and most live for a minute, so the columns that
 // this transaction made are stored without compression.
 constexpr char kStoreBlobsUncompressed[] = R"(
   DO $$ DECLARE blob record; BEGIN

@@ -1,4 +1,4 @@
-// Single steps, packed by worker and minute.
+// Single steps, grouped by worker and minute.
 #ifndef STEPSCOPE_SERVICE_TABLES_STEP_BLOCKS_H_
 #define STEPSCOPE_SERVICE_TABLES_STEP_BLOCKS_H_
 

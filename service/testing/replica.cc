@@ -13,7 +13,7 @@
 #include "absl/synchronization/blocking_counter.h"
 #include "absl/time/time.h"
 #include "service/base/log.h"
-#include "service/query/profile_queries.h"
+#include "service/query/aggregate_queries.h"
 #include "service/store/open_store.h"
 #include "service/tables/schema.h"
 #include "service/testing/requests.h"

@@ -14,7 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/time/time.h"
 #include "gtest/gtest.h"
-#include "service/query/profile_queries.h"
+#include "service/query/aggregate_queries.h"
 #include "service/query/step_list.h"
 #include "service/testing/faulty_store.h"
 #include "service/testing/replica.h"

@@ -49,7 +49,7 @@ Recording::Recording(std::string_view name) {
     steps_.push_back(builder.Bind(sites.sites(), Measure(step)));
   }
   catalog_ = builder.catalog();
-  whole_ = ProfileOf(each_once);
+  whole_ = AggregateOf(each_once);
 }
 
 std::vector<Draw> Recording::DrawSteps(size_t count, Pace pace,
@@ -79,10 +79,10 @@ StepFigures Recording::FiguresOf(const Draw& draw) const {
   return figures;
 }
 
-Profile Recording::ProfileOf(std::span<const Draw> draws) const {
-  Profile profile{.catalog = catalog_};
+Aggregate Recording::AggregateOf(std::span<const Draw> draws) const {
+  Aggregate aggregate{.catalog = catalog_};
   {
-    StepBatch batch(profile.stats, catalog_);
+    StepBatch batch(aggregate.stats, catalog_);
     StepKey key;
     StepRecord step;
     for (const Draw& draw : draws) {
@@ -99,7 +99,7 @@ Profile Recording::ProfileOf(std::span<const Draw> draws) const {
       batch.Add(key, step);
     }
   }
-  return profile;
+  return aggregate;
 }
 
 double Recording::noise() const {

@@ -11,7 +11,7 @@
 
 #include "core/record/catalog.h"
 #include "core/record/step_record.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 
 namespace stepscope {
 
@@ -39,7 +39,7 @@ class Recording {
   std::vector<Draw> DrawSteps(size_t count, Pace pace, Random& random) const;
 
   StepFigures FiguresOf(const Draw& draw) const;
-  Profile ProfileOf(std::span<const Draw> draws) const;
+  Aggregate AggregateOf(std::span<const Draw> draws) const;
 
   const Catalog& catalog() const { return catalog_; }
   // The standard deviation of step time over its mean.
@@ -51,7 +51,7 @@ class Recording {
  private:
   Catalog catalog_;
   std::vector<StepRecord> steps_;
-  Profile whole_;
+  Aggregate whole_;
 };
 
 }  // namespace stepscope

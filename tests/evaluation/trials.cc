@@ -52,7 +52,7 @@ v1::FindStragglersResponse SearchJob(const Recording& recording, double effect,
     std::vector<Draw> merged;
     for (const size_t i : indexes)
       merged.insert(merged.end(), draws[i].begin(), draws[i].end());
-    return recording.ProfileOf(merged);
+    return recording.AggregateOf(merged);
   }));
   return search.Finish();
 }
@@ -65,7 +65,7 @@ v1::CompareResponse CompareRuns(const Recording& recording, Pace base,
                                 Pace other, uint32_t rows, Random& random) {
   const auto run = [&](Pace pace) {
     return Evidence::OfWorkers(
-        recording.ProfileOf(recording.DrawSteps(kStepsOfSide, pace, random)),
+        recording.AggregateOf(recording.DrawSteps(kStepsOfSide, pace, random)),
         1);
   };
   v1::CompareRequest request;

@@ -98,7 +98,7 @@ Pipeline::Pipeline(std::string_view input)
 
 void Pipeline::SetDevice(std::string_view bytes) {
   auto device = std::make_shared<v1::DeviceProperties>();
-  if (device->ParseFromString(bytes)) profile_.device = std::move(device);
+  if (device->ParseFromString(bytes)) aggregate_.device = std::move(device);
 }
 
 std::string Pipeline::Add(const Step& step) {
@@ -127,8 +127,8 @@ std::string Pipeline::Add(const Step& step) {
   CHECK(decoded.EncodeEvents() == events);
 
   ++steps_;
-  profile_.stats.Add({.time_us = steps_, .number = steps_}, decoded,
-                     loaded_.catalog());
+  aggregate_.stats.Add({.time_us = steps_, .number = steps_}, decoded,
+                       loaded_.catalog());
   return figures + events;
 }
 
@@ -167,11 +167,11 @@ void Pipeline::AddTrace(TraceFormat format, std::string_view bytes) {
 
 void Pipeline::Finish() {
   if (steps_ == 0) return;
-  profile_.catalog = loaded_.catalog();
-  CHECK_EQ(profile_.catalog.variant_count(),
+  aggregate_.catalog = loaded_.catalog();
+  CHECK_EQ(aggregate_.catalog.variant_count(),
            builder_.catalog().variant_count());
-  CheckCalculator(profile_);
-  if (draws_views_) CheckViews(profile_);
+  CheckCalculator(aggregate_);
+  if (draws_views_) CheckViews(aggregate_);
 }
 
 bool SameButForOrder(std::string a, std::string b) {
@@ -184,39 +184,39 @@ bool SameButForOrder(std::string a, std::string b) {
   return a == b;
 }
 
-void CheckCalculator(const Profile& profile) {
-  const std::string block = profile.stats.Encode();
+void CheckCalculator(const Aggregate& aggregate) {
+  const std::string block = aggregate.stats.Encode();
   absl::StatusOr<StatsCalculator> decoded =
-      StatsCalculator::Decode(block, profile.catalog);
+      StatsCalculator::Decode(block, aggregate.catalog);
   CHECK_OK(decoded.status());
   CHECK(SameButForOrder(decoded->Encode(), block));
 
   CatalogBuilder other;
   StatsCalculator merged;
-  merged.Merge(*decoded, profile.catalog, other.Absorb(profile.catalog));
+  merged.Merge(*decoded, aggregate.catalog, other.Absorb(aggregate.catalog));
   merged.Merge(StatsCalculator(merged));
   CHECK_EQ(merged.summary().traced_steps(),
-           2 * profile.stats.summary().traced_steps());
+           2 * aggregate.stats.summary().traced_steps());
 }
 
-void CheckViews(const Profile& profile) {
+void CheckViews(const Aggregate& aggregate) {
   const auto workers = [&](WorkerVisitor visit) {
-    visit("run", "worker", profile);
+    visit("run", "worker", aggregate);
     return absl::OkStatus();
   };
-  const v1::GetOpTableResponse table = OpTable({}, profile, workers).value();
+  const v1::GetOpTableResponse table = OpTable({}, aggregate, workers).value();
   CheckReply(table);
-  CheckReply(Summary(profile));
-  CheckReply(TfStats(profile));
-  CheckReply(Report({}, profile));
-  CheckReply(TensorSizes({}, profile));
-  CheckReply(KernelTable({}, profile).value());
-  CheckReply(ListOutputs({}, profile).value());
+  CheckReply(Summary(aggregate));
+  CheckReply(TfStats(aggregate));
+  CheckReply(Report({}, aggregate));
+  CheckReply(TensorSizes({}, aggregate));
+  CheckReply(KernelTable({}, aggregate).value());
+  CheckReply(ListOutputs({}, aggregate).value());
   for (const v1::OpRow& row : table.rows()) {
     if (row.occurrences() == 0) continue;
     v1::GetOpRequest request;
     request.set_name(row.name());
-    if (const auto op = OpInDepth(request, profile, workers); op.ok())
+    if (const auto op = OpInDepth(request, aggregate, workers); op.ok())
       CheckReply(*op);
     break;
   }

@@ -10,7 +10,7 @@
 #include "core/import/trace/split.h"
 #include "core/record/catalog_builder.h"
 #include "core/step/step.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "service/registry/import_caches.h"
 
 namespace stepscope::fuzz {
@@ -23,7 +23,7 @@ class Pipeline {
   // the views, which are slow, are drawn.
   explicit Pipeline(std::string_view input);
 
-  Graph& graph() { return profile_.graph; }
+  Graph& graph() { return aggregate_.graph; }
   // `bytes` may be a serialized v1::DeviceProperties.
   void SetDevice(std::string_view bytes);
   SiteCache& cache() { return cache_; }
@@ -43,18 +43,19 @@ class Pipeline {
   SiteCache cache_{kMaxNameBytes};
   CatalogBuilder builder_;
   CatalogBuilder loaded_;  // From the chunks of `builder_`.
-  Profile profile_;
+  Aggregate aggregate_;
   int64_t steps_ = 0;
 };
 
 // Whether two blocks differ at most in order, as a sketch's buckets may.
 bool SameButForOrder(std::string a, std::string b);
 
-// Stores, loads, merges and translates the profile's calculator.
-void CheckCalculator(const Profile& profile);
+// Stores, loads, merges and translates the aggregate's calculator.
+void CheckCalculator(const Aggregate& aggregate);
 
-// Draws every view of a profile. None may hold NaN, infinity or invalid UTF-8.
-void CheckViews(const Profile& profile);
+// Draws every view of an aggregate. None may hold NaN, infinity or invalid
+// UTF-8.
+void CheckViews(const Aggregate& aggregate);
 
 // An importer's error must blame the input, and say why.
 void CheckRefusal(const absl::Status& status);

@@ -135,22 +135,22 @@ Rewritten RewriteStream(std::string_view block) {
 }
 
 absl::Status LoadChunks(int64_t kind, std::span<const std::string> chunks,
-                        Profile& profile) {
+                        Aggregate& aggregate) {
   Dictionary dictionary({});
   for (const std::string& chunk : chunks) {
     OneRowTable table({kind, chunk});
     RETURN_IF_ERROR(
         dictionary.CatchUp(table, {.chunks = dictionary.chunks() + 1}));
   }
-  profile.catalog = dictionary.Snapshot().catalog;
-  profile.graph = dictionary.Snapshot().graph;
+  aggregate.catalog = dictionary.Snapshot().catalog;
+  aggregate.graph = dictionary.Snapshot().graph;
   return absl::OkStatus();
 }
 
 absl::Status LoadRecord(std::string_view head, std::string_view events,
-                        Profile& profile) {
+                        Aggregate& aggregate) {
   OneRowTable table({1, 1, 0, head, events});
-  RecordBatch batch(profile.stats, profile.catalog);
+  RecordBatch batch(aggregate.stats, aggregate.catalog);
   return ForEachRecord(table, 1, {}, {}, Events::kRead,
                        [&](const Record& record, std::string_view block) {
                          return batch.Add(record, block);
@@ -168,21 +168,21 @@ absl::Status TestBlocks(std::string_view kind,
   if (kind == "stream") return CheckStable(blocks[0], RewriteStream);
 
   constexpr int64_t kCatalogChunk = 2;
-  Profile profile;
+  Aggregate aggregate;
   if (kind == "graph") {
-    RETURN_IF_ERROR(LoadChunks(0, blocks, profile));
+    RETURN_IF_ERROR(LoadChunks(0, blocks, aggregate));
   } else if (kind == "record" && blocks.size() > 1) {
-    RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(2), profile));
-    RETURN_IF_ERROR(LoadRecord(blocks[0], blocks[1], profile));
+    RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(2), aggregate));
+    RETURN_IF_ERROR(LoadRecord(blocks[0], blocks[1], aggregate));
   } else if (kind == "calculator") {
-    RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(1), profile));
-    ASSIGN_OR_RETURN(profile.stats,
-                     StatsCalculator::Decode(blocks[0], profile.catalog));
+    RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(1), aggregate));
+    ASSIGN_OR_RETURN(aggregate.stats,
+                     StatsCalculator::Decode(blocks[0], aggregate.catalog));
   } else {
     return absl::OkStatus();
   }
-  CheckCalculator(profile);
-  if (blocks[0].size() % 2 == 0) CheckViews(profile);
+  CheckCalculator(aggregate);
+  if (blocks[0].size() % 2 == 0) CheckViews(aggregate);
   return absl::OkStatus();
 }
 

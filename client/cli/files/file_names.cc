@@ -20,8 +20,8 @@ std::string_view TakeNumber(std::string_view& text) {
 
 }  // namespace
 
-std::string_view WithoutPacking(std::string_view file_name) {
-  for (const std::string_view suffix : kPackingSuffixes) {
+std::string_view WithoutCompression(std::string_view file_name) {
+  for (const std::string_view suffix : kCompressionSuffixes) {
     if (absl::ConsumeSuffix(&file_name, suffix)) break;
   }
   return file_name;
@@ -51,7 +51,7 @@ std::optional<int64_t> RankIn(std::string_view file_name) {
 std::string WorkerIn(std::string_view file_name) {
   static const LazyRE2 kName = {R"((.+)\.(?:xplane\.pb|\d+\.pt\.trace\.json))"};
   std::string worker;
-  RE2::FullMatch(WithoutPacking(file_name), *kName, &worker);
+  RE2::FullMatch(WithoutCompression(file_name), *kName, &worker);
   return worker;
 }
 

@@ -12,9 +12,10 @@ namespace stepscope::cli {
 // The path that stands for it.
 inline constexpr std::string_view kStandardInput = "-";
 
-// What a packed file's name may end in.
-inline constexpr std::string_view kPackingSuffixes[] = {".gz", ".zst", ".zstd"};
-std::string_view WithoutPacking(std::string_view file_name);
+// What a compressed file's name may end in.
+inline constexpr std::string_view kCompressionSuffixes[] = {".gz", ".zst",
+                                                            ".zstd"};
+std::string_view WithoutCompression(std::string_view file_name);
 
 // The 7 of `step-007.pb`, `trace_step7.json` or `7.pb`.
 std::optional<int64_t> StepNumberIn(std::string_view file_name);

@@ -13,7 +13,7 @@
 #include "absl/strings/str_cat.h"
 #include "client/cli/files/file_names.h"
 #include "core/base/status_macros.h"
-#include "core/import/packing.h"
+#include "core/import/compression.h"
 
 namespace stepscope::cli {
 namespace {
@@ -76,8 +76,9 @@ void InputFile::Fill(std::string& bytes, size_t size) {
 }
 
 // A string that grew as it was read would hold two copies each time it moved,
-// and packed data does not tell the size reliably. So what outgrows the size on
-// disk is read in blocks, each of which is freed as it is joined to the others.
+// and compressed data does not tell the size reliably. So what outgrows the
+// size on disk is read in blocks, each of which is freed as it is joined to the
+// others.
 absl::StatusOr<std::string> InputFile::ReadAll(size_t max_bytes) && {
   std::vector<std::string> blocks;
   size_t total = std::max(size_on_disk_, head_.size());

@@ -1,4 +1,4 @@
-// The bytes of a file or pipe, packed with gzip or zstd or not.
+// The bytes of a file or pipe, compressed with gzip or zstd or not.
 #ifndef STEPSCOPE_CLIENT_CLI_FILES_INPUT_FILE_H_
 #define STEPSCOPE_CLIENT_CLI_FILES_INPUT_FILE_H_
 

@@ -66,7 +66,7 @@ constexpr FileFormat kChromeTrace = {RecogniseChromeTrace, CheckChromeTrace};
 
 // For a trace too broken to be recognised, whose reader can say what is wrong.
 Content ContentByName(std::string_view path) {
-  path = WithoutPacking(path);
+  path = WithoutCompression(path);
   if (path.ends_with(".xplane.pb")) return Content::kXSpace;
   if (path.ends_with(".pt.trace.json")) return Content::kKineto;
   return Content::kUnknown;
@@ -93,7 +93,8 @@ Recognised Recognise(std::string_view path, std::string_view head) {
   if (content == Content::kUnknown) content = ContentByName(path);
   if (content != Content::kUnknown) return {content, &kProfilerFile};
   // Before the messages, which take any file with a field such as "node".
-  const std::string_view other = OtherProfilerOf(head, WithoutPacking(path));
+  const std::string_view other =
+      OtherProfilerOf(head, WithoutCompression(path));
   if (!other.empty()) return {Content::kOtherProfiler, nullptr, other};
   for (const FileFormat* format :
        {&kBinaryProto, &kChromeTrace, &kJsonProto, &kTextProto}) {

@@ -1,4 +1,4 @@
-// Reads a file of any known format, packed or not.
+// Reads a file of any known format, compressed or not.
 #ifndef STEPSCOPE_CLIENT_CLI_FILES_PROFILE_FILE_H_
 #define STEPSCOPE_CLIENT_CLI_FILES_PROFILE_FILE_H_
 

@@ -82,7 +82,7 @@ bool IsBesideItsXSpace(const fs::path& path) {
     const std::string space =
         path.parent_path() / (name.substr(0, dot) + ".xplane.pb");
     if (fs::exists(space, error)) return true;
-    for (const std::string_view suffix : kPackingSuffixes) {
+    for (const std::string_view suffix : kCompressionSuffixes) {
       if (fs::exists(absl::StrCat(space, suffix), error)) return true;
     }
   }
@@ -247,7 +247,7 @@ class Planner {
     if (!CanReadTwice(entry.path)) {
       Pass(entry, PassOver::kNotAProfile);
     } else if (entry.place != Entry::kInFolder ||
-               !RE2::FullMatch(WithoutPacking(entry.name.native()),
+               !RE2::FullMatch(WithoutCompression(entry.name.native()),
                                *kGraphName)) {
       return AddFile(entry);
     } else if (plan_.graph_path.empty()) {

@@ -11,7 +11,7 @@
 #include "absl/log/check.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/test_util.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
@@ -40,7 +40,7 @@ using Rows = std::map<std::string, v1::OpRow>;
 using Times = std::map<std::string, double>;
 
 // By name, without IDLE.
-inline Rows RowsOf(const ProfileBuilder& steps, v1::Side side) {
+inline Rows RowsOf(const AggregateBuilder& steps, v1::Side side) {
   Rows rows;
   const v1::GetOpTableResponse table = TableOf(steps, "exclude_idle: true");
   for (const v1::OpRow& row : table.rows()) {
@@ -49,14 +49,14 @@ inline Rows RowsOf(const ProfileBuilder& steps, v1::Side side) {
   return rows;
 }
 
-inline Times SelfTimes(const ProfileBuilder& steps, v1::Side side) {
+inline Times SelfTimes(const AggregateBuilder& steps, v1::Side side) {
   Times times;
   for (const auto& [name, row] : RowsOf(steps, side))
     times[name] = row.self_time_us();
   return times;
 }
 
-inline uint64_t Noted(const ProfileBuilder& steps, v1::NoteCode code) {
+inline uint64_t Noted(const AggregateBuilder& steps, v1::NoteCode code) {
   return NoteCount(TableOf(steps).notes(), code).value_or(0);
 }
 

@@ -9,7 +9,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/import/json/test_util.h"
 #include "core/import/trace/trace.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/kernel_table.h"
 #include "core/views/summary.h"
 #include "core/views/test_util.h"
@@ -68,7 +68,7 @@ class Kineto : public ::testing::Test {
     return RowsOf(steps_, side).at(name);
   }
 
-  ProfileBuilder steps_;
+  AggregateBuilder steps_;
 };
 
 TEST_F(Kineto, NestsEachThreadApart) {

@@ -5,7 +5,7 @@
 #include "core/import/json/test_util.h"
 #include "core/import/kineto/kineto.h"
 #include "core/import/trace/trace.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/testing/testdata.h"
 #include "core/views/summary.h"
 #include "google/protobuf/struct.pb.h"
@@ -38,7 +38,7 @@ class TorchConvnet : public ::testing::Test {
 
   const google::protobuf::Value expected_ =
       ParseJson(ReadTestdata("torch_convnet/expected.key_averages.json.gz"));
-  ProfileBuilder steps_;
+  AggregateBuilder steps_;
   Rows rows_;
 };
 

@@ -99,7 +99,7 @@ class LatestStart {
 };
 
 // Its keys view the text.
-class Profile {
+class Reader {
  public:
   void Add(const json::ChromeEvent& event) {
     if (!event.is_span()) return;
@@ -258,13 +258,13 @@ class Profile {
 
 absl::StatusOr<Trace> ReadOnnxRuntime(std::string json,
                                       const ImportLimits& limits) {
-  Profile profile;
+  Reader reader;
   RETURN_IF_ERROR(json::ReadChromeTrace(
-      json, limits, profile.anomalies(), [&](const json::ChromeEvent& event) {
-        profile.Add(event);
-        return CheckTraceEvents(profile.kept(), limits);
+      json, limits, reader.anomalies(), [&](const json::ChromeEvent& event) {
+        reader.Add(event);
+        return CheckTraceEvents(reader.kept(), limits);
       }));
-  return std::move(profile).Finish();
+  return std::move(reader).Finish();
 }
 
 }  // namespace stepscope

@@ -13,7 +13,7 @@
 #include "core/import/json/test_util.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/trace.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/testing/testdata.h"
 #include "core/views/summary.h"
 #include "google/protobuf/struct.pb.h"
@@ -34,15 +34,15 @@ std::string NodeText(std::string_view name, std::string_view type,
                   absl::StrCat(args, R"("op_name": ")", type, "\""), tid);
 }
 
-std::string ProfileText(const std::vector<std::string>& events) {
+std::string AggregateText(const std::vector<std::string>& events) {
   return absl::StrCat("[", absl::StrJoin(events, ",\n"), "]");
 }
 
 Trace Read(const std::vector<std::string>& events) {
-  return ReadOnnxRuntime(ProfileText(events), {}).value();
+  return ReadOnnxRuntime(AggregateText(events), {}).value();
 }
 
-TEST(OnnxRuntime, AddsUpARecordedProfile) {
+TEST(OnnxRuntime, AddsUpARecordedAggregate) {
   const std::string text = ReadTestdata("ort_convnet/profile.ort.json.gz");
   Times node_us;
   std::map<std::string, std::string> types;
@@ -57,7 +57,7 @@ TEST(OnnxRuntime, AddsUpARecordedProfile) {
     types[name] = At(At(event, "args"), "op_name").string_value();
   }
 
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddTrace(ReadOnnxRuntime(text, {}).value());
   ASSERT_EQ(node_us.size(), 10);
   EXPECT_EQ(SelfTimes(steps, v1::SIDE_HOST), node_us);
@@ -80,7 +80,7 @@ TEST(OnnxRuntime, AddsUpARecordedProfile) {
 }
 
 TEST(OnnxRuntime, NestsSubgraphsAndSkipsFences) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddTrace(
       Read({SpanText("Node", "loop_fence_before", 1, 1),
             NodeText("body", "Add", 10, 5), NodeText("body", "Add", 20, 5),
@@ -105,7 +105,7 @@ TEST(OnnxRuntime, GivesANodeToTheRunOfItsThread) {
 TEST(OnnxRuntime, ChargesKernelsAndFlopsToTheirNode) {
   constexpr std::string_view kParent =
       R"("parent_name": "mm_kernel_time", "op_name": "MatMul", "stream": "7")";
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddTrace(Read(
       {RunText(0, 100),
        NodeText("mm", "MatMul", 1, 4, R"("provider": "CUDAExecutionProvider",
@@ -131,7 +131,7 @@ TEST(OnnxRuntime, CountsAFusedMatMulAndNotesOtherHeavyNodes) {
   };
   constexpr std::string_view kTwo =
       R"({"float": [4, 10, 32]}, {"float": [4, 10, 32]})";
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddTrace(Read({NodeText("abT", "FusedMatMul", 0, 1,
                                 on_cpu(kTwo, R"({"float": [4, 10, 10]})")),
                        NodeText("aTb", "FusedMatMul", 2, 1,
@@ -148,7 +148,7 @@ TEST(OnnxRuntime, CountsAFusedMatMulAndNotesOtherHeavyNodes) {
 }
 
 TEST(OnnxRuntime, NotesWhatItRepairsOrDrops) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddTrace(
       Read({NodeText("a\xC3", "Relu", 0, 5), NodeText("b", "Relu", 9, -1),
             NodeText("c", "Conv", 20, 1, R"(
@@ -162,7 +162,7 @@ TEST(OnnxRuntime, NotesWhatItRepairsOrDrops) {
 
 TEST(OnnxRuntime, RefusesTooManyEvents) {
   const std::string text =
-      ProfileText({RunText(0, 9), NodeText("a", "A", 1, 1)});
+      AggregateText({RunText(0, 9), NodeText("a", "A", 1, 1)});
   EXPECT_TRUE(ReadOnnxRuntime(text, {.max_trace_events = 2}).ok());
   EXPECT_EQ(ReadOnnxRuntime(text, {.max_trace_events = 1}).status().code(),
             absl::StatusCode::kResourceExhausted);

@@ -13,7 +13,7 @@
 #include "core/import/steps/steps_reader.h"
 #include "core/import/steps/steps_writer.h"
 #include "core/import/trace/split.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/kernel_table.h"
 #include "core/views/summary.h"
 #include "core/views/test_util.h"
@@ -28,7 +28,7 @@ absl::StatusOr<SplitTrace> ReadText(std::string_view text,
   return ReadSteps(FromText<v1::Steps>(text).SerializeAsString(), limits);
 }
 
-std::string AllViews(const ProfileBuilder& steps) {
+std::string AllViews(const AggregateBuilder& steps) {
   return TableOf(steps).DebugString() + Summary(steps.Build()).DebugString() +
          KernelTable({}, steps.Build())->DebugString();
 }
@@ -76,7 +76,7 @@ SplitTrace RandomTrace(std::mt19937_64& random) {
 }
 
 TEST(Steps, ASmallPayloadNeedsNoLanesOrBounds) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddSteps(ReadText(R"(
     strings: ['', 'forward', 'matmul']
     ops { name_string: 1 } ops { name_string: 2 flops: 800 }
@@ -132,7 +132,7 @@ TEST(Steps, LimitsNameTheirFlags) {
 
 TEST(Steps, EachNoteComesBackUnderItsCode) {
   for (const v1::NoteCode code : kAnomalyCodes) {
-    ProfileBuilder steps;
+    AggregateBuilder steps;
     steps.AddSteps(
         ReadText(absl::StrCat("ops {} steps { op: 0 start_ps: 0 duration_ps: 1 "
                               "notes { count: 3 code: ",
@@ -149,12 +149,12 @@ TEST(Steps, WritingAndReadingChangesNoView) {
   std::mt19937_64 random(3);
   for (int trial = 0; trial < 300; ++trial) {
     const SplitTrace split = RandomTrace(random);
-    ProfileBuilder direct;
+    AggregateBuilder direct;
     direct.AddSteps(split);
-    ProfileBuilder together;
+    AggregateBuilder together;
     together.AddSteps(
         ReadSteps(WriteSteps(split.trace, split.steps), {}).value());
-    ProfileBuilder singly;
+    AggregateBuilder singly;
     for (const TraceStep& step : split.steps)
       singly.AddSteps(
           ReadSteps(WriteSteps(split.trace, {&step, 1}), {}).value());
@@ -176,7 +176,7 @@ TEST(Steps, DamagedBytesAreRefusedOrGiveNoNegativeTime) {
       continue;
     }
     const v1::GetOpTableResponse table =
-        TableOf(ProfileBuilder().AddSteps(*read));
+        TableOf(AggregateBuilder().AddSteps(*read));
     for (const v1::OpRow& row : table.rows()) {
       ASSERT_GE(row.self_time_us(), 0) << trial;
       ASSERT_LE(row.self_time_us(), row.total_time_us()) << trial;

@@ -8,7 +8,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "core/import/json/test_util.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "gtest/gtest.h"
 #include "stepscope/v1/step_stats.pb.h"
 
@@ -52,7 +52,7 @@ TEST(Timeline, RebuildsARecord) {
 }
 
 TEST(Timeline, CountsKernelsAndCopiesOnce) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddStepStats(Convert(
       {Process(1, "/job:a/replica:0/task:0/gpu:0 Compute"),
        Process(3, "/gpu:0/stream:all Compute"),
@@ -84,7 +84,7 @@ TEST(Timeline, FollowsAPidThatIsNamedAnew) {
 }
 
 TEST(Timeline, LeavesBadNamesAndDurationsToTheNotes) {
-  ProfileBuilder steps;
+  AggregateBuilder steps;
   steps.AddStepStats(
       Convert({Process(1, "/cpu:0 Compute"), OpText(1, "a\xFF", "A", 1, 4),
                OpText(1, "b", "B", 9, -2)}));

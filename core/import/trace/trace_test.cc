@@ -13,7 +13,7 @@
 #include "absl/strings/match.h"
 #include "core/import/trace/input_wait.h"
 #include "core/import/trace/split.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/kernel_table.h"
 #include "core/views/report.h"
 #include "core/views/summary.h"
@@ -85,7 +85,7 @@ class TraceTest : public testing::Test {
 
   Trace trace_;
   SplitTrace split_;
-  ProfileBuilder steps_;
+  AggregateBuilder steps_;
 };
 
 TEST_F(TraceTest, SelfTimeLeavesOutChildrenOfTheSameThreadOnly) {
@@ -266,7 +266,7 @@ TEST_F(TraceTest, EverySpanCountsOnceAndIdleIsWhatNoKernelCovers) {
   };
   for (int trial = 0; trial < 200; ++trial) {
     Reset();
-    steps_ = ProfileBuilder();
+    steps_ = AggregateBuilder();
     const int64_t markers = 1 + below(5);
     std::vector<bool> busy(1000);
     int64_t kernel_us = 0;

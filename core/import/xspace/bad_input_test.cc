@@ -14,7 +14,7 @@
 #include "core/import/trace/trace.h"
 #include "core/import/xspace/test_space.h"
 #include "core/import/xspace/xspace.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/testing/testdata.h"
 #include "core/views/test_util.h"
 #include "gmock/gmock.h"
@@ -199,7 +199,7 @@ TEST(BadInputTest, MutatedFilesAreReadOrRefused) {
       const absl::StatusOr<SplitTrace> split = TryImport(bytes);
       if (split.ok()) {
         ++read;
-        EXPECT_EQ(TableOf(ProfileBuilder().AddSteps(*split)).steps(),
+        EXPECT_EQ(TableOf(AggregateBuilder().AddSteps(*split)).steps(),
                   split->steps.size());
       } else {
         ++refused;

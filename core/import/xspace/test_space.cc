@@ -15,7 +15,7 @@
 #include "core/import/trace/split.h"
 #include "core/import/xspace/xspace.h"
 #include "core/model/op.h"
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 #include "core/views/kernel_table.h"
 #include "core/views/op_table.h"
 #include "core/views/summary.h"
@@ -141,16 +141,16 @@ std::string ProgramPlane(
 
 Imported::Imported(std::string_view bytes)
     : split(Split(ReadXSpace(bytes, {}).value(), {}).value()) {
-  ProfileBuilder steps;
-  const Profile profile = steps.AddSteps(split).Build();
+  AggregateBuilder steps;
+  const Aggregate aggregate = steps.AddSteps(split).Build();
   v1::GetOpTableRequest request;
   request.set_page_size(10'000);
-  table = OpTable(request, profile, steps).value();
+  table = OpTable(request, aggregate, steps).value();
   v1::GetKernelTableRequest kernel_request;
   kernel_request.set_page_size(10'000);
-  kernels = KernelTable(kernel_request, profile).value();
+  kernels = KernelTable(kernel_request, aggregate).value();
   CHECK(table.next_page_token().empty() && kernels.next_page_token().empty());
-  summary = Summary(profile);
+  summary = Summary(aggregate);
 }
 
 const v1::OpRow& Imported::HostRow(std::string_view name) const {

@@ -1,5 +1,5 @@
-#ifndef STEPSCOPE_CORE_VIEWS_PROFILE_H_
-#define STEPSCOPE_CORE_VIEWS_PROFILE_H_
+#ifndef STEPSCOPE_CORE_VIEWS_AGGREGATE_H_
+#define STEPSCOPE_CORE_VIEWS_AGGREGATE_H_
 
 #include <memory>
 #include <string_view>
@@ -18,7 +18,7 @@ class DeviceProperties;
 }  // namespace v1
 
 // All that is known about the steps that a selector picks: a view's input.
-struct Profile {
+struct Aggregate {
   Catalog catalog;
   StatsCalculator stats;
   Graph graph;
@@ -30,13 +30,13 @@ struct Profile {
   Stat warmup_step_ps;
 };
 
-// Calls its argument with each selected worker's own profile, by run and name.
-// That reads and decodes a calculator for each, so only views that show
-// workers ask for it. A profile lasts only for its call.
+// Calls its argument with each selected worker's own aggregate, by run and
+// name. That reads and decodes a calculator for each, so only views that show
+// workers ask for it. An aggregate lasts only for its call.
 using WorkerVisitor = absl::FunctionRef<void(
-    std::string_view run, std::string_view worker, const Profile& profile)>;
-using WorkerProfiles = absl::FunctionRef<absl::Status(WorkerVisitor)>;
+    std::string_view run, std::string_view worker, const Aggregate& aggregate)>;
+using WorkerAggregates = absl::FunctionRef<absl::Status(WorkerVisitor)>;
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_CORE_VIEWS_PROFILE_H_
+#endif  // STEPSCOPE_CORE_VIEWS_AGGREGATE_H_

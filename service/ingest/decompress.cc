@@ -1,4 +1,4 @@
-#include "service/ingest/unpack.h"
+#include "service/ingest/decompress.h"
 
 #include <libdeflate.h>
 #include <zstd.h>
@@ -18,35 +18,35 @@ namespace stepscope {
 namespace {
 
 // In one call, the output is the window: a frame cannot ask for more memory.
-libdeflate_result UnpackZstd(std::string_view packed, char* data, size_t room,
-                             size_t& size) {
-  size = ZSTD_decompress(data, room, packed.data(), packed.size());
+libdeflate_result DecompressZstd(std::string_view compressed, char* data,
+                                 size_t room, size_t& size) {
+  size = ZSTD_decompress(data, room, compressed.data(), compressed.size());
   if (ZSTD_isError(size) == 0) return LIBDEFLATE_SUCCESS;
   return ZSTD_getErrorCode(size) == ZSTD_error_dstSize_tooSmall
              ? LIBDEFLATE_INSUFFICIENT_SPACE
              : LIBDEFLATE_BAD_DATA;
 }
 
-libdeflate_result UnpackInto(std::string_view packed, char* data, size_t room,
-                             size_t& size) {
-  if (IsZstd(packed)) return UnpackZstd(packed, data, room, size);
+libdeflate_result DecompressInto(std::string_view compressed, char* data,
+                                 size_t room, size_t& size) {
+  if (IsZstd(compressed)) return DecompressZstd(compressed, data, room, size);
   thread_local const std::unique_ptr<libdeflate_decompressor,
                                      decltype(&libdeflate_free_decompressor)>
       decompressor(libdeflate_alloc_decompressor(),
                    &libdeflate_free_decompressor);
-  if (!IsGzip(packed)) {
-    return libdeflate_zlib_decompress(decompressor.get(), packed.data(),
-                                      packed.size(), data, room, &size);
+  if (!IsGzip(compressed)) {
+    return libdeflate_zlib_decompress(decompressor.get(), compressed.data(),
+                                      compressed.size(), data, room, &size);
   }
   // As gzip does, this ignores what follows the last member.
-  while (IsGzip(packed)) {
+  while (IsGzip(compressed)) {
     size_t read = 0;
     size_t written = 0;
     const libdeflate_result result = libdeflate_gzip_decompress_ex(
-        decompressor.get(), packed.data(), packed.size(), data + size,
+        decompressor.get(), compressed.data(), compressed.size(), data + size,
         room - size, &read, &written);
     if (result != LIBDEFLATE_SUCCESS) return result;
-    packed.remove_prefix(read);
+    compressed.remove_prefix(read);
     size += written;
   }
   return LIBDEFLATE_SUCCESS;
@@ -54,32 +54,33 @@ libdeflate_result UnpackInto(std::string_view packed, char* data, size_t room,
 
 }  // namespace
 
-size_t GuessUnpackedBytes(std::string_view packed) {
+size_t GuessDecompressedBytes(std::string_view compressed) {
   // Of gzip. Holding zstd to it too keeps a false claim as cheap.
   constexpr size_t kBestRatio = 1032;
   constexpr size_t kUsualRatio = 16;
   uint64_t stated = 0;
-  if (IsZstd(packed)) {
-    stated = ZSTD_getFrameContentSize(packed.data(), packed.size());
+  if (IsZstd(compressed)) {
+    stated = ZSTD_getFrameContentSize(compressed.data(), compressed.size());
   } else if (uint32_t trailer = 0;
-             IsGzip(packed) && packed.size() >= sizeof(trailer)) {
-    std::memcpy(&trailer, packed.data() + packed.size() - sizeof(trailer),
+             IsGzip(compressed) && compressed.size() >= sizeof(trailer)) {
+    std::memcpy(&trailer,
+                compressed.data() + compressed.size() - sizeof(trailer),
                 sizeof(trailer));
     stated = trailer;
   }
   const bool plausible =
-      stated >= packed.size() && stated <= kBestRatio * packed.size();
-  return plausible ? stated : kUsualRatio * packed.size();
+      stated >= compressed.size() && stated <= kBestRatio * compressed.size();
+  return plausible ? stated : kUsualRatio * compressed.size();
 }
 
-absl::StatusOr<size_t> Unpack(std::string_view packed, size_t max_bytes,
-                              absl::FunctionRef<char*(size_t)> make_room) {
-  for (size_t room = std::max<size_t>(GuessUnpackedBytes(packed), 1);;
+absl::StatusOr<size_t> Decompress(std::string_view compressed, size_t max_bytes,
+                                  absl::FunctionRef<char*(size_t)> make_room) {
+  for (size_t room = std::max<size_t>(GuessDecompressedBytes(compressed), 1);;
        room *= 4) {
     room = std::min(room, max_bytes);
     size_t size = 0;
     const libdeflate_result result =
-        UnpackInto(packed, make_room(room), room, size);
+        DecompressInto(compressed, make_room(room), room, size);
     if (result == LIBDEFLATE_SUCCESS) return size;
     if (result != LIBDEFLATE_INSUFFICIENT_SPACE)
       return absl::InvalidArgumentError("damaged");

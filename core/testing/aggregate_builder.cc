@@ -1,4 +1,4 @@
-#include "core/testing/profile_builder.h"
+#include "core/testing/aggregate_builder.h"
 
 #include <memory>
 #include <string>
@@ -18,13 +18,13 @@
 
 namespace stepscope {
 
-ProfileBuilder& ProfileBuilder::AddStepStats(std::string_view bytes,
-                                             std::string_view worker) {
+AggregateBuilder& AggregateBuilder::AddStepStats(std::string_view bytes,
+                                                 std::string_view worker) {
   return Add(importer_->Import({{bytes}}, graph_).value(), worker);
 }
 
-ProfileBuilder& ProfileBuilder::AddRunMetadata(std::string_view bytes,
-                                               std::string_view worker) {
+AggregateBuilder& AggregateBuilder::AddRunMetadata(std::string_view bytes,
+                                                   std::string_view worker) {
   RunMetadataParts parts;
   CHECK_OK(SplitRunMetadata(bytes, parts));
   for (const std::string_view graph : parts.partition_graphs) {
@@ -33,52 +33,54 @@ ProfileBuilder& ProfileBuilder::AddRunMetadata(std::string_view bytes,
   return Add(importer_->Import(parts.step_stats, graph_).value(), worker);
 }
 
-ProfileBuilder& ProfileBuilder::AddGraph(std::string_view bytes,
-                                         GraphOrigin origin) {
+AggregateBuilder& AggregateBuilder::AddGraph(std::string_view bytes,
+                                             GraphOrigin origin) {
   auto nodes = std::make_shared<v1::GraphDef>();
   CHECK_OK(ParseGraph(bytes, ImportLimits().max_nesting, *nodes));
   graph_ = graph_.With(origin, std::move(nodes));
   return *this;
 }
 
-ProfileBuilder& ProfileBuilder::AddText(std::string_view text,
-                                        std::string_view worker) {
+AggregateBuilder& AggregateBuilder::AddText(std::string_view text,
+                                            std::string_view worker) {
   v1::StepStats stats;
   CHECK(google::protobuf::TextFormat::ParseFromString(text, &stats));
   return AddStepStats(stats.SerializeAsString(), worker);
 }
 
-ProfileBuilder& ProfileBuilder::AddRecorded(std::string_view name) {
+AggregateBuilder& AggregateBuilder::AddRecorded(std::string_view name) {
   for (const std::string& bytes : ReadRecordedSteps(name))
     AddRunMetadata(bytes);
   return *this;
 }
 
-ProfileBuilder& ProfileBuilder::AddGpuExample() {
+AggregateBuilder& AggregateBuilder::AddGpuExample() {
   v1::StepStats stats;
   CHECK_OK(google::protobuf::json::JsonStringToMessage(
       ReadTestdata("gpu_step.json"), &stats));
   return AddStepStats(stats.SerializeAsString());
 }
 
-ProfileBuilder& ProfileBuilder::AddTrace(Trace trace, std::string_view worker) {
+AggregateBuilder& AggregateBuilder::AddTrace(Trace trace,
+                                             std::string_view worker) {
   return AddSteps(Split(std::move(trace), {}).value(), worker);
 }
 
-ProfileBuilder& ProfileBuilder::AddSteps(const SplitTrace& split,
-                                         std::string_view worker) {
+AggregateBuilder& AggregateBuilder::AddSteps(const SplitTrace& split,
+                                             std::string_view worker) {
   StepAssembler assembler(split.trace, *sites_);
   for (const TraceStep& step : split.steps)
     Add(assembler.Assemble(step).value(), worker);
   return *this;
 }
 
-ProfileBuilder& ProfileBuilder::AddStep(const NamedStep& step,
-                                        std::string_view worker) {
+AggregateBuilder& AggregateBuilder::AddStep(const NamedStep& step,
+                                            std::string_view worker) {
   return Add(step.In(*sites_), worker);
 }
 
-ProfileBuilder& ProfileBuilder::Add(const Step& step, std::string_view worker) {
+AggregateBuilder& AggregateBuilder::Add(const Step& step,
+                                        std::string_view worker) {
   const StepKey key{.time_us = steps_ * 1'000'000,
                     .number = steps_,
                     .worker = std::string(worker)};
@@ -91,16 +93,16 @@ ProfileBuilder& ProfileBuilder::Add(const Step& step, std::string_view worker) {
   return *this;
 }
 
-Profile ProfileBuilder::Build() const {
-  Profile profile{.catalog = catalog_.catalog(), .graph = graph_};
+Aggregate AggregateBuilder::Build() const {
+  Aggregate aggregate{.catalog = catalog_.catalog(), .graph = graph_};
   for (const auto& [name, worker] : workers_) {
-    profile.stats.Merge(worker.stats);
-    profile.warmup_step_ps.Merge(worker.warmup_step_ps);
+    aggregate.stats.Merge(worker.stats);
+    aggregate.warmup_step_ps.Merge(worker.warmup_step_ps);
   }
-  return profile;
+  return aggregate;
 }
 
-absl::Status ProfileBuilder::operator()(WorkerVisitor visit) const {
+absl::Status AggregateBuilder::operator()(WorkerVisitor visit) const {
   for (const auto& [name, worker] : workers_) {
     visit("default", name,
           {.catalog = catalog_.catalog(),

@@ -1,7 +1,7 @@
-// The queries that a view of a Profile answers. Views run after the store's
-// snapshot is released, unless they read workers' profiles from it.
-#ifndef STEPSCOPE_SERVICE_QUERY_PROFILE_QUERIES_H_
-#define STEPSCOPE_SERVICE_QUERY_PROFILE_QUERIES_H_
+// The queries that a view of an Aggregate answers. Views run after the store's
+// snapshot is released, unless they read workers' aggregates from it.
+#ifndef STEPSCOPE_SERVICE_QUERY_AGGREGATE_QUERIES_H_
+#define STEPSCOPE_SERVICE_QUERY_AGGREGATE_QUERIES_H_
 
 #include "absl/status/statusor.h"
 #include "service/registry/context.h"
@@ -31,4 +31,4 @@ absl::StatusOr<v1::GetReportResponse> GetReport(
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_SERVICE_QUERY_PROFILE_QUERIES_H_
+#endif  // STEPSCOPE_SERVICE_QUERY_AGGREGATE_QUERIES_H_

@@ -1,4 +1,4 @@
-#include "service/query/profile_queries.h"
+#include "service/query/aggregate_queries.h"
 
 #include <cstdint>
 #include <optional>
@@ -18,7 +18,7 @@
 #include "core/views/summary.h"
 #include "core/views/tensor_sizes.h"
 #include "core/views/tf_stats.h"
-#include "service/query/profile_reader.h"
+#include "service/query/aggregate_reader.h"
 #include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/summary_reader.h"
@@ -46,20 +46,21 @@ void ExplainNoSteps(const v1::Selector& selector, Notes& notes) {
 // Reads the whole windows around the range asked for. Gives `range_and_notes`
 // what the reply must say of them.
 template <typename Response>
-absl::StatusOr<Profile> ReadWindows(Context& context, Transaction& transaction,
-                                    const Selection& selection, Owner owner,
-                                    Response& range_and_notes) {
+absl::StatusOr<Aggregate> ReadWindows(Context& context,
+                                      Transaction& transaction,
+                                      const Selection& selection, Owner owner,
+                                      Response& range_and_notes) {
   const Range range = selection.Widen(owner);
-  ASSIGN_OR_RETURN(Profile profile,
-                   ReadProfile(context, transaction, selection, range));
+  ASSIGN_OR_RETURN(Aggregate aggregate,
+                   ReadAggregate(context, transaction, selection, range));
   Notes& notes = *range_and_notes.mutable_notes();
   selection.DescribeRange(range, range_and_notes, notes);
-  const StepSummary& steps = profile.stats.summary();
+  const StepSummary& steps = aggregate.stats.summary();
   const Range asked = selection.Asked();
   if (steps.traced_steps() > 0 && (!asked.Contains(steps.first_time_us) ||
                                    !asked.Contains(steps.last_time_us)))
     NoteOpRange(selection, range, owner, "These figures", notes);
-  return profile;
+  return aggregate;
 }
 
 template <typename Response>
@@ -73,24 +74,24 @@ absl::StatusOr<Response> Complete(const v1::Selector& selector,
   return response;
 }
 
-// `view` takes a Profile.
+// `view` takes an Aggregate.
 template <typename Response, typename View>
 absl::StatusOr<Response> Answer(Context& context, const v1::Selector& selector,
                                 View view) {
-  Profile profile;
+  Aggregate aggregate;
   Response range_and_notes;
   RETURN_IF_ERROR(WithSelection(
       context, selector, ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
-        ASSIGN_OR_RETURN(profile,
+        ASSIGN_OR_RETURN(aggregate,
                          ReadWindows(context, transaction, selection,
                                      OwnerOf(selection), range_and_notes));
         return absl::OkStatus();
       }));
-  return Complete<Response>(selector, range_and_notes, view(profile));
+  return Complete<Response>(selector, range_and_notes, view(aggregate));
 }
 
-// `view` takes a Profile and WorkerProfiles.
+// `view` takes an Aggregate and WorkerAggregates.
 template <typename Response, typename View>
 absl::StatusOr<Response> AnswerByWorker(Context& context,
                                         const v1::Selector& selector,
@@ -101,12 +102,12 @@ absl::StatusOr<Response> AnswerByWorker(Context& context,
   RETURN_IF_ERROR(WithSelection(
       context, selector, ReadWorkers::kAlways,
       [&](Transaction& transaction, const Selection& selection) {
-        ASSIGN_OR_RETURN(const Profile profile,
+        ASSIGN_OR_RETURN(const Aggregate aggregate,
                          ReadWindows(context, transaction, selection,
                                      Owner::kWorker, range_and_notes));
-        response = view(profile, [&](WorkerVisitor visit) {
-          return ForEachWorkerProfile(context, transaction, selection,
-                                      selection.Widen(Owner::kWorker), visit);
+        response = view(aggregate, [&](WorkerVisitor visit) {
+          return ForEachWorkerAggregate(context, transaction, selection,
+                                        selection.Widen(Owner::kWorker), visit);
         });
         return absl::OkStatus();
       }));
@@ -116,16 +117,16 @@ absl::StatusOr<Response> AnswerByWorker(Context& context,
 absl::StatusOr<v1::GetOpTableResponse> ReadOpTablePage(
     Context& context, const v1::GetOpTableRequest& request,
     TableObserver* observer) {
-  const auto view = [&](const Profile& profile, WorkerProfiles workers) {
-    return OpTable(request, profile, workers, observer);
+  const auto view = [&](const Aggregate& aggregate, WorkerAggregates workers) {
+    return OpTable(request, aggregate, workers, observer);
   };
   if (request.group_by() == v1::GROUP_BY_WORKER) {
     return AnswerByWorker<v1::GetOpTableResponse>(context, request.selector(),
                                                   view);
   }
   return Answer<v1::GetOpTableResponse>(
-      context, request.selector(), [&](const Profile& profile) {
-        return view(profile, [](WorkerVisitor) {
+      context, request.selector(), [&](const Aggregate& aggregate) {
+        return view(aggregate, [](WorkerVisitor) {
           return absl::InternalError("no workers were read");
         });
       });
@@ -165,33 +166,33 @@ absl::StatusOr<StepSummary> ReadSteps(Transaction& transaction,
 }
 
 struct SummaryParts {
-  Profile profile;
+  Aggregate aggregate;
   StepSummary steps;
   v1::GetSummaryResponse from_store;
 };
 
 absl::Status ReadSummary(Context& context, Transaction& transaction,
                          const Selection& selection, SummaryParts& parts) {
-  auto& [profile, steps, reply] = parts;
+  auto& [aggregate, steps, reply] = parts;
   ASSIGN_OR_RETURN(const Range range,
                    ExactRange(transaction, selection, Rounding::kOutwards));
   ASSIGN_OR_RETURN(steps, ReadSteps(transaction, selection, range, reply));
   const Owner owner = OwnerOf(selection);
   const Range windows = selection.Widen(owner);
-  ASSIGN_OR_RETURN(profile,
-                   ReadProfile(context, transaction, selection, windows));
+  ASSIGN_OR_RETURN(aggregate,
+                   ReadAggregate(context, transaction, selection, windows));
   if (!selection.range) {
     // Live totals may be ahead of the store's snapshot.
-    steps = profile.stats.summary();
+    steps = aggregate.stats.summary();
     return absl::OkStatus();
   }
   Notes& notes = *reply.mutable_notes();
   selection.DescribeRange(range, reply, notes);
   NoteStepRange(selection, range, "These figures", notes);
   if (steps.traced_steps() == 0) {
-    profile.stats = {};
-    profile.warmup_step_ps = {};
-  } else if (steps.traced_steps() != profile.stats.summary().traced_steps()) {
+    aggregate.stats = {};
+    aggregate.warmup_step_ps = {};
+  } else if (steps.traced_steps() != aggregate.stats.summary().traced_steps()) {
     *reply.mutable_op_range() = ToTimeRange(windows);
     NoteOpRange(selection, windows, owner, "Op time, memory and FLOPs", notes);
   }
@@ -208,7 +209,7 @@ absl::StatusOr<v1::GetSummaryResponse> GetSummary(
       [&](Transaction& transaction, const Selection& selection) {
         return ReadSummary(context, transaction, selection, parts);
       }));
-  v1::GetSummaryResponse response = Summary(parts.profile, parts.steps);
+  v1::GetSummaryResponse response = Summary(parts.aggregate, parts.steps);
   response.MergeFrom(parts.from_store);
   PutRangeNotesFirst(*response.mutable_notes());
   return response;
@@ -230,8 +231,8 @@ absl::StatusOr<v1::GetOpResponse> GetOp(Context& context,
                                         const v1::GetOpRequest& request) {
   return AnswerByWorker<v1::GetOpResponse>(
       context, request.selector(),
-      [&](const Profile& profile, WorkerProfiles workers) {
-        return OpInDepth(request, profile, workers);
+      [&](const Aggregate& aggregate, WorkerAggregates workers) {
+        return OpInDepth(request, aggregate, workers);
       });
 }
 
@@ -242,8 +243,8 @@ absl::StatusOr<v1::GetKernelTableResponse> GetKernelTable(
       context, request, &Response::mutable_rows, KeyOfKernel,
       [&](const v1::GetKernelTableRequest& page, TableObserver* observer) {
         return Answer<Response>(context, page.selector(),
-                                [&](const Profile& profile) {
-                                  return KernelTable(page, profile, observer);
+                                [&](const Aggregate& aggregate) {
+                                  return KernelTable(page, aggregate, observer);
                                 });
       });
 }
@@ -251,8 +252,9 @@ absl::StatusOr<v1::GetKernelTableResponse> GetKernelTable(
 absl::StatusOr<v1::GetTensorSizesResponse> GetTensorSizes(
     Context& context, const v1::GetTensorSizesRequest& request) {
   return Answer<v1::GetTensorSizesResponse>(
-      context, request.selector(),
-      [&](const Profile& profile) { return TensorSizes(request, profile); });
+      context, request.selector(), [&](const Aggregate& aggregate) {
+        return TensorSizes(request, aggregate);
+      });
 }
 
 absl::StatusOr<v1::ListOutputsResponse> GetOutputs(
@@ -263,8 +265,8 @@ absl::StatusOr<v1::ListOutputsResponse> GetOutputs(
       [](const v1::OpOutputs& row) { return RowKey(row.name()); },
       [&](const v1::ListOutputsRequest& page, TableObserver* observer) {
         return Answer<Response>(context, page.selector(),
-                                [&](const Profile& profile) {
-                                  return ListOutputs(page, profile, observer);
+                                [&](const Aggregate& aggregate) {
+                                  return ListOutputs(page, aggregate, observer);
                                 });
       });
 }
@@ -278,7 +280,7 @@ absl::StatusOr<v1::GetReportResponse> GetReport(
     Context& context, const v1::GetReportRequest& request) {
   return Answer<v1::GetReportResponse>(
       context, request.selector(),
-      [&](const Profile& profile) { return Report(request, profile); });
+      [&](const Aggregate& aggregate) { return Report(request, aggregate); });
 }
 
 }  // namespace stepscope

@@ -1,4 +1,4 @@
-#include "service/query/profile_reader.h"
+#include "service/query/aggregate_reader.h"
 
 #include <algorithm>
 #include <cstdint>
@@ -21,20 +21,20 @@
 namespace stepscope {
 namespace {
 
-// These two add the steps of one worker, or of kWholeRun, to `profile`.
+// These two add the steps of one worker, or of kWholeRun, to `aggregate`.
 absl::Status AddWindows(Transaction& transaction, int64_t run_id,
                         int64_t worker_id, std::span<const WindowSpan> spans,
-                        Profile& profile) {
+                        Aggregate& aggregate) {
   for (const WindowSpan& span : spans) {
     RETURN_IF_ERROR(ForEachCalculator(
         transaction, run_id, worker_id, span,
         [&](int64_t, std::string_view block) {
           ASSIGN_OR_RETURN(StatsCalculator window,
-                           StatsCalculator::Decode(block, profile.catalog));
-          if (profile.stats.summary().empty()) {
-            profile.stats = std::move(window);
+                           StatsCalculator::Decode(block, aggregate.catalog));
+          if (aggregate.stats.summary().empty()) {
+            aggregate.stats = std::move(window);
           } else {
-            profile.stats.Merge(window);
+            aggregate.stats.Merge(window);
           }
           return absl::OkStatus();
         }));
@@ -44,10 +44,10 @@ absl::Status AddWindows(Transaction& transaction, int64_t run_id,
 
 absl::Status AddStored(Transaction& transaction, const Selection& selection,
                        const RunRow& run, int64_t worker_id, Range range,
-                       Profile& profile) {
+                       Aggregate& aggregate) {
   RETURN_IF_ERROR(AddWindows(transaction, run.id, worker_id,
-                             selection.Spans(range), profile));
-  RecordBatch batch(profile.stats, profile.catalog);
+                             selection.Spans(range), aggregate));
+  RecordBatch batch(aggregate.stats, aggregate.catalog);
   return ForEachUnfolded(
       transaction, run, worker_id, range,
       selection.skip_warmup && !selection.keep_first_traces ? Warmup::kSkip
@@ -55,26 +55,27 @@ absl::Status AddStored(Transaction& transaction, const Selection& selection,
       [&](const Record& record, std::string_view events) {
         if (!selection.Counts(record)) return absl::OkStatus();
         if (record.warmup && record.figures) {
-          profile.warmup_step_ps.Add(record.figures->duration_ps);
+          aggregate.warmup_step_ps.Add(record.figures->duration_ps);
         }
         return batch.Add(record, events);
       });
 }
 
 // With the run's catalog and graph, and no steps.
-absl::StatusOr<Profile> EmptyProfile(Context& context, Transaction& transaction,
-                                     const RunRow& run) {
+absl::StatusOr<Aggregate> EmptyAggregate(Context& context,
+                                         Transaction& transaction,
+                                         const RunRow& run) {
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
                    context.registry.DictionaryOf(transaction, run));
   RETURN_IF_ERROR(OpRoom(context).Reserve(dictionary.catalog.op_count()));
-  return Profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
+  return Aggregate{.catalog = dictionary.catalog, .graph = dictionary.graph};
 }
 
-absl::StatusOr<Profile> ReadRun(Context& context, Transaction& transaction,
-                                const Selection& selection,
-                                const SelectedRun& run, Range range,
-                                Rereading rereading, size_t held_ops,
-                                OpRoom& room) {
+absl::StatusOr<Aggregate> ReadRun(Context& context, Transaction& transaction,
+                                  const Selection& selection,
+                                  const SelectedRun& run, Range range,
+                                  Rereading rereading, size_t held_ops,
+                                  OpRoom& room) {
   // Thousands of runs that are read once must not push out the live ones.
   const bool caches = rereading == Rereading::kLikely;
   ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
@@ -83,30 +84,32 @@ absl::StatusOr<Profile> ReadRun(Context& context, Transaction& transaction,
                                 .Get(transaction, run.row));
   RETURN_IF_ERROR(room.Reserve(held_ops + dictionary.catalog.op_count()));
   if (caches && run.whole && !selection.range && !selection.keep_first_traces) {
-    ASSIGN_OR_RETURN(Profile profile, context.registry.Get(run.row)->totals.Get(
-                                          transaction, run.row, dictionary,
-                                          selection.skip_warmup));
-    context.registry.Grew(profile.stats.memory_bytes());
-    return profile;
+    ASSIGN_OR_RETURN(
+        Aggregate aggregate,
+        context.registry.Get(run.row)->totals.Get(
+            transaction, run.row, dictionary, selection.skip_warmup));
+    context.registry.Grew(aggregate.stats.memory_bytes());
+    return aggregate;
   }
-  Profile profile{.catalog = dictionary.catalog, .graph = dictionary.graph};
+  Aggregate aggregate{.catalog = dictionary.catalog, .graph = dictionary.graph};
   if (run.whole) {
-    RETURN_IF_ERROR(
-        AddStored(transaction, selection, run.row, kWholeRun, range, profile));
-    return profile;
+    RETURN_IF_ERROR(AddStored(transaction, selection, run.row, kWholeRun, range,
+                              aggregate));
+    return aggregate;
   }
   for (const WorkerRow& worker : run.workers) {
-    RETURN_IF_ERROR(
-        AddStored(transaction, selection, run.row, worker.id, range, profile));
+    RETURN_IF_ERROR(AddStored(transaction, selection, run.row, worker.id, range,
+                              aggregate));
   }
-  return profile;
+  return aggregate;
 }
 
-void DescribeDevice(const Selection& selection, Profile& profile) {
+void DescribeDevice(const Selection& selection, Aggregate& aggregate) {
   Newest newest;
   const auto offer = [&](const Newest& device) {
     if (!device.has_value()) return;
-    profile.mixed_devices |= newest.has_value() && newest.value != device.value;
+    aggregate.mixed_devices |=
+        newest.has_value() && newest.value != device.value;
     newest.Offer(device.value, device.time_us);
   };
   for (const SelectedRun& run : selection.runs) {
@@ -116,7 +119,7 @@ void DescribeDevice(const Selection& selection, Profile& profile) {
     }
     for (const WorkerRow& worker : run.workers) offer(worker.device);
   }
-  profile.device = ParseDevice(newest);
+  aggregate.device = ParseDevice(newest);
 }
 
 }  // namespace
@@ -139,8 +142,10 @@ Owner OwnerOf(const Selection& selection) {
              : Owner::kWorker;
 }
 
-absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
-                                    const Selection& selection, Range range) {
+absl::StatusOr<Aggregate> ReadAggregate(Context& context,
+                                        Transaction& transaction,
+                                        const Selection& selection,
+                                        Range range) {
   OpRoom room(context);
   const auto read = [&](const SelectedRun& run, Rereading rereading,
                         size_t held_ops) {
@@ -148,7 +153,7 @@ absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
                    held_ops, room);
   };
   ASSIGN_OR_RETURN(
-      Profile merged,
+      Aggregate merged,
       selection.runs.size() == 1
           ? read(selection.runs.front(), Rereading::kLikely, 0)
           : MergeRuns(context, transaction, selection, range, read));
@@ -156,59 +161,58 @@ absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
   return merged;
 }
 
-absl::Status ForEachWorkerProfile(Context& context, Transaction& transaction,
-                                  const Selection& selection, Range range,
-                                  WorkerVisitor visit) {
+absl::Status ForEachWorkerAggregate(Context& context, Transaction& transaction,
+                                    const Selection& selection, Range range,
+                                    WorkerVisitor visit) {
   for (const SelectedRun& run : selection.runs) {
     ASSIGN_OR_RETURN(const DictionarySnapshot dictionary,
                      context.registry.DictionaryOf(transaction, run.row));
     for (const WorkerRow& worker : run.workers) {
-      Profile profile{.catalog = dictionary.catalog,
-                      .graph = dictionary.graph,
-                      .device = ParseDevice(run.DeviceOf(worker))};
+      Aggregate aggregate{.catalog = dictionary.catalog,
+                          .graph = dictionary.graph,
+                          .device = ParseDevice(run.DeviceOf(worker))};
       RETURN_IF_ERROR(AddStored(transaction, selection, run.row, worker.id,
-                                range, profile));
-      if (!profile.stats.summary().empty())
-        visit(run.row.name, worker.name, profile);
+                                range, aggregate));
+      if (!aggregate.stats.summary().empty())
+        visit(run.row.name, worker.name, aggregate);
     }
   }
   return absl::OkStatus();
 }
 
-absl::StatusOr<Profile> ReadWorkersProfile(Context& context,
-                                           Transaction& transaction,
-                                           const Selection& selection,
-                                           const SelectedRun& run,
-                                           std::span<const size_t> indexes) {
-  ASSIGN_OR_RETURN(Profile profile,
-                   EmptyProfile(context, transaction, run.row));
+absl::StatusOr<Aggregate> ReadWorkersAggregate(
+    Context& context, Transaction& transaction, const Selection& selection,
+    const SelectedRun& run, std::span<const size_t> indexes) {
+  ASSIGN_OR_RETURN(Aggregate aggregate,
+                   EmptyAggregate(context, transaction, run.row));
   for (const size_t index : indexes) {
     RETURN_IF_ERROR(AddStored(transaction, selection, run.row,
                               run.workers[index].id,
-                              selection.Widen(Owner::kWorker), profile));
+                              selection.Widen(Owner::kWorker), aggregate));
   }
-  return profile;
+  return aggregate;
 }
 
-absl::StatusOr<Profile> SampleProfile(Context& context,
-                                      Transaction& transaction,
-                                      const SelectedRun& run, Range range) {
+absl::StatusOr<Aggregate> SampleAggregate(Context& context,
+                                          Transaction& transaction,
+                                          const SelectedRun& run, Range range) {
   constexpr size_t kMostWorkers = 8;
-  ASSIGN_OR_RETURN(Profile profile,
-                   EmptyProfile(context, transaction, run.row));
-  if (run.row.activity.traced_steps == 0) return profile;
+  ASSIGN_OR_RETURN(Aggregate aggregate,
+                   EmptyAggregate(context, transaction, run.row));
+  if (run.row.activity.traced_steps == 0) return aggregate;
   // It leaves out the part of a minute at either end.
   const std::vector<WindowSpan> spans = Cover(range);
   if (run.whole) {
     RETURN_IF_ERROR(
-        AddWindows(transaction, run.row.id, kWholeRun, spans, profile));
+        AddWindows(transaction, run.row.id, kWholeRun, spans, aggregate));
   }
   const size_t count = std::min(run.workers.size(), kMostWorkers);
   for (size_t i = 0; i < count; ++i) {
     const int64_t id = run.workers[i * run.workers.size() / count].id;
     if (!run.whole)
-      RETURN_IF_ERROR(AddWindows(transaction, run.row.id, id, spans, profile));
-    RecordBatch batch(profile.stats, profile.catalog);
+      RETURN_IF_ERROR(
+          AddWindows(transaction, run.row.id, id, spans, aggregate));
+    RecordBatch batch(aggregate.stats, aggregate.catalog);
     RETURN_IF_ERROR(ForEachUnfolded(
         transaction, run.row, id, range, Warmup::kSkip,
         [&](const Record& record, std::string_view events) {
@@ -217,7 +221,7 @@ absl::StatusOr<Profile> SampleProfile(Context& context,
                      : batch.Add(record, events);
         }));
   }
-  return profile;
+  return aggregate;
 }
 
 std::shared_ptr<const v1::DeviceProperties> ParseDevice(const Newest& device) {

@@ -1,7 +1,7 @@
 // Reads calculators: the coarsest windows that cover a range, plus the records
 // that are not yet folded.
-#ifndef STEPSCOPE_SERVICE_QUERY_PROFILE_READER_H_
-#define STEPSCOPE_SERVICE_QUERY_PROFILE_READER_H_
+#ifndef STEPSCOPE_SERVICE_QUERY_AGGREGATE_READER_H_
+#define STEPSCOPE_SERVICE_QUERY_AGGREGATE_READER_H_
 
 #include <cstddef>
 #include <memory>
@@ -9,7 +9,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/views/profile.h"
+#include "core/views/aggregate.h"
 #include "service/query/selection.h"
 #include "service/registry/context.h"
 #include "service/store/store.h"
@@ -33,31 +33,33 @@ class OpRoom {
 Owner OwnerOf(const Selection& selection);
 
 // All selected steps in `range`, which Selection::Widen gave, merged.
-absl::StatusOr<Profile> ReadProfile(Context& context, Transaction& transaction,
-                                    const Selection& selection, Range range);
+absl::StatusOr<Aggregate> ReadAggregate(Context& context,
+                                        Transaction& transaction,
+                                        const Selection& selection,
+                                        Range range);
 
 // Each selected worker's, which must have been read. Those without steps in
 // `range`, which Widen gave for Owner::kWorker, are passed over.
-absl::Status ForEachWorkerProfile(Context& context, Transaction& transaction,
-                                  const Selection& selection, Range range,
-                                  WorkerVisitor visit);
+absl::Status ForEachWorkerAggregate(Context& context, Transaction& transaction,
+                                    const Selection& selection, Range range,
+                                    WorkerVisitor visit);
 
 // Those of `run.workers` at `indexes`, merged.
-absl::StatusOr<Profile> ReadWorkersProfile(Context& context,
-                                           Transaction& transaction,
-                                           const Selection& selection,
-                                           const SelectedRun& run,
-                                           std::span<const size_t> indexes);
+absl::StatusOr<Aggregate> ReadWorkersAggregate(Context& context,
+                                               Transaction& transaction,
+                                               const Selection& selection,
+                                               const SelectedRun& run,
+                                               std::span<const size_t> indexes);
 
 // Some of a run's steps in any `range`, none outside it, and no warm-up: those
 // of the windows that lie wholly inside, and a few workers' records.
-absl::StatusOr<Profile> SampleProfile(Context& context,
-                                      Transaction& transaction,
-                                      const SelectedRun& run, Range range);
+absl::StatusOr<Aggregate> SampleAggregate(Context& context,
+                                          Transaction& transaction,
+                                          const SelectedRun& run, Range range);
 
 // Null if there is no description.
 std::shared_ptr<const v1::DeviceProperties> ParseDevice(const Newest& device);
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_SERVICE_QUERY_PROFILE_READER_H_
+#endif  // STEPSCOPE_SERVICE_QUERY_AGGREGATE_READER_H_

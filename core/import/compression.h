@@ -1,6 +1,6 @@
 // Tells compressed data by its first four bytes.
-#ifndef STEPSCOPE_CORE_IMPORT_PACKING_H_
-#define STEPSCOPE_CORE_IMPORT_PACKING_H_
+#ifndef STEPSCOPE_CORE_IMPORT_COMPRESSION_H_
+#define STEPSCOPE_CORE_IMPORT_COMPRESSION_H_
 
 #include <string_view>
 
@@ -19,4 +19,4 @@ inline bool IsZstd(std::string_view data) {
 
 }  // namespace stepscope
 
-#endif  // STEPSCOPE_CORE_IMPORT_PACKING_H_
+#endif  // STEPSCOPE_CORE_IMPORT_COMPRESSION_H_

@@ -18,18 +18,12 @@ _PKG_CONFIG = {
     "zstd": ["libzstd"],
 }
 
-# Libraries that do their work in static initialisers, so no symbol pulls them in.
-_ALWAYS_LINKED = {
-    "grpc_reflection": "grpc++_reflection",
-}
-
 # Programs that rules name as tools. Tests find the others on their PATH.
 _PROGRAMS = ["clang-tidy", "grpcurl", "node", "patchelf", "protoc", "python"]
 
 # Each of these is the business of one layer. Any package may use the others.
 _USERS = {
     "grpc": ["client/cli", "client/cpp", "service/rpc", "tests/bench"],
-    "grpc_reflection": ["service/rpc"],
 }
 
 def _library(name, flags):
@@ -70,8 +64,6 @@ def _environment_impl(ctx):
     ]
     for name, packages in _PKG_CONFIG.items():
         build.append(_library(name, _pkg_config(ctx, prefix, packages)))
-    for name, library in _ALWAYS_LINKED.items():
-        build.append(_library(name, ["-Wl,--push-state,--no-as-needed,-l%s,--pop-state" % library]))
     ctx.file("BUILD.bazel", "\n".join(build) + "\n")
 
 environment = repository_rule(implementation = _environment_impl, local = True)

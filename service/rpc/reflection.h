@@ -8,14 +8,12 @@
 #include <span>
 #include <string_view>
 
-#include "google/protobuf/descriptor.h"
 #include "service/rpc/call.h"
 
 namespace stepscope {
 
-// `method` is ServerReflectionInfo, of v1 or v1alpha. It lists `services`.
+// ServerReflectionInfo, of v1 or v1alpha. It lists `services`.
 std::shared_ptr<RpcCall> NewReflectionCall(
-    const google::protobuf::MethodDescriptor& method,
     std::span<const std::string_view> services);
 
 }  // namespace stepscope

@@ -10,7 +10,6 @@
 #include <string>
 #include <string_view>
 #include <utility>
-#include <vector>
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/log/check.h"
@@ -52,16 +51,6 @@ constexpr std::string_view kServices[] = {
 constexpr auto kOwnServices = std::span(kServices).first<3>();
 constexpr absl::Duration kSweepPeriod = absl::Milliseconds(500);
 
-// Linking the reflection messages brings gRPC's own reflection service, as a
-// plugin. It would take those calls ahead of ours, and ask for no token.
-class NoPlugins : public grpc::ServerBuilderOption {
-  void UpdateArguments(grpc::ChannelArguments* /*arguments*/) override {}
-  void UpdatePlugins(std::vector<std::unique_ptr<grpc::ServerBuilderPlugin>>*
-                         plugins) override {
-    plugins->clear();
-  }
-};
-
 // A message past the transport's limit ends its stream without a word, so this
 // leaves room to reject it by name.
 size_t TransportLimitBytes(const Options& options) {
@@ -84,7 +73,6 @@ void Configure(grpc::ServerBuilder& builder, const Options& options) {
         name, static_cast<int>(std::clamp<int64_t>(
                   absl::ToInt64Milliseconds(duration), 1000, INT_MAX)));
   };
-  builder.SetOption(std::make_unique<NoPlugins>());
   builder.AddChannelArgument(GRPC_ARG_ENABLE_PER_MESSAGE_DECOMPRESSION, 0);
   builder.SetMaxReceiveMessageSize(
       static_cast<int>(TransportLimitBytes(options)));
@@ -185,7 +173,7 @@ class GrpcServer : public RpcServer, private grpc::CallbackGenericService {
     if (name == "Backup")
       return [this] { return NewBackupCall(context_, backup_pool_); };
     if (name == "ServerReflectionInfo")
-      return [&descriptor] { return NewReflectionCall(descriptor, kServices); };
+      return [] { return NewReflectionCall(kServices); };
     const Method* method = FindMethod(*descriptor.input_type());
     CHECK(method != nullptr) << descriptor.full_name() << " has no handler";
     return [this, method] { return NewQueryCall(dispatcher_, *method); };

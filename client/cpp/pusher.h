@@ -119,8 +119,8 @@ class Pusher {
   bool PushStepStats(std::string serialized, const PushOptions& options = {});
   bool PushRunMetadata(std::string serialized, const PushOptions& options = {});
 
-  // Takes the bytes of a profiler's file, plain, gzip or zstd: an XSpace, or the
-  // JSON of PyTorch, ONNX Runtime or a TensorFlow timeline. The server
+  // Takes the bytes of a profiler's file, plain, gzip or zstd: an XSpace, or
+  // the JSON of PyTorch, ONNX Runtime or a TensorFlow timeline. The server
   // recognises the format and splits the trace into steps.
   bool PushTrace(std::string file, const PushOptions& options = {});
   // Takes a serialized `stepscope.v1.Steps`, the form for any other framework.

@@ -13,17 +13,22 @@ namespace stepscope {
 
 inline constexpr std::string_view kLimitPayload = "stepscope/limit";
 
-// The error for passing a limit, which names it, its value and its flag:
-// "the step passes the limit of 5000000 events (--max-step-events)".
-inline absl::Status LimitError(std::string_view subject, uint64_t limit,
-                               std::string_view unit, std::string_view flag) {
-  absl::Status status = absl::ResourceExhaustedError(absl::StrCat(
-      subject, " passes the limit of ", limit, " ", unit, " (", flag, ")"));
+// `status`, with the limit that `flag` sets as its cause.
+inline absl::Status CausedBy(std::string_view flag, absl::Status status) {
   status.SetPayload(kLimitPayload, absl::Cord(flag));
   return status;
 }
 
-// Whether `status` is the LimitError of `flag`.
+// The error for passing a limit, which names it, its value and its flag:
+// "the step passes the limit of 5000000 events (--max-step-events)".
+inline absl::Status LimitError(std::string_view subject, uint64_t limit,
+                               std::string_view unit, std::string_view flag) {
+  return CausedBy(flag, absl::ResourceExhaustedError(
+                            absl::StrCat(subject, " passes the limit of ",
+                                         limit, " ", unit, " (", flag, ")")));
+}
+
+// Whether `status` is CausedBy `flag`.
 inline bool PassesLimit(const absl::Status& status, std::string_view flag) {
   return status.GetPayload(kLimitPayload) == flag;
 }

@@ -9,7 +9,6 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/limit_error.h"
 #include "core/step/site_table.h"
-#include "service/base/limit_cause.h"
 
 namespace stepscope {
 namespace {

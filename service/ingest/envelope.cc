@@ -16,7 +16,6 @@
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
-#include "service/base/limit_cause.h"
 #include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 

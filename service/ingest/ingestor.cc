@@ -22,7 +22,6 @@
 #include "core/base/status_macros.h"
 #include "core/record/measure.h"
 #include "core/step/step.h"
-#include "service/base/limit_cause.h"
 #include "service/ingest/graph_intake.h"
 #include "service/ingest/profiles.h"
 #include "service/tables/calendar.h"

@@ -8,7 +8,6 @@
 #include "absl/synchronization/mutex.h"
 #include "absl/time/time.h"
 #include "core/base/limit_error.h"
-#include "service/base/limit_cause.h"
 
 namespace stepscope {
 

@@ -56,8 +56,8 @@ uint32_t Costing::Intern(uint64_t hash, const auto& add) {
 uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
                         SiteId site) {
   if (sites_.spent()) return 0;
-  const KnownNode known = {
-      .producer = node.outputs.empty() ? 0 : ProducerOf(node.name),
+  KnownNode known = {
+      .producer = node.outputs.empty() ? kNeverRead : ProducerOf(node.name),
       .outputs = Intern(Fingerprint(kOutputs, node.outputs),
                         [&] {
                           for (const Output& output : node.outputs)
@@ -69,6 +69,12 @@ uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
       .site = site};
   return Intern(Fingerprint(kNode, site, known.outputs, known.call), [&] {
     sites_.Keep(sizeof(known));
+    if (known.call != kNoIndex) {
+      const Call& call = calls_[known.call];
+      for (size_t i = 0; i < std::min<size_t>(call.input_count, 2); ++i)
+        known.first_producers[i] = inputs_[call.first_input + i].producer;
+      known.has_more_inputs = call.input_count > 2;
+    }
     nodes_.push_back(known);
     return nodes_.size() - 1;
   });
@@ -76,8 +82,8 @@ uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
 
 uint32_t Costing::ProducerOf(std::string_view name) {
   return Intern(Fingerprint(kProducer, name), [&] {
-    sites_.Keep(sizeof(Producer));
-    producers_.emplace_back();
+    sites_.Keep(sizeof(uint32_t));
+    producers_.push_back(kNoIndex);
     return producers_.size() - 1;
   });
 }
@@ -110,19 +116,42 @@ uint32_t Costing::CallOf(std::string_view name,
   });
 }
 
+[[gnu::always_inline]] inline void Costing::AddCost(KnownNode& source,
+                                                    Event& event) {
+  const auto [first, second] = source.first_producers;
+  uint64_t hash =
+      HashMix(HashMix(0, event.site),
+              uint64_t{producers_[first]} << 32 | producers_[second]);
+  if (source.has_more_inputs) {
+    const Call& call = calls_[source.call];
+    sites_.SpendOnList(call.input_count, sizeof(int64_t));
+    if (sites_.spent()) return;
+    for (uint32_t i = 2; i < call.input_count; ++i)
+      hash = HashMix(hash, producers_[inputs_[call.first_input + i].producer]);
+  }
+  if (source.costed_for != hash) [[unlikely]] {
+    Site site = sites_.site(event.site);
+    site.cost = CostOf(source);
+    site.cost_unknown = !site.cost;
+    source.costed_site = sites_.InternSite(site);
+    source.costed_for = hash;
+  }
+  event.site = source.costed_site;
+}
+
 void Costing::AddCosts(std::span<const Run> runs,
                        const std::vector<bool>& launches, Step& step) {
-  ++step_;
+  std::ranges::fill(producers_, kNoIndex);
   // A producer may come after its consumer, so note them all first.
   for (const Run run : runs) {
     const KnownNode& node = nodes_[run.node];
-    producers_[node.producer] = {node.outputs, step_};
+    producers_[node.producer] = node.outputs;
   }
   for (const Run run : runs) {
     KnownNode& node = nodes_[run.node];
     Event& event = step.events[run.event];
     if (node.call != kNoIndex && !launches[event.lane]) AddCost(node, event);
-    producers_[node.producer].outputs = node.outputs;
+    producers_[node.producer] = node.outputs;
   }
   // Executions come after all that the executors recorded.
   for (Event& event :
@@ -136,26 +165,6 @@ void Costing::AddCosts(std::span<const Run> runs,
   }
 }
 
-inline void Costing::AddCost(KnownNode& source, Event& event) {
-  const Call& call = calls_[source.call];
-  sites_.SpendOnList(call.input_count, sizeof(int64_t));
-  if (sites_.spent()) return;
-  uint64_t hash = HashMix(0, event.site);
-  for (const Input& input :
-       std::span(inputs_).subspan(call.first_input, call.input_count)) {
-    const Producer& producer = producers_[input.producer];
-    hash = HashMix(hash, producer.step == step_ ? producer.outputs : kNoIndex);
-  }
-  if (source.costed_for != hash) [[unlikely]] {
-    Site site = sites_.site(event.site);
-    site.cost = CostOf(source);
-    site.cost_unknown = !site.cost;
-    source.costed_site = sites_.InternSite(site);
-    source.costed_for = hash;
-  }
-  event.site = source.costed_site;
-}
-
 std::optional<Cost> Costing::CostOf(const KnownNode& source) {
   const Call& call = calls_[source.call];
   sites_.SpendOnList(call.input_count, kInputBytes);
@@ -163,10 +172,10 @@ std::optional<Cost> Costing::CostOf(const KnownNode& source) {
   std::vector<std::optional<Shape>> inputs;
   for (const Input& input :
        std::span(inputs_).subspan(call.first_input, call.input_count)) {
-    const Producer& producer = producers_[input.producer];
+    const uint32_t outputs = producers_[input.producer];
     std::optional<Shape>& shape = inputs.emplace_back();
-    if (producer.step == step_) {
-      shape = ShapeAt(outputs_[producer.outputs], input.port);
+    if (outputs != kNoIndex) {
+      shape = ShapeAt(outputs_[outputs], input.port);
     } else if (input.static_shape != kNoIndex) {
       shape = static_shapes_[input.static_shape];
     }

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_COSTING_H_
 #define STEPSCOPE_CORE_IMPORT_STEPSTATS_COSTING_H_
 
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -46,6 +47,10 @@ class Costing {
                 Step& step);
 
  private:
+  // Two producers without a name, which spare branches.
+  static constexpr uint32_t kNeverRead = 0;
+  static constexpr uint32_t kNeverRuns = 1;
+
   // An op with a cost rule.
   struct Call {
     std::string type;
@@ -59,18 +64,16 @@ class Costing {
     uint32_t static_shape = kNoIndex;  // For a producer that did not run.
   };
   struct KnownNode {
-    uint32_t producer = 0;  // Its own name. 0, which nobody reads, for none.
-    uint32_t outputs = 0;   // In outputs_.
+    uint32_t producer = kNeverRead;  // Its own name, if it has outputs.
+    uint32_t outputs = 0;            // In outputs_.
     uint32_t call = kNoIndex;
+    // The call's, at hand. Others have a producer that never runs.
+    std::array<uint32_t, 2> first_producers = {kNeverRuns, kNeverRuns};
+    bool has_more_inputs = false;
     SiteId site = 0;
     // Its site when it last came, and a hash of what that rested on.
     SiteId costed_site = 0;
     uint64_t costed_for = 0;
-  };
-  // What the latest node of a name gave, and when.
-  struct Producer {
-    uint32_t outputs = 0;
-    uint64_t step = 0;
   };
 
   // `add` appends what `hash` stands for, and gives its index.
@@ -88,8 +91,8 @@ class Costing {
   std::vector<Input> inputs_;
   std::vector<Shape> static_shapes_;
   std::vector<std::vector<Output>> outputs_;
-  std::vector<Producer> producers_ = {{}};
-  uint64_t step_ = 0;
+  // By name: the outputs of its latest node in this step, or kNoIndex.
+  std::vector<uint32_t> producers_ = {kNoIndex, kNoIndex};
 };
 
 }  // namespace stepscope::stepstats

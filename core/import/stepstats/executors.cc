@@ -56,7 +56,8 @@ SiteOutputs OutputsOf(const Node& node, std::string_view type) {
                                                        Step& step) {
   runs_.push_back({.event = static_cast<uint32_t>(step.events.size())});
   // Filled in place: copying a temporary would wait for its stores.
-  Event& event = step.events.emplace_back();
+  [[clang::always_inline]] step.events.emplace_back();
+  Event& event = step.events.back();
   event.start_ps = start_ps;
   event.duration_ps = duration_ps;
   event.lane = lane;

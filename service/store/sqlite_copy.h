@@ -1,7 +1,7 @@
-// Finds broken pages, and copies a database run by run, so that they cost only
-// the runs that they hold. It goes by the schema's conventions: `runs` has
-// `id`, `model` and `name`, and a row of another table is a run's by its
-// `run_id`, or by its `model` and `run`.
+// Copies a database run by run, so that a broken page costs only the runs that
+// it holds. It goes by the schema's conventions: `runs` has `id`, `model` and
+// `name`, and a row of another table is a run's by its `run_id`, or by its
+// `model` and `run`.
 #ifndef STEPSCOPE_SERVICE_STORE_SQLITE_COPY_H_
 #define STEPSCOPE_SERVICE_STORE_SQLITE_COPY_H_
 
@@ -10,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "service/store/sqlite_connection.h"
 #include "service/store/store.h"
@@ -39,17 +38,6 @@ struct Losses {
 absl::StatusOr<Losses> CopyReadable(SqliteConnection& source,
                                     SqliteConnection* target,
                                     Store::KeepGoing keep_going);
-
-// Reads the whole database. DATA_LOSS if SQLite finds a broken page.
-absl::Status CheckPages(SqliteConnection& connection);
-
-// Whether a run of `losses` is still there.
-absl::StatusOr<bool> HasAnyRun(SqliteConnection& connection,
-                               const Losses& losses);
-
-// Says what is damaged, and what to do. `rebuilds` is whether the store is
-// small enough to be rewritten while it serves.
-void LogDamage(const Losses& losses, bool rebuilds);
 
 }  // namespace stepscope
 

@@ -21,6 +21,7 @@
 #include "core/base/status_macros.h"
 #include "service/base/log.h"
 #include "service/store/sqlite_copy.h"
+#include "service/store/sqlite_damage.h"
 #include "service/store/sqlite_files.h"
 #include "service/store/sqlite_format.h"
 

@@ -24,6 +24,7 @@
 #include "service/store/sqlite_checkpointer.h"
 #include "service/store/sqlite_connection.h"
 #include "service/store/sqlite_copy.h"
+#include "service/store/sqlite_damage.h"
 #include "service/store/sqlite_files.h"
 #include "service/store/sqlite_folder.h"
 #include "service/store/sqlite_format.h"

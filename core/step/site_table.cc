@@ -67,8 +67,8 @@ TextId SiteTable::InternInputs(std::string_view raw) {
 uint32_t SiteTable::InternOp(const SiteOp& op) {
   return Intern(Fingerprint(kOp, op.Identity(), op.inputs), [&] {
     Keep(sizeof(op) + sizeof(OpTally));
-    // The catalog's copy.
-    taken_bytes_ += sizeof(Op) + text(op.inputs).size();
+    // The catalog's copy of its texts.
+    taken_bytes_ += text(op.inputs).size();
     for (const TextId name : op.Names()) taken_bytes_ += text(name).size();
     op_tallies_.push_back(
         {HashMix(text_hashes_[op.name], text_hashes_[op.type])});

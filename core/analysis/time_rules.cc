@@ -267,7 +267,7 @@ class Rules {
         " --side host", skips_warmup_ ? " --skip-warmup" : "", "`. ",
         share < kLeadingOpShare
             ? std::string(kMend)
-            : absl::StrCat("Its longest op is ", name, ", which takes ",
+            : absl::StrCat("The host's longest op is ", name, ", which takes ",
                            FormatFraction(std::min(share, 1.0)),
                            " of the time."));
   }

@@ -1,4 +1,5 @@
-// A hash of any values, strong enough to stand in for them in a table.
+// A hash of any values, strong enough to stand in for them in a table. It
+// differs from process to process, so that no input can be made to collide.
 #ifndef STEPSCOPE_CORE_BASE_FINGERPRINT_H_
 #define STEPSCOPE_CORE_BASE_FINGERPRINT_H_
 
@@ -8,6 +9,7 @@
 #include <tuple>
 #include <type_traits>
 
+#include "absl/hash/hash.h"
 #include "core/base/hash.h"
 
 namespace stepscope {
@@ -40,7 +42,7 @@ uint64_t Extend(uint64_t hash, const T& value) {
 // Fields() gives a tuple.
 template <typename... T>
 uint64_t Fingerprint(const T&... values) {
-  return fingerprint_internal::Extend(0, std::tie(values...));
+  return fingerprint_internal::Extend(absl::HashOf(0), std::tie(values...));
 }
 
 }  // namespace stepscope

@@ -123,6 +123,7 @@ void DeviceOccupancy::Finish(bool is_marked, StepFigures& figures) const {
                : Stretch{0, device.span_ps};
   };
   figures.duration_ps = step_ps_;
+  figures.summed_waiting_ps = 0;
   for (const Device& device : devices_) {
     if (!device.has_events()) continue;
     const auto side = static_cast<size_t>(device.side);
@@ -138,6 +139,7 @@ void DeviceOccupancy::Finish(bool is_marked, StepFigures& figures) const {
   const Device no_host;
   std::array<Int128, kOpKinds> busy_ps{};
   Int128 unknown_ps = 0;
+  Int128 unexplained_ps = 0;
   Int128 overlap_ps = 0;
   for (const Device& device : devices_) {
     if (!device.has_events() || device.side != side) continue;
@@ -165,7 +167,12 @@ void DeviceOccupancy::Finish(bool is_marked, StepFigures& figures) const {
     const int64_t idle_ps = stretch.end_ps - stretch.start_ps -
                             own.LengthPs(stretch) - watched_waits_ps;
     unknown_ps += device.span_ps - claimed_ps - waits_ps - idle_ps;
+    unexplained_ps += idle_ps;
   }
+  figures.summed_waiting_ps = static_cast<int64_t>(std::clamp<Int128>(
+      figures.summed_idle_ps[static_cast<size_t>(Side::kDevice)] -
+          unexplained_ps,
+      0, INT64_MAX));
   for (int i = 0; i < kOpKinds; ++i)
     figures.busy_ps[i] = static_cast<int64_t>(busy_ps[i] / count);
   figures.unknown_ps = static_cast<int64_t>(unknown_ps / count);

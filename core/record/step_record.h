@@ -46,6 +46,9 @@ struct StepFigures {
   // By Side: how many hosts and accelerators ran events, and their summed idle.
   std::array<uint32_t, 2> devices{};
   std::array<Int128, 2> summed_idle_ps{};
+  // The part of the accelerators' sum in which they wait for data. Format 1
+  // lacks it.
+  std::optional<int64_t> summed_waiting_ps;
   // The most that one allocator held.
   std::optional<int64_t> peak_memory_bytes;
   // Equal for steps that run the same ops, whatever their devices are called.

@@ -31,6 +31,11 @@ void StepSummary::Add(int64_t time_us, const StepFigures& figures) {
   device_time_ps +=
       Int128{figures.duration_ps} * (accelerators > 0 ? accelerators : hosts);
   op_set_hash = std::min(op_set_hash, figures.op_set_hash);
+  if (!figures.summed_waiting_ps) return;
+  ++sums[kStepsWithWaiting];
+  sums[kWaitingPs] += *figures.summed_waiting_ps;
+  sums[kHosts] += hosts;
+  sums[kAccelerators] += accelerators;
 }
 
 void StepSummary::Add(const Timing& timing) {
@@ -44,6 +49,7 @@ void StepSummary::Add(const Timing& timing) {
 }
 
 void StepSummary::Merge(const StepSummary& other) {
+  for (size_t i = 0; i < sums.size(); ++i) sums[i] += other.sums[i];
   first_time_us = std::min(first_time_us, other.first_time_us);
   last_time_us = std::max(last_time_us, other.last_time_us);
   traced_ps.Merge(other.traced_ps);
@@ -70,6 +76,10 @@ Int128 StepSummary::unknown_ps() const {
 }
 
 void StepSummary::Write(ByteWriter& writer) const {
+  size_t size = sums.size();
+  while (size > 0 && sums[size - 1] == 0) --size;
+  writer.Uint(size);
+  for (size_t i = 0; i < size; ++i) writer.Round(sums[i]);
   writer.Int(first_time_us);
   writer.Int(last_time_us);
   traced_ps.Write(writer);
@@ -88,6 +98,8 @@ void StepSummary::Write(ByteWriter& writer) const {
 
 StepSummary StepSummary::Read(ByteReader& reader) {
   StepSummary summary;
+  const size_t size = reader.Below(kSums + 1);
+  for (size_t i = 0; i < size; ++i) summary.sums[i] = reader.Round();
   summary.first_time_us = reader.Int();
   summary.last_time_us = reader.Int();
   summary.traced_ps = Distribution::Read(reader);

@@ -15,6 +15,16 @@ namespace stepscope {
 
 // Steps as wholes: a few hundred bytes, however many ops they run.
 struct StepSummary {
+  // Sums that are stored as a list, so that it can gain one at its end. The
+  // first four are of the steps that have StepFigures::summed_waiting_ps.
+  enum Sum : uint8_t {
+    kStepsWithWaiting,
+    kWaitingPs,
+    kHosts,
+    kAccelerators,
+    kSums
+  };
+
   void Add(int64_t time_us, const StepFigures& figures);
   void Add(const Timing& timing);
   void Merge(const StepSummary& other);
@@ -33,6 +43,8 @@ struct StepSummary {
 
   void Write(ByteWriter& writer) const;
   static StepSummary Read(ByteReader& reader);
+
+  std::array<Int128, kSums> sums{};
 
   // Since the epoch. Meaningless while empty().
   int64_t first_time_us = INT64_MAX;

@@ -18,9 +18,6 @@
 namespace stepscope {
 namespace {
 
-// Keeps the hashes of unlike things apart.
-enum Entry : uint8_t { kName, kInputs, kOp, kOutputs, kSite };
-
 // A lane, with its device's occupancy.
 constexpr size_t kLaneBytes = 384;
 
@@ -33,18 +30,19 @@ SiteTable::SiteTable(size_t max_name_bytes) : max_name_bytes_(max_name_bytes) {
   InternSite({.op = InternOp({}), .outputs = InternOutputs({})});
 }
 
-uint32_t SiteTable::Intern(uint64_t hash, const auto& add) {
-  if (const auto found = ids_.find(hash); found != ids_.end())
+uint32_t SiteTable::Intern(Entry kind, uint64_t hash, const auto& add) {
+  auto& ids = ids_[kind];
+  if (const auto found = ids.find(hash); found != ids.end())
     return found->second;
   if (spent()) return 0;
   Keep(kIndexBytes);
-  return ids_[hash] = add();
+  return ids[hash] = add();
 }
 
 TextId SiteTable::InternName(std::string_view raw) {
   if (raw.empty()) return 0;
   const uint64_t hash = HashBytes(raw);
-  return Intern(hash + kName, [&] {
+  return Intern(kName, hash, [&] {
     CleanName name = CleanUpName(raw, max_name_bytes_);
     Keep(sizeof(name) + sizeof(hash) + name.text.size());
     text_hashes_.push_back(hash);
@@ -57,7 +55,7 @@ TextId SiteTable::InternInputs(std::string_view raw) {
   if (raw.empty() || raw.size() > 4 * max_name_bytes_ || !IsCleanText(raw))
     return 0;
   const uint64_t hash = HashBytes(raw);
-  return Intern(hash + kInputs, [&] {
+  return Intern(kInputs, hash, [&] {
     Keep(sizeof(CleanName) + sizeof(hash) + raw.size());
     text_hashes_.push_back(hash);
     return sites_.texts.Append({.text = std::string(raw)});
@@ -65,7 +63,7 @@ TextId SiteTable::InternInputs(std::string_view raw) {
 }
 
 uint32_t SiteTable::InternOp(const SiteOp& op) {
-  return Intern(Fingerprint(kOp, op.Identity(), op.inputs), [&] {
+  return Intern(kOp, Fingerprint(op.Identity(), op.inputs), [&] {
     Keep(sizeof(op) + sizeof(OpTally));
     // The catalog's copy of its texts.
     taken_bytes_ += text(op.inputs).size();
@@ -77,7 +75,7 @@ uint32_t SiteTable::InternOp(const SiteOp& op) {
 }
 
 uint32_t SiteTable::InternOutputs(const SiteOutputs& outputs) {
-  return Intern(Fingerprint(kOutputs, outputs), [&] {
+  return Intern(kOutputs, Fingerprint(outputs), [&] {
     Keep(sizeof(outputs));
     for (const Shape& shape : outputs.shapes)
       Keep(sizeof(shape) + (shape.dims.size() + 1) * sizeof(int64_t));
@@ -86,7 +84,7 @@ uint32_t SiteTable::InternOutputs(const SiteOutputs& outputs) {
 }
 
 SiteId SiteTable::InternSite(const Site& site) {
-  return Intern(Fingerprint(kSite, site), [&] {
+  return Intern(kSite, Fingerprint(site), [&] {
     Keep(sizeof(site) + sizeof(Traits) + sizeof(SiteBindings::Binding));
     // Binding it reads its outputs, which many sites may share.
     const std::vector<Shape>& shapes = sites_.outputs[site.outputs].shapes;

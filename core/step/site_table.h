@@ -2,6 +2,7 @@
 #define STEPSCOPE_CORE_STEP_SITE_TABLE_H_
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -64,6 +65,8 @@ class SiteTable {
   size_t memory_bytes() const { return kept_bytes_; }
 
  private:
+  enum Entry : uint8_t { kName, kInputs, kOp, kOutputs, kSite, kEntries };
+
   // What Finish needs of a site, in few cache lines.
   struct Traits {
     uint32_t op = 0;
@@ -76,12 +79,12 @@ class SiteTable {
   };
 
   // `add` appends what `hash` stands for, and gives its id.
-  uint32_t Intern(uint64_t hash, const auto& add);
+  uint32_t Intern(Entry kind, uint64_t hash, const auto& add);
   Anomalies FaultsOf(const Site& site) const;
 
   size_t max_name_bytes_;
   Sites sites_;
-  absl::flat_hash_map<uint64_t, uint32_t> ids_;
+  std::array<absl::flat_hash_map<uint64_t, uint32_t>, kEntries> ids_;
   std::vector<uint64_t> text_hashes_;  // Of the raw bytes.
   std::vector<OpTally> op_tallies_;
   std::vector<Traits> traits_;

@@ -141,6 +141,26 @@ TEST(AllowanceTest, ALongListOfInputsSpendsItEachTime) {
   EXPECT_TRUE(IsRefused(stats));
 }
 
+TEST(AllowanceTest, AGpusLanesMayComeAfterItIsSpent) {
+  v1::StepStats stats;
+  const auto add = [&](std::string_view name, int64_t duration_us) {
+    v1::NodeExecStats& node =
+        *stats.mutable_dev_stats()->rbegin()->add_node_stats();
+    node.set_node_name(name);
+    node.set_all_start_micros(1);
+    node.set_all_end_rel_micros(duration_us);
+  };
+  stats.add_dev_stats()->set_device("/cpu:0");
+  for (int i = 0; i < 4000; ++i) add(absl::StrCat(i), 1);
+  // Only the report has the second, so it launched nothing.
+  stats.add_dev_stats()->set_device("/device:GPU:0");
+  add("k", 1);
+  add("k", -1);
+  stats.add_dev_stats()->set_device("/device:GPU:0/stream:all");
+  add("k", 1);
+  EXPECT_TRUE(IsRefused(stats));
+}
+
 TEST(AllowanceTest, AllocatorsThatShareALongTaskSpendIt) {
   v1::StepStats stats;
   v1::DeviceStepStats& lane = *stats.add_dev_stats();

@@ -1,5 +1,6 @@
 #include "core/views/notes.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -260,6 +261,13 @@ void AddAggregateNotes(const Aggregate& aggregate, Notes& notes) {
   for (size_t anomaly = 0; anomaly < kAnomalies; ++anomaly) {
     AddCounted(kAnomalyWordings[anomaly],
                aggregate.stats.anomalies().counts[anomaly], notes);
+  }
+  const auto unmarked =
+      std::ranges::find(notes, v1::NOTE_CODE_NO_STEP_MARKERS, &v1::Note::code);
+  if (unmarked != notes.end() && aggregate.stats.summary().unknown_ps() > 0) {
+    absl::StrAppend(unmarked->mutable_message(),
+                    " Any time before the accelerator's first event or after "
+                    "its last is unknown, not idle.");
   }
   AddOpLimitNote(aggregate, notes);
   AddBrokenGraphNote(aggregate.graph, notes);

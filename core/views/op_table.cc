@@ -1,6 +1,5 @@
 #include "core/views/op_table.h"
 
-#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -70,23 +69,18 @@ void AddTableNotes(const v1::GetOpTableRequest& request,
 }
 
 // Ties the IDLE row of `side` to the breakdown, if that is of the same side.
-void ExplainIdle(const Aggregate& aggregate, Side side, v1::OpRow& row) {
-  const StepSummary& steps = aggregate.stats.summary();
-  if (side == Side::kHost &&
-      (steps.unknown_ps() > 0 || WholeSide(aggregate, Side::kDevice)))
-    return;
-  const double devices =
-      Ratio(steps.device_time_ps, steps.traced_ps.stat().sum()).value_or(1);
-  row.set_devices(devices);
-  if (side == Side::kHost) return;
-  const double most_us =
-      PsToUs(steps.busy_ps[static_cast<size_t>(OpKind::kInput)].mean() +
-             steps.busy_ps[static_cast<size_t>(OpKind::kCommunication)].mean());
-  const double waiting_us = std::min(
-      row.self_time_per_step_us() - devices * PsToUs(steps.idle_ps.mean()),
-      devices * most_us);
-  // Less than a nanosecond is what dividing among devices leaves over.
-  row.set_waiting_time_per_step_us(waiting_us < 1e-3 ? 0 : waiting_us);
+void ExplainIdle(const StepSummary& summary, Side side, v1::OpRow& row) {
+  const auto& sums = summary.sums;
+  const Int128 steps = sums[StepSummary::kStepsWithWaiting];
+  const Int128 accelerators = sums[StepSummary::kAccelerators];
+  if (steps == 0 || steps != summary.traced_steps()) return;
+  if (side == Side::kDevice) {
+    row.set_devices(Ratio(accelerators, steps).value_or(0));
+    row.set_waiting_time_per_step_us(
+        PsToUs(Ratio(sums[StepSummary::kWaitingPs], steps).value_or(0)));
+  } else if (accelerators == 0) {
+    row.set_devices(Ratio(sums[StepSummary::kHosts], steps).value_or(0));
+  }
 }
 
 // Grouped, sorted and filtered.
@@ -192,7 +186,8 @@ v1::GetOpTableResponse SortedOpTable::Render(const Page& page) const {
         FillOpRow(*line.row, line.side, totals_[static_cast<size_t>(line.side)],
                   hardware, out);
         out.set_rank(line.rank);
-        if (line.row->idle()) ExplainIdle(aggregate_, line.side, out);
+        if (line.row->idle())
+          ExplainIdle(aggregate_.stats.summary(), line.side, out);
         if (line.cumulative_time)
           out.set_cumulative_self_time_fraction(*line.cumulative_time);
         if (line.cumulative_memory && line.row->has_memory)

@@ -246,7 +246,8 @@ absl::StatusOr<size_t> Ingestor::ImportSteps(const Envelope& envelope,
   // All of a new run's ops are new to it, even those that the cache knows from
   // other runs.
   constexpr size_t kBytesPerNewOp = 512;
-  const size_t step_events = push.events() / push.steps.size();
+  const size_t step_events =
+      push.events() / std::max<size_t>(push.steps.size(), 1);
   const size_t new_bytes = std::max(sites.memory_bytes() - known_bytes,
                                     live ? 0 : step_events * kBytesPerNewOp);
   // Nothing ever trims the caches of new runs.

@@ -46,6 +46,9 @@ constexpr auto kLayouts = std::to_array<std::array<std::string_view, 2>>({
     {"timing", "int int* round int*"},
 });
 
+// In place of a layout, for a block that starts with a summary.
+constexpr char kSummary[] = "summary";
+
 // Reads a value of `type`, and writes it as protobuf's field `number`, or
 // without a tag if that is 0.
 void Transcode(std::string_view type, uint64_t number, ByteReader& from,
@@ -87,8 +90,10 @@ bool Convert(std::string& block, std::string_view layout) {
   if (!block.ends_with({reinterpret_cast<const char*>(&checksum), 4}))
     return false;
   ByteWriter writer;
+  // A summary now starts with a list, which is empty here.
+  if (layout == kSummary) writer.Uint(0);
   writer.Raw(values);
-  if (!layout.empty()) {
+  if (!layout.empty() && layout != kSummary) {
     const std::string labelled = writer.Finish();
     ByteReader reader(labelled);
     Transcode(layout, 0, reader, writer);
@@ -214,8 +219,16 @@ absl::StatusOr<bool> ConvertFormat1(Store& store) {
        "head"},
       {"chunks", "run_id, number", {0, 0}},
       {"cost_graphs", "run_id, worker_id", {0, 0}},
-      {"calculators", "run_id, worker_id, level, start_us", {0, 0, 0, 0}},
-      {"summaries", "run_id, level, start_us, worker_id", {0, 0, 0, 0}},
+      {"calculators",
+       "run_id, worker_id, level, start_us",
+       {0, 0, 0, 0},
+       {"data"},
+       kSummary},
+      {"summaries",
+       "run_id, level, start_us, worker_id",
+       {0, 0, 0, 0},
+       {"data"},
+       kSummary},
       {"step_blocks", "run_id, minute_us, worker_id, serial", {0, 0, 0, 0}},
   });
   bool whole = true;

@@ -63,6 +63,8 @@ inline void ToRow(const StepFigures& figures, rows::StepFigures& row) {
     row.add_summed_idle_ps(static_cast<int64_t>(sum_ps));
     row.add_summed_idle_ps(static_cast<int64_t>(sum_ps >> 64));
   }
+  if (figures.summed_waiting_ps)
+    row.set_summed_waiting_ps(*figures.summed_waiting_ps);
   if (figures.peak_memory_bytes)
     row.set_peak_memory_bytes(*figures.peak_memory_bytes);
   row.set_op_set_hash(figures.op_set_hash);
@@ -73,12 +75,14 @@ inline StepFigures FromRow(const rows::StepFigures& row, ByteReader& reader) {
   StepFigures figures{.duration_ps = row.duration_ps(),
                       .unknown_ps = row.unknown_ps(),
                       .overlap_ps = row.overlap_ps(),
+                      .summed_waiting_ps = IfSet(row.has_summed_waiting_ps(),
+                                                 row.summed_waiting_ps()),
                       .peak_memory_bytes = IfSet(row.has_peak_memory_bytes(),
                                                  row.peak_memory_bytes()),
                       .op_set_hash = row.op_set_hash()};
   if (row.busy_ps_size() != kOpKinds || row.devices_size() != 2 ||
       row.summed_idle_ps_size() != 4 ||
-      std::min({row.duration_ps(), row.unknown_ps(),
+      std::min({row.duration_ps(), row.unknown_ps(), row.summed_waiting_ps(),
                 std::ranges::min(row.busy_ps())}) < 0) {
     reader.Fail();
     return figures;

@@ -10,7 +10,7 @@ import pytest
 from tests.e2e.harness.kineto import FAULTS, MI300X, PUBLIC_JOBS, KinetoTrace, needs_public_jobs
 from tests.e2e.harness.programs import error_line, output
 from tests.e2e.harness.steps import commit, listed_steps, note_counts
-from tests.support import pb, testdata
+from tests.support import big_trace, pb, testdata
 
 
 def amd_trace():
@@ -168,6 +168,29 @@ def test_zstd_is_unpacked_no_further_than_the_limits(cli, serve, model, tmp_path
     _, client = serve("--max-trace-bytes", "16MiB")
     (ack,) = client.push_all([trace_request(model, bomb)])
     assert "--max-trace-bytes" in ack.reason
+
+
+def test_a_large_file_is_read_in_pieces_and_known_again(cli, client, model, tmp_path):
+    copies = big_trace.copies_for(20 << 20)
+    text = b"".join(big_trace.pieces(copies))
+    (tmp_path / "plain.json").write_bytes(text)
+    packed = gzip.compress(text, 1)
+    (tmp_path / "whole.gz").write_bytes(packed)
+    (tmp_path / "cut.gz").write_bytes(packed[:-100])
+    (tmp_path / "cut.json").write_bytes(text[:-1000])
+
+    def error(name, *flags):
+        return error_line(cli.run("push", "--model", model, *flags, tmp_path / name))
+
+    assert "truncated gzip data" in error("cut.gz")
+    assert f"byte {len(text) - 1000}: the text is cut short" in error("cut.json")
+    assert "unpacked (--max-file-bytes)" in error("whole.gz", "--max-file-bytes", "16MiB")
+    for name in ("plain.json", "whole.gz"):
+        cli("push", "--model", model, tmp_path / name)
+    # A pipe is read whole, and must give the same digest.
+    with (tmp_path / "plain.json").open() as file:
+        cli("push", "--model", model, "-", stdin=file)
+    assert summary(client, model).steps == 5 * copies
 
 
 def database(schema):

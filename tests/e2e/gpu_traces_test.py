@@ -293,6 +293,7 @@ def test_without_markers_every_command_has_one_idle_time(push, cli, model, sourc
     (step,) = cli.reply(pb.ListStepsResponse, "steps", model).steps
     assert pushed.summary.breakdown.idle_us == idle_us
     assert (pushed.idle_row_us(), step.breakdown.idle_us) == (idle_us, idle_us)
+    assert "first event or after its last is unknown" in " ".join(cli("top", model).split())
     assert pb.FINDING_KIND_IDLE_DEVICE not in pushed.findings()
 
 
@@ -310,8 +311,25 @@ def test_top_gives_the_idle_time_of_the_summary(push, cli, model):
     row = pushed.rows()["IDLE"]
     assert (row.self_time_per_step_us, row.waiting_time_per_step_us, row.devices) == (1400, 800, 2)
     text = cli("top", model, "--side", "device")
-    assert re.search(r"device +600\S* us .* IDLE\ndevice +800\S* us .* \(waiting for data\)", text)
+    assert re.search(r"device +800\S* us .* waiting for data\ndevice +600\S* us .* IDLE\n", text)
     assert re.search(r"add up 2 accelerators. On average each is idle for 300\S* us a step", text)
+
+
+def test_workers_with_unlike_gpus_wait_for_no_data(push):
+    """One GPU is idle for 100 us, and each of four others for 600."""
+    traces = []
+    for rank, (gpus, compute_us) in enumerate([(1, 700), (4, 200)]):
+        trace = KinetoTrace(distributedInfo={"rank": rank})
+        trace.step(0, 0, 1000)
+        for trace.device_id in range(gpus):
+            at = 20 * trace.device_id
+            trace.launch("aten::mm", at, "gemm", 100, compute_us)
+            trace.launch("nccl:all_reduce", at + 10, "ncclKernel_AllReduce", 800, 200)
+        traces.append(trace)
+    pushed = push(*traces)
+    row = pushed.rows()["IDLE"]
+    assert (row.waiting_time_per_step_us, row.devices) == (0, 2.5)
+    assert pushed.idle_row_us() == (100 + 4 * 600) / 5
 
 
 def test_mtia(push):

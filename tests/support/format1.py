@@ -126,7 +126,8 @@ BLOCK_COLUMNS = {"state", "sequences", "head", "events", "data"}
 def content_of_old(table: str, column: str, block: bytes) -> Any:
     """A block of format 1, as a message of rows.proto or else as its values."""
     if (table, column) not in _MESSAGES:
-        return block[:-4]
+        # A summary has gained a list at its start, which is empty.
+        return b"\0" * (table in ("summaries", "calculators")) + block[:-4]
     name, read = _MESSAGES[table, column]
     reader = _Reader(block[:-4])
     message = _ROWS[f"stepscope.rows.{name}"](**read(reader))

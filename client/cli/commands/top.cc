@@ -1,5 +1,6 @@
 // `top`.
 #include <algorithm>
+#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
@@ -148,26 +149,35 @@ std::vector<v1::OpRow> LinesOf(const v1::OpRow& row) {
     line.set_total_time_us(factor * row.total_time_us());
     return line;
   };
-  v1::OpRow idle = part(1 - share);
+  const v1::OpRow idle = part(1 - share);
   v1::OpRow waiting = part(share);
-  idle.set_cumulative_self_time_fraction(row.cumulative_self_time_fraction() -
-                                         waiting.self_time_fraction());
-  waiting.set_name("(waiting for data)");
-  waiting.clear_type();
-  return {idle, waiting};
+  waiting.set_name("IDLE, waiting for data");
+  std::vector lines =
+      share > 0.5 ? std::vector{waiting, idle} : std::vector{idle, waiting};
+  lines[0].set_cumulative_self_time_fraction(
+      row.cumulative_self_time_fraction() - lines[1].self_time_fraction());
+  return lines;
 }
 
 void AddIdleOfEachDevice(const Reply& reply, Page& page) {
   for (const v1::OpRow& row : reply.rows()) {
-    if (row.devices() <= 1) continue;
+    if (row.devices() == 0 || row.devices() == 1) continue;
     const double idle_us =
         row.self_time_per_step_us() - row.waiting_time_per_step_us();
     page.AddGap();
-    page.AddLine(absl::StrFormat(
-        "The %s rows add up %.4g %s. On average each is idle for %s a step.",
-        FormatSide(row.side()), row.devices(),
-        row.side() == v1::SIDE_DEVICE ? "accelerators" : "hosts",
-        FormatMicros(idle_us / row.devices())));
+    const std::string side = FormatSide(row.side());
+    const char* const devices =
+        row.side() == v1::SIDE_DEVICE ? "accelerators" : "hosts";
+    // The other commands average over steps, which is then no device's figure.
+    page.AddLine(
+        row.devices() != std::round(row.devices())
+            ? absl::StrFormat(
+                  "The %s rows add up each step's %s, whose number varies.",
+                  side, devices)
+            : absl::StrFormat("The %s rows add up %.0f %s. On average each is "
+                              "idle for %s a step.",
+                              side, row.devices(), devices,
+                              FormatMicros(idle_us / row.devices())));
   }
 }
 

@@ -37,6 +37,11 @@ absl::Status StatusOf(gzFile file) {
 
 }  // namespace
 
+absl::Status FileTooLarge(size_t max_bytes) {
+  return absl::ResourceExhaustedError(absl::StrCat(
+      "larger than ", max_bytes, " bytes unpacked (--max-file-bytes)"));
+}
+
 InputFile::InputFile(const std::string& path, size_t head_bytes)
     : file_(path == kStandardInput ? gzdopen(dup(STDIN_FILENO), "rb")
                                    : gzopen(path.c_str(), "rb"),

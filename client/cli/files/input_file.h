@@ -17,6 +17,9 @@
 
 namespace stepscope::cli {
 
+// The error for a file that passes --max-file-bytes.
+absl::Status FileTooLarge(size_t max_bytes);
+
 class InputFile {
  public:
   // Reads up to `head_bytes` at once. `path` may be kStandardInput.
@@ -25,14 +28,16 @@ class InputFile {
   // As much as could be read, so that a broken file can still be recognised.
   std::string_view head() const { return head_; }
   const absl::Status& status() const { return status_; }
+  size_t size_on_disk() const { return size_on_disk_; }
 
   // All of it, in little more memory than its size. RESOURCE_EXHAUSTED if that
   // is over `max_bytes`.
   absl::StatusOr<std::string> ReadAll(size_t max_bytes) &&;
 
- private:
-  // Appends until `bytes` has that `size` or the file ends.
+  // Appends what comes next, until `bytes` has that `size` or the file ends.
   void Fill(std::string& bytes, size_t size);
+
+ private:
   // Through zlib, which passes on what is not gzip as it is.
   size_t ReadFile(std::span<char> out);
 

@@ -1,6 +1,7 @@
 #include "client/cli/files/profile_file.h"
 
 #include <algorithm>
+#include <memory>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -114,14 +115,21 @@ absl::StatusOr<ProfileFile> Read(const std::string& path, size_t max_bytes,
   if (format == nullptr || !wanted(content)) {
     return ProfileFile{.content = content, .profiler = profiler};
   }
+  // A pipe is read at once, since its writer may go on to the next.
+  if (content == Content::kKineto && file.size_on_disk() > 0 &&
+      file.size_on_disk() <= max_bytes &&
+      file.head().size() == kJsonTraceHeadBytes) {
+    return ProfileFile{
+        .content = content,
+        .payload = std::string(file.head()),
+        .rest = std::make_shared<StreamedFile>(std::move(file), max_bytes)};
+  }
   const bool is_message = format != &kProfilerFile && format != &kChromeTrace;
   const size_t limit =
       is_message ? std::min(max_bytes, kMaxMessageBytes) : max_bytes;
   absl::StatusOr<std::string> bytes = std::move(file).ReadAll(limit);
-  if (absl::IsResourceExhausted(bytes.status()) && limit == max_bytes) {
-    return absl::ResourceExhaustedError(
-        absl::StrCat(bytes.status().message(), " (--max-file-bytes)"));
-  }
+  if (absl::IsResourceExhausted(bytes.status()) && limit == max_bytes)
+    return FileTooLarge(max_bytes);
   RETURN_IF_ERROR(bytes.status());
   if (bytes->empty()) return absl::DataLossError("the file is empty");
   ASSIGN_OR_RETURN(std::string payload,

@@ -3,12 +3,14 @@
 #define STEPSCOPE_CLIENT_CLI_FILES_PROFILE_FILE_H_
 
 #include <cstddef>
+#include <memory>
 #include <string>
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
 #include "absl/status/statusor.h"
 #include "client/cli/files/format.h"
+#include "client/cli/files/streamed_file.h"
 
 namespace stepscope::cli {
 
@@ -20,6 +22,8 @@ struct ProfileFile {
   // unknown or was not wanted.
   std::string payload;
   std::string_view profiler = {};  // The name of a kOtherProfiler.
+  // If `payload` is only the head of a large trace of PyTorch.
+  std::shared_ptr<StreamedFile> rest = {};
 };
 
 // Reads only the start of a file whose content is unknown or not `wanted`. A

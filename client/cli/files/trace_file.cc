@@ -1,6 +1,8 @@
 #include "client/cli/files/trace_file.h"
 
 #include <filesystem>
+#include <functional>
+#include <memory>
 #include <string_view>
 #include <utility>
 
@@ -67,9 +69,15 @@ uint64_t DigestOf(const Trace& trace, const TraceStep& step) {
 }  // namespace
 
 absl::StatusOr<std::vector<SplitTrace>> SplitProfilerFile(
-    ProfileFile file, const TraceOptions& options) {
-  const auto read = [&](TraceFormat format) {
-    return ReadTraces(format, std::move(file.payload), kLimits, options);
+    ProfileFile file, TraceOptions options) {
+  const auto read =
+      [&](TraceFormat format) -> absl::StatusOr<std::vector<SplitTrace>> {
+    if (file.rest)
+      options.more.read = std::bind_front(&StreamedFile::Read, file.rest);
+    auto traces = ReadTraces(format, std::move(file.payload), kLimits, options);
+    // A fault of the file is the cause of any in its text.
+    if (file.rest) RETURN_IF_ERROR(file.rest->Finish());
+    return traces;
   };
   switch (file.content) {
     case Content::kXSpace:
@@ -89,14 +97,12 @@ absl::StatusOr<std::vector<TraceFile>> TraceFile::Parse(
     size_t max_request_bytes) {
   const Content content = file.content;
   uint64_t digest = HashBytes(file.payload);
-  if (!step_marker.empty()) {
-    if (content != Content::kKineto && content != Content::kXSpace) {
-      return InFile(path, absl::InvalidArgumentError(
-                              "--step-marker takes only PyTorch's traces and "
-                              "XSpaces; this file sets its own steps"));
-    }
-    // Another marker makes other steps.
-    digest = HashMix(digest, HashBytes(step_marker.pattern()));
+  const std::shared_ptr<StreamedFile> rest = file.rest;
+  if (!step_marker.empty() && content != Content::kKineto &&
+      content != Content::kXSpace) {
+    return InFile(path, absl::InvalidArgumentError(
+                            "--step-marker takes only PyTorch's traces and "
+                            "XSpaces; this file sets its own steps"));
   }
   std::vector<TraceFile> traces;
   if (content == Content::kTimeline) {
@@ -110,6 +116,10 @@ absl::StatusOr<std::vector<TraceFile>> TraceFile::Parse(
     for (SplitTrace& split : *splits)
       traces.emplace_back().split_ = std::move(split);
   }
+  if (rest) digest = rest->digest();
+  // Another marker makes other steps.
+  if (!step_marker.empty())
+    digest = HashMix(digest, HashBytes(step_marker.pattern()));
   const std::string name = std::filesystem::path(path).filename();
   for (TraceFile& trace : traces) {
     trace.digest_ = digest;

@@ -18,8 +18,8 @@
 namespace stepscope::cli {
 
 // One for each worker in an XSpace, or in a trace of PyTorch or ONNX Runtime.
-absl::StatusOr<std::vector<SplitTrace>> SplitProfilerFile(
-    ProfileFile file, const TraceOptions& options);
+absl::StatusOr<std::vector<SplitTrace>> SplitProfilerFile(ProfileFile file,
+                                                          TraceOptions options);
 
 class TraceFile {
  public:

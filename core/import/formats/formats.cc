@@ -27,12 +27,13 @@ absl::StatusOr<std::vector<Trace>> OneWorker(absl::StatusOr<Trace> trace) {
 
 absl::StatusOr<std::vector<Trace>> Read(TraceFormat format, std::string bytes,
                                         const ImportLimits& limits,
-                                        const StepMarker& step_marker) {
+                                        const TraceOptions& options) {
   switch (format) {
     case TraceFormat::kXSpace:
-      return OneWorker(ReadXSpace(bytes, limits, step_marker));
+      return OneWorker(ReadXSpace(bytes, limits, options.step_marker));
     case TraceFormat::kKineto:
-      return ReadKineto(std::move(bytes), limits, step_marker);
+      return ReadKineto(std::move(bytes), limits, options.step_marker,
+                        options.more);
     case TraceFormat::kOnnxRuntime:
       return OneWorker(ReadOnnxRuntime(std::move(bytes), limits));
     case TraceFormat::kTimeline:
@@ -62,7 +63,7 @@ absl::StatusOr<std::vector<SplitTrace>> ReadTraces(
     TraceFormat format, std::string bytes, const ImportLimits& limits,
     const TraceOptions& options) {
   ASSIGN_OR_RETURN(std::vector<Trace> traces,
-                   Read(format, std::move(bytes), limits, options.step_marker));
+                   Read(format, std::move(bytes), limits, options));
   std::vector<SplitTrace> splits;
   for (Trace& trace : traces) {
     AddInputWait(options.input_wait_ps, trace);

@@ -10,6 +10,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/import/limits.h"
+#include "core/import/more_text.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/step_marker.h"
 
@@ -23,6 +24,7 @@ std::optional<TraceFormat> RecogniseTrace(std::string_view head);
 struct TraceOptions {
   int64_t input_wait_ps = 0;  // See AddInputWait.
   StepMarker step_marker = {};
+  MoreText more = {};  // Only for Kineto.
 };
 
 // One for each worker in the file, and at least one. Frees `bytes` as early as

@@ -201,6 +201,7 @@ class Handler : public rapidjson::BaseReaderHandler<Bytes, Handler> {
     }
     tokens_.clear();
     tokens_.emplace_back();
+    stream_.Release();
     return status_.ok();
   }
 
@@ -235,13 +236,14 @@ rapidjson::GenericReader<stepscope::json::Bytes, stepscope::json::Bytes>::
     ParseValue<stepscope::json::kFlags>(stepscope::json::TextStream& is,
                                         stepscope::json::Handler& handler) {
   using stepscope::json::kFlags;
+  is.TopUp();
   const char first = is.Peek();
   if (first == '"') {
     char* const begin = is.src_ + 1;
     stepscope::json::Unescaper unescaper;
     ParseString<kFlags>(is, unescaper);
     if (HasParseError()) [[unlikely]] {
-      if (handler.MendString({begin, is.dst_}, is.head_ + GetErrorOffset()))
+      if (handler.MendString({begin, is.dst_}, is.At(GetErrorOffset())))
         parseResult_.Clear();
       return;
     }
@@ -304,11 +306,11 @@ std::string_view CauseOf(rapidjson::ParseErrorCode code) {
   }
 }
 
-// Whether the parser gave up where only the events' closing bracket is missing.
+// Whether the parser, at the end of `text`, lacks only the events' closing
+// bracket.
 bool IsUnclosed(std::string_view text, const Handler& handler,
                 rapidjson::ParseResult result) {
-  if (result.Offset() < text.size() || !handler.is_in_bare_array())
-    return false;
+  if (!handler.is_in_bare_array()) return false;
   text = absl::StripSuffix(absl::StripTrailingAsciiWhitespace(text), ",");
   return absl::StripTrailingAsciiWhitespace(text).ends_with('}') &&
          result.Code() != rapidjson::kParseErrorStringMissQuotationMark;
@@ -324,30 +326,41 @@ absl::Status Invalid(std::string_view cause, size_t offset) {
 absl::Status ReadChromeTrace(
     std::string& text, const ImportLimits& limits, Anomalies& anomalies,
     absl::FunctionRef<absl::Status(const ChromeEvent&)> on_event,
-    absl::FunctionRef<void(Value)> on_member) {
-  TextStream stream(text);
+    absl::FunctionRef<void(Value)> on_member, const MoreText& more) {
+  TextStream stream(text, more);
   if (text.starts_with(kByteOrderMark)) stream.src_ += kByteOrderMark.size();
   Handler handler(stream, limits.max_nesting, anomalies, on_event, on_member);
   const rapidjson::ParseResult result =
       rapidjson::GenericReader<Bytes, Bytes>().Parse<kFlags>(stream, handler);
   if (!handler.status().ok()) return handler.status();
-  if (result.IsError() && IsUnclosed(text, handler, result)) {
+  if (result.IsError()) {
+    const std::string_view rest = stream.From(stream.At(result.Offset()));
+    if (rest.empty() && !stream.is_last())
+      return Invalid("a key is too long", result.Offset());
+    if (!rest.empty() || !IsUnclosed(text, handler, result)) {
+      // With no comma or bracket to come, a word may have been cut.
+      const bool is_cut =
+          rest.empty() ||
+          (result.Code() == rapidjson::kParseErrorValueInvalid &&
+           handler.has_events() && stream.is_last() &&
+           rest.find_first_of(",}]") == std::string::npos);
+      return is_cut ? Invalid("the text is cut short",
+                              result.Offset() + rest.size())
+                    : Invalid(CauseOf(result.Code()), result.Offset());
+    }
     ++anomalies[Anomaly::kJsonUnclosed];
-  } else if (result.IsError()) {
-    // With no comma or bracket to come, a word may have been cut.
-    const bool is_cut =
-        result.Offset() >= text.size() ||
-        (result.Code() == rapidjson::kParseErrorValueInvalid &&
-         handler.has_events() &&
-         text.find_first_of(",}]", result.Offset()) == std::string::npos);
-    return is_cut ? Invalid("the text is cut short", text.size())
-                  : Invalid(CauseOf(result.Code()), result.Offset());
   }
   // The parser takes a NUL for the end.
-  if (const size_t more = text.find_first_not_of('\0', stream.Tell());
-      more != std::string::npos) {
-    return Invalid(CauseOf(rapidjson::kParseErrorDocumentRootNotSingular),
-                   more);
+  for (; !stream.From(stream.src_).empty() || !stream.is_last();
+       stream.TopUp()) {
+    const std::string_view rest = stream.From(stream.src_);
+    if (const size_t zeros = rest.find_first_not_of('\0');
+        zeros != std::string::npos) {
+      return Invalid(CauseOf(rapidjson::kParseErrorDocumentRootNotSingular),
+                     stream.Tell() + zeros);
+    }
+    stream.src_ += rest.size();
+    stream.Release();
   }
   if (!handler.has_events())
     return absl::InvalidArgumentError("the JSON has no `traceEvents` array");

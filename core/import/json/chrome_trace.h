@@ -10,11 +10,13 @@
 #include "absl/status/status.h"
 #include "core/import/json/value.h"
 #include "core/import/limits.h"
+#include "core/import/more_text.h"
 #include "core/model/anomalies.h"
 
 namespace stepscope::json {
 
-// Its strings last as long as the text. Its Values last only during the call.
+// Its Values last only during the call. So do its strings, unless the text is
+// whole.
 struct ChromeEvent {
   bool is_span() const { return phase == "X"; }
 
@@ -32,9 +34,10 @@ struct ChromeEvent {
 // How the message for a fault in the text begins.
 inline constexpr std::string_view kInvalidJson = "invalid JSON at byte ";
 
-// Parses `text` in place: an array of events, or an object with one under
-// `traceEvents`, whose other members go to `on_member`. Memory is bounded: of
-// an event or member with over 65,536 values, the rest is checked and not kept.
+// Parses `text`, and then `more`, in place: an array of events, or an object
+// with one under `traceEvents`, whose other members go to `on_member`. Memory
+// is bounded: of an event or member with over 65,536 values, the rest is
+// checked and not kept.
 //
 // An array of events need not be closed, as Chrome allows. Within an event or a
 // member, what is no value is read as null, and a string that is not escaped is
@@ -45,7 +48,8 @@ inline constexpr std::string_view kInvalidJson = "invalid JSON at byte ";
 absl::Status ReadChromeTrace(
     std::string& text, const ImportLimits& limits, Anomalies& anomalies,
     absl::FunctionRef<absl::Status(const ChromeEvent&)> on_event,
-    absl::FunctionRef<void(Value)> on_member = [](Value) {});
+    absl::FunctionRef<void(Value)> on_member = [](Value) {},
+    const MoreText& more = {});
 
 }  // namespace stepscope::json
 

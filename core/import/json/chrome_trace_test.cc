@@ -161,6 +161,61 @@ TEST(ChromeTrace, RefusesATextThatIsCutAnywhere) {
   }
 }
 
+// All that a reader is told of `text`, which comes in pieces unless
+// `ahead_bytes` is 0.
+std::string AllRead(std::string_view text, size_t ahead_bytes) {
+  MoreText more = {.ahead_bytes = ahead_bytes};
+  std::string start(ahead_bytes == 0 ? text : text.substr(0, 5));
+  text.remove_prefix(start.size());
+  if (ahead_bytes > 0) {
+    more.read = [&](std::string& bytes, size_t size) {
+      const std::string_view piece = text.substr(0, size - bytes.size());
+      bytes += piece;
+      text.remove_prefix(piece.size());
+    };
+  }
+  std::string seen;
+  const auto add = [&](Value value) {
+    absl::StrAppend(&seen, value.key(), "=", value.text());
+    for (const Value part : value)
+      absl::StrAppend(&seen, part.key(), ":", part.text());
+  };
+  Anomalies anomalies;
+  const absl::Status status = ReadChromeTrace(
+      start, {}, anomalies,
+      [&](const ChromeEvent& event) {
+        absl::StrAppend(&seen, event.offset, event.name, event.pid);
+        add(event.args);
+        return absl::OkStatus();
+      },
+      add, more);
+  return absl::StrCat(seen, status.message(), anomalies[Anomaly::kJsonRepaired],
+                      anomalies[Anomaly::kJsonUnclosed]);
+}
+
+TEST(ChromeTrace, ReadsATextInPiecesAsAWholeOne) {
+  std::string events;
+  for (int i = 0; i < 12; ++i) {
+    // Values and gaps of up to several pieces.
+    std::string quotes;
+    for (int j = 0; j < 11 * i; ++j) quotes += R"(\")";
+    absl::StrAppend(
+        &events, i > 0 ? "," : "", R"({"name": "\u00e9)",
+        std::string(31 * i, 'n'), R"(", "pid":)", std::string(17 * i, ' '), i,
+        R"(, "args": {"a": inf, "b": ")", quotes, R"(", "c": [1, 2.5]}})");
+  }
+  for (const std::string& text :
+       {absl::StrCat(R"({"a": {"b": 1}, "traceEvents": [)", events,
+                     R"(], "z": "last"})", std::string(300, '\0'), "x"),
+        absl::StrCat("[", events, "]", std::string(300, ' '))}) {
+    for (size_t size = 1; size <= text.size(); size += 3) {
+      const std::string whole = AllRead(text.substr(0, size), 0);
+      for (const size_t ahead_bytes : {40, 67})
+        ASSERT_EQ(AllRead(text.substr(0, size), ahead_bytes), whole) << size;
+    }
+  }
+}
+
 struct Mended {
   std::vector<std::string> names;
   Anomalies anomalies;

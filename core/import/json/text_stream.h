@@ -10,7 +10,10 @@
 #include <cstring>
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
+#include "core/import/more_text.h"
 #include "rapidjson/encodings.h"
 #include "rapidjson/reader.h"
 #include "rapidjson/stream.h"
@@ -28,11 +31,33 @@ class TextStream : public rapidjson::GenericInsituStringStream<Bytes> {
   using Bits [[clang::ext_vector_type(16)]] = bool;
 
  public:
-  explicit TextStream(std::string& text)
+  // `text` is the start, and later whichever piece is being read.
+  TextStream(std::string& text, const MoreText& more)
       : GenericInsituStringStream(text.data()),
-        end_(text.data() + text.size()) {}
+        text_(text),
+        more_(more),
+        end_(text.data() + text.size()),
+        is_last_(!more.read) {
+    TopUp();
+  }
 
   std::string_view From(const char* next) const { return {next, end_}; }
+  // Offsets count from the start of the whole text.
+  size_t Tell() const { return passed_bytes_ + (src_ - head_); }
+  char* At(size_t offset) const { return head_ + (offset - passed_bytes_); }
+  bool is_last() const { return is_last_; }
+
+  // Call it between values. Those before stay valid until Release.
+  [[gnu::always_inline]] void TopUp() {
+    if (!is_last_ && From(src_).size() < more_.ahead_bytes) [[unlikely]] {
+      ReadPiece();
+    }
+  }
+  void Release() {
+    if (passed_.empty()) return;
+    spare_ = std::move(passed_.back());
+    passed_.clear();
+  }
 
   // Moves at least one byte of a string, and no quote, escape or control byte.
   void MovePlainBytes() {
@@ -60,6 +85,33 @@ class TextStream : public rapidjson::GenericInsituStringStream<Bytes> {
   }
 
  private:
+  // Whether a value that starts before the last `ahead_bytes` of `piece`,
+  // however long, ends soon enough to leave half of them for the key that
+  // follows.
+  bool EndsEarlierValues(std::string_view piece) const {
+    const size_t end = piece.size() - more_.ahead_bytes / 2;
+    for (size_t i = piece.size() - more_.ahead_bytes; i < end; ++i) {
+      if (piece[i] == '"' && piece[i - 1] != '\\') return true;
+    }
+    return false;
+  }
+
+  // Into memory that has been used before, which spares the page faults.
+  [[gnu::noinline]] void ReadPiece() {
+    std::string piece = std::move(spare_);
+    piece.assign(From(src_));
+    for (size_t size = piece.size() + 3 * more_.ahead_bytes;; size *= 2) {
+      piece.reserve(size);
+      more_.read(piece, size);
+      is_last_ = piece.size() < size;
+      if (is_last_ || EndsEarlierValues(piece)) break;
+    }
+    passed_bytes_ = Tell();
+    passed_.push_back(std::exchange(text_, std::move(piece)));
+    head_ = src_ = text_.data();
+    end_ = head_ + text_.size();
+  }
+
   static bool IsWhitespace(char byte) {
     return byte == ' ' || byte == '\n' || byte == '\r' || byte == '\t';
   }
@@ -77,7 +129,13 @@ class TextStream : public rapidjson::GenericInsituStringStream<Bytes> {
     return next;
   }
 
+  std::string& text_;
+  const MoreText& more_;
   const char* end_;
+  bool is_last_;
+  size_t passed_bytes_ = 0;
+  std::vector<std::string> passed_;
+  std::string spare_;
 };
 
 }  // namespace stepscope::json

@@ -184,13 +184,12 @@ void EventReader::AddMemory(const json::ChromeEvent& event) {
 EventReader::Named EventReader::NamedOf(Category category,
                                         const json::ChromeEvent& event) {
   const std::string_view name = event.name;
-  const auto [entry, is_new] = named_.try_emplace({category, name});
-  if (is_new) {
-    TraceOp op = MakeOp(category, name);
-    if (event.category == kCollectiveCategory) op.kind = OpKind::kCommunication;
-    entry->second = {.op = trace().ops.Intern(op), .rule = FindTorchRule(name)};
-  }
-  return entry->second;
+  if (const auto found = named_.find({category, name}); found != named_.end())
+    return found->second;
+  TraceOp op = MakeOp(category, name);
+  if (event.category == kCollectiveCategory) op.kind = OpKind::kCommunication;
+  return named_[{category, trace().strings[op.name]}] = {
+             .op = trace().ops.Intern(op), .rule = FindTorchRule(name)};
 }
 
 TraceOp EventReader::MakeOp(Category category, std::string_view name) {
@@ -235,12 +234,11 @@ bool EventReader::ReadArguments(json::Value args) {
 }
 
 uint32_t EventReader::HostLane(const json::ChromeEvent& event) {
-  const auto [lane, is_new] = host_lanes_.try_emplace(
-      TextPair(event.pid, event.tid), trace().lanes.size());
-  if (is_new)
-    trace().lanes.push_back(
-        {.device = trace().strings.Intern("/device:CPU:0")});
-  return lane->second;
+  const auto found = host_lanes_.find({event.pid, event.tid});
+  if (found != host_lanes_.end()) return found->second;
+  trace().lanes.push_back({.device = trace().strings.Intern("/device:CPU:0")});
+  return host_lanes_[{Keep(event.pid), Keep(event.tid)}] =
+             trace().lanes.size() - 1;
 }
 
 uint32_t EventReader::DeviceLane(const json::ChromeEvent& event) {
@@ -248,13 +246,12 @@ uint32_t EventReader::DeviceLane(const json::ChromeEvent& event) {
   // A merger may have put a label in front.
   const json::Token pid = {.text = event.pid.substr(event.pid.rfind(' ') + 1)};
   if (!device.exists()) device = json::Value(pid);
-  const auto [lane, is_new] = device_lanes_.try_emplace(
-      TextPair(device.text(), event.tid), trace().lanes.size());
-  if (is_new) {
-    device_ids_.push_back({lane->second, device.Integer().value_or(0)});
-    trace().lanes.push_back({.side = Side::kDevice});
-  }
-  return lane->second;
+  const auto found = device_lanes_.find({device.text(), event.tid});
+  if (found != device_lanes_.end()) return found->second;
+  const auto lane = static_cast<uint32_t>(trace().lanes.size());
+  device_ids_.push_back({lane, device.Integer().value_or(0)});
+  trace().lanes.push_back({.side = Side::kDevice});
+  return device_lanes_[{Keep(device.text()), Keep(event.tid)}] = lane;
 }
 
 }  // namespace stepscope::kineto

@@ -18,7 +18,7 @@
 
 namespace stepscope::kineto {
 
-// Keeps what counts of one process's events. Its keys view the text.
+// Keeps what counts of one process's events.
 class EventReader {
  public:
   void AddSpan(const json::ChromeEvent& event, Category category);
@@ -50,6 +50,10 @@ class EventReader {
     int64_t id = 0;
   };
 
+  // The same text, for as long as this reader lives.
+  std::string_view Keep(std::string_view text) {
+    return keys_[keys_.Intern(text)];
+  }
   Trace& trace() { return events_.trace; }
   void AddHost(const json::ChromeEvent& event, Category category,
                absl::int128 start_ps, int64_t duration_ps);
@@ -63,6 +67,7 @@ class EventReader {
   uint32_t DeviceLane(const json::ChromeEvent& event);
 
   Events events_;
+  StringTable keys_;
   absl::flat_hash_map<std::pair<Category, std::string_view>, Named> named_;
   absl::flat_hash_map<TextPair, uint32_t> host_lanes_;
   absl::flat_hash_map<TextPair, uint32_t> device_lanes_;

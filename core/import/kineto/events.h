@@ -1,5 +1,5 @@
-// What is kept of a Kineto trace while its text is still in memory. These are
-// small, so that the two together stay well under 1.5 times the text.
+// What is kept of a Kineto trace while its text is read: a small part of that
+// text's size.
 #ifndef STEPSCOPE_CORE_IMPORT_KINETO_EVENTS_H_
 #define STEPSCOPE_CORE_IMPORT_KINETO_EVENTS_H_
 

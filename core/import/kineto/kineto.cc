@@ -162,9 +162,11 @@ Trace Link(Events events) {
 
 absl::StatusOr<std::vector<Trace>> ReadKineto(std::string json,
                                               const ImportLimits& limits,
-                                              const StepMarker& step_marker) {
-  ASSIGN_OR_RETURN(std::deque<kineto::Events> processes,
-                   kineto::ReadProcesses(std::move(json), limits, step_marker));
+                                              const StepMarker& step_marker,
+                                              const MoreText& more) {
+  ASSIGN_OR_RETURN(
+      std::deque<kineto::Events> processes,
+      kineto::ReadProcesses(std::move(json), limits, step_marker, more));
   std::vector<Trace> traces;
   for (; !processes.empty(); processes.pop_front()) {
     kineto::Events& events = processes.front();

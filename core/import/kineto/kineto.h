@@ -7,6 +7,7 @@
 
 #include "absl/status/statusor.h"
 #include "core/import/limits.h"
+#include "core/import/more_text.h"
 #include "core/import/trace/step_marker.h"
 #include "core/import/trace/trace.h"
 
@@ -17,7 +18,7 @@ namespace stepscope {
 // cause and the byte offset.
 absl::StatusOr<std::vector<Trace>> ReadKineto(
     std::string json, const ImportLimits& limits,
-    const StepMarker& step_marker = {});
+    const StepMarker& step_marker = {}, const MoreText& more = {});
 
 }  // namespace stepscope
 

@@ -133,7 +133,7 @@ class Processes {
 
  private:
   struct Process {
-    std::optional<std::string_view> key;  // Its label, or else its pid.
+    std::optional<std::string> key;  // Its label, or else its pid.
     bool is_labelled = false;
     EventReader reader;
   };
@@ -164,7 +164,7 @@ class Processes {
                                   Category category) {
     if (category > Category::kOverhead) return current_;
     const bool is_op = category <= Category::kOp;
-    if (is_op) host_pid_ = event.pid;
+    if (is_op && host_pid_ != event.pid) host_pid_ = event.pid;
     // A merger tags every event, whereas an op's argument may be called so too.
     if (!is_tagged_) is_tagged_ = event.args["rank"].exists();
     std::string_view key = *is_tagged_ ? event.args["rank"].text() : "";
@@ -202,7 +202,8 @@ class Processes {
   }
 
   std::string_view LabelOf(std::string_view pid) {
-    if (pid != labelled_pid_.first) labelled_pid_ = {pid, LabelIn(pid)};
+    if (pid != labelled_pid_.first)
+      labelled_pid_ = std::pair(pid, LabelIn(pid));
     return labelled_pid_.second;
   }
 
@@ -210,7 +211,7 @@ class Processes {
   static void Name(const Process& process, bool has_others,
                    TraceOrigin& origin) {
     static const LazyRE2 kRank = {R"(\D*(\d{1,9}))"};
-    const std::string_view key = process.key.value_or("").substr(0, 64);
+    const std::string key = process.key.value_or("").substr(0, 64);
     if (int64_t rank = 0;
         process.is_labelled && RE2::FullMatch(key, *kRank, &rank)) {
       origin.rank = rank;
@@ -220,13 +221,13 @@ class Processes {
   }
 
   const StepMarker& step_marker_;
-  absl::flat_hash_map<std::string_view, bool> marks_;  // By name.
+  absl::flat_hash_map<std::string, bool> marks_;  // By name.
   std::deque<Process> all_;
   Process* current_;
-  absl::flat_hash_map<std::string_view, Process*> by_key_;
+  absl::flat_hash_map<std::string, Process*> by_key_;
   uint64_t kept_ = 0;
-  std::string_view host_pid_;  // Of the last op.
-  std::pair<std::string_view, std::string_view> labelled_pid_;
+  std::string host_pid_;  // Of the last op.
+  std::pair<std::string, std::string> labelled_pid_;
   std::optional<bool> is_tagged_;
   bool are_interleaved_ = false;
   bool has_unlabelled_device_ = false;
@@ -234,9 +235,10 @@ class Processes {
 
 }  // namespace
 
-absl::StatusOr<std::deque<Events>> ReadProcesses(
-    std::string json, const ImportLimits& limits,
-    const StepMarker& step_marker) {
+absl::StatusOr<std::deque<Events>> ReadProcesses(std::string json,
+                                                 const ImportLimits& limits,
+                                                 const StepMarker& step_marker,
+                                                 const MoreText& more) {
   // A parameter may live to the end of the caller's statement; a local cannot.
   std::string text = std::move(json);
   Processes processes(step_marker);
@@ -248,7 +250,7 @@ absl::StatusOr<std::deque<Events>> ReadProcesses(
         RETURN_IF_ERROR(processes.Add(event));
         return CheckTraceEvents(processes.kept(), limits);
       },
-      [&](json::Value member) { header.Add(member); }));
+      [&](json::Value member) { header.Add(member); }, more));
   return std::move(processes).Finish(header, anomalies);
 }
 

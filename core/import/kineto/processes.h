@@ -9,6 +9,7 @@
 #include "absl/status/statusor.h"
 #include "core/import/kineto/events.h"
 #include "core/import/limits.h"
+#include "core/import/more_text.h"
 #include "core/import/trace/step_marker.h"
 
 namespace stepscope::kineto {
@@ -16,7 +17,8 @@ namespace stepscope::kineto {
 // At least one. Frees `json` before it returns.
 absl::StatusOr<std::deque<Events>> ReadProcesses(std::string json,
                                                  const ImportLimits& limits,
-                                                 const StepMarker& step_marker);
+                                                 const StepMarker& step_marker,
+                                                 const MoreText& more);
 
 }  // namespace stepscope::kineto
 

@@ -60,6 +60,24 @@ TEST_F(TorchConvnet, HasPyTorchsRowsWithoutTheMarker) {
   }
 }
 
+// Under a sanitizer, this also finds a view of a piece that is gone.
+TEST_F(TorchConvnet, IsTheSameWhenReadInPieces) {
+  const std::string text = ReadTestdata("torch_convnet/trace.pt.trace.json.gz");
+  size_t position = 0;
+  const auto read = [&](std::string& bytes, size_t size) {
+    const std::string piece = text.substr(position, size - bytes.size());
+    bytes += piece;
+    position += piece.size();
+  };
+  AggregateBuilder pieces;
+  pieces.AddTrace(std::move(ReadKineto("", {}, {}, {read, 256}).value().at(0)));
+  const Rows rows = RowsOf(pieces, v1::SIDE_HOST);
+  ASSERT_EQ(rows.size(), rows_.size());
+  for (const auto& [name, row] : rows_)
+    EXPECT_EQ(rows.at(name).SerializeAsString(), row.SerializeAsString())
+        << name;
+}
+
 TEST_F(TorchConvnet, HasTheMarkersTimeAsStepsAndIdle) {
   const v1::GetSummaryResponse summary = Summary(steps_.Build());
   EXPECT_EQ(summary.steps(), 5);

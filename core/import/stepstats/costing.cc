@@ -18,9 +18,6 @@
 namespace stepscope::stepstats {
 namespace {
 
-// Keeps the hashes of unlike things apart.
-enum Entry : uint8_t { kProducer, kCall, kOutputs, kNode };
-
 // An input whose shape has more dimensions counts as unknown.
 constexpr size_t kMaxInputRank = 32;
 constexpr size_t kInputBytes = sizeof(Shape) + kMaxInputRank * sizeof(int64_t);
@@ -46,11 +43,12 @@ std::optional<Shape> ShapeAt(std::span<const Output> outputs, int port) {
 
 }  // namespace
 
-uint32_t Costing::Intern(uint64_t hash, const auto& add) {
-  if (const auto found = ids_.find(hash); found != ids_.end())
+uint32_t Costing::Intern(Entry kind, uint64_t hash, const auto& add) {
+  auto& ids = ids_[kind];
+  if (const auto found = ids.find(hash); found != ids.end())
     return found->second;
   sites_.Keep(SiteTable::kIndexBytes);
-  return ids_[hash] = add();
+  return ids[hash] = add();
 }
 
 uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
@@ -58,7 +56,7 @@ uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
   if (sites_.spent()) return 0;
   KnownNode known = {
       .producer = node.outputs.empty() ? kNeverRead : ProducerOf(node.name),
-      .outputs = Intern(Fingerprint(kOutputs, node.outputs),
+      .outputs = Intern(kOutputs, Fingerprint(node.outputs),
                         [&] {
                           for (const Output& output : node.outputs)
                             sites_.Keep(BytesOf(output.shape));
@@ -67,7 +65,7 @@ uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
                         }),
       .call = CallOf(node.name, label),
       .site = site};
-  return Intern(Fingerprint(kNode, site, known.outputs, known.call), [&] {
+  return Intern(kNode, Fingerprint(site, known.outputs, known.call), [&] {
     sites_.Keep(sizeof(known));
     if (known.call != kNoIndex) {
       const Call& call = calls_[known.call];
@@ -81,7 +79,7 @@ uint32_t Costing::Learn(const Node& node, const tf::ExecutorLabel& label,
 }
 
 uint32_t Costing::ProducerOf(std::string_view name) {
-  return Intern(Fingerprint(kProducer, name), [&] {
+  return Intern(kProducer, Fingerprint(name), [&] {
     sites_.Keep(sizeof(uint32_t));
     producers_.push_back(kNoIndex);
     return producers_.size() - 1;
@@ -93,7 +91,7 @@ uint32_t Costing::CallOf(std::string_view name,
   const std::string_view type =
       label.type.empty() ? graph_.TypeOf(name) : label.type;
   if (!HasCostRule(type)) return kNoIndex;
-  return Intern(Fingerprint(kCall, name, type, label.inputs), [&] {
+  return Intern(kCall, Fingerprint(name, type, label.inputs), [&] {
     Call call = {std::string(type), graph_.Find(name, type),
                  static_cast<uint32_t>(inputs_.size())};
     graph_.ForEachDataInput(name, type, label.inputs, [&](TensorRef tensor) {

@@ -47,6 +47,8 @@ class Costing {
                 Step& step);
 
  private:
+  enum Entry : uint8_t { kProducer, kCall, kOutputs, kNode, kEntries };
+
   // Two producers without a name, which spare branches.
   static constexpr uint32_t kNeverRead = 0;
   static constexpr uint32_t kNeverRuns = 1;
@@ -77,7 +79,7 @@ class Costing {
   };
 
   // `add` appends what `hash` stands for, and gives its index.
-  uint32_t Intern(uint64_t hash, const auto& add);
+  uint32_t Intern(Entry kind, uint64_t hash, const auto& add);
   uint32_t ProducerOf(std::string_view name);
   uint32_t CallOf(std::string_view name, const tf::ExecutorLabel& label);
   void AddCost(KnownNode& source, Event& event);
@@ -85,7 +87,7 @@ class Costing {
 
   SiteTable& sites_;
   Graph graph_;
-  absl::flat_hash_map<uint64_t, uint32_t> ids_;
+  std::array<absl::flat_hash_map<uint64_t, uint32_t>, kEntries> ids_;
   std::vector<KnownNode> nodes_ = {{}};
   std::vector<Call> calls_;
   std::vector<Input> inputs_;

@@ -129,8 +129,9 @@ absl::StatusOr<Step> StepStatsImporter::ImportLanes(Decoder& decoder,
     if (name.role != LaneRole::kHostThreads) ++lane;
   }
   host_threads.Finish(step);
-  tracers.Finish(launches, step);
-  executors_->AddCosts(launches, step);
+  // Ids mean nothing once the allowance is spent, which Finish will report.
+  if (!sites_.spent()) tracers.Finish(launches, step);
+  if (!sites_.spent()) executors_->AddCosts(launches, step);
   step.allocator_peaks = decoder.allocators().Peaks(sites_);
   last_events_ = step.events.size();
   RETURN_IF_ERROR(sites_.Finish(step));

@@ -34,11 +34,11 @@ export const PRECISIONS: Partial<Record<OpRow["precision"], string>> = {
 /** Says how the row comes to the idle time of the breakdown. */
 function idleName(row: OpRow): string {
   const { self_time_per_step_us: wholeUs = 0, waiting_time_per_step_us: waitingUs = 0 } = row;
-  const devices = row.devices ?? 1;
-  if (waitingUs === 0 && devices <= 1) return row.name;
+  const devices = row.devices || 1;
+  if (waitingUs === 0 && devices === 1) return row.name;
   const each = (us: number) => format.duration(us / devices);
   const waiting = waitingUs > 0 ? `, and ${each(waitingUs)} waiting for data` : "";
-  return `${row.name}: ${each(wholeUs - waitingUs)}${waiting}${devices > 1 ? " on each device" : ""}`;
+  return `${row.name}: ${each(wholeUs - waitingUs)}${waiting}${devices !== 1 ? " on each device" : ""}`;
 }
 
 export function nameColumn(link: (row: OpRow) => string | undefined): Column<OpRow> {

@@ -35,8 +35,8 @@ auto Tied(const RunRow& r) {
 }
 auto Tied(const StepFigures& f) {
   return std::tie(f.duration_ps, f.busy_ps, f.unknown_ps, f.overlap_ps,
-                  f.devices, f.summed_idle_ps, f.peak_memory_bytes,
-                  f.op_set_hash);
+                  f.devices, f.summed_idle_ps, f.summed_waiting_ps,
+                  f.peak_memory_bytes, f.op_set_hash);
 }
 auto Tied(const Timing& t) {
   return std::tie(t.time_us, t.number, t.duration_ps, t.examples);
@@ -112,6 +112,7 @@ TEST(RowsTest, ARecordComesBack) {
                                              6,
                                              {7, 8},
                                              {wide_ps, -wide_ps},
+                                             9,
                                              0,
                                              UINT64_MAX},
                       .timings = {{100, INT64_MIN, 9, 0},
@@ -128,8 +129,9 @@ TEST(RowsTest, ARecordComesBack) {
 // The format 1 fixture has no such numbers.
 TEST(RowsTest, ExtremeFiguresOfFormat1AreConverted) {
   const Int128 wide_ps = Int128{INT64_MAX} * 1001;
-  const StepFigures figures{INT64_MAX, {1, 2, 3, 4},        0,  6,
-                            {7, 8},    {wide_ps, -wide_ps}, -1, UINT64_MAX};
+  const StepFigures figures{INT64_MAX, {1, 2, 3, 4}, 0,
+                            6,         {7, 8},       {wide_ps, -wide_ps},
+                            {},        -1,           UINT64_MAX};
   ByteWriter writer;
   writer.Raw({"\0\0\0\0\0\1", 6});  // An empty key, and figures.
   for (const int64_t time_ps : {INT64_MAX, 1L, 2L, 3L, 4L, 6L})

@@ -210,7 +210,7 @@ TEST(ChromeTrace, ReadsATextInPiecesAsAWholeOne) {
         absl::StrCat("[", events, "]", std::string(300, ' '))}) {
     for (size_t size = 1; size <= text.size(); size += 3) {
       const std::string whole = AllRead(text.substr(0, size), 0);
-      for (const size_t ahead_bytes : {40, 67})
+      for (const size_t ahead_bytes : {40, 53, 67})
         ASSERT_EQ(AllRead(text.substr(0, size), ahead_bytes), whole) << size;
     }
   }

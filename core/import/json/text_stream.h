@@ -49,8 +49,9 @@ class TextStream : public rapidjson::GenericInsituStringStream<Bytes> {
 
   // Call it between values. Those before stay valid until Release.
   [[gnu::always_inline]] void TopUp() {
-    if (!is_last_ && From(src_).size() < more_.ahead_bytes) [[unlikely]] {
+    while (!is_last_ && From(src_).size() < more_.ahead_bytes) [[unlikely]] {
       ReadPiece();
+      SkipWhitespace();
     }
   }
   void Release() {
@@ -90,7 +91,7 @@ class TextStream : public rapidjson::GenericInsituStringStream<Bytes> {
   // follows.
   bool EndsEarlierValues(std::string_view piece) const {
     const size_t end = piece.size() - more_.ahead_bytes / 2;
-    for (size_t i = piece.size() - more_.ahead_bytes; i < end; ++i) {
+    for (size_t i = piece.size() - more_.ahead_bytes + 1; i < end; ++i) {
       if (piece[i] == '"' && piece[i - 1] != '\\') return true;
     }
     return false;

@@ -1,5 +1,6 @@
 #include "client/cli/files/streamed_file.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <string>
 #include <utility>
@@ -20,7 +21,9 @@ StreamedFile::StreamedFile(InputFile file, size_t max_bytes)
 void StreamedFile::Read(std::string& bytes, size_t size) {
   if (bytes_ > max_bytes_) return;
   const size_t start = bytes.size();
-  file_.Fill(bytes, size);
+  // One byte more tells a file that is too large.
+  file_.Fill(bytes,
+             start + std::min(size - start - 1, max_bytes_ - bytes_) + 1);
   bytes_ += bytes.size() - start;
   XXH3_64bits_update(&hash_, bytes.data() + start, bytes.size() - start);
 }

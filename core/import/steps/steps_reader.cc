@@ -162,17 +162,19 @@ class StepReader {
     RETURN_IF_ERROR(tables_.CheckIndexes(std::ranges::max(columns_[kOp]),
                                          std::ranges::max(columns_[kLane])));
     step_.spans.reserve(events);
+    auto index = static_cast<uint32_t>(trace_.spans.size());
     for (size_t i = 0; i < events; ++i) {
-      const Span span{
-          .start_ps = UnZigZag(columns_[kStart][i]),
-          .duration_ps = static_cast<int64_t>(columns_[kDuration][i]),
-          .lane = static_cast<uint32_t>(columns_[kLane][i]),
-          .op = tables_.Op(columns_[kOp][i]),
-          .execution = static_cast<uint32_t>(columns_[kExecution][i])};
-      if (!AdmitDuration(span.duration_ps, step_.anomalies)) continue;
+      const auto duration_ps = static_cast<int64_t>(columns_[kDuration][i]);
+      if (!AdmitDuration(duration_ps, step_.anomalies)) continue;
       (i < events - borrowed_ ? step_.spans : step_.borrowed)
-          .push_back(static_cast<uint32_t>(trace_.spans.size()));
-      trace_.spans.push_back(span);
+          .push_back(index++);
+      // Filled in place: copying a temporary would wait for its stores.
+      Span& span = trace_.spans.emplace_back();
+      span.start_ps = UnZigZag(columns_[kStart][i]);
+      span.duration_ps = duration_ps;
+      span.lane = static_cast<uint32_t>(columns_[kLane][i]);
+      span.op = tables_.Op(columns_[kOp][i]);
+      span.execution = static_cast<uint32_t>(columns_[kExecution][i]);
     }
     return absl::OkStatus();
   }

@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/numeric/int128.h"
 #include "core/import/steps/note_codes.h"
+#include "core/import/trace/span_order.h"
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -63,9 +64,11 @@ class Writer {
   void AddStep(const TraceStep& step) {
     v1::StepEvents& events = *message_.add_steps();
     if (step.number) events.set_step(*step.number);
-    // Equal spans nest in the trace's order.
-    std::vector<uint32_t> spans = step.spans;
-    std::ranges::sort(spans);
+    // This spares the server from sorting them.
+    std::vector<uint32_t> spans;
+    for (const PlacedSpan& placed : InOrder(trace_, step)) {
+      if (!placed.is_borrowed) spans.push_back(placed.index);
+    }
     spans.insert(spans.end(), step.borrowed.begin(), step.borrowed.end());
     events.set_borrowed_events(step.borrowed.size());
     AddTimes(step, spans, events);

@@ -4,15 +4,13 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
-#include <tuple>
 #include <utility>
 #include <vector>
 
-#include "absl/numeric/int128.h"
 #include "absl/status/statusor.h"
-#include "core/base/radix_sort.h"
 #include "core/base/status_macros.h"
 #include "core/import/trace/busy_times.h"
+#include "core/import/trace/span_order.h"
 #include "core/model/op.h"
 #include "core/step/sites.h"
 
@@ -53,45 +51,6 @@ SiteOutputs OutputsOf(const TraceOp& op) {
   return outputs;
 }
 
-struct PlacedSpan {
-  const Span* span = nullptr;
-  uint32_t index = 0;
-  bool is_borrowed = false;
-  uint64_t offset_ps = 0;  // From the step's first start, as far as it fits.
-};
-
-// By start, with a parent before its children.
-std::vector<PlacedSpan> InOrder(const Trace& trace, const TraceStep& part) {
-  std::vector<PlacedSpan> order;
-  order.reserve(part.spans.size() + part.borrowed.size());
-  for (const uint32_t i : part.spans) order.push_back({&trace.spans[i], i});
-  for (const uint32_t i : part.borrowed)
-    order.push_back({&trace.spans[i], i, true});
-  absl::int128 first_ps = absl::Int128Max();
-  for (const PlacedSpan& placed : order)
-    first_ps = std::min(first_ps, placed.span->start_ps);
-  for (PlacedSpan& placed : order) {
-    placed.offset_ps = static_cast<uint64_t>(
-        std::min<absl::int128>(placed.span->start_ps - first_ps, UINT64_MAX));
-  }
-  std::vector<PlacedSpan> scratch;
-  RadixSort(order, scratch,
-            [](const PlacedSpan& span) { return span.offset_ps; });
-  for (auto tie = order.begin(); tie != order.end();) {
-    tie = std::ranges::adjacent_find(tie, order.end(), {},
-                                     &PlacedSpan::offset_ps);
-    const auto end = std::find_if(tie, order.end(), [&](const auto& span) {
-      return span.offset_ps != tie->offset_ps;
-    });
-    tie = std::ranges::sort(tie, end, {}, [&](const PlacedSpan& placed) {
-      const Span& span = *placed.span;
-      return std::tuple(span.start_ps, -span.duration_ps, placed.is_borrowed,
-                        placed.index);
-    });
-  }
-  return order;
-}
-
 }  // namespace
 
 StepAssembler::StepAssembler(const Trace& trace, SiteTable& sites)
@@ -126,7 +85,7 @@ absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
       if (lane.side == Side::kDevice) step_.unrecorded.push_back(time);
       continue;
     }
-    occupants.push_back({time, op.role});
+    occupants.emplace_back(time, op.role);
     if (placed.is_borrowed) continue;
     // A record may spell out its outputs.
     sites_.SpendOnList(op.output_count, sizeof(int64_t));

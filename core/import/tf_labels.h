@@ -18,7 +18,7 @@ struct ExecutorLabel {
   std::string_view inputs;
 };
 
-// Inline because it runs for every record. It searches for `=`, since spaces
+// Inline because it runs for every node. It searches for `=`, since spaces
 // are common.
 inline ExecutorLabel ParseExecutorLabel(std::string_view label) {
   size_t equals = 0;
@@ -33,7 +33,7 @@ inline ExecutorLabel ParseExecutorLabel(std::string_view label) {
   return {.type = label.substr(0, open), .inputs = label.substr(open + 1)};
 }
 
-// The name of the record of a tensor that arrives from another task.
+// The name of the node of a tensor that arrives from another task.
 inline constexpr std::string_view kRecvTensor = "RecvTensor";
 
 // "[1.5MB] [812.3Mb/s] tensor from SOURCE to DESTINATION"
@@ -59,7 +59,7 @@ inline constexpr std::string_view kMemset = "Memset";
 // the like. kMemcpy for an unknown direction, kMemset, or empty for no copy.
 std::string_view CopyType(std::string_view word);
 
-// What a record of a GPU's tracer is about.
+// What a node of a GPU's tracer is about.
 struct TracedWork {
   std::string_view op_name;  // The kernel's or copy's, when it names no op.
   std::string_view op_type;

@@ -1,5 +1,6 @@
 #include "core/import/stepstats/executors.h"
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <optional>
@@ -83,7 +84,8 @@ absl::Status Executors::AddLane(Decoder& decoder, const EncodedLane& source,
     size_t run;
   };
   std::vector<Unknown> unknown;
-  unknown.reserve(step.events.capacity() - step.events.size());
+  unknown.reserve(
+      std::min(source.nodes, step.events.capacity() - step.events.size()));
   const auto decode = [&](std::string_view part, std::string_view bytes) {
     Node node;
     RETURN_IF_ERROR(decoder.Decode(part, bytes, allocators, node));

@@ -1,4 +1,4 @@
-// What the `device` of a DeviceStepStats says about its records.
+// What the `device` of a DeviceStepStats says about its nodes.
 #ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_LANE_NAME_H_
 #define STEPSCOPE_CORE_IMPORT_STEPSTATS_LANE_NAME_H_
 
@@ -8,7 +8,7 @@
 namespace stepscope::stepstats {
 
 enum class LaneRole : uint8_t {
-  kExecutor,     // A record for each op that ran.
+  kExecutor,     // A node for each op that ran.
   kHostThreads,  // /host:CPU
   kAllStreams,   // /stream:all
   kCopies,       // /memcpy

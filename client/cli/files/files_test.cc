@@ -8,8 +8,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_replace.h"
 #include "client/cli/files/file_names.h"
+#include "client/cli/files/input_file.h"
 #include "client/cli/files/profile_file.h"
 #include "client/cli/files/push_plan.h"
+#include "core/base/hash.h"
 #include "core/testing/testdata.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/text_format.h"
@@ -255,8 +257,16 @@ TEST_F(FilesTest, ReadsEveryMemberOfAGzipFileAcrossBlocks) {
   gzfwrite(more.data(), 1, more.size(), file);
   gzclose(file);
   text += more;
-  EXPECT_TRUE(ReadProfileFile(path, text.size()).value().payload == text);
-  EXPECT_TRUE(FailsWith(ReadProfileFile(path, text.size() - 1), "larger than"));
+  EXPECT_TRUE(InputFile(path, 1).ReadAll(text.size()).value() == text);
+  EXPECT_TRUE(
+      FailsWith(InputFile(path, 1).ReadAll(text.size() - 1), "larger than"));
+
+  // A trace of PyTorch is read in pieces instead.
+  const auto rest = ReadProfileFile(path, text.size()).value().rest;
+  EXPECT_EQ(rest->Finish(), absl::OkStatus());
+  EXPECT_EQ(rest->digest(), HashBytes(text));
+  EXPECT_EQ(ReadProfileFile(path, text.size() - 1).value().rest->Finish(),
+            FileTooLarge(text.size() - 1));
 }
 
 TEST_F(FilesTest, TakesOnlyTracesFromSubfolders) {

@@ -1,5 +1,6 @@
 #include "core/views/op_table.h"
 
+#include <algorithm>
 #include <array>
 #include <cstddef>
 #include <cstdint>
@@ -74,13 +75,19 @@ void ExplainIdle(const StepSummary& summary, Side side, v1::OpRow& row) {
   const Int128 steps = sums[StepSummary::kStepsWithWaiting];
   const Int128 accelerators = sums[StepSummary::kAccelerators];
   if (steps == 0 || steps != summary.traced_steps()) return;
-  if (side == Side::kDevice) {
-    row.set_devices(Ratio(accelerators, steps).value_or(0));
+  if ((side == Side::kDevice) != (accelerators > 0)) return;
+  const Int128 waiting_ps = sums[StepSummary::kWaitingPs];
+  if (side == Side::kDevice)
     row.set_waiting_time_per_step_us(
-        PsToUs(Ratio(sums[StepSummary::kWaitingPs], steps).value_or(0)));
-  } else if (accelerators == 0) {
-    row.set_devices(Ratio(sums[StepSummary::kHosts], steps).value_or(0));
-  }
+        PsToUs(Ratio(waiting_ps, steps).value_or(0)));
+  // Unless steps differ in their devices, only the breakdown's rounding is
+  // left.
+  const Int128 sum =
+      accelerators > 0 ? accelerators : sums[StepSummary::kHosts];
+  const Int128 left_ps = summary.summed_idle_ps[static_cast<size_t>(side)] -
+                         waiting_ps - sum / steps * summary.idle_ps.sum();
+  if (sum % steps == 0 && std::max(left_ps, -left_ps) <= sum * kPsPerNs)
+    row.set_devices(Ratio(sum, steps).value_or(0));
 }
 
 // Grouped, sorted and filtered.

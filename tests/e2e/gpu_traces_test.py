@@ -316,9 +316,9 @@ def test_top_gives_the_idle_time_of_the_summary(push, cli, model):
 
 
 def test_workers_with_unlike_gpus_wait_for_no_data(push):
-    """One GPU is idle for 100 us, and each of four others for 600."""
+    """One GPU is idle for 100 us, and each of three others for 600."""
     traces = []
-    for rank, (gpus, compute_us) in enumerate([(1, 700), (4, 200)]):
+    for rank, (gpus, compute_us) in enumerate([(1, 700), (3, 200)]):
         trace = KinetoTrace(distributedInfo={"rank": rank})
         trace.step(0, 0, 1000)
         for trace.device_id in range(gpus):
@@ -328,8 +328,10 @@ def test_workers_with_unlike_gpus_wait_for_no_data(push):
         traces.append(trace)
     pushed = push(*traces)
     row = pushed.rows()["IDLE"]
-    assert (row.waiting_time_per_step_us, row.devices) == (0, 2.5)
-    assert pushed.idle_row_us() == (100 + 4 * 600) / 5
+    assert (row.self_time_per_step_us, row.waiting_time_per_step_us) == ((100 + 3 * 600) / 2, 0)
+    # Their mean is a whole number, but no step has two.
+    assert not row.HasField("devices")
+    assert "whose number varies" in pushed.cli("top", pushed.model)
 
 
 def test_mtia(push):

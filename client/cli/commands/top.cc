@@ -1,6 +1,5 @@
 // `top`.
 #include <algorithm>
-#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
@@ -161,23 +160,21 @@ std::vector<v1::OpRow> LinesOf(const v1::OpRow& row) {
 
 void AddIdleOfEachDevice(const Reply& reply, Page& page) {
   for (const v1::OpRow& row : reply.rows()) {
-    if (row.devices() == 0 || row.devices() == 1) continue;
+    const bool varies =
+        row.has_waiting_time_per_step_us() && !row.has_devices();
+    if (!varies && row.devices() <= 1) continue;
     const double idle_us =
         row.self_time_per_step_us() - row.waiting_time_per_step_us();
     page.AddGap();
-    const std::string side = FormatSide(row.side());
-    const char* const devices =
-        row.side() == v1::SIDE_DEVICE ? "accelerators" : "hosts";
-    // The other commands average over steps, which is then no device's figure.
     page.AddLine(
-        row.devices() != std::round(row.devices())
-            ? absl::StrFormat(
-                  "The %s rows add up each step's %s, whose number varies.",
-                  side, devices)
-            : absl::StrFormat("The %s rows add up %.0f %s. On average each is "
-                              "idle for %s a step.",
-                              side, row.devices(), devices,
-                              FormatMicros(idle_us / row.devices())));
+        varies ? "The device rows add up each step's accelerators, whose "
+                 "number varies."
+               : absl::StrFormat(
+                     "The %s rows add up %.0f %s. On average each is idle for "
+                     "%s a step.",
+                     FormatSide(row.side()), row.devices(),
+                     row.side() == v1::SIDE_DEVICE ? "accelerators" : "hosts",
+                     FormatMicros(idle_us / row.devices())));
   }
 }
 

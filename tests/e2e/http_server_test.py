@@ -14,6 +14,7 @@ import pytest
 from tests.e2e.harness.http_client import Http
 from tests.e2e.harness.programs import start_up_error
 from tests.e2e.harness.steps import commit, push_request
+from tests.support.client import Client
 from tests.support.process import wait_until
 
 FLAGS = ("--listen", "127.0.0.1:0", "--store", "memory")
@@ -249,7 +250,9 @@ def test_large_queries_take_turns_at_memory(serve, tmp_path):
 
     def ask(number):
         if number % 2:
-            return client.GetOpTable(selector={"model": "m"}).total_rows == 40_001
+            # A connection is refused while it has unread replies and those fill their share.
+            with Client(server.address) as own:
+                return own.GetOpTable(selector={"model": "m"}).total_rows == 40_001
         return Http(server).get("/pprof?selector.model=m").status == 200
 
     with ThreadPoolExecutor(8) as pool:

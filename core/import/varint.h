@@ -3,8 +3,10 @@
 #define STEPSCOPE_CORE_IMPORT_VARINT_H_
 
 #include <bit>
+#include <cstddef>
 #include <cstdint>
 #include <cstring>
+#include <string_view>
 
 namespace stepscope {
 
@@ -49,6 +51,20 @@ class VarintWord {
   uint64_t word_ = 0;
   uint64_t stops_ = 0;  // The top bit of each byte that ends a varint.
 };
+
+// How many varints end in `bytes`.
+inline size_t CountVarints(std::string_view bytes) {
+  constexpr uint64_t kOnes = 0x0101010101010101;
+  size_t count = 0;
+  for (uint64_t word = 0; bytes.size() >= sizeof(word);
+       bytes.remove_prefix(sizeof(word))) {
+    std::memcpy(&word, bytes.data(), sizeof(word));
+    count += (~word >> 7 & kOnes) * kOnes >> 56;
+  }
+  for (const char byte : bytes)
+    count += static_cast<uint8_t>(byte) < kVarintMore ? 1 : 0;
+  return count;
+}
 
 }  // namespace stepscope
 

@@ -17,6 +17,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <string_view>
 
 #include "absl/status/status.h"
@@ -102,6 +103,15 @@ class WireReader {
     const size_t size = Length();
     next_ += size;
     return {next_ - size, size};
+  }
+
+  // The value of a kFixed64 field.
+  double Double() {
+    double value = 0;
+    if (rest().size() >= sizeof(value))
+      std::memcpy(&value, next_, sizeof(value));
+    Skip();
+    return value;
   }
 
   // Passes over the value of any field.

@@ -63,9 +63,10 @@ bool IsRefused(Trace trace) {
   SiteTable sites;
   sites.StartRequest(kAllowanceBytes);
   const SplitTrace split = Split(std::move(trace), {}).value();
-  return IsRefused(
-      StepAssembler(split.trace, sites).Assemble(split.steps[0]).status(),
-      sites);
+  return IsRefused(StepAssembler(split.trace, sites)
+                       .Assemble(split.trace, split.steps[0])
+                       .status(),
+                   sites);
 }
 
 bool IsRefused(const v1::StepStats& stats) {
@@ -76,7 +77,8 @@ bool IsRefused(const v1::StepStats& stats) {
 }
 
 Trace TraceOf(int events, int ops, std::string_view type = "") {
-  Trace trace{.lanes = {{}}};
+  Trace trace;
+  trace.lanes.emplace_back();
   for (int i = 0; i < events; ++i) {
     const TraceOp op = {.name = trace.strings.Intern(absl::StrCat(i % ops)),
                         .type = trace.strings.Intern(type)};
@@ -102,10 +104,14 @@ TEST(AllowanceTest, ASharedNameSpendsItForEachOp) {
 TEST(AllowanceTest, KnownOpsTakeNoMore) {
   SiteTable sites;
   const SplitTrace split = Split(TraceOf(100, 100), {}).value();
-  ASSERT_TRUE(StepAssembler(split.trace, sites).Assemble(split.steps[0]).ok());
+  ASSERT_TRUE(StepAssembler(split.trace, sites)
+                  .Assemble(split.trace, split.steps[0])
+                  .ok());
   const size_t bytes = sites.memory_bytes();
   sites.StartRequest(101 * SiteTable::kEventBytes + 256);
-  EXPECT_TRUE(StepAssembler(split.trace, sites).Assemble(split.steps[0]).ok());
+  EXPECT_TRUE(StepAssembler(split.trace, sites)
+                  .Assemble(split.trace, split.steps[0])
+                  .ok());
   EXPECT_EQ(sites.memory_bytes(), bytes);
 }
 

@@ -7,6 +7,8 @@
 
 #include "absl/log/check.h"
 #include "absl/status/status.h"
+#include "core/base/status_macros.h"
+#include "core/import/steps/steps_reader.h"
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/trace/assemble.h"
@@ -70,8 +72,16 @@ AggregateBuilder& AggregateBuilder::AddSteps(const SplitTrace& split,
                                              std::string_view worker) {
   StepAssembler assembler(split.trace, *sites_);
   for (const TraceStep& step : split.steps)
-    Add(assembler.Assemble(step).value(), worker);
+    Add(assembler.Assemble(split.trace, step).value(), worker);
   return *this;
+}
+
+absl::Status AggregateBuilder::AddNeutralSteps(std::string_view bytes,
+                                               const ImportLimits& limits) {
+  ASSIGN_OR_RETURN(const StepsReader reader,
+                   StepsReader::Open({{bytes}}, limits));
+  return reader.Import(*sites_, [&](std::optional<int64_t> /*number*/,
+                                    Step& step) { Add(step, "default"); });
 }
 
 AggregateBuilder& AggregateBuilder::AddStep(const NamedStep& step,

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "absl/status/status.h"
+#include "core/import/limits.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/trace/split.h"
 #include "core/import/trace/trace.h"
@@ -47,6 +48,9 @@ class AggregateBuilder {
                              std::string_view worker = "default");
   AggregateBuilder& AddStep(const NamedStep& step,
                             std::string_view worker = "default");
+  // A serialized v1::Steps, which alone may be bad.
+  absl::Status AddNeutralSteps(std::string_view bytes,
+                               const ImportLimits& limits = {});
 
   Aggregate Build() const;
   // Serves as a view's WorkerAggregates.

@@ -16,7 +16,6 @@
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
-#include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -178,7 +177,7 @@ void ReadTiming(WireReader& reader, WireTiming& timing) {
         timing.step = static_cast<int64_t>(reader.Varint());
         break;
       case WireTag(2, WireType::kFixed64):
-        timing.duration_us = ReadDouble(reader);
+        timing.duration_us = reader.Double();
         break;
       case VarintTag(3):
         timing.examples = reader.Varint();

@@ -8,10 +8,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/import/formats/formats.h"
-#include "core/import/steps/steps_reader.h"
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/timeline/timeline.h"
 #include "core/import/trace/assemble.h"
@@ -42,9 +40,8 @@ absl::StatusOr<Profiles> Profiles::Read(const Envelope& envelope,
       RETURN_IF_ERROR(profiles.ReadTraceField(envelope, options, allowance));
       break;
     case Envelope::Payload::kSteps: {
-      ASSIGN_OR_RETURN(
-          profiles.split_,
-          ReadSteps(absl::StrJoin(envelope.payload_parts, ""), limits));
+      ASSIGN_OR_RETURN(profiles.steps_,
+                       StepsReader::Open(envelope.payload_parts, limits));
       break;
     }
     case Envelope::Payload::kNone:
@@ -81,7 +78,7 @@ absl::Status Profiles::ReadTraceField(const Envelope& envelope,
 }
 
 bool Profiles::has_steps() const {
-  return !parts_.step_stats.empty() || timeline_step_stats_ || split_;
+  return !parts_.step_stats.empty() || timeline_step_stats_ || split_ || steps_;
 }
 
 bool Profiles::empty() const {
@@ -90,11 +87,13 @@ bool Profiles::empty() const {
 }
 
 std::string_view Profiles::device() const {
+  if (steps_) return steps_->origin().device;
   if (!split_) return "";
   return split_->trace.origin.device;
 }
 
 std::string_view Profiles::peer_group() const {
+  if (steps_) return steps_->origin().peer_group;
   if (!split_) return "";
   return split_->trace.origin.peer_group;
 }
@@ -102,10 +101,11 @@ std::string_view Profiles::peer_group() const {
 absl::Status Profiles::ForEachStep(SiteCache& cache, const Graph& graph,
                                    const ImportLimits& limits,
                                    Visitor visit) const {
+  if (steps_) return steps_->Import(cache.sites, visit);
   if (split_) {
     StepAssembler assembler(split_->trace, cache.sites);
     for (const TraceStep& part : split_->steps) {
-      ASSIGN_OR_RETURN(Step step, assembler.Assemble(part));
+      ASSIGN_OR_RETURN(Step step, assembler.Assemble(split_->trace, part));
       visit(part.number, step);
     }
     return absl::OkStatus();

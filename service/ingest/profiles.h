@@ -1,20 +1,19 @@
 #ifndef STEPSCOPE_SERVICE_INGEST_PROFILES_H_
 #define STEPSCOPE_SERVICE_INGEST_PROFILES_H_
 
-#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
 #include <string_view>
 
-#include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/cost/graph.h"
 #include "core/import/limits.h"
+#include "core/import/steps/steps_reader.h"
 #include "core/import/stepstats/run_metadata.h"
 #include "core/import/trace/split.h"
-#include "core/step/step.h"
+#include "core/model/anomalies.h"
 #include "service/base/options.h"
 #include "service/ingest/allowance.h"
 #include "service/ingest/envelope.h"
@@ -25,9 +24,7 @@ namespace stepscope {
 // A request's profiled steps, whatever their payload. It views the request.
 class Profiles {
  public:
-  // `number` is the step's own, if it has one.
-  using Visitor =
-      absl::FunctionRef<void(std::optional<int64_t> number, Step& step)>;
+  using Visitor = StepsReader::StepVisitor;
 
   static absl::StatusOr<Profiles> Read(const Envelope& envelope,
                                        const Options& options,
@@ -56,6 +53,7 @@ class Profiles {
   std::optional<std::string> timeline_step_stats_;
   Anomalies timeline_repairs_;
   std::optional<SplitTrace> split_;
+  std::optional<StepsReader> steps_;
 };
 
 }  // namespace stepscope

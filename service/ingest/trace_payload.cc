@@ -20,7 +20,6 @@
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "service/ingest/decompress.h"
-#include "service/ingest/wire_double.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -47,7 +46,7 @@ void ReadFields(WireReader& reader, WireTrace& trace) {
         trace.data = reader.Bytes();
         break;
       case WireTag(3, WireType::kFixed64):
-        trace.input_wait_us = ReadDouble(reader);
+        trace.input_wait_us = reader.Double();
         break;
       default:
         reader.Skip();

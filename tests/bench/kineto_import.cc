@@ -47,7 +47,7 @@ void Run(const char* path) {
   StepAssembler assembler(split->trace, sites);
   size_t events = 0;
   for (const TraceStep& step : split->steps)
-    events += assembler.Assemble(step).value().events.size();
+    events += assembler.Assemble(split->trace, step).value().events.size();
   const double end = CpuSeconds();
 
   rusage usage{};

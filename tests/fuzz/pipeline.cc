@@ -134,20 +134,20 @@ std::string Pipeline::Add(const Step& step) {
 
 void Pipeline::AddSteps(const SplitTrace& split) {
   SetDevice(split.trace.origin.device);
-  const absl::StatusOr<SplitTrace> neutral =
-      ReadSteps(WriteSteps(split.trace, split.steps), {});
-  CHECK_OK(neutral.status());
-  CHECK_EQ(neutral->steps.size(), split.steps.size());
+  const std::string bytes = WriteSteps(split.trace, split.steps);
   StepAssembler assembler(split.trace, cache_.sites);
-  StepAssembler neutral_assembler(neutral->trace, cache_.sites);
-  for (size_t i = 0; i < split.steps.size(); ++i) {
-    CHECK(neutral->steps[i].number == split.steps[i].number);
-    const std::string stored = Add(assembler.Assemble(split.steps[i]).value());
-    CHECK(Add(neutral_assembler.Assemble(neutral->steps[i]).value()) ==
-              stored ||
-          SpansDays(split.trace, split.steps[i]))
-        << "the neutral form differs in step " << i;
-  }
+  size_t index = 0;
+  const auto compare = [&](std::optional<int64_t> number, Step& neutral) {
+    const TraceStep& step = split.steps.at(index++);
+    CHECK(number == step.number);
+    const std::string stored =
+        Add(assembler.Assemble(split.trace, step).value());
+    CHECK(Add(neutral) == stored || SpansDays(split.trace, step))
+        << "the neutral form differs in step " << index - 1;
+  };
+  CHECK_OK(
+      StepsReader::Open({{bytes}}, {}).value().Import(cache_.sites, compare));
+  CHECK_EQ(index, split.steps.size());
 }
 
 void Pipeline::AddTrace(TraceFormat format, std::string_view bytes) {

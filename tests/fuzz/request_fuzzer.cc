@@ -13,7 +13,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
-#include "core/import/steps/steps_reader.h"
+#include "client/cli/files/steps_file.h"
 #include "core/model/text.h"
 #include "service/base/options.h"
 #include "service/ingest/envelope.h"
@@ -139,7 +139,8 @@ void CheckSteps(std::string_view request, const Envelope& envelope) {
   if (!status.ok()) return CheckRefusal(status);
   if (envelope.payload == Envelope::Payload::kSteps) {
     pipeline.AddSteps(
-        ReadSteps(absl::StrJoin(envelope.payload_parts, ""), kLimits).value());
+        cli::SplitSteps(absl::StrJoin(envelope.payload_parts, ""), kLimits)
+            .value());
   }
   pipeline.SetDevice(absl::StrJoin(envelope.device_parts, ""));
   pipeline.Finish();

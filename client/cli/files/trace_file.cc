@@ -10,12 +10,12 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
 #include "client/cli/files/file_names.h"
+#include "client/cli/files/steps_file.h"
 #include "client/cli/render/text.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "core/import/formats/formats.h"
 #include "core/import/limits.h"
-#include "core/import/steps/steps_reader.h"
 #include "core/import/steps/steps_writer.h"
 #include "core/import/timeline/timeline.h"
 
@@ -33,7 +33,7 @@ absl::StatusOr<std::vector<SplitTrace>> SplitFile(
   if (file.content != Content::kSteps)
     return SplitProfilerFile(std::move(file), {.step_marker = step_marker});
   std::vector<SplitTrace> splits(1);
-  ASSIGN_OR_RETURN(splits.front(), ReadSteps(file.payload, kLimits));
+  ASSIGN_OR_RETURN(splits.front(), SplitSteps(file.payload, kLimits));
   return splits;
 }
 

@@ -6,6 +6,8 @@
 #include <cstdint>
 #include <iterator>
 #include <optional>
+#include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -20,6 +22,9 @@
 #include "core/base/status_macros.h"
 #include "core/import/steps/note_codes.h"
 #include "core/import/steps/tables.h"
+#include "core/import/trace/assemble.h"
+#include "core/import/trace/span_order.h"
+#include "core/import/varint.h"
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
@@ -38,21 +43,58 @@ constexpr std::string_view kColumnNames[kColumns] = {
 // A marker's day, and a day for a kernel that outlives it, with room to spare.
 constexpr int64_t kMaxStepPs = 3 * kPsPerDay;
 
+absl::Status InEntry(std::string_view field, size_t index,
+                     const absl::Status& status) {
+  if (status.ok()) return status;
+  return Reworded(status, absl::StrCat("steps.", field, "[", index,
+                                       "]: ", status.message()));
+}
+
+// The varints of a repeated field, however they were sent.
+struct PackedColumn {
+  void Append(std::string_view varints) {
+    size += CountVarints(varints);
+    if (bytes.empty()) {
+      bytes = varints;
+      return;
+    }
+    if (joined.empty()) joined = bytes;
+    bytes = joined += varints;
+  }
+
+  // Takes the next values. An empty column leaves them alone.
+  absl::Status Take(std::string_view name, std::span<uint64_t> values) {
+    if (size == 0) return absl::OkStatus();
+    WireReader reader(bytes, bytes.substr(taken_bytes), /*max_nesting=*/0);
+    for (uint64_t& value : values) value = reader.Varint();
+    taken_bytes = bytes.size() - reader.rest().size();
+    return reader.status(name);
+  }
+
+  std::string_view bytes;
+  size_t size = 0;
+  size_t taken_bytes = 0;
+  std::string joined;  // Holds `bytes` if they came in several pieces.
+};
+
 // Reads one v1::StepEvents. Generated code could not stop at the limit on
 // events before it had allocated them all.
 class StepReader {
  public:
+  // `events` counts those of the request.
   StepReader(const steps::Tables& tables, const ImportLimits& limits,
-             Trace& trace, TraceStep& step)
-      : tables_(tables), limits_(limits), trace_(trace), step_(step) {}
+             uint64_t& events, StepHeader& step)
+      : tables_(tables), limits_(limits), events_(events), step_(step) {}
 
-  absl::Status Read(std::string_view whole, std::string_view part) {
+  absl::Status Read(std::string_view whole, std::string_view part,
+                    std::vector<Span>& own, std::vector<Span>& borrowed) {
     WireReader reader(whole, part, limits_.max_nesting);
     while (reader.Next()) RETURN_IF_ERROR(ReadField(reader));
     RETURN_IF_ERROR(reader.status("it"));
     RETURN_IF_ERROR(SetBounds());
     RETURN_IF_ERROR(CheckColumns());
-    return AddSpans();
+    RETURN_IF_ERROR(ReadSpans(columns_[kOp].size - borrowed_, own));
+    return ReadSpans(borrowed_, borrowed);
   }
 
  private:
@@ -82,22 +124,22 @@ class StepReader {
     return absl::OkStatus();
   }
 
-  absl::Status ReadColumn(WireReader& reader, std::vector<uint64_t>& values) {
-    if (WireTypeOf(reader.tag()) == WireType::kVarint) {
-      values.push_back(reader.Varint());
-    } else if (WireTypeOf(reader.tag()) == WireType::kBytes) {
+  absl::Status ReadColumn(WireReader& reader, PackedColumn& column) {
+    if (WireTypeOf(reader.tag()) == WireType::kBytes) {
       reader.Message([&] {
-        // Those of the other columns are as many.
-        values.reserve(columns_[kOp].size());
-        while (!reader.rest().empty() &&
-               values.size() <= limits_.max_step_events) {
-          values.push_back(reader.Varint());
-        }
+        const std::string_view varints = reader.rest();
+        if (varints.empty() ||
+            static_cast<uint8_t>(varints.back()) < kVarintMore)
+          return column.Append(varints);
+        while (!reader.rest().empty()) reader.Varint();  // To its error.
       });
     } else {
+      const std::string_view rest = reader.rest();
       reader.Skip();
+      if (reader.ok() && WireTypeOf(reader.tag()) == WireType::kVarint)
+        column.Append(rest.substr(0, rest.size() - reader.rest().size()));
     }
-    return CheckStepEvents(values.size(), limits_);
+    return CheckStepEvents(column.size, limits_);
   }
 
   absl::Status AddPeak(std::string_view bytes) {
@@ -138,52 +180,53 @@ class StepReader {
   }
 
   absl::Status CheckColumns() {
-    const size_t events = columns_[kOp].size();
-    for (const Column column : {kLane, kExecution}) {
-      if (columns_[column].empty()) columns_[column].resize(events);
-    }
+    const size_t events = columns_[kOp].size;
     for (int column = 0; column < kColumns; ++column) {
-      if (columns_[column].size() == events) continue;
-      return absl::InvalidArgumentError(
-          absl::StrCat(kColumnNames[column], " has ", columns_[column].size(),
-                       " values, but op has ", events));
+      const size_t size = columns_[column].size;
+      const bool is_optional = column == kLane || column == kExecution;
+      if (size == events || (size == 0 && is_optional)) continue;
+      return absl::InvalidArgumentError(absl::StrCat(
+          kColumnNames[column], " has ", size, " values, but op has ", events));
     }
     if (borrowed_ > events) {
       return absl::InvalidArgumentError(absl::StrCat("borrowed_events is ",
                                                      borrowed_, ", but op has ",
                                                      events, " values"));
     }
-    return CheckTraceEvents(trace_.spans.size() + events, limits_);
+    events_ += events;
+    return CheckTraceEvents(events_, limits_);
   }
 
-  absl::Status AddSpans() {
-    const size_t events = columns_[kOp].size();
-    if (events == 0) return absl::OkStatus();
-    RETURN_IF_ERROR(tables_.CheckIndexes(std::ranges::max(columns_[kOp]),
-                                         std::ranges::max(columns_[kLane])));
-    step_.spans.reserve(events);
-    auto index = static_cast<uint32_t>(trace_.spans.size());
-    for (size_t i = 0; i < events; ++i) {
-      const auto duration_ps = static_cast<int64_t>(columns_[kDuration][i]);
-      if (!AdmitDuration(duration_ps, step_.anomalies)) continue;
-      (i < events - borrowed_ ? step_.spans : step_.borrowed)
-          .push_back(index++);
-      // Filled in place: copying a temporary would wait for its stores.
-      Span& span = trace_.spans.emplace_back();
-      span.start_ps = UnZigZag(columns_[kStart][i]);
-      span.duration_ps = duration_ps;
-      span.lane = static_cast<uint32_t>(columns_[kLane][i]);
-      span.op = tables_.Op(columns_[kOp][i]);
-      span.execution = static_cast<uint32_t>(columns_[kExecution][i]);
+  // Takes the next `count` events, in blocks that stay in the nearest cache.
+  absl::Status ReadSpans(size_t count, std::vector<Span>& spans) {
+    constexpr size_t kBlock = 128;
+    std::array<std::array<uint64_t, kBlock>, kColumns> values{};
+    spans.clear();
+    spans.reserve(count);
+    for (size_t done = 0; done < count; done += kBlock) {
+      const size_t size = std::min(count - done, kBlock);
+      for (int column = 0; column < kColumns; ++column) {
+        RETURN_IF_ERROR(columns_[column].Take(
+            kColumnNames[column], std::span(values[column]).first(size)));
+      }
+      for (size_t i = 0; i < size; ++i) {
+        const uint64_t op = values[kOp][i];
+        const uint64_t lane = values[kLane][i];
+        const auto duration_ps = static_cast<int64_t>(values[kDuration][i]);
+        if (!tables_.Has(op, lane)) return tables_.Missing(op, lane);
+        if (!AdmitDuration(duration_ps, step_.anomalies)) continue;
+        spans.emplace_back(UnZigZag(values[kStart][i]), duration_ps, lane,
+                           tables_.Op(op), kNoIndex, values[kExecution][i]);
+      }
     }
     return absl::OkStatus();
   }
 
   const steps::Tables& tables_;
   const ImportLimits& limits_;
-  Trace& trace_;
-  TraceStep& step_;
-  std::array<std::vector<uint64_t>, kColumns> columns_;
+  uint64_t& events_;
+  StepHeader& step_;
+  std::array<PackedColumn, kColumns> columns_;
   std::optional<int64_t> begin_ps_;
   std::optional<int64_t> end_ps_;
   uint32_t borrowed_ = 0;
@@ -192,30 +235,32 @@ class StepReader {
 
 }  // namespace
 
-absl::StatusOr<SplitTrace> ReadSteps(std::string_view bytes,
-                                     const ImportLimits& limits) {
+absl::StatusOr<StepsReader> StepsReader::Open(
+    std::span<const std::string_view> parts, const ImportLimits& limits) {
+  std::string_view part;
   // Fields may come in any order, and each refers to those before it.
   const auto for_each =
       [&](uint32_t field, std::string_view name,
           absl::FunctionRef<absl::Status(std::string_view)> read) {
-        WireReader reader(bytes, limits.max_nesting);
-        for (size_t index = 0; reader.Next();) {
-          if (reader.tag() != BytesTag(field)) {
-            reader.Skip();
-            continue;
+        size_t index = 0;
+        for (const std::string_view each : parts) {
+          part = each;
+          WireReader reader(part, limits.max_nesting);
+          while (reader.Next()) {
+            if (reader.tag() != BytesTag(field)) {
+              reader.Skip();
+            } else if (const std::string_view entry = reader.Bytes();
+                       reader.ok()) {
+              RETURN_IF_ERROR(InEntry(name, index++, read(entry)));
+            }
           }
-          const std::string_view entry = reader.Bytes();
-          if (!reader.ok()) break;
-          if (const absl::Status status = read(entry); !status.ok()) {
-            return Reworded(status, absl::StrCat("steps.", name, "[", index,
-                                                 "]: ", status.message()));
-          }
-          ++index;
+          RETURN_IF_ERROR(reader.status("steps"));
         }
-        return reader.status("steps");
+        return absl::OkStatus();
       };
-  SplitTrace split;
-  steps::Tables tables(split.trace);
+  StepsReader payload;
+  payload.limits_ = limits;
+  steps::Tables& tables = payload.tables_;
   RETURN_IF_ERROR(for_each(v1::Steps::kStringsFieldNumber, "strings",
                            [&](auto text) { return tables.AddString(text); }));
   RETURN_IF_ERROR(for_each(v1::Steps::kLanesFieldNumber, "lanes",
@@ -225,26 +270,50 @@ absl::StatusOr<SplitTrace> ReadSteps(std::string_view bytes,
   tables.AddDefaultLane();
   RETURN_IF_ERROR(
       for_each(v1::Steps::kStepsFieldNumber, "steps", [&](auto step) {
-        RETURN_IF_ERROR(CheckTraceSteps(split.steps.size() + 1, limits));
-        return StepReader(tables, limits, split.trace,
-                          split.steps.emplace_back())
-            .Read(bytes, step);
+        payload.steps_.push_back({part, step});
+        return CheckTraceSteps(payload.steps_.size(), limits);
       }));
   RETURN_IF_ERROR(
       for_each(v1::Steps::kPeerGroupFieldNumber, "peer_group", [&](auto name) {
-        split.trace.origin.peer_group = name;
+        payload.origin_.peer_group = name;
         return IsCleanText(name) ? absl::OkStatus()
                                  : absl::InvalidArgumentError(
                                        "it holds invalid UTF-8 or a NUL");
       }));
   RETURN_IF_ERROR(
       for_each(v1::Steps::kDeviceFieldNumber, "device", [&](auto device) {
-        split.trace.origin.device += device;
+        payload.origin_.device += device;
         return absl::OkStatus();
       }));
-  if (split.steps.empty())
+  if (payload.steps_.empty())
     return absl::InvalidArgumentError("steps.steps is empty");
-  return split;
+  return payload;
+}
+
+absl::Status StepsReader::ForEachStep(SpanVisitor visit) const {
+  uint64_t events = 0;
+  std::vector<Span> own;
+  std::vector<Span> borrowed;
+  for (size_t index = 0; const auto& [part, bytes] : steps_) {
+    StepHeader header;
+    StepReader reader(tables_, limits_, events, header);
+    RETURN_IF_ERROR(
+        InEntry("steps", index++, reader.Read(part, bytes, own, borrowed)));
+    RETURN_IF_ERROR(visit(header, own, borrowed));
+  }
+  return absl::OkStatus();
+}
+
+absl::Status StepsReader::Import(SiteTable& sites, StepVisitor visit) const {
+  StepAssembler assembler(definitions(), sites);
+  return ForEachStep([&](const StepHeader& header, std::vector<Span>& own,
+                         std::vector<Span>& borrowed) -> absl::Status {
+    SortSpans(own);
+    SortSpans(borrowed);
+    ASSIGN_OR_RETURN(Step step, assembler.Assemble(header, own, borrowed));
+    visit(header.number, step);
+    return absl::OkStatus();
+  });
 }
 
 }  // namespace stepscope

@@ -10,7 +10,6 @@
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "core/import/steps/note_codes.h"
-#include "core/import/steps/steps_reader.h"
 #include "core/import/steps/steps_writer.h"
 #include "core/import/trace/split.h"
 #include "core/testing/aggregate_builder.h"
@@ -23,9 +22,18 @@
 namespace stepscope {
 namespace {
 
-absl::StatusOr<SplitTrace> ReadText(std::string_view text,
-                                    const ImportLimits& limits = {}) {
-  return ReadSteps(FromText<v1::Steps>(text).SerializeAsString(), limits);
+std::string BytesOf(std::string_view text) {
+  return FromText<v1::Steps>(text).SerializeAsString();
+}
+
+absl::Status StatusOf(std::string_view text, const ImportLimits& limits = {}) {
+  return AggregateBuilder().AddNeutralSteps(BytesOf(text), limits);
+}
+
+AggregateBuilder Read(std::string_view bytes) {
+  AggregateBuilder steps;
+  EXPECT_EQ(steps.AddNeutralSteps(bytes), absl::OkStatus());
+  return steps;
 }
 
 std::string AllViews(const AggregateBuilder& steps) {
@@ -76,18 +84,46 @@ SplitTrace RandomTrace(std::mt19937_64& random) {
 }
 
 TEST(Steps, ASmallPayloadNeedsNoLanesOrBounds) {
-  AggregateBuilder steps;
-  steps.AddSteps(ReadText(R"(
+  const AggregateBuilder steps = Read(BytesOf(R"(
     strings: ['', 'forward', 'matmul']
     ops { name_string: 1 } ops { name_string: 2 flops: 800 }
     steps { op: [1, 0, 1] start_ps: [1000000, 0, 12000000]
-            duration_ps: [3000000, 10000000, 4000000] })")
-                     .value());
+            duration_ps: [3000000, 10000000, 4000000] })"));
   const v1::GetOpTableResponse table = TableOf(steps);
   EXPECT_EQ(RowNamed(table, "forward").self_time_us(), 10 - 3);
   EXPECT_EQ(RowNamed(table, "matmul").self_time_us(), 3 + 4);
   EXPECT_EQ(RowNamed(table, "IDLE").self_time_us(), 2);
   EXPECT_EQ(RowNamed(table, "matmul").flops(), 2 * 800);
+}
+
+// A v1::Steps of one op and one step, which has these bytes.
+std::string WithStep(std::string_view step) {
+  return absl::StrCat(BytesOf("ops {}"), "\x22",
+                      std::string(1, static_cast<char>(step.size())), step);
+}
+
+TEST(Steps, AColumnMayComeUnpackedOrInPieces) {
+  using std::string_view_literals::operator""sv;
+  EXPECT_EQ(AllViews(Read(WithStep("\x20\x00\x22\x02\x00\x00"
+                                   "\x32\x01\x08\x32\x00\x30\x80\x01\x30\x00"
+                                   "\x3a\x02\x01\x02\x3a\x01\x09"sv))),
+            AllViews(Read(BytesOf(R"(
+              ops {} steps { op: [0, 0, 0] start_ps: [4, 64, 0]
+                             duration_ps: [1, 2, 9] })"))));
+}
+
+TEST(Steps, AColumnHoldsOnlyWholeVarints) {
+  using std::string_view_literals::operator""sv;
+  const auto error = [](std::string_view durations) {
+    const std::string step = absl::StrCat("\x20\x00\x30\x00"sv, durations);
+    return AggregateBuilder().AddNeutralSteps(WithStep(step)).ToString();
+  };
+  // The next piece must not complete it.
+  EXPECT_TRUE(
+      absl::StrContains(error("\x3a\x01\x80\x3a\x01\x01"), "truncated"));
+  EXPECT_TRUE(absl::StrContains(
+      error(absl::StrCat("\x3a\x0b", std::string(10, '\x80'), "\x01")),
+      "longer than 10 bytes"));
 }
 
 TEST(Steps, AnErrorNamesTheField) {
@@ -109,11 +145,11 @@ TEST(Steps, AnErrorNamesTheField) {
       {"steps { allocator_peaks {} allocator_peaks {} }", "two peaks"},
   };
   for (const auto& [text, cause] : kCases) {
-    const absl::Status status = ReadText(absl::StrCat(kTables, text)).status();
+    const absl::Status status = StatusOf(absl::StrCat(kTables, text));
     EXPECT_TRUE(absl::IsInvalidArgument(status)) << text;
     EXPECT_TRUE(absl::StrContains(status.message(), cause)) << status;
   }
-  EXPECT_TRUE(absl::StrContains(ReadText("strings: 'a'").status().message(),
+  EXPECT_TRUE(absl::StrContains(StatusOf("strings: 'a'").message(),
                                 "the first string must be empty"));
 }
 
@@ -122,9 +158,9 @@ TEST(Steps, LimitsNameTheirFlags) {
     ops {} steps { op: [0, 0] start_ps: [0, 0] duration_ps: [0, 0] }
     steps { op: 0 start_ps: 0 duration_ps: 0 })";
   const auto names = [&](const ImportLimits& limits, std::string_view flag) {
-    return absl::StrContains(ReadText(kText, limits).status().message(), flag);
+    return absl::StrContains(StatusOf(kText, limits).message(), flag);
   };
-  EXPECT_TRUE(ReadText(kText, {2, 3, 2}).ok());
+  EXPECT_TRUE(StatusOf(kText, {2, 3, 2}).ok());
   EXPECT_TRUE(names({1, 3, 2}, "--max-step-events"));
   EXPECT_TRUE(names({2, 2, 2}, "--max-trace-events"));
   EXPECT_TRUE(names({2, 3, 1}, "--max-trace-steps"));
@@ -132,12 +168,10 @@ TEST(Steps, LimitsNameTheirFlags) {
 
 TEST(Steps, EachNoteComesBackUnderItsCode) {
   for (const v1::NoteCode code : kAnomalyCodes) {
-    AggregateBuilder steps;
-    steps.AddSteps(
-        ReadText(absl::StrCat("ops {} steps { op: 0 start_ps: 0 duration_ps: 1 "
-                              "notes { count: 3 code: ",
-                              v1::NoteCode_Name(code), " } }"))
-            .value());
+    const AggregateBuilder steps = Read(
+        BytesOf(absl::StrCat("ops {} steps { op: 0 start_ps: 0 duration_ps: 1 "
+                             "notes { count: 3 code: ",
+                             v1::NoteCode_Name(code), " } }")));
     const v1::NoteCode shown = code == v1::NOTE_CODE_KERNELS_LOST
                                    ? v1::NOTE_CODE_TRACE_INCOMPLETE
                                    : code;
@@ -151,13 +185,12 @@ TEST(Steps, WritingAndReadingChangesNoView) {
     const SplitTrace split = RandomTrace(random);
     AggregateBuilder direct;
     direct.AddSteps(split);
-    AggregateBuilder together;
-    together.AddSteps(
-        ReadSteps(WriteSteps(split.trace, split.steps), {}).value());
+    const AggregateBuilder together =
+        Read(WriteSteps(split.trace, split.steps));
     AggregateBuilder singly;
     for (const TraceStep& step : split.steps)
-      singly.AddSteps(
-          ReadSteps(WriteSteps(split.trace, {&step, 1}), {}).value());
+      ASSERT_TRUE(
+          singly.AddNeutralSteps(WriteSteps(split.trace, {&step, 1})).ok());
     ASSERT_EQ(AllViews(together), AllViews(direct)) << trial;
     ASSERT_EQ(AllViews(singly), AllViews(direct)) << trial;
   }
@@ -170,13 +203,12 @@ TEST(Steps, DamagedBytesAreRefusedOrGiveNoNegativeTime) {
     const SplitTrace split = RandomTrace(random);
     std::string bytes = WriteSteps(split.trace, split.steps);
     bytes[random() % bytes.size()] = static_cast<char>(random());
-    const absl::StatusOr<SplitTrace> read = ReadSteps(bytes, {});
-    if (!read.ok()) {
+    AggregateBuilder steps;
+    if (!steps.AddNeutralSteps(bytes).ok()) {
       ++refused;
       continue;
     }
-    const v1::GetOpTableResponse table =
-        TableOf(AggregateBuilder().AddSteps(*read));
+    const v1::GetOpTableResponse table = TableOf(steps);
     for (const v1::OpRow& row : table.rows()) {
       ASSERT_GE(row.self_time_us(), 0) << trial;
       ASSERT_LE(row.self_time_us(), row.total_time_us()) << trial;

@@ -65,16 +65,12 @@ class Writer {
     v1::StepEvents& events = *message_.add_steps();
     if (step.number) events.set_step(*step.number);
     // This spares the server from sorting them.
-    std::vector<uint32_t> spans;
-    for (const PlacedSpan& placed : InOrder(trace_, step)) {
-      if (!placed.is_borrowed) spans.push_back(placed.index);
-    }
-    spans.insert(spans.end(), step.borrowed.begin(), step.borrowed.end());
+    std::vector<Span> spans = SortedSpans(trace_, step.spans);
+    for (const uint32_t i : step.borrowed) spans.push_back(trace_.spans[i]);
     events.set_borrowed_events(step.borrowed.size());
     AddTimes(step, spans, events);
     bool has_executions = false;
-    for (const uint32_t i : spans) {
-      const Span& span = trace_.spans[i];
+    for (const Span& span : spans) {
       events.add_op(OpOf(span.op));
       events.add_lane(LaneOf(span.lane));
       events.add_duration_ps(span.duration_ps);
@@ -112,10 +108,11 @@ class Writer {
   }
 
  private:
-  void AddTimes(const TraceStep& step, std::span<const uint32_t> spans,
+  void AddTimes(const TraceStep& step, std::span<const Span> spans,
                 v1::StepEvents& events) const {
     std::vector<absl::int128> times_ps;
-    for (const uint32_t i : spans) times_ps.push_back(trace_.spans[i].start_ps);
+    times_ps.reserve(spans.size() + 2);
+    for (const Span& span : spans) times_ps.push_back(span.start_ps);
     if (step.bounds) {
       times_ps.push_back(step.bounds->begin_ps);
       times_ps.push_back(step.bounds->end_ps);

@@ -86,7 +86,7 @@ absl::Status Tables::Count(uint64_t entries) {
 absl::Status Tables::AddString(std::string_view text) {
   if (strings_.empty() && !text.empty())
     return absl::InvalidArgumentError("the first string must be empty");
-  strings_.push_back(trace_.strings.Intern(text));
+  strings_.push_back(definitions_.strings.Intern(text));
   return Count(1);
 }
 
@@ -94,19 +94,20 @@ absl::Status Tables::AddLane(std::string_view bytes) {
   v1::Lane in;
   if (!in.ParseFromString(bytes) || !v1::Side_IsValid(in.side()))
     return absl::InvalidArgumentError("it is no valid Lane");
-  TraceLane& lane = trace_.lanes.emplace_back();
+  TraceLane& lane = definitions_.lanes.emplace_back();
   lane.side = in.side() == v1::SIDE_DEVICE ? Side::kDevice : Side::kHost;
   lane.nests = in.nests();
   ASSIGN_OR_RETURN(lane.device, String(in.device_string(), "device_string"));
   if (lane.device == 0 && lane.side == Side::kDevice)
     return absl::InvalidArgumentError("a device lane needs a device_string");
-  if (lane.device == 0) lane.device = trace_.strings.Intern(kDefaultHost);
+  if (lane.device == 0) lane.device = definitions_.strings.Intern(kDefaultHost);
   return Count(1);
 }
 
 void Tables::AddDefaultLane() {
-  if (trace_.lanes.empty())
-    trace_.lanes.push_back({.device = trace_.strings.Intern(kDefaultHost)});
+  if (definitions_.lanes.empty())
+    definitions_.lanes.push_back(
+        {.device = definitions_.strings.Intern(kDefaultHost)});
 }
 
 absl::Status Tables::AddOp(std::string_view bytes) {
@@ -131,7 +132,7 @@ absl::Status Tables::AddOp(std::string_view bytes) {
   ASSIGN_OR_RETURN(op.kernel, String(in.kernel_string(), "kernel_string"));
   RETURN_IF_ERROR(ReadLaunch(in, op.launch));
   RETURN_IF_ERROR(ReadUsage(in, op));
-  ops_.push_back(trace_.ops.Intern(op));
+  ops_.push_back(definitions_.ops.Intern(op));
   return absl::OkStatus();
 }
 
@@ -142,10 +143,9 @@ absl::StatusOr<StringId> Tables::String(uint64_t index,
   return OutOfRange(field, index, strings_.size(), "strings");
 }
 
-absl::Status Tables::CheckIndexes(uint64_t op, uint64_t lane) const {
+absl::Status Tables::Missing(uint64_t op, uint64_t lane) const {
   if (op >= ops_.size()) return OutOfRange("an op", op, ops_.size(), "ops");
-  if (lane < trace_.lanes.size()) return absl::OkStatus();
-  return OutOfRange("a lane", lane, trace_.lanes.size(), "lanes");
+  return OutOfRange("a lane", lane, definitions_.lanes.size(), "lanes");
 }
 
 }  // namespace stepscope::steps

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -11,12 +12,10 @@
 
 namespace stepscope::steps {
 
-// Reads the strings, lanes and ops of a v1::Steps into a trace, and maps the
-// message's indexes to the trace's ids. Add every string first.
+// Reads the strings, lanes and ops of a v1::Steps, and maps the message's
+// indexes to the definitions' ids. Add every string first.
 class Tables {
  public:
-  explicit Tables(Trace& trace) : trace_(trace) {}
-
   absl::Status AddString(std::string_view text);
   // These two take serialized messages.
   absl::Status AddLane(std::string_view bytes);
@@ -26,14 +25,21 @@ class Tables {
 
   // An error names `field`.
   absl::StatusOr<StringId> String(uint64_t index, std::string_view field) const;
-  absl::Status CheckIndexes(uint64_t op, uint64_t lane) const;
-  // Of an index that has been checked. Lanes keep theirs.
+  bool Has(uint64_t op, uint64_t lane) const {
+    return op < ops_.size() && lane < definitions_.lanes.size();
+  }
+  // Says which of the two it lacks.
+  absl::Status Missing(uint64_t op, uint64_t lane) const;
+  // Of an index that it has. Lanes keep theirs.
   uint32_t Op(uint64_t index) const { return ops_[index]; }
+
+  const Definitions& definitions() const& { return definitions_; }
+  Definitions definitions() && { return std::move(definitions_); }
 
  private:
   absl::Status Count(uint64_t entries);
 
-  Trace& trace_;
+  Definitions definitions_;
   std::vector<StringId> strings_;
   std::vector<uint32_t> ops_;
   uint64_t entries_ = 0;

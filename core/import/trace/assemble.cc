@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -53,29 +54,54 @@ SiteOutputs OutputsOf(const TraceOp& op) {
 
 }  // namespace
 
-StepAssembler::StepAssembler(const Trace& trace, SiteTable& sites)
-    : trace_(trace),
+StepAssembler::StepAssembler(const Definitions& definitions, SiteTable& sites)
+    : definitions_(definitions),
       sites_(sites),
-      texts_(trace.strings.size()),
-      ops_(trace.ops.size()),
-      lanes_(trace.lanes.size(), kNoIndex) {}
+      texts_(definitions.strings.size()),
+      ops_(definitions.ops.size()),
+      lanes_(definitions.lanes.size(), kNoIndex) {}
 
-absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
-  step_ = {.bounds = part.bounds, .anomalies = part.anomalies};
+// Filled in place: copying a temporary would wait for its stores.
+[[gnu::always_inline]] inline void StepAssembler::AddEvent(const Span& span,
+                                                           SiteId site,
+                                                           OpKind kind,
+                                                           uint32_t lane) {
+  Event& event = step_.events.emplace_back();
+  event.start_ps = span.start_ps;
+  event.duration_ps = span.duration_ps;
+  event.lane = lane;
+  event.site = site;
+  event.occupies = false;
+  event.kind = kind;
+}
+
+absl::StatusOr<Step> StepAssembler::Assemble(const Trace& trace,
+                                             const TraceStep& part) {
+  return Assemble(part, SortedSpans(trace, part.spans),
+                  SortedSpans(trace, part.borrowed));
+}
+
+absl::StatusOr<Step> StepAssembler::Assemble(const StepHeader& header,
+                                             std::span<const Span> own,
+                                             std::span<const Span> borrowed) {
+  step_ = {.bounds = header.bounds, .anomalies = header.anomalies};
   for (const uint32_t lane : std::exchange(used_lanes_, {}))
     lanes_[lane] = kNoIndex;
   execution_lanes_.clear();
-  executions_.clear();
+  // Unlike clear(), this keeps the room for the next step.
+  executions_.erase(executions_.begin(), executions_.end());
   sums_.clear();
 
-  const std::vector<PlacedSpan> order = InOrder(trace_, part);
-  std::vector<Occupant> occupants;
-  occupants.reserve(order.size());
+  BusyTimes busy_times(step_);
   // A kernel is two events, but most spans are the host's.
-  step_.events.reserve(order.size() + order.size() / 2);
-  for (const PlacedSpan& placed : order) {
-    const Span& span = *placed.span;
-    const TraceLane& lane = trace_.lanes[span.lane];
+  step_.events.reserve(own.size() + own.size() / 2);
+  while (!own.empty() || !borrowed.empty()) {
+    const bool is_borrowed =
+        !borrowed.empty() && (own.empty() || Precedes(borrowed[0], own[0]));
+    const Span& span = is_borrowed ? borrowed[0] : own[0];
+    borrowed = borrowed.subspan(is_borrowed ? 1 : 0);
+    own = own.subspan(is_borrowed ? 0 : 1);
+    const TraceLane& lane = definitions_.lanes[span.lane];
     KnownOp& op = ops_[span.op];
     if (op.device != lane.device || op.side != lane.side) Learn(span, op);
     const BusyTime time = {
@@ -85,20 +111,14 @@ absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
       if (lane.side == Side::kDevice) step_.unrecorded.push_back(time);
       continue;
     }
-    occupants.emplace_back(time, op.role);
-    if (placed.is_borrowed) continue;
+    busy_times.Add(time, op.role);
+    if (is_borrowed) continue;
     // A record may spell out its outputs.
     sites_.SpendOnList(op.output_count, sizeof(int64_t));
-    const Event event = {.start_ps = span.start_ps,
-                         .duration_ps = span.duration_ps,
-                         .lane = time.lane,
-                         .site = op.site,
-                         .occupies = false,
-                         .kind = op.kind};
     if (op.is_kernel) {
-      AddKernel(span, op, event);
+      AddKernel(span, op, time.lane);
     } else {
-      step_.events.push_back(event);
+      AddEvent(span, op.site, op.kind, time.lane);
     }
   }
   for (auto& [index, site] : sums_) {
@@ -108,8 +128,8 @@ absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
     site.op = sites_.InternOp(op);
     execution.site = sites_.InternSite(site);
   }
-  FindBusyTimes(step_.lanes, occupants, step_.busy);
-  for (const auto& [allocator, bytes] : part.peaks) {
+  busy_times.Finish();
+  for (const auto& [allocator, bytes] : header.peaks) {
     step_.allocator_peaks.push_back(
         {sites_.InternAllocator(/*task=*/0, TextOf(allocator)), bytes});
   }
@@ -119,13 +139,13 @@ absl::StatusOr<Step> StepAssembler::Assemble(const TraceStep& part) {
 
 TextId StepAssembler::TextOf(StringId id) {
   if (texts_[id] == 0 && !sites_.spent())
-    texts_[id] = sites_.InternName(trace_.strings[id]);
+    texts_[id] = sites_.InternName(definitions_.strings[id]);
   return texts_[id];
 }
 
 void StepAssembler::Learn(const Span& span, KnownOp& known) {
-  const TraceOp& from = trace_.ops[span.op];
-  const TraceLane& lane = trace_.lanes[span.lane];
+  const TraceOp& from = definitions_.ops[span.op];
+  const TraceLane& lane = definitions_.lanes[span.lane];
   SiteOp op = {.side = lane.side,
                .kind = from.kind,
                .is_eager = from.is_eager,
@@ -151,12 +171,12 @@ void StepAssembler::Learn(const Span& span, KnownOp& known) {
   known.kernel_site = sites_.InternSite({.op = sites_.InternOp(op)});
 }
 
-inline uint32_t StepAssembler::LaneOf(uint32_t trace_lane) {
-  uint32_t& id = lanes_[trace_lane];
+inline uint32_t StepAssembler::LaneOf(uint32_t defined_lane) {
+  uint32_t& id = lanes_[defined_lane];
   if (id == kNoIndex) [[unlikely]] {
     id = static_cast<uint32_t>(step_.lanes.size());
-    used_lanes_.push_back(trace_lane);
-    const TraceLane& lane = trace_.lanes[trace_lane];
+    used_lanes_.push_back(defined_lane);
+    const TraceLane& lane = definitions_.lanes[defined_lane];
     step_.lanes.push_back({.side = lane.side,
                            .device = TextOf(lane.device),
                            .nests = lane.nests || lane.side == Side::kHost});
@@ -165,9 +185,9 @@ inline uint32_t StepAssembler::LaneOf(uint32_t trace_lane) {
 }
 
 // An execution's duration is a sum, which must not nest with real times.
-uint32_t StepAssembler::ExecutionLaneOf(uint32_t trace_lane) {
-  const TraceLane& lane = trace_.lanes[trace_lane];
-  if (!lane.nests) return LaneOf(trace_lane);
+uint32_t StepAssembler::ExecutionLaneOf(uint32_t defined_lane) {
+  const TraceLane& lane = definitions_.lanes[defined_lane];
+  if (!lane.nests) return LaneOf(defined_lane);
   const auto [id, added] =
       execution_lanes_.try_emplace(lane.device, step_.lanes.size());
   if (added)
@@ -177,8 +197,8 @@ uint32_t StepAssembler::ExecutionLaneOf(uint32_t trace_lane) {
 }
 
 void StepAssembler::AddKernel(const Span& span, const KnownOp& known,
-                              Event event) {
-  const TraceOp& op = trace_.ops[span.op];
+                              uint32_t lane) {
+  const TraceOp& op = definitions_.ops[span.op];
   Execution alone;
   Execution& execution =
       span.execution == 0
@@ -188,7 +208,7 @@ void StepAssembler::AddKernel(const Span& span, const KnownOp& known,
       step_.events[execution.event].duration_ps + span.duration_ps >
           kPsPerDay) {
     execution = {.event = static_cast<uint32_t>(step_.events.size())};
-    step_.events.emplace_back(event).lane = ExecutionLaneOf(span.lane);
+    AddEvent(span, known.site, known.kind, ExecutionLaneOf(span.lane));
   } else {
     Event& whole = step_.events[execution.event];
     whole.duration_ps += span.duration_ps;
@@ -203,7 +223,7 @@ void StepAssembler::AddKernel(const Span& span, const KnownOp& known,
   }
   // A memset takes its op's time, but has no place among kernels.
   if (op.kind == OpKind::kCopy) return;
-  step_.events.emplace_back(event).site = known.kernel_site;
+  AddEvent(span, known.kernel_site, known.kind, lane);
 }
 
 }  // namespace stepscope

@@ -2,6 +2,7 @@
 #define STEPSCOPE_CORE_IMPORT_TRACE_ASSEMBLE_H_
 
 #include <cstdint>
+#include <span>
 #include <tuple>
 #include <vector>
 
@@ -14,18 +15,22 @@
 
 namespace stepscope {
 
-// Makes Steps of one trace. Each string and op is read once, however many spans
-// and steps use it. Both arguments must outlive it.
+// Makes Steps of spans. Each string and op is read once, however many spans and
+// steps use it. Both arguments must outlive it.
 class StepAssembler {
  public:
-  StepAssembler(const Trace& trace, SiteTable& sites);
+  StepAssembler(const Definitions& definitions, SiteTable& sites);
 
-  // Its events are in order of start, and its kernels are gathered into
-  // executions.
-  absl::StatusOr<Step> Assemble(const TraceStep& part);
+  // `own` and `borrowed` are as SortSpans leaves them. The step's events are in
+  // order of start, and its kernels are gathered into executions.
+  absl::StatusOr<Step> Assemble(const StepHeader& header,
+                                std::span<const Span> own,
+                                std::span<const Span> borrowed);
+  // `trace` is the one that has the definitions.
+  absl::StatusOr<Step> Assemble(const Trace& trace, const TraceStep& part);
 
  private:
-  // One of the trace's ops, on the kind of lane where it last ran.
+  // A defined op, on the kind of lane where it last ran.
   struct KnownOp {
     StringId device = kNoIndex;
     Side side = Side::kHost;
@@ -49,18 +54,19 @@ class StepAssembler {
 
   TextId TextOf(StringId id);
   void Learn(const Span& span, KnownOp& known);
-  uint32_t LaneOf(uint32_t trace_lane);
-  uint32_t ExecutionLaneOf(uint32_t trace_lane);
-  void AddKernel(const Span& span, const KnownOp& known, Event event);
+  uint32_t LaneOf(uint32_t defined_lane);
+  uint32_t ExecutionLaneOf(uint32_t defined_lane);
+  void AddEvent(const Span& span, SiteId site, OpKind kind, uint32_t lane);
+  void AddKernel(const Span& span, const KnownOp& known, uint32_t lane);
 
-  const Trace& trace_;
+  const Definitions& definitions_;
   SiteTable& sites_;
   std::vector<TextId> texts_;  // By StringId; 0 until it is first used.
   std::vector<KnownOp> ops_;
 
   // Of the current step.
   Step step_;
-  std::vector<uint32_t> lanes_;  // By the trace's lane.
+  std::vector<uint32_t> lanes_;  // By Span::lane.
   std::vector<uint32_t> used_lanes_;
   absl::flat_hash_map<StringId, uint32_t> execution_lanes_;  // By device.
   // By Span::execution, device, name and type.

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/numeric/int128.h"
@@ -10,36 +10,48 @@
 
 namespace stepscope {
 
-std::vector<PlacedSpan> InOrder(const Trace& trace, const TraceStep& part) {
-  std::vector<PlacedSpan> order;
-  order.reserve(part.spans.size() + part.borrowed.size());
-  for (const uint32_t i : part.spans) order.push_back({&trace.spans[i], i});
-  for (const uint32_t i : part.borrowed)
-    order.push_back({&trace.spans[i], i, true});
-  absl::int128 first_ps = absl::Int128Max();
-  for (const PlacedSpan& placed : order) {
-    if (placed.span->start_ps < first_ps) first_ps = placed.span->start_ps;
+void SortSpans(std::vector<Span>& spans) {
+  if (std::ranges::is_sorted(spans, Precedes)) return;
+  struct Key {
+    uint64_t offset_ps = 0;  // From the first start, as far as it fits.
+    const Span* span = nullptr;
+  };
+  const absl::int128 first_ps =
+      std::ranges::min_element(spans, {}, &Span::start_ps)->start_ps;
+  std::vector<Key> keys;
+  keys.reserve(spans.size());
+  for (const Span& span : spans) {
+    const absl::int128 offset_ps =
+        std::min<absl::int128>(span.start_ps - first_ps, UINT64_MAX);
+    keys.push_back({static_cast<uint64_t>(offset_ps), &span});
   }
-  for (PlacedSpan& placed : order) {
-    placed.offset_ps = static_cast<uint64_t>(
-        std::min<absl::int128>(placed.span->start_ps - first_ps, UINT64_MAX));
-  }
-  std::vector<PlacedSpan> scratch;
-  SortNearlySorted(order, scratch,
-                   [](const PlacedSpan& span) { return span.offset_ps; });
-  for (auto tie = order.begin(); tie != order.end();) {
-    tie = std::ranges::adjacent_find(tie, order.end(), {},
-                                     &PlacedSpan::offset_ps);
-    const auto end = std::find_if(tie, order.end(), [&](const auto& span) {
-      return span.offset_ps != tie->offset_ps;
+  std::vector<Key> scratch;
+  SortNearlySorted(keys, scratch, [](Key key) { return key.offset_ps; });
+  for (auto tie = keys.begin(); tie != keys.end();) {
+    tie = std::ranges::adjacent_find(tie, keys.end(), {}, &Key::offset_ps);
+    const auto end = std::find_if(tie, keys.end(), [&](Key key) {
+      return key.offset_ps != tie->offset_ps;
     });
-    tie = std::ranges::sort(tie, end, {}, [&](const PlacedSpan& placed) {
-      const Span& span = *placed.span;
-      return std::tuple(span.start_ps, -span.duration_ps, placed.is_borrowed,
-                        placed.index);
+    tie = std::ranges::sort(tie, end, [](Key a, Key b) {
+      return Precedes(*a.span, *b.span) ||
+             (!Precedes(*b.span, *a.span) && a.span < b.span);
     });
   }
-  return order;
+  std::vector<Span> sorted;
+  sorted.reserve(spans.size());
+  for (const Key key : keys) sorted.push_back(*key.span);
+  spans = std::move(sorted);
+}
+
+std::vector<Span> SortedSpans(const Trace& trace,
+                              std::vector<uint32_t> indexes) {
+  // Of two that are equal in time, the first in the trace is the parent.
+  if (!std::ranges::is_sorted(indexes)) std::ranges::stable_sort(indexes);
+  std::vector<Span> spans;
+  spans.reserve(indexes.size());
+  for (const uint32_t i : indexes) spans.push_back(trace.spans[i]);
+  SortSpans(spans);
+  return spans;
 }
 
 }  // namespace stepscope

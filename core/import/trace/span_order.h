@@ -4,20 +4,22 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/import/trace/split.h"
 #include "core/import/trace/trace.h"
 
 namespace stepscope {
 
-struct PlacedSpan {
-  const Span* span = nullptr;
-  uint32_t index = 0;
-  bool is_borrowed = false;
-  uint64_t offset_ps = 0;  // From the step's first start, as far as it fits.
-};
+// By start, with a parent before its children.
+inline bool Precedes(const Span& a, const Span& b) {
+  return a.start_ps != b.start_ps ? a.start_ps < b.start_ps
+                                  : a.duration_ps > b.duration_ps;
+}
 
-// By start, with a parent before its children. Quick if they are so already.
-std::vector<PlacedSpan> InOrder(const Trace& trace, const TraceStep& part);
+// Sorts stably by Precedes. Quick if they are in that order already.
+void SortSpans(std::vector<Span>& spans);
+
+// Those of `trace`'s spans, sorted.
+std::vector<Span> SortedSpans(const Trace& trace,
+                              std::vector<uint32_t> indexes);
 
 }  // namespace stepscope
 

@@ -15,8 +15,8 @@
 
 namespace stepscope {
 
-// One step's share of a trace.
-struct TraceStep {
+// All of a step but its spans.
+struct StepHeader {
   struct Peak {
     StringId allocator = 0;
     int64_t bytes = 0;
@@ -24,11 +24,15 @@ struct TraceStep {
 
   std::optional<int64_t> number;
   std::optional<Bounds> bounds;
+  std::vector<Peak> peaks;
+  Anomalies anomalies;
+};
+
+// One step's share of a trace.
+struct TraceStep : StepHeader {
   // In Trace::spans: its own, and other steps' that run within its bounds.
   std::vector<uint32_t> spans;
   std::vector<uint32_t> borrowed;
-  std::vector<Peak> peaks;
-  Anomalies anomalies;
 };
 
 struct SplitTrace {

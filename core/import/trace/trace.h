@@ -144,7 +144,14 @@ struct TraceOrigin {
   std::string device;
 };
 
-struct Trace {
+// What spans refer to by id. A trace has them, and so has a `steps` payload.
+struct Definitions {
+  StringTable strings;
+  TraceOps ops;
+  std::vector<TraceLane> lanes;
+};
+
+struct Trace : Definitions {
   // Whether a span or marker may last `duration_ps`. Counts the anomaly if not.
   bool Admit(absl::int128 duration_ps) {
     return AdmitDuration(duration_ps, anomalies);
@@ -156,9 +163,6 @@ struct Trace {
   // kNoIndex if there are none.
   uint32_t MarkerAt(absl::int128 time_ps) const;
 
-  StringTable strings;
-  TraceOps ops;
-  std::vector<TraceLane> lanes;
   // In any order, but of two that are equal in time the first is the parent.
   std::deque<Span> spans;
   // Device work that was launched before the trace. It is no step's own.

@@ -132,7 +132,7 @@ bool Ingestor::TryToIngest(const Arrival& arrival, Admit admit,
   if (absl::IsOutOfRange(status) && !allowance.is_last()) return false;
   push->done = std::move(done);
   if (status.ok()) {
-    Commit(std::move(push), *new_bytes);
+    Commit(std::move(push), bytes, *new_bytes);
   } else {
     Acknowledge(context_, *push);
   }
@@ -146,8 +146,13 @@ absl::Status Ingestor::OutOfMemory() const {
                                         " bytes (--memory-limit)")));
 }
 
-void Ingestor::Commit(std::unique_ptr<Push> push, size_t new_bytes) {
-  const bool waits = push->has_nodes() || new_bytes > kHeavyBytes;
+void Ingestor::Commit(std::unique_ptr<Push> push, size_t request_bytes,
+                      size_t new_bytes) {
+  // Measured `steps` are larger than their request, so metering the sockets
+  // cannot keep them within the budget when decoding outruns committing.
+  const bool outgrows =
+      budget_.tight() && push->events() * sizeof(Sample) > request_bytes;
+  const bool waits = push->has_nodes() || new_bytes > kHeavyBytes || outgrows;
   // What this thread waits for is its work in progress. Charging that would
   // send every other model's pushes back meanwhile.
   push->charge = MemoryBudget::Charge(

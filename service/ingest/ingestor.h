@@ -36,9 +36,10 @@ class Ingestor {
 
   // Imports and measures `request` on this thread, outside every lock, and
   // calls `done` once it is committed or refused. `request` need not outlive
-  // the call. In two rare cases the call waits for the outcome: if it adds to
-  // its run's graph, which the steps that follow need for their FLOPs, and if
-  // it brings so many new ops that the next must not be decoded meanwhile.
+  // the call. In three rare cases the call waits for the outcome: if it adds to
+  // its run's graph, which the steps that follow need for their FLOPs; if it
+  // brings so many new ops that the next must not be decoded meanwhile; and if
+  // its steps outgrow it while the budget is tight.
   void Ingest(std::string_view request, AckCallback done);
   // The same, but it returns false and leaves `done` alone if the request
   // needs a larger allowance.
@@ -51,7 +52,8 @@ class Ingestor {
   absl::Status OutOfMemory() const;
 
  private:
-  void Commit(std::unique_ptr<Push> push, size_t new_bytes);
+  void Commit(std::unique_ptr<Push> push, size_t request_bytes,
+              size_t new_bytes);
   void CommitAndWait(std::unique_ptr<Push> push);
   // These two give the memory of what was new to the sites and the graph.
   absl::StatusOr<size_t> Prepare(const Envelope& envelope, size_t request_bytes,

@@ -1,4 +1,5 @@
 // The `trace` and `steps` payloads, from request to table.
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -15,6 +16,7 @@
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "google/protobuf/text_format.h"
 #include "gtest/gtest.h"
+#include "service/base/memory_budget.h"
 #include "service/ingest/trace_payload.h"
 #include "service/query/aggregate_queries.h"
 #include "service/query/step_list.h"
@@ -116,6 +118,19 @@ TEST_F(TracesTest, StepsWithEqualKeysAllCount) {
     EXPECT_EQ(server_.Totals()["a"], 321);
     EXPECT_EQ(server_.Totals("model: 'm' skip_warmup: true")["a"], 320);
     ASSERT_TRUE(server_.FoldAll().ok());
+  }
+}
+
+TEST_F(TracesTest, StepsThatOutgrowTheirRequestDoNotPileUp) {
+  const MemoryBudget::Charge others(
+      server_.ingestor.budget(),
+      server_.context.options.Memory().waiting_bytes * 3 / 4);
+  const std::string request = Request(kThreeSteps).SerializeAsString();
+  std::atomic<int> committed = 0;
+  for (int sent = 1; sent <= 20; ++sent) {
+    server_.ingestor.Ingest(
+        request, [&](const Ack& ack) { committed += ack.status.ok() ? 1 : 0; });
+    EXPECT_EQ(committed, sent);
   }
 }
 

@@ -32,15 +32,17 @@ class Digest {
     if (bytes.size() < kPairBytes) [[unlikely]] {
       return AddMasked(bytes);
     }
-    // The last pair is read more than once, rather than branch.
-    const size_t last = bytes.size() - kPairBytes;
-    size_t offset = 0;
-    do {
-      for (size_t lane = 0; lane < kLanes; ++lane, offset += kPairBytes) {
-        const char* const pair = bytes.data() + std::min(offset, last);
-        Mix(lane, Load(pair), Load(pair + kWordBytes));
-      }
-    } while (offset < bytes.size());
+    // The last bytes are read more than once, rather than branch.
+    for (size_t lane = 0; lane < kLanes; ++lane) {
+      MixPair(lane, bytes.data() +
+                        std::min(lane * kPairBytes, bytes.size() - kPairBytes));
+    }
+    for (size_t done = kRoundBytes; done < bytes.size(); done += kRoundBytes) {
+      const char* const round =
+          bytes.data() + std::min(done, bytes.size() - kRoundBytes);
+      for (size_t lane = 0; lane < kLanes; ++lane)
+        MixPair(lane, round + lane * kPairBytes);
+    }
     AddSize(bytes.size());
   }
 
@@ -53,6 +55,7 @@ class Digest {
   static constexpr size_t kWordBytes = 8;
   static constexpr size_t kPairBytes = 2 * kWordBytes;
   static constexpr size_t kLanes = 4;
+  static constexpr size_t kRoundBytes = kLanes * kPairBytes;
   // Digits of pi. A word that equals one would hide its partner, but these are
   // neither text nor likely sizes.
   static constexpr std::array<uint64_t, 2 * kLanes> kKeys = {
@@ -84,6 +87,10 @@ class Digest {
 
   // Spread over the word, so that no small change in the next run can undo it.
   void AddSize(size_t size) { lanes_[0] += size * kKeys[5] + kKeys[6]; }
+
+  void MixPair(size_t lane, const char* pair) {
+    Mix(lane, Load(pair), Load(pair + kWordBytes));
+  }
 
   void Mix(size_t lane, uint64_t first, uint64_t second) {
     lanes_[lane] = FoldedProduct(first ^ kKeys[lane], second ^ lanes_[lane]);

@@ -52,46 +52,62 @@ Int128 Median(std::vector<Int128>& values, std::optional<Int128> preferred) {
 }
 
 // Sets each sample's nested time to the union of the events directly inside it.
-void MeasureNesting(const Step& step, std::vector<Sample>& samples) {
-  if (std::ranges::none_of(step.lanes, &Lane::nests)) return;
-  std::vector<uint32_t> order;
-  for (uint32_t i = 0; i < step.events.size(); ++i) {
-    if (step.lanes[step.events[i].lane].nests) order.push_back(i);
-  }
-  const auto outer_first = [&](uint32_t i) {
-    return std::pair(StartOf(step.events[i]), -step.events[i].duration_ps);
-  };
-  if (!std::ranges::is_sorted(order, {}, outer_first))
-    std::ranges::stable_sort(order, {}, outer_first);
-
+// False if `order` does not give each lane's events by start, the longest
+// first.
+bool MeasureNestingInOrder(const Step& step, const auto& order,
+                           std::span<Sample> samples) {
   struct Open {
-    uint32_t event;
     Int128 end_ps;
-    Int128 children_end_ps;
+    Int128 children_end_ps;  // Its start, until it has a child.
+    Sample* sample;
   };
   std::vector<std::vector<Open>> stacks(step.lanes.size());
-  for (const uint32_t i : order) {
-    const Event& event = step.events[i];
+  const std::span<const Event> events = step.events;
+  const std::span<const Lane> lanes = step.lanes;
+  for (const size_t i : order) {
+    const Event& event = events[i];
+    if (!lanes[event.lane].nests) continue;
+    const Int128 start_ps = StartOf(event);
+    const Int128 end_ps = EndOf(event);
     std::vector<Open>& stack = stacks[event.lane];
-    while (!stack.empty() && stack.back().end_ps < EndOf(event))
-      stack.pop_back();
+    if (!stack.empty() && start_ps <= stack.back().children_end_ps &&
+        (start_ps < stack.back().children_end_ps ||
+         end_ps > stack.back().end_ps)) {
+      return false;
+    }
+    while (!stack.empty() && stack.back().end_ps < end_ps) stack.pop_back();
     if (!stack.empty()) {
       Open& parent = stack.back();
-      const Int128 from_ps = std::max(StartOf(event), parent.children_end_ps);
-      parent.children_end_ps = std::max(from_ps, EndOf(event));
-      samples[parent.event].nested_ps +=
+      const Int128 from_ps = std::max(start_ps, parent.children_end_ps);
+      parent.children_end_ps = std::max(from_ps, end_ps);
+      parent.sample->nested_ps +=
           static_cast<int64_t>(parent.children_end_ps - from_ps);
     }
-    stack.push_back({i, EndOf(event), StartOf(event)});
+    stack.emplace_back(end_ps, start_ps, &samples[i]);
   }
+  return true;
+}
+
+void MeasureNesting(const Step& step, std::vector<Sample>& samples) {
+  if (std::ranges::none_of(step.lanes, &Lane::nests)) return;
+  const auto all = std::views::iota(size_t{0}, samples.size());
+  if (MeasureNestingInOrder(step, all, samples)) return;
+  for (Sample& sample : samples) sample.nested_ps = 0;
+  std::vector<size_t> order(all.begin(), all.end());
+  std::ranges::stable_sort(order, {}, [&](size_t i) {
+    return std::pair(StartOf(step.events[i]), -step.events[i].duration_ps);
+  });
+  MeasureNestingInOrder(step, order, samples);
 }
 
 // Lowers `unit_ps`, a unit of StepRecord, until it divides `time_ps`.
 void NarrowUnit(int64_t time_ps, int64_t& unit_ps) {
-  if (time_ps % kPsPerUs == 0) [[likely]] {
-    return;
+  if (unit_ps == kPsPerUs && time_ps % kPsPerUs != 0) [[unlikely]] {
+    unit_ps = kPsPerNs;
   }
-  unit_ps = std::min(unit_ps, time_ps % kPsPerNs == 0 ? kPsPerNs : 1);
+  if (unit_ps == kPsPerNs && time_ps % kPsPerNs != 0) [[unlikely]] {
+    unit_ps = 1;
+  }
 }
 
 // Measures one step.
@@ -145,7 +161,14 @@ void Meter::FindClocks(const Step& step, Anomalies& anomalies) {
     clock.end_ps = std::max(clock.end_ps, EndOf(event));
   };
   Clock whole;
-  ForEachOccupant(step, [&](const auto& event) { extend(whole, event); });
+  size_t occupants = 0;
+  ForEachOccupant(step, [&](const auto& event) {
+    extend(whole, event);
+    ++occupants;
+  });
+  // Room for PlaceTimes, after that of PlaceSamples.
+  intervals_.reserve(occupants + step.unrecorded.size());
+  intervals_.resize(occupants - step.busy.size());
   lane_clocks_.assign(step.lanes.size(), 0);
   clocks_.assign(1, whole);
   if (whole.end_ps - whole.start_ps <= kPsPerHour) [[likely]] {
@@ -209,7 +232,6 @@ bool Meter::IsPlaced(uint32_t lane, Int128 start_ps) const {
 
 void Meter::PlaceSamples(const Step& step, StepRecord& record) {
   record.samples.resize(step.events.size());
-  intervals_.resize(step.events.size());
   Sample* sample = record.samples.data();
   // Records come roughly in order of their ends. Mirrored in time and taken
   // backwards, they are in order of their starts, and their unions are as long.
@@ -217,13 +239,17 @@ void Meter::PlaceSamples(const Step& step, StepRecord& record) {
   Interval* interval = intervals_end;
   // Nested times are differences of these times, so the unit divides them too.
   int64_t unit_ps = kPsPerUs;
+  const bool has_strays = !lane_medians_ps_.empty();
+  Clock clock = clocks_[0];
   for (const Event& event : step.events) {
-    const Clock& clock = clocks_[lane_clocks_[event.lane]];
+    if (has_strays) [[unlikely]] {
+      clock = clocks_[lane_clocks_[event.lane]];
+    }
     const Int128 offset_ps = StartOf(event) - clock.start_ps;
     NarrowUnit(event.duration_ps, unit_ps);
     int64_t start_ps = kUnplaced;
-    if (IsPlaced(event.lane, StartOf(event)) && offset_ps >= 0 &&
-        StartOf(event) <= clock.end_ps) [[likely]] {
+    if ((!has_strays || IsPlaced(event.lane, StartOf(event))) &&
+        offset_ps >= 0 && StartOf(event) <= clock.end_ps) [[likely]] {
       start_ps = static_cast<int64_t>(offset_ps);
       NarrowUnit(start_ps, unit_ps);
       if (event.occupies) {

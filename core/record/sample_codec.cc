@@ -45,10 +45,13 @@ void Put(uint64_t value, size_t bytes, char*& out) {
 
 // `bytes` is below 8.
 uint64_t Get(size_t bytes, const char*& in) {
+  static constexpr uint64_t kMasks[kWordBytes] = {
+      0,          0xff,         0xffff,         0xffffff,
+      0xffffffff, 0xffffffffff, 0xffffffffffff, 0xffffffffffffff};
   uint64_t value = 0;
   std::memcpy(&value, in, kWordBytes);
   in += bytes;
-  return value & ((uint64_t{1} << 8 * bytes) - 1);
+  return value & kMasks[bytes];
 }
 
 int64_t GetWord(const char*& in) {

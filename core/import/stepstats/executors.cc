@@ -99,20 +99,22 @@ absl::Status Executors::AddLane(Decoder& decoder, const EncodedLane& source,
     }
     return absl::OkStatus();
   };
-  RETURN_IF_ERROR(decoder.ForEachNode(source, [&](std::string_view part,
-                                                  std::string_view bytes) {
-    const size_t changes = allocators.change_count();
-    const std::optional<Skimmed> skimmed =
-        skims_ ? Skim(part, bytes, allocators) : std::nullopt;
-    if (!skimmed) [[unlikely]] {
-      allocators.Rewind(changes);
-      return decode(part, bytes);
-    }
-    unknown.push_back({skimmed->digest + lane_hash, part, bytes, runs_.size()});
-    AddEvent(absl::int128{skimmed->start_us} * kPsPerUs,
-             skimmed->duration_us * kPsPerUs, lane, step);
-    return absl::OkStatus();
-  }));
+  RETURN_IF_ERROR(decoder.ForEachNode(
+      source, [&](std::string_view part, std::string_view bytes) {
+        const size_t changes = allocators.change_count();
+        const std::optional<Skimmed> skimmed =
+            skims_ ? Skim(part, bytes, allocators) : std::nullopt;
+        if (!skimmed) [[unlikely]] {
+          allocators.Rewind(changes);
+          return decode(part, bytes);
+        }
+        const uint64_t digest = skimmed->digest + lane_hash;
+        by_digest_.prefetch(digest);
+        unknown.emplace_back(digest, part, bytes, runs_.size());
+        AddEvent(absl::int128{skimmed->start_us} * kPsPerUs,
+                 skimmed->duration_us * kPsPerUs, lane, step);
+        return absl::OkStatus();
+      }));
 
   for (const auto& [digest, part, bytes, run] : unknown) {
     if (const auto found = by_digest_.find(digest); found != by_digest_.end())

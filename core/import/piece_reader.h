@@ -1,5 +1,5 @@
 // Walks the fields of a message that arrived in pieces, as a transport gives
-// them. Joining the pieces would cost a tenth of what a step does.
+// them. docs/performance.md says what joining the pieces would cost.
 //
 // It is a shortcut for well-formed, ordinary messages, and gives no reasons.
 // When it fails, join the pieces and read them with a WireReader.

@@ -47,7 +47,7 @@ absl::StatusOr<ExitStatus> Run(const Invocation& invocation) {
   ASSIGN_OR_RETURN(const Output first, RunOnce(invocation, *server));
   if (!invocation.watch) {
     RETURN_IF_ERROR(Print(first));
-    return first.gate_failed ? kGateFailed : kSuccess;
+    return first.status;
   }
 
   // Once it has worked, a watch sits out errors: the server may be restarting.

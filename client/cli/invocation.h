@@ -16,13 +16,6 @@
 
 namespace stepscope::cli {
 
-enum ExitStatus : uint8_t {
-  kSuccess = 0,
-  kFailure = 1,
-  kBadUsage = 2,
-  kGateFailed = 3,
-};
-
 struct Invocation {
   ServerOptions server;
   // Without its times, which move on under --watch.

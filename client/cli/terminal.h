@@ -3,6 +3,7 @@
 #define STEPSCOPE_CLIENT_CLI_TERMINAL_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <cstdio>
 #include <optional>
 #include <string>
@@ -20,12 +21,20 @@ struct TerminalSize {
 // Nothing if `stream` is not a terminal.
 std::optional<TerminalSize> SizeOfTerminal(FILE* stream);
 
+enum ExitStatus : uint8_t {
+  kSuccess = 0,
+  kFailure = 1,
+  kBadUsage = 2,
+  kGateFailed = 3,
+  kGateInconclusive = 4,
+};
+
 // What a command has to say. Both parts are printable already.
 struct Output {
   std::string text;
   // For standard error, because it would spoil `text` for a program.
   std::string remarks;
-  bool gate_failed = false;
+  ExitStatus status = kSuccess;
 };
 
 absl::Status Print(const Output& output);

@@ -31,6 +31,9 @@ struct PusherOptions {
   std::string run;
   std::string worker;
   std::map<std::string, std::string> labels;
+  // When the process started. With it the server tells the run's attempts
+  // apart, and says where the wall time went.
+  std::optional<absl::Time> start_time;
 
   // The server counts each sequence number of a stream once. Leave this empty,
   // for a fresh random id, unless the job sends the same steps again under the

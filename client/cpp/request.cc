@@ -57,6 +57,8 @@ v1::PushRequest Identify(const PusherOptions& options, bool with_labels) {
   source.set_model(options.model);
   source.set_run(options.run);
   source.set_worker(options.worker);
+  if (options.start_time)
+    SetTime(*options.start_time, source.mutable_start_time());
   if (with_labels) {
     source.mutable_labels()->insert(options.labels.begin(),
                                     options.labels.end());

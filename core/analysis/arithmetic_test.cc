@@ -121,6 +121,20 @@ TEST(ChangePointsTest, FindsEachOfSeveralShifts) {
             (std::vector<size_t>{300, 340, 840, 855}));
 }
 
+TEST(ChangePointsTest, SlowStepsAtRandomMakeNoLevels) {
+  int shifted = 0;
+  for (unsigned seed = 0; seed < 200; ++seed) {
+    std::mt19937 random(seed);
+    std::bernoulli_distribution is_slow(seed % 2 == 0 ? 0.25 : 0.5);
+    std::normal_distribution<double> noise(1, 0.02);
+    std::vector<double> series(400);
+    for (double& duration_us : series)
+      duration_us = (is_slow(random) ? 240 : 100) * noise(random);
+    shifted += Ends(series).size() > 1 ? 1 : 0;
+  }
+  EXPECT_LE(shifted, 4);
+}
+
 TEST(ChangePointsTest, IgnoresStallsAndSmallShifts) {
   std::vector<double> series = Series({{3, 900}, {497, 100}, {500, 103}});
   for (size_t i = 700; i < series.size(); i += 100) series[i] = 50'000;

@@ -139,7 +139,17 @@ v1::BreakdownChange BreakdownChangeOf(const Evidence& base,
   *result.mutable_compute() = busy(OpKind::kCompute);
   *result.mutable_communication() = busy(OpKind::kCommunication);
   *result.mutable_copy() = busy(OpKind::kCopy);
-  *result.mutable_input() = busy(OpKind::kInput);
+  const auto timed_input = [](const Evidence& side) {
+    return Mean::OfTime(
+        side,
+        [](const StepSummary& steps) -> auto& { return steps.timed_input_ps; },
+        side.timed_samples);
+  };
+  *result.mutable_input() =
+      base.summary().times_input() && other.summary().times_input() &&
+              std::min(base.timed_samples, other.timed_samples) > 0
+          ? TimeChangeOf(timed_input(base), timed_input(other))
+          : busy(OpKind::kInput);
   *result.mutable_idle() =
       change([](const StepSummary& steps) -> auto& { return steps.idle_ps; });
   // Its spread is not kept, so it gets no verdict.

@@ -20,6 +20,8 @@ namespace {
 
 // That a level stretch is cut.
 constexpr double kChanceOfFalseAlarm = 0.005;
+// The same for a cut's second test, by ranks, which has less power.
+constexpr double kChanceOfFalseRanks = 0.02;
 // Neighbouring cuts are nearly the same test, so this many count as one.
 constexpr double kCutsPerTest = 4;
 // Bounds the work, and the plateaus at 2^6.
@@ -54,6 +56,13 @@ double SquaredDeviations(std::span<const double> values) {
 
 double Log(double duration_us) {
   return std::log(std::max(duration_us, kLeastTimeUs));
+}
+
+// Student's t of a cut that explains so much of the squared deviations.
+double Score(double explained, std::span<const double> values) {
+  const double variance = (SquaredDeviations(values) - explained) /
+                          static_cast<double>(values.size() - 2);
+  return std::sqrt(explained / std::max(variance, kLeastVariance));
 }
 
 // That the best cut of `values` level values scores this `t`.
@@ -102,10 +111,7 @@ std::optional<size_t> BestCut(std::span<const double> values) {
       cut = end;
     }
   }
-  const double variance =
-      std::max((SquaredDeviations(values) - most_explained) / (count - 2),
-               kLeastVariance);
-  if (ChanceOf(std::sqrt(most_explained / variance), values.size()) >
+  if (ChanceOf(Score(most_explained, values), values.size()) >
       kChanceOfFalseAlarm)
     return std::nullopt;
   return cut;
@@ -150,12 +156,36 @@ void Split(std::span<const double> values, size_t begin, size_t end, int depth,
   Split(values, *cut, end, depth + 1, bounds);
 }
 
+// Whether the steps before `cut` tend to be faster, or slower, than the rest.
+// Taming makes a level of any spell in which slow steps happen to outnumber the
+// others. Their ranks show such a spell for the chance that it is.
+bool RanksDiffer(std::span<const double> durations_us, size_t cut) {
+  std::vector<double> sorted(durations_us.begin(), durations_us.end());
+  std::ranges::sort(sorted);
+  std::vector<double> ranks;
+  ranks.reserve(sorted.size());
+  for (const double duration_us : durations_us) {
+    const auto ties = std::ranges::equal_range(sorted, duration_us);
+    ranks.push_back(static_cast<double>(ties.begin() - sorted.begin()) +
+                    static_cast<double>(ties.size()) / 2);
+  }
+  const auto count = static_cast<double>(ranks.size());
+  const auto before = static_cast<double>(cut);
+  const double apart = Mean(std::span(ranks).first(cut)) - Mean(ranks);
+  const double explained = apart * apart * before * count / (count - before);
+  return ChanceOf(Score(explained, ranks), ranks.size()) <= kChanceOfFalseRanks;
+}
+
 // A cut was placed while other shifts still lay on either side of it. Places
 // each again between its neighbours, and drops those that no longer hold.
-void Settle(std::span<const double> values, std::vector<size_t>& bounds) {
+void Settle(std::span<const double> durations_us, std::span<const double> tamed,
+            std::vector<size_t>& bounds) {
   for (size_t i = 1; i + 1 < bounds.size();) {
-    if (const auto cut = FitLevels(values, bounds[i - 1], bounds[i + 1]).cut) {
-      bounds[i++] = *cut;
+    const Fit fit = FitLevels(tamed, bounds[i - 1], bounds[i + 1]);
+    if (fit.cut &&
+        RanksDiffer(durations_us.subspan(fit.begin, fit.end - fit.begin),
+                    *fit.cut - fit.begin)) {
+      bounds[i++] = *fit.cut;
     } else {
       bounds.erase(bounds.begin() + i);
     }
@@ -316,7 +346,7 @@ std::vector<Plateau> FindPlateaus(std::span<const double> durations_us,
   std::vector<size_t> bounds = {0};
   Split(tamed, 0, count, 0, bounds);
   bounds.push_back(count);
-  Settle(tamed, bounds);
+  Settle(durations_us, tamed, bounds);
   std::vector<Plateau> plateaus =
       Measure(durations_us, tamed, bounds, min_shift, TrimmedMean);
 

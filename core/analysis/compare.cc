@@ -11,9 +11,12 @@
 #include "core/analysis/change.h"
 #include "core/analysis/gate.h"
 #include "core/analysis/op_changes.h"
+#include "core/analysis/wall_time.h"
 #include "core/base/status_macros.h"
+#include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "core/views/units.h"
 
 namespace stepscope {
 namespace {
@@ -46,7 +49,7 @@ StepTimes StepTime(const Evidence& side, const Evidence& opposite) {
                                     opposite.summary().traced_steps() > 0;
   if (own.timed_steps() > 0 && !TracesTellMore(side, opposite) &&
       (!opposite_only_traced || own.traced_steps() == 0)) {
-    return {Mean::OfTimings(side), &own.timed_ps};
+    return {Mean::OfTimings(side), &own.timed_ps, &own};
   }
   if (own.traced_steps() == 0) return {};
   return {Mean::OfTracedSteps(side), &own.traced_ps};
@@ -57,6 +60,23 @@ void Describe(const Evidence& side, const Mean& step_time,
   out.set_steps(side.summary().traced_steps());
   out.set_timed_steps(side.summary().timed_steps());
   out.set_samples(step_time.samples);
+}
+
+// The gate does not judge them, so it must not hide that they grew.
+void MentionPhases(const StepSummary& base, const StepSummary& other,
+                   v1::Gate& gate) {
+  constexpr double kLeastGrowth = 0.05;
+  const auto share = [](const StepSummary& steps) {
+    const double phases_us = PsToUs(NamedPhasesPs(steps));
+    return phases_us > 0
+               ? phases_us / (phases_us + PsToUs(steps.timed_ps.stat().sum()))
+               : 0;
+  };
+  if (share(other) < share(base) + kLeastGrowth) return;
+  absl::StrAppend(gate.mutable_message(),
+                  " Phases are not judged, and have grown from ",
+                  FormatFraction(share(base)), " to ",
+                  FormatFraction(share(other)), " of the time.");
 }
 
 void AddSideNotes(const Evidence& side, std::string_view name, Notes& notes) {
@@ -127,7 +147,8 @@ absl::StatusOr<v1::CompareResponse> CompareSteps(
     *reply.mutable_step_time() = TimeChangeOf(base_time.mean, other_time.mean);
   if (request.has_fail_above()) {
     *reply.mutable_gate() =
-        JudgeGateDespiteStalls(base_time, other_time, request.fail_above());
+        JudgeSides(base_time, other_time, request.fail_above());
+    MentionPhases(base.summary(), other.summary(), *reply.mutable_gate());
   }
   AddSideNotes(base, "The base", *reply.mutable_notes());
   AddSideNotes(other, "The new side", *reply.mutable_notes());

@@ -113,7 +113,13 @@ bool ChangesCost(OpId op, const OpStats& stats, const Aggregate& aggregate) {
     if (const auto& cost = aggregate.catalog.variant(variant).footprint.cost)
       costs.emplace(cost->flops, cost->bytes_accessed);
   }
-  const uint64_t calls = (stats.occurrences() + steps - 1) / steps;
+  // With gradient accumulation, the optimizer has all its calls in one step of
+  // a cycle.
+  const StepSummary& all = aggregate.stats.summary();
+  const uint64_t updates = all.work_ps[1].stat().count();
+  const uint64_t cycle =
+      updates > 0 ? (all.timed_steps() + updates / 2) / updates : 1;
+  const uint64_t calls = (stats.occurrences() * cycle + steps - 1) / steps;
   return costs.size() > 2 * calls ||
          (costs.size() >= kManyCosts &&
           aggregate.stats.UsageOf(op, aggregate.catalog).bytes_accessed %

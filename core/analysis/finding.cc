@@ -7,7 +7,16 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_format.h"
+#include "core/views/units.h"
+
 namespace stepscope {
+
+std::string PartOfStep(double part_us, double step_us) {
+  return absl::StrFormat("%s of each %s step (%s)", FormatMicros(part_us),
+                         FormatMicros(step_us),
+                         FormatFraction(part_us / step_us));
+}
 
 v1::Finding& AddFinding(v1::FindingKind kind, std::string message,
                         std::string_view action, Findings& findings) {

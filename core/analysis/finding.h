@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_CORE_ANALYSIS_FINDING_H_
 #define STEPSCOPE_CORE_ANALYSIS_FINDING_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -12,6 +13,16 @@
 namespace stepscope {
 
 using Findings = std::vector<v1::Finding>;
+
+// A worker with fewer timings is judged by its traces alone.
+inline constexpr uint64_t kLeastTimedSteps = 5;
+
+inline constexpr std::string_view kInputAction =
+    "Prefetch, load with more workers in parallel, and cache or move "
+    "preprocessing out of the step.";
+
+// "2 ms of each 10 ms step (20%)".
+std::string PartOfStep(double part_us, double step_us);
 
 v1::Finding& AddFinding(v1::FindingKind kind, std::string message,
                         std::string_view action, Findings& findings);

@@ -23,6 +23,8 @@
 #include "core/analysis/finding.h"
 #include "core/analysis/shell_word.h"
 #include "core/analysis/time_rules.h"
+#include "core/analysis/timing_rules.h"
+#include "core/analysis/wall_time.h"
 #include "core/base/status_macros.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
@@ -40,6 +42,8 @@ constexpr int kMostOfAKind = 3;
 constexpr size_t kMostLeakSuspects = 3;
 // Of a step. More unknown time than this could hold a finding.
 constexpr double kMostUnknownShare = 0.1;
+// By which traced steps may differ from the others before that is told.
+constexpr double kAtypicalFactor = 2;
 
 void CopyOpNames(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
                  v1::Finding& finding) {
@@ -139,17 +143,38 @@ void AddStopped(const v1::FindStragglersResponse& reply, Findings& findings) {
   finding.set_worker(first.worker());
 }
 
-void AddSlowdowns(std::string_view run, const v1::FindShiftsResponse& reply,
-                  Findings& findings) {
-  if (reply.shifts().empty()) return;
+// A machine's own pace swings by a tenth or so, for some seconds at a time.
+bool MayBeASwing(const v1::Shift& shift, double lost_us,
+                 const StepSummary& steps) {
+  constexpr double kMostSwing = 0.2;
+  constexpr double kLongestSwingUs = 30e6;
+  const double since_us = static_cast<double>(steps.last_time_us) -
+                          1e6 * static_cast<double>(shift.time().seconds());
+  return steps.timed_steps() > steps.traced_steps() &&
+         lost_us < kMostSwing * shift.before_us() &&
+         std::max(since_us,
+                  shift.after_us() * static_cast<double>(shift.steps_after())) <
+             kLongestSwingUs;
+}
+
+// Gives whether there is one that is too young to count.
+bool AddSlowdowns(std::string_view run, const StepSummary& steps,
+                  const v1::FindShiftsResponse& reply, Findings& findings) {
+  if (reply.shifts().empty()) return false;
+  bool has_swing = false;
   const double now_us = reply.shifts().rbegin()->after_us();
   // Only what is left of a slowdown is at stake.
   std::vector<std::pair<double, const v1::Shift*>> ongoing;
   double least_since_us = now_us;
   for (const v1::Shift& shift : reply.shifts() | std::views::reverse) {
     least_since_us = std::min(least_since_us, shift.after_us());
-    if (shift.is_ongoing_slowdown())
-      ongoing.emplace_back(least_since_us - shift.before_us(), &shift);
+    if (!shift.is_ongoing_slowdown()) continue;
+    const double lost_us = least_since_us - shift.before_us();
+    if (MayBeASwing(shift, lost_us, steps)) {
+      has_swing = true;
+    } else {
+      ongoing.emplace_back(lost_us, &shift);
+    }
   }
   std::ranges::stable_sort(ongoing, std::greater(),
                            [](const auto& entry) { return entry.first; });
@@ -170,6 +195,7 @@ void AddSlowdowns(std::string_view run, const v1::FindShiftsResponse& reply,
     CopyOpNames(shift->ops(), finding);
     finding.set_run(shift->run());
   }
+  return has_swing;
 }
 
 // The steps of the peer group that computes longest, or `all` if there are no
@@ -262,10 +288,56 @@ void AddNotes(const Evidence& evidence,
   };
   // A lone worker cannot straggle, and needs no telling.
   if (stragglers.workers_size() > 1) add(stragglers.notes());
-  if (!reply.healthy() || !IsShort(evidence)) add(shifts.notes());
+  // What could not be said of a shift matters only if that is a finding.
+  const bool has_slowdown =
+      std::ranges::any_of(reply.findings(), [](const v1::Finding& finding) {
+        return finding.kind() == v1::FINDING_KIND_SLOWDOWN;
+      });
+  if (shifts.shifts().empty() ? !reply.healthy() || !IsShort(evidence)
+                              : has_slowdown)
+    add(shifts.notes());
 }
 
-void SetVerdict(const Evidence& evidence,
+void AddFitNote(const TraceFit& fit, uint64_t traced_steps, Notes& notes) {
+  if (fit.traced_us <= kAtypicalFactor * fit.timed_us &&
+      fit.timed_us <= kAtypicalFactor * fit.traced_us)
+    return;
+  AddNote(v1::NOTE_CODE_TRACES_ATYPICAL, traced_steps,
+          absl::StrFormat("The work of a step takes %s when it is traced, and "
+                          "%s otherwise. The timings count.",
+                          FormatMicros(fit.traced_us),
+                          FormatMicros(std::max(0.0, fit.timed_us))),
+          notes);
+}
+
+// Named phases are meant to be there, and may still be where the time goes.
+void WeighPhases(const WallTime& wall, v1::GetFindingsResponse& reply) {
+  constexpr double kLeastShare = 0.1;
+  const double running_us =
+      wall.total_us() - wall.start_up_us - wall.downtime_us;
+  if (const auto idle = wall.phases_us.find("(idle)");
+      idle != wall.phases_us.end() &&
+      idle->second >= kLeastShare * running_us) {
+    reply.set_healthy(false);
+    reply.set_message(absl::StrFormat(
+        "Cannot tell: no check found a problem in the steps, but none runs for "
+        "%s of the time. That is normal for a server. To see what a "
+        "training job does then, run all its steps on one thread or task.",
+        FormatFraction(idle->second / running_us)));
+    return;
+  }
+  for (const auto& [name, time_us] : wall.phases_us) {
+    if (!IsNamedPhase(name) || time_us < kLeastShare * wall.total_us())
+      continue;
+    absl::StrAppendFormat(reply.mutable_message(),
+                          " The phase \"%s\" takes %s of the wall time.", name,
+                          FormatFraction(time_us / wall.total_us()));
+  }
+}
+
+// `doubt` is from AddTimeFindings.
+void SetVerdict(const Evidence& evidence, const TraceFit& fit,
+                std::string_view doubt,
                 const v1::FindStragglersResponse& stragglers,
                 v1::GetFindingsResponse& reply) {
   const bool has_traces = reply.steps() > 0 && !evidence.is_warmup;
@@ -289,6 +361,17 @@ void SetVerdict(const Evidence& evidence,
     reply.set_message(
         "Cannot tell yet: the profiler lost too many kernels. Trace again, "
         "with fewer steps in each trace.");
+  } else if (!doubt.empty()) {
+    reply.set_message(absl::StrCat(
+        "Cannot tell yet: the traces hint that ", doubt,
+        ", and are too few to show it. Let the job run on, or trace more steps "
+        "with `trace_every`."));
+  } else if (fit.timed_us > kAtypicalFactor * fit.traced_us) {
+    reply.set_message(
+        "Cannot tell yet: the traced steps are much shorter than the others, "
+        "so they miss most of the work. Let the job run on, or trace more "
+        "steps "
+        "with `trace_every`.");
   } else if (stragglers.workers_size() > 1 && !stragglers.healthy()) {
     reply.set_message(
         absl::StrCat(stragglers.message(), " No other check found a problem."));
@@ -318,18 +401,23 @@ void SetVerdict(const Evidence& evidence,
 absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     std::string_view run, const Evidence& evidence,
     std::span<const WorkerSteps> workers, AggregateOfWorkers aggregate_of,
-    const v1::FindStragglersResponse& stragglers,
+    const TimedRun& timed, const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts) {
   const StepSummary& summary = evidence.summary();
   Findings findings;
-  double step_us = 0;
+  ASSIGN_OR_RETURN(const double slow_excess_us,
+                   AddTimingFindings(run, summary, workers, timed, stragglers,
+                                     shifts, findings));
+  TraceFit fit;
+  std::string_view doubt;
   if (summary.device_time_ps > 0) {
-    step_us = PsToUs(summary.traced_ps.stat().mean());
-    AddTimeFindings(run, evidence, BusiestPeers(summary, workers, stragglers),
-                    stragglers, findings);
+    fit = TraceFit::Of(evidence, slow_excess_us);
+    doubt = AddTimeFindings(run, evidence, fit,
+                            BusiestPeers(summary, workers, stragglers),
+                            stragglers, findings);
   }
-  AddStragglers(run, stragglers, step_us, findings);
-  AddSlowdowns(run, shifts, findings);
+  AddStragglers(run, stragglers, fit.step_us, findings);
+  const bool has_swing = AddSlowdowns(run, summary, shifts, findings);
   AddStopped(stragglers, findings);
   RETURN_IF_ERROR(AddWorkerFindings(workers, aggregate_of, findings));
   std::ranges::stable_sort(findings, std::greater(),
@@ -342,8 +430,15 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
   }
   reply.set_steps(summary.traced_steps());
   reply.set_timed_steps(summary.timed_steps());
-  SetVerdict(evidence, stragglers, reply);
+  SetVerdict(evidence, fit, doubt, stragglers, reply);
+  if (reply.healthy()) WeighPhases(timed.wall_time, reply);
+  if (reply.healthy() && has_swing) {
+    absl::StrAppend(reply.mutable_message(),
+                    " Steps got a little slower in its last seconds, which may "
+                    "be the machine's own swing.");
+  }
   AddNotes(evidence, stragglers, shifts, reply);
+  AddFitNote(fit, summary.traced_steps(), *reply.mutable_notes());
   return reply;
 }
 

@@ -5,10 +5,17 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <string_view>
+#include <tuple>
+#include <utility>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/analysis/student.h"
+#include "core/analysis/throughput.h"
+#include "core/model/op.h"
+#include "core/record/timing.h"
 #include "core/views/conversions.h"
 #include "core/views/units.h"
 
@@ -71,20 +78,77 @@ OrdinarySteps Trim(const StepTimes& steps) {
           .stalls = PsToUs(static_cast<double>(all_ps.max())) > 2 * slowest_us};
 }
 
+std::string_view NameOf(v1::GateMeasure measure) {
+  return measure == v1::GATE_MEASURE_TIME_PER_TOKEN     ? "Time per token"
+         : measure == v1::GATE_MEASURE_TIME_PER_EXAMPLE ? "Time per example"
+                                                        : "Step time";
+}
+
+// What would bring the bound on the side of `log_change` within the limit.
+std::string WhatWouldDecide(double log_change, double margin,
+                            uint64_t samples) {
+  constexpr double kMostSteps = 1e6;
+  const double steps = std::ceil(static_cast<double>(samples) *
+                                 std::pow(margin / log_change, 2));
+  if (!(steps < kMostSteps)) return "That is too near the limit to decide.";
+  return absl::StrCat(
+      "About ",
+      FormatCount(std::max(static_cast<uint64_t>(steps), 2 * samples)),
+      " steps a side would decide it.");
+}
+
+// A side's examples or tokens.
+struct Load {
+  double per_step = 1;  // Of all its workers.
+  // The share of step time's variance that the steps' counts do not explain.
+  double noise_factor = 1;
+};
+
+std::optional<Load> LoadOf(const StepTimes& side, TallyOf tally_of) {
+  constexpr double kLeastCounted = 0.9;
+  if (side.timings == nullptr || side.mean.samples == 0) return std::nullopt;
+  const Stat& all_ps = side.timings->timed_ps.stat();
+  const Tally tally = tally_of(*side.timings);
+  const auto time_ps = static_cast<double>(tally.time_ps);
+  const auto own_ps = static_cast<double>(
+      all_ps.sum() - side.timings->part_ps(Timing::kShared));
+  if (tally.count <= 0 || time_ps <= 0 || time_ps < kLeastCounted * own_ps)
+    return std::nullopt;
+  const auto count = static_cast<double>(tally.count);
+  const auto steps = static_cast<double>(all_ps.count());
+  Load load{count * static_cast<double>(all_ps.sum()) / time_ps /
+            static_cast<double>(side.mean.samples)};
+  // Of step time around the line through its count. Format 1 lacks the squares.
+  const double residual =
+      static_cast<double>(tally.squares) * kPsPerNs * kPsPerNs -
+      time_ps * time_ps / count;
+  if (side.timings->has_all_work() && all_ps.variance() > 0) {
+    load.noise_factor =
+        std::max(0.0, residual) * count / steps / steps / all_ps.variance();
+  }
+  return load;
+}
+
 }  // namespace
 
-v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above) {
+v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above,
+                   v1::GateMeasure measure) {
+  const std::string_view name = NameOf(measure);
   v1::Gate gate;
+  gate.set_measure(measure);
   gate.set_fail_above(fail_above);
   gate.set_result(v1::GATE_RESULT_INCONCLUSIVE);
   const std::string limit = absl::StrFormat("%g%%", 100 * fail_above);
   const std::string too_few = absl::StrFormat(
-      "There are too few steps to tell whether step time is more than %s "
+      "There are too few steps to tell whether %s is more than %s "
       "worse: %s in the base and %s compared with it.",
-      limit, FormatCount(base.samples), FormatCount(other.samples));
+      absl::AsciiStrToLower(name), limit, FormatCount(base.samples),
+      FormatCount(other.samples));
   const std::optional<Uncertainty> doubt = Uncertainty::OfLogRatio(base, other);
   if (!doubt || std::min(base.samples, other.samples) < kLeastGateSamples) {
-    gate.set_message(too_few);
+    gate.set_message(absl::StrCat(too_few, " It takes at least ",
+                                  kLeastGateSamples,
+                                  " steps a side after the first."));
     return gate;
   }
 
@@ -101,32 +165,64 @@ v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above) {
   const std::string measured = Describe(std::expm1(log_ratio));
   if (gate.at_least() > fail_above && log_ratio > margin(kChanceOfNoSlowdown)) {
     gate.set_result(v1::GATE_RESULT_FAILED);
-    gate.set_message(absl::StrFormat(
-        "Step time is %s, and credibly at least %s; the limit is %s.", measured,
-        Describe(gate.at_least()), limit));
+    gate.set_message(
+        absl::StrFormat("%s is %s, and credibly at least %s; the limit is %s.",
+                        name, measured, Describe(gate.at_least()), limit));
   } else if (gate.at_most() <= fail_above) {
     gate.set_result(v1::GATE_RESULT_PASSED);
     gate.set_message(
-        absl::StrFormat("Step time is %s, and credibly within the limit of %s.",
+        absl::StrFormat("%s is %s, and credibly within the limit of %s.", name,
                         measured, limit));
   } else {
-    gate.set_message(
-        absl::StrFormat("%s It measures %s, and could be as much as %s.",
-                        too_few, measured, Describe(gate.at_most())));
+    gate.set_message(absl::StrFormat(
+        "%s It measures %s, and could be as much as %s. %s", too_few, measured,
+        Describe(gate.at_most()),
+        WhatWouldDecide(log_ratio - std::log1p(fail_above),
+                        margin(kChanceOfWrongPass),
+                        std::min(base.samples, other.samples))));
   }
   return gate;
 }
 
-v1::Gate JudgeGateDespiteStalls(const StepTimes& base, const StepTimes& other,
-                                double fail_above) {
-  v1::Gate gate = JudgeGate(base.mean, other.mean, fail_above);
+v1::Gate JudgeSides(const StepTimes& base, const StepTimes& other,
+                    double fail_above) {
+  v1::GateMeasure measure = v1::GATE_MEASURE_STEP_TIME;
+  Load base_load;
+  Load other_load;
+  for (const auto& [counted, tally_of] :
+       {std::pair(v1::GATE_MEASURE_TIME_PER_EXAMPLE, &Tally::OfExamples),
+        {v1::GATE_MEASURE_TIME_PER_TOKEN, &Tally::OfTokens}}) {
+    const std::optional<Load> before = LoadOf(base, tally_of);
+    const std::optional<Load> after = LoadOf(other, tally_of);
+    if (before && after)
+      std::tie(measure, base_load, other_load) =
+          std::tie(counted, *before, *after);
+  }
+  // Both sides as if their steps had the base's load.
+  const auto judge = [&](Mean before, Mean after) {
+    const double scale = base_load.per_step / other_load.per_step;
+    after.value *= scale;
+    after.variance *= scale * scale;
+    return JudgeGate(before, after, fail_above, measure);
+  };
+  const auto with_noise = [](Mean mean, const Load& load) {
+    mean.variance *= load.noise_factor;
+    return mean;
+  };
+  v1::Gate gate = judge(with_noise(base.mean, base_load),
+                        with_noise(other.mean, other_load));
   if (gate.result() != v1::GATE_RESULT_INCONCLUSIVE || !gate.has_at_most())
     return gate;
   const OrdinarySteps before = Trim(base);
   const OrdinarySteps after = Trim(other);
   if (!before.stalls && !after.stalls) return gate;
-  v1::Gate trimmed = JudgeGate(before.mean, after.mean, fail_above);
-  if (trimmed.result() != v1::GATE_RESULT_FAILED) return gate;
+  v1::Gate trimmed = judge(before.mean, after.mean);
+  if (trimmed.result() != v1::GATE_RESULT_FAILED) {
+    absl::StrAppend(gate.mutable_message(),
+                    " Fewer will do if what stalls some steps, such as a "
+                    "checkpoint, goes into a phase.");
+    return gate;
+  }
   absl::StrAppend(trimmed.mutable_message(),
                   " That is without each side's slowest fifth of steps, "
                   "because a few stall.");

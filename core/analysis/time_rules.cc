@@ -1,6 +1,7 @@
 #include "core/analysis/time_rules.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -12,9 +13,11 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/analysis/peers.h"
+#include "core/analysis/student.h"
 #include "core/cost/kernel_names.h"
 #include "core/cost/op_types.h"
 #include "core/model/op.h"
+#include "core/record/timing.h"
 #include "core/views/conversions.h"
 #include "core/views/devices.h"
 #include "core/views/rows.h"
@@ -45,19 +48,16 @@ bool ContainsAny(std::string_view text,
   });
 }
 
-std::string PartOfStep(double part_us, double step_us) {
-  return absl::StrFormat("%s of each %s step (%s)", FormatMicros(part_us),
-                         FormatMicros(step_us),
-                         FormatFraction(part_us / step_us));
-}
-
 class Rules {
  public:
-  Rules(std::string_view run, const Evidence& evidence, Findings& findings)
+  Rules(std::string_view run, const Evidence& evidence, const TraceFit& fit,
+        Findings& findings)
       : run_(run),
         aggregate_(evidence.aggregate),
         summary_(evidence.summary()),
-        step_us_(PsToUs(summary_.traced_ps.stat().mean())),
+        fit_(fit),
+        samples_(static_cast<double>(evidence.traced_samples)),
+        step_us_(fit.step_us),
         findings_(findings),
         skips_warmup_(!evidence.is_warmup) {
     for (const auto& [id, stats] : aggregate_.stats.ops()) {
@@ -68,21 +68,32 @@ class Rules {
   }
 
   void Input() {
+    if (summary_.times_input() && fit_.has_timings) {
+      // The timings have judged that, and do not know the ops.
+      for (v1::Finding& finding : findings_) {
+        if (finding.kind() == v1::FINDING_KIND_INPUT_BOUND)
+          NameOps(OpsOf(OpKind::kInput), finding);
+      }
+      return;
+    }
     const double input_us = BusyUs(OpKind::kInput);
-    if (input_us < kInputShare * step_us_) return;
+    if (!Shows(input_us, kInputShare * step_us_, Busy(OpKind::kInput),
+               "the job waits for data"))
+      return;
     Add(v1::FINDING_KIND_INPUT_BOUND, input_us,
         absl::StrFormat("The job is input-bound: it waits for data for %s.",
                         OfStep(input_us)),
-        "Prefetch, load with more workers in parallel, and cache or move "
-        "preprocessing out of the step.",
-        OpsOf(OpKind::kInput));
+        kInputAction, OpsOf(OpKind::kInput));
   }
 
   void Idle(const StepSummary& busiest) {
-    const double idle_us = PsToUs(busiest.idle_ps.mean());
-    const double step_us = PsToUs(busiest.traced_ps.stat().mean());
-    if (idle_us <
-        (has_accelerator_ ? kAcceleratorIdleShare : kHostIdleShare) * step_us)
+    const double idle_us = PsToUs(busiest.idle_ps.mean()) - fit_.excess_us();
+    const double step_us = step_us_ * busiest.traced_ps.stat().mean() /
+                           summary_.traced_ps.stat().mean();
+    if (!Shows(idle_us,
+               (has_accelerator_ ? kAcceleratorIdleShare : kHostIdleShare) *
+                   step_us,
+               busiest.idle_ps, "the device is idle"))
       return;
     const bool is_all = busiest.traced_steps() == summary_.traced_steps();
     v1::Finding& finding = AddFinding(
@@ -101,9 +112,14 @@ class Rules {
   }
 
   void Communication(const v1::FindStragglersResponse& stragglers) {
-    const double exposed_us = BusyUs(OpKind::kCommunication);
+    // What a traced step took in excess is put down to idle time first.
+    const double exposed_us =
+        BusyUs(OpKind::kCommunication) -
+        std::max(0.0, fit_.excess_us() - PsToUs(summary_.idle_ps.mean()));
     const double stake_us = exposed_us - stragglers.lost_time_per_step_us();
-    if (stake_us < kCommunicationShare * step_us_) return;
+    if (!Shows(stake_us, kCommunicationShare * step_us_,
+               Busy(OpKind::kCommunication), "communication is exposed"))
+      return;
     const StepSummary& aggregated = aggregate_.stats.summary();
     const double hidden_us = PsToUs(aggregated.overlap_ps.mean());
     const double all_us =
@@ -150,7 +166,7 @@ class Rules {
   }
 
   void SmallKernels() {
-    const double idle_us = PsToUs(summary_.idle_ps.mean());
+    const double idle_us = PsToUs(summary_.idle_ps.mean()) - fit_.excess_us();
     if (!has_accelerator_ || idle_us < kAcceleratorIdleShare * step_us_) return;
     double kernels = 0;
     double small = 0;
@@ -229,9 +245,29 @@ class Rules {
         without_us);
   }
 
+  std::string_view doubt() const { return doubt_; }
+
  private:
-  double BusyUs(OpKind kind) const {
-    return PsToUs(summary_.busy_ps[static_cast<size_t>(kind)].mean());
+  const Stat& Busy(OpKind kind) const {
+    return summary_.busy_ps[static_cast<size_t>(kind)];
+  }
+  double BusyUs(OpKind kind) const { return PsToUs(Busy(kind).mean()); }
+
+  // Whether a wait of `stake_us` reaches `least_us`. Traces that are a sample
+  // of a timed run must show that beyond their noise: more of them will come.
+  bool Shows(double stake_us, double least_us, const Stat& wait_ps,
+             std::string_view what) {
+    constexpr double kChance = 0.1;
+    if (stake_us < least_us) return false;
+    if (!fit_.has_timings) return true;
+    // A single trace counts only if half of it is enough.
+    const double margin_us =
+        samples_ < 2 ? stake_us / 2
+                     : StudentCritical(kChance, samples_ - 1) *
+                           PsToUs(wait_ps.stddev()) / std::sqrt(samples_ - 1);
+    if (stake_us - margin_us >= least_us) return true;
+    doubt_ = what;
+    return false;
   }
 
   // From a sum over all of the aggregate's steps and devices.
@@ -307,20 +343,47 @@ class Rules {
   std::string_view run_;
   const Aggregate& aggregate_;
   const StepSummary& summary_;
+  const TraceFit& fit_;
+  double samples_;
   double step_us_;
   Findings& findings_;
   bool skips_warmup_;
   bool has_accelerator_ = false;
   bool has_kernels_ = false;
+  std::string_view doubt_;
 };
 
 }  // namespace
 
-void AddTimeFindings(std::string_view run, const Evidence& evidence,
-                     const StepSummary& busiest,
-                     const v1::FindStragglersResponse& stragglers,
-                     Findings& findings) {
-  Rules rules(run, evidence, findings);
+TraceFit TraceFit::Of(const Evidence& evidence, double slow_excess_us) {
+  const StepSummary& steps = evidence.summary();
+  TraceFit fit{.step_us = PsToUs(steps.traced_ps.stat().mean())};
+  if (evidence.timed_samples < kLeastTimedSteps ||
+      steps.timed_ps.stat().sum() == 0)
+    return fit;
+  fit.has_timings = true;
+  fit.traced_us = fit.step_us;
+  fit.step_us = PsToUs(steps.timed_ps.stat().mean());
+  fit.timed_us = fit.step_us - slow_excess_us;
+  if (steps.times_input()) {
+    fit.traced_us -=
+        PsToUs(steps.busy_ps[static_cast<size_t>(OpKind::kInput)].mean());
+    fit.timed_us -= PsToUs(steps.timed_input_ps.mean());
+  }
+  // Slow steps may be slow between blocks, and must not be taken off twice.
+  fit.timed_us -=
+      std::max(0.0, PsToUs(steps.part_ps(Timing::kBetween)) /
+                            static_cast<double>(steps.timed_steps()) -
+                        slow_excess_us);
+  return fit;
+}
+
+std::string_view AddTimeFindings(std::string_view run, const Evidence& evidence,
+                                 const TraceFit& fit,
+                                 const StepSummary& busiest,
+                                 const v1::FindStragglersResponse& stragglers,
+                                 Findings& findings) {
+  Rules rules(run, evidence, fit, findings);
   rules.Input();
   rules.SmallKernels();
   rules.Idle(busiest);
@@ -329,6 +392,7 @@ void AddTimeFindings(std::string_view run, const Evidence& evidence,
     rules.Copies();
   }
   rules.TensorCores();
+  return rules.doubt();
 }
 
 }  // namespace stepscope

@@ -53,6 +53,7 @@ struct WorkerSteps {
   // Of the windows that the range cuts. `summary` has only some of their steps,
   // and those without their memory.
   Stat cut_peak_memory_bytes = {};
+  double share = 1;  // See Attempts::ShareOf.
 };
 
 // Gives the merged aggregate of the workers at these indexes. That is costly,

@@ -16,6 +16,7 @@
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
 #include "core/record/catalog.h"
+#include "core/record/timing.h"
 
 namespace stepscope {
 
@@ -53,14 +54,6 @@ struct StepFigures {
   std::optional<int64_t> peak_memory_bytes;
   // Equal for steps that run the same ops, whatever their devices are called.
   uint64_t op_set_hash = 0;
-};
-
-// A step's duration as its worker measured it, traced or not.
-struct Timing {
-  int64_t time_us = 0;
-  std::optional<int64_t> number;
-  int64_t duration_ps = 0;
-  std::optional<int64_t> examples;
 };
 
 // The start of an event that has no place in its step's time.

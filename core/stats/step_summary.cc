@@ -3,13 +3,55 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
+#include <string>
 
 #include "core/base/bytes.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
 #include "core/record/step_record.h"
+#include "core/record/timing.h"
 
 namespace stepscope {
+namespace {
+
+Int128 SquareOver(int64_t time_ps, int64_t count) {
+  const Int128 time_ns = time_ps / kPsPerNs;
+  return time_ns * time_ns / std::max<int64_t>(count, 1);
+}
+
+void AddPhase(const std::string& name, Int128 time_ps, StepSummary& summary) {
+  summary.phases_ps[name] += time_ps;
+  if (summary.phases_ps.size() <= StepSummary::kMaxPhases) return;
+  summary.other_phases_ps +=
+      summary.phases_ps.extract(std::prev(summary.phases_ps.end())).mapped();
+}
+
+// What format 1 lacks of timings.
+void WriteLedger(const StepSummary& summary, ByteWriter& writer) {
+  summary.timed_input_ps.Write(writer);
+  for (const Distribution& work_ps : summary.work_ps) work_ps.Write(writer);
+  writer.Uint(summary.phases_ps.size());
+  for (const auto& [name, time_ps] : summary.phases_ps) {
+    writer.Text(name);
+    writer.Round(time_ps);
+  }
+  writer.Round(summary.other_phases_ps);
+}
+
+void ReadLedger(ByteReader& reader, StepSummary& summary) {
+  summary.timed_input_ps = Stat::Read(reader);
+  for (Distribution& work_ps : summary.work_ps)
+    work_ps = Distribution::Read(reader);
+  for (size_t left = reader.Below(StepSummary::kMaxPhases + 1); left > 0;
+       --left) {
+    const std::string name(reader.Text());
+    summary.phases_ps[name] = reader.Round();
+  }
+  summary.other_phases_ps = reader.Round();
+}
+
+}  // namespace
 
 void StepSummary::Add(int64_t time_us, const StepFigures& figures) {
   first_time_us = std::min(first_time_us, time_us);
@@ -41,10 +83,21 @@ void StepSummary::Add(int64_t time_us, const StepFigures& figures) {
 void StepSummary::Add(const Timing& timing) {
   first_time_us = std::min(first_time_us, timing.time_us);
   last_time_us = std::max(last_time_us, timing.time_us);
+  if (timing.is_phase) return AddPhase(timing.label, timing.duration_ps, *this);
   timed_ps.Add(timing.duration_ps);
+  work_ps[timing.ran_optimizer ? 1 : 0].Add(timing.work_ps());
+  if (timing.input_ps) timed_input_ps.Add(*timing.input_ps);
+  for (size_t i = 0; i < timing.parts_ps.size(); ++i)
+    sums[kFirstPartPs + i] += timing.parts_ps[i];
   if (timing.examples) {
     examples += *timing.examples;
-    examples_time_ps += timing.duration_ps;
+    examples_time_ps += timing.own_ps();
+    sums[kExampleSquares] += SquareOver(timing.own_ps(), *timing.examples);
+  }
+  if (timing.tokens) {
+    sums[kTokens] += *timing.tokens;
+    sums[kTokensTimePs] += timing.own_ps();
+    sums[kTokenSquares] += SquareOver(timing.own_ps(), *timing.tokens);
   }
 }
 
@@ -67,6 +120,12 @@ void StepSummary::Merge(const StepSummary& other) {
   timed_ps.Merge(other.timed_ps);
   examples += other.examples;
   examples_time_ps += other.examples_time_ps;
+  timed_input_ps.Merge(other.timed_input_ps);
+  for (size_t i = 0; i < work_ps.size(); ++i)
+    work_ps[i].Merge(other.work_ps[i]);
+  for (const auto& [name, time_ps] : other.phases_ps)
+    AddPhase(name, time_ps, *this);
+  other_phases_ps += other.other_phases_ps;
 }
 
 Int128 StepSummary::unknown_ps() const {
@@ -78,8 +137,10 @@ Int128 StepSummary::unknown_ps() const {
 void StepSummary::Write(ByteWriter& writer) const {
   size_t size = sums.size();
   while (size > 0 && sums[size - 1] == 0) --size;
-  writer.Uint(size);
+  const bool has_ledger = timed_steps() > 0 || !phases_ps.empty();
+  writer.Uint(size << 1 | (has_ledger ? 1 : 0));
   for (size_t i = 0; i < size; ++i) writer.Round(sums[i]);
+  if (has_ledger) WriteLedger(*this, writer);
   writer.Int(first_time_us);
   writer.Int(last_time_us);
   traced_ps.Write(writer);
@@ -98,8 +159,9 @@ void StepSummary::Write(ByteWriter& writer) const {
 
 StepSummary StepSummary::Read(ByteReader& reader) {
   StepSummary summary;
-  const size_t size = reader.Below(kSums + 1);
-  for (size_t i = 0; i < size; ++i) summary.sums[i] = reader.Round();
+  const size_t head = reader.Below(2 * (kSums + size_t{1}));
+  for (size_t i = 0; i < head >> 1; ++i) summary.sums[i] = reader.Round();
+  if ((head & 1) != 0) ReadLedger(reader, summary);
   summary.first_time_us = reader.Int();
   summary.last_time_us = reader.Int();
   summary.traced_ps = Distribution::Read(reader);

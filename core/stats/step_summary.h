@@ -2,12 +2,16 @@
 #define STEPSCOPE_CORE_STATS_STEP_SUMMARY_H_
 
 #include <array>
+#include <cstddef>
 #include <cstdint>
+#include <map>
+#include <string>
 
 #include "core/base/bytes.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
 #include "core/record/step_record.h"
+#include "core/record/timing.h"
 #include "core/stats/distribution.h"
 #include "core/stats/stat.h"
 
@@ -22,8 +26,17 @@ struct StepSummary {
     kWaitingPs,
     kHosts,
     kAccelerators,
-    kSums
+    kTokens,
+    kTokensTimePs,  // Of the timings that count tokens.
+    // Each step's squared nanoseconds over its count, which gives the noise of
+    // the time per example or token.
+    kExampleSquares,
+    kTokenSquares,
+    kFirstPartPs,  // And on, by Timing::Part.
+    kSums = kFirstPartPs + int{Timing::kParts}
   };
+  // The names that sort first are kept, since that merges in any order.
+  static constexpr size_t kMaxPhases = 32;
 
   void Add(int64_t time_us, const StepFigures& figures);
   void Add(const Timing& timing);
@@ -31,7 +44,8 @@ struct StepSummary {
 
   uint64_t traced_steps() const { return traced_ps.stat().count(); }
   uint64_t timed_steps() const { return timed_ps.stat().count(); }
-  bool empty() const { return traced_steps() == 0 && timed_steps() == 0; }
+  // It has neither steps nor phases.
+  bool empty() const { return first_time_us > last_time_us; }
   // Timings where there are any: they cover every step, and a traced step that
   // is also timed must not count twice.
   const Distribution& step_time_ps() const {
@@ -40,6 +54,24 @@ struct StepSummary {
 
   // Summed over traced steps; see StepFigures.
   Int128 unknown_ps() const;
+  // Summed over timed steps.
+  Int128 part_ps(Timing::Part part) const {
+    return sums[kFirstPartPs + int{part}];
+  }
+  // Whether most timings tell their wait for input.
+  bool times_input() const {
+    return 2 * timed_input_ps.count() > timed_steps();
+  }
+  // A step's wait for input. A few traces can miss what all timings show.
+  const Stat& input_ps() const {
+    return times_input() ? timed_input_ps
+                         : busy_ps[static_cast<size_t>(OpKind::kInput)];
+  }
+  // False if some timings are of format 1, and so are not in `work_ps`.
+  bool has_all_work() const {
+    return work_ps[0].stat().count() + work_ps[1].stat().count() ==
+           timed_steps();
+  }
 
   void Write(ByteWriter& writer) const;
   static StepSummary Read(ByteReader& reader);
@@ -70,6 +102,10 @@ struct StepSummary {
   Distribution timed_ps;
   Int128 examples = 0;
   Int128 examples_time_ps = 0;  // Of the timings that count examples.
+  Stat timed_input_ps;
+  std::array<Distribution, 2> work_ps;  // By Timing::ran_optimizer.
+  std::map<std::string, Int128> phases_ps;
+  Int128 other_phases_ps = 0;  // Of the names beyond kMaxPhases.
 };
 
 }  // namespace stepscope

@@ -64,7 +64,11 @@ v1::TimeDistribution ToTimeDistribution(const Distribution& time_ps) {
 v1::Breakdown ToBreakdown(const StepSummary& summary) {
   if (summary.traced_steps() == 0) return {};
   return MakeBreakdown(
-      [&](size_t kind) { return summary.busy_ps[kind].mean(); },
+      [&](size_t kind) {
+        return kind == static_cast<size_t>(OpKind::kInput)
+                   ? summary.input_ps().mean()
+                   : summary.busy_ps[kind].mean();
+      },
       summary.idle_ps.mean(),
       static_cast<double>(summary.unknown_ps()) /
           static_cast<double>(summary.traced_steps()));

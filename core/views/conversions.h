@@ -24,7 +24,8 @@ v1::OpKind ToProto(OpKind kind);
 
 v1::TimeDistribution ToTimeDistribution(const Distribution& time_ps);
 
-// Of an average traced step; all 0 if there is none.
+// Of an average traced step, with StepSummary::input_ps; all 0 if there is
+// none.
 v1::Breakdown ToBreakdown(const StepSummary& summary);
 v1::Breakdown ToBreakdown(const StepFigures& figures);
 

@@ -14,7 +14,6 @@
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
 #include "service/api/authorize.h"
-#include "service/api/plan_lookup.h"
 #include "service/api/stoppable_store.h"
 #include "service/base/log.h"
 #include "stepscope/v1/common.pb.h"
@@ -198,10 +197,7 @@ Method::Reply Dispatcher::Answer(Call& call, const Method& method,
   if (method.scope == AccessScope::kAdmin) call.stage = Stage::kLarge;
   Watch watch(call, context_.options.query_timeout);
   RETURN_IF_ERROR(watch());
-  const bool plans_only =
-      !call.caller.Permit(method.scope).ok() && IsPlanLookup(request);
-  RETURN_IF_ERROR(Authorize(
-      call.caller, plans_only ? AccessScope::kPush : method.scope, request));
+  RETURN_IF_ERROR(Authorize(call.caller, method.scope, request));
 
   StoppableStore store(context_.store, watch);
   Context own(context_, store, [&call](std::string_view model) {
@@ -213,7 +209,7 @@ Method::Reply Dispatcher::Answer(Call& call, const Method& method,
     Log(LogLevel::kInfo, "used the scope admin",
         {{"token", call.caller.name()}, {"request", request.GetTypeName()}});
   }
-  return plans_only ? KeepOnlyPlans(reply) : std::move(reply);
+  return reply;
 }
 
 }  // namespace stepscope

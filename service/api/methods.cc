@@ -15,6 +15,7 @@
 #include "service/query/diagnosis.h"
 #include "service/query/listings.h"
 #include "service/query/step_list.h"
+#include "service/query/summary_query.h"
 #include "service/query/time_series.h"
 
 namespace stepscope {

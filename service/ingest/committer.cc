@@ -43,7 +43,7 @@ constexpr size_t kMaxBatchEvents = 1'000'000;
 constexpr absl::Duration kBusyPeriod = absl::Milliseconds(2);
 
 size_t EventsOf(const Push& push) {
-  return push.timings.size() + push.events();
+  return (push.timings ? push.timings->by_time.size() : 0) + push.events();
 }
 
 bool IsFull(size_t pushes, size_t events) {

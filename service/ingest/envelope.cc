@@ -1,7 +1,6 @@
 #include "service/ingest/envelope.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstdint>
 #include <optional>
 #include <string_view>
@@ -14,7 +13,6 @@
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
 #include "core/import/wire_reader.h"
-#include "core/model/op.h"
 #include "core/model/text.h"
 #include "service/tables/calendar.h"
 
@@ -90,8 +88,8 @@ void ReadLabel(WireReader& reader, const Options& options, Envelope& envelope) {
     envelope.labels[key] = value;
 }
 
-void ReadSource(WireReader& reader, const Options& options,
-                Envelope& envelope) {
+void ReadSource(WireReader& reader, const Options& options, Envelope& envelope,
+                std::optional<WireTime>& start) {
   while (reader.Next()) {
     switch (reader.tag()) {
       case BytesTag(1):
@@ -105,6 +103,9 @@ void ReadSource(WireReader& reader, const Options& options,
         break;
       case BytesTag(4):
         reader.Message([&] { ReadLabel(reader, options, envelope); });
+        break;
+      case BytesTag(5):
+        ReadTime(reader, start);
         break;
       default:
         reader.Skip();
@@ -163,57 +164,6 @@ absl::Status CheckNames(const Options& options, Envelope& envelope) {
   return status;
 }
 
-struct WireTiming {
-  std::optional<int64_t> step;
-  double duration_us = 0;
-  std::optional<uint64_t> examples;
-  std::optional<WireTime> time;
-};
-
-void ReadTiming(WireReader& reader, WireTiming& timing) {
-  while (reader.Next()) {
-    switch (reader.tag()) {
-      case VarintTag(1):
-        timing.step = static_cast<int64_t>(reader.Varint());
-        break;
-      case WireTag(2, WireType::kFixed64):
-        timing.duration_us = reader.Double();
-        break;
-      case VarintTag(3):
-        timing.examples = reader.Varint();
-        break;
-      case BytesTag(4):
-        ReadTime(reader, timing.time);
-        break;
-      default:
-        reader.Skip();
-    }
-  }
-}
-
-absl::StatusOr<Timing> CheckTiming(const WireTiming& wire,
-                                   const Envelope& envelope,
-                                   const Options& options, Present now) {
-  // Written so that NaN fails too.
-  if (!(wire.duration_us >= 0 && wire.duration_us <= kUsPerDay)) {
-    return absl::InvalidArgumentError(absl::StrCat("a timing's duration_us is ",
-                                                   wire.duration_us,
-                                                   ", not from 0 to a day"));
-  }
-  if (wire.examples > uint64_t{INT64_MAX}) {
-    return absl::InvalidArgumentError("a timing has more than 2^63 examples");
-  }
-  // To the nanosecond: a double's further digits are noise, and costly to
-  // store.
-  Timing timing{envelope.time_us, wire.step,
-                std::llround(wire.duration_us * 1000) * kPsPerNs,
-                wire.examples};
-  if (wire.time) {
-    ASSIGN_OR_RETURN(timing.time_us, CheckTime(*wire.time, options, now));
-  }
-  return timing;
-}
-
 }  // namespace
 
 absl::Status ReadEnvelope(std::string_view request, const Options& options,
@@ -221,10 +171,11 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
   using Payload = Envelope::Payload;
   WireReader reader(request, options.import_limits.max_nesting);
   std::optional<WireTime> time;
+  std::optional<WireTime> start;
   while (reader.Next()) {
     switch (reader.tag()) {
       case BytesTag(1):
-        reader.Message([&] { ReadSource(reader, options, envelope); });
+        reader.Message([&] { ReadSource(reader, options, envelope, start); });
         break;
       case BytesTag(2):
         envelope.stream_id = reader.Bytes();
@@ -276,34 +227,19 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
   if (time) {
     ASSIGN_OR_RETURN(envelope.time_us, CheckTime(*time, options, now));
   }
+  // A process may have outlived the retention, or started under a wrong clock.
+  if (start) {
+    envelope.start_us =
+        std::clamp<int64_t>(start->seconds, 0, kEndOfTimeUs / kUsPerSecond) *
+            kUsPerSecond +
+        std::max(start->nanos, 0) / 1000;
+  }
   return absl::OkStatus();
 }
 
-absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
-                                                const Options& options,
-                                                const ImportLimits& limits,
-                                                Present now) {
-  std::vector<Timing> timings;
-  for (const std::string_view part : envelope.payload_parts) {
-    WireReader reader(part, limits.max_nesting);
-    while (reader.Next()) {
-      if (reader.tag() != BytesTag(1)) {
-        reader.Skip();
-        continue;
-      }
-      if (timings.size() >= limits.max_step_events) {
-        return LimitError("the request", limits.max_step_events, "timings",
-                          "--max-step-events");
-      }
-      WireTiming wire;
-      reader.Message([&] { ReadTiming(reader, wire); });
-      if (!reader.ok()) break;
-      ASSIGN_OR_RETURN(timings.emplace_back(),
-                       CheckTiming(wire, envelope, options, now));
-    }
-    RETURN_IF_ERROR(reader.status("the timings"));
-  }
-  return timings;
+absl::StatusOr<int64_t> CheckTime(const google::protobuf::Timestamp& time,
+                                  const Options& options, Present now) {
+  return CheckTime(WireTime{time.seconds(), time.nanos()}, options, now);
 }
 
 }  // namespace stepscope

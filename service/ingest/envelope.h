@@ -12,7 +12,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/record/step_record.h"
+#include "google/protobuf/timestamp.pb.h"
 #include "service/base/options.h"
 #include "service/base/present.h"
 
@@ -34,6 +34,7 @@ struct Envelope {
   std::string_view run;
   std::string_view worker;
   std::map<std::string_view, std::string_view> labels;
+  std::optional<int64_t> start_us;
   std::string_view stream_id;
   uint64_t sequence = 0;
   std::optional<int64_t> step;
@@ -52,11 +53,9 @@ struct Envelope {
 absl::Status ReadEnvelope(std::string_view request, const Options& options,
                           Present now, Envelope& envelope);
 
-// The timings of an envelope with that payload.
-absl::StatusOr<std::vector<Timing>> ReadTimings(const Envelope& envelope,
-                                                const Options& options,
-                                                const ImportLimits& limits,
-                                                Present now);
+// Microseconds since the epoch, if a step may have that time.
+absl::StatusOr<int64_t> CheckTime(const google::protobuf::Timestamp& time,
+                                  const Options& options, Present now);
 
 }  // namespace stepscope
 

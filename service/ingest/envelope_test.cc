@@ -18,6 +18,7 @@
 #include "absl/time/time.h"
 #include "core/testing/plain_status.h"
 #include "gtest/gtest.h"
+#include "service/ingest/timings.h"
 #include "service/rpc/inflate.h"
 #include "service/testing/requests.h"
 
@@ -242,7 +243,7 @@ TEST(EnvelopeTest, ReadsTimingsToTheNanosecond) {
   Envelope envelope;
   ASSERT_EQ(ReadEnvelope(bytes, {}, {kNowUs}, envelope), absl::OkStatus());
   const std::vector<Timing> timings =
-      ReadTimings(envelope, {}, {}, {kNowUs}).value();
+      ReadTimings(envelope, {}, {}, {kNowUs}).value().by_time;
   ASSERT_EQ(timings.size(), 2U);
   EXPECT_EQ(timings[0].time_us, 5'000'000);
   EXPECT_EQ(timings[0].number, 0);

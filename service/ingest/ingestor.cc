@@ -24,7 +24,7 @@
 #include "core/step/step.h"
 #include "service/ingest/graph_intake.h"
 #include "service/ingest/profiles.h"
-#include "service/tables/calendar.h"
+#include "service/ingest/timings.h"
 #include "service/tables/runs.h"
 #include "stepscope/v1/device.pb.h"
 
@@ -60,29 +60,13 @@ absl::StatusOr<std::string> ReadDevice(std::string_view bytes) {
   return SerializeInOrder(device);
 }
 
-// Each minute of `timings`, which are sorted, becomes a record. A request must
-// not make so many that its transaction could never finish in time.
-absl::Status CheckMinutes(const std::vector<Timing>& timings) {
-  constexpr size_t kMaxMinutes = 50'000;
-  size_t minutes = 0;
-  int64_t last_us = -1;
-  for (const Timing& timing : timings) {
-    const int64_t minute_us = WindowStart(Level::kMinute, timing.time_us);
-    minutes += std::exchange(last_us, minute_us) != minute_us ? 1 : 0;
-  }
-  if (minutes <= kMaxMinutes) return absl::OkStatus();
-  return absl::InvalidArgumentError(absl::StrCat(
-      "the timings fall in ", minutes, " different minutes; send at most ",
-      kMaxMinutes, " in a request"));
-}
-
 // A request that brings more new ops and nodes is committed before its thread
 // goes on, so that few such are held at once.
 constexpr size_t kHeavyBytes = 8 << 20;
 
 size_t WaitingBytes(const Push& push) {
   return sizeof(Push) + push.cost_graph.size() +
-         push.timings.size() * sizeof(Timing) +
+         (push.timings ? push.timings->by_time.size() * sizeof(Timing) : 0) +
          push.steps.size() * sizeof(Push::NumberedStep) +
          push.events() * sizeof(Sample);
 }
@@ -187,6 +171,7 @@ absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
   }
   if (budget_.spent()) return OutOfMemory();
   push.stream_id = envelope.stream_id;
+  push.start_us = envelope.start_us;
   push.labels.assign(envelope.labels.begin(), envelope.labels.end());
   if (!envelope.device_parts.empty()) {
     ASSIGN_OR_RETURN(push.device,
@@ -196,10 +181,6 @@ absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
     ASSIGN_OR_RETURN(push.timings,
                      ReadTimings(envelope, options, allowance.import_limits(),
                                  context_.time.Now()));
-    std::ranges::stable_sort(push.timings, {}, [](const Timing& timing) {
-      return std::pair(timing.time_us, timing.number);
-    });
-    RETURN_IF_ERROR(CheckMinutes(push.timings));
   }
   return ImportSteps(envelope, allowance, push);
 }

@@ -18,6 +18,7 @@
 #include "gtest/gtest.h"
 #include "service/query/aggregate_queries.h"
 #include "service/query/cost_query.h"
+#include "service/query/summary_query.h"
 #include "service/testing/faulty_store.h"
 #include "service/testing/replica.h"
 #include "service/testing/requests.h"

@@ -18,6 +18,7 @@
 #include "core/record/step_record.h"
 #include "core/step/sites.h"
 #include "service/base/memory_budget.h"
+#include "service/ingest/timings.h"
 #include "service/tables/runs.h"
 
 namespace stepscope {
@@ -31,6 +32,7 @@ struct Ack {
   absl::Status status;
   bool duplicate = false;
   absl::Duration retry_delay = absl::Milliseconds(500);
+  std::string plan = {};  // A serialized TracePlan; empty if there is none.
 };
 
 // Called once, from any thread. It must not block.
@@ -55,11 +57,12 @@ struct Push {
   std::vector<std::pair<std::string, std::string>> labels;
   StepKey key;  // But for its serial.
   int64_t arrival_us = 0;
+  std::optional<int64_t> start_us;  // Of the worker's process.
 
   std::vector<NumberedStep> steps;
   Sites sites;
-  std::vector<Timing> timings;  // By time and number.
-  std::string cost_graph;       // Serialized; empty if there is none.
+  std::optional<Timings> timings;
+  std::string cost_graph;  // Serialized; empty if there is none.
   std::optional<std::string> device;
   // A trace described it, so it yields to one that the worker gives.
   bool device_is_from_trace = false;

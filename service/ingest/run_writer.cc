@@ -7,6 +7,7 @@
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -23,11 +24,29 @@ Activity ActivityOf(const Push& push) {
   Activity activity{.last_push_us = push.arrival_us};
   if (!push.steps.empty())
     activity.Merge({push.steps.size(), 0, push.key.time_us, push.key.time_us});
-  if (!push.timings.empty()) {
-    activity.Merge({0, push.timings.size(), push.timings.front().time_us,
-                    push.timings.back().time_us});
+  if (push.timings && !push.timings->by_time.empty()) {
+    const std::vector<Timing>& all = push.timings->by_time;
+    const uint64_t steps = std::ranges::count(all, false, &Timing::is_phase);
+    activity.Merge({0, steps, all.front().time_us, all.back().time_us});
   }
   return activity;
+}
+
+// Call it once the push's records are added.
+void Extend(const Push& push, const Activity& activity, Stint& stint) {
+  stint.first_step_us = std::min(stint.first_step_us, activity.first_time_us);
+  stint.last_step_us = std::max(stint.last_step_us, activity.last_time_us);
+  stint.timed_steps += activity.timed_steps;
+  if (!push.timings) return;
+  const auto& [timings, loop, plan] = *push.timings;
+  if (loop && loop->end_us >= stint.loop.end_us) stint.loop = *loop;
+  for (const Timing& timing : timings) {
+    if (timing.is_phase) continue;
+    stint.last_number = std::max(stint.last_number, timing.number);
+    const StepKey& first = *stint.warmups.timed;
+    if (timing.time_us == first.time_us && timing.number == first.number)
+      stint.first_duration_ps = timing.duration_ps;
+  }
 }
 
 }  // namespace
@@ -49,6 +68,7 @@ absl::Status RunWriter::Write(Transaction& transaction) {
     if (!Admit(*push)) continue;
     if (!run_) RETURN_IF_ERROR(CreateRun(transaction, *push));
     if (run_) Apply(transaction, *push);
+    if (run_ && push->timings) push->ack.plan = run_->plan.value;
   }
   if (changed_) Save(transaction);
   return absl::OkStatus();
@@ -163,6 +183,9 @@ void RunWriter::Apply(Transaction& transaction, Push& push) {
   const Activity activity = ActivityOf(push);
   row.activity.Merge(activity);
   run_->activity.Merge(activity);
+  Stint* const stint =
+      push.start_us ? &StintOf(transaction, *push.start_us, worker) : nullptr;
+  Warmups& warmups = stint != nullptr ? stint->warmups : row.warmups;
   for (const auto& [key, value] : push.labels)
     row.labels[key].Offer(value, push.key.time_us);
   if (const std::string key(kPeerGroupLabel);
@@ -199,52 +222,85 @@ void RunWriter::Apply(Transaction& transaction, Push& push) {
     AddRecord(
         transaction,
         {{.key = std::move(key), .figures = step.figures}, std::move(step)},
-        worker);
+        &warmups.traced, worker);
   }
-  AddTimings(transaction, push, worker);
+  if (push.timings) AddTimings(transaction, push, warmups.timed, worker);
+  if (stint != nullptr) Extend(push, activity, *stint);
+}
+
+Stint& RunWriter::StintOf(Transaction& transaction, int64_t start_us,
+                          Worker& worker) {
+  std::vector<Stint>& stints = worker.row.stints;
+  const auto find = [&] {
+    return std::ranges::lower_bound(stints, start_us, {}, &Stint::start_us);
+  };
+  if (const auto known = find();
+      known != stints.end() && known->start_us == start_us)
+    return *known;
+  if (stints.size() >= WorkerRow::kMaxStints) {
+    const Warmups& oldest = stints.front().warmups;
+    if (oldest.traced)
+      Demote(transaction, *oldest.traced, Backlog::kTracedWeight, worker);
+    if (oldest.timed) Demote(transaction, *oldest.timed, 1, worker);
+    stints.erase(stints.begin());
+  }
+  return *stints.insert(find(), {.start_us = start_us});
 }
 
 void RunWriter::AddTimings(Transaction& transaction, const Push& push,
-                           Worker& worker) {
-  for (auto first = push.timings.begin(); first != push.timings.end();) {
-    const StepKey key{first->time_us, first->number, push.key.worker,
-                      push.key.sequence,
-                      static_cast<uint64_t>(run_->next_serial)};
-    const std::optional<StepKey>& warmup = worker.row.timed_warmup;
+                           std::optional<StepKey>& warmup, Worker& worker) {
+  if (const auto& plan = push.timings->plan)
+    run_->plan.Offer(*plan, push.key.time_us);
+  const std::vector<Timing>& timings = push.timings->by_time;
+  const auto key_of = [&](const Timing& timing) {
+    return StepKey{timing.time_us, timing.number, push.key.worker,
+                   push.key.sequence, static_cast<uint64_t>(run_->next_serial)};
+  };
+  // A warm-up step has a record to itself.
+  auto own = std::ranges::find(timings, false, &Timing::is_phase);
+  if (own != timings.end() && warmup && key_of(*own) >= *warmup)
+    own = timings.end();
+  for (auto first = timings.begin(); first != timings.end();) {
     const int64_t end_us =
-        WindowStart(Level::kMinute, key.time_us) + kUsPerMinute;
-    // A warm-up step has a record to itself.
+        WindowStart(Level::kMinute, first->time_us) + kUsPerMinute;
     const auto end =
-        !warmup || key < *warmup
+        first == own
             ? first + 1
-            : std::ranges::lower_bound(first, push.timings.end(), end_us, {},
-                                       &Timing::time_us);
+            : std::ranges::lower_bound(first, first < own ? own : timings.end(),
+                                       end_us, {}, &Timing::time_us);
     for (auto timing = first; timing != end; ++timing) {
       worker.row.last_step = std::max(worker.row.last_step, timing->number);
     }
-    AddRecord(transaction, {.record = {.key = key, .timings = {first, end}}},
-              worker);
+    AddRecord(transaction,
+              {.record = {.key = key_of(*first), .timings = {first, end}}},
+              first == own ? &warmup : nullptr, worker);
     first = end;
   }
 }
 
+void RunWriter::Demote(Transaction& transaction, const StepKey& warmup,
+                       int64_t weight, Worker& worker) {
+  DemoteWarmup(transaction, run_->id, worker.row.id,
+               static_cast<int64_t>(warmup.serial), run_->next_serial++);
+  worker.backlog_weight += weight;
+  warmup_replaced_ = true;
+}
+
 void RunWriter::AddRecord(Transaction& transaction,
-                          LiveTotals::Commit::Entry entry, Worker& worker) {
+                          LiveTotals::Commit::Entry entry,
+                          std::optional<StepKey>* warmup, Worker& worker) {
   Record& record = entry.record;
   record.worker_id = worker.row.id;
   record.serial = run_->next_serial++;
   record.key.serial = record.serial;
-  std::optional<StepKey>& warmup =
-      record.figures ? worker.row.traced_warmup : worker.row.timed_warmup;
-  // This record waits for a fold, or else the one that it replaces as warm-up.
-  if (warmup) worker.backlog_weight += Backlog::WeightOf(record);
-  record.warmup = !warmup || record.key < *warmup;
-  if (record.warmup && warmup) {
-    DemoteWarmup(transaction, run_->id, record.worker_id,
-                 static_cast<int64_t>(warmup->serial), run_->next_serial++);
-    warmup_replaced_ = true;
+  record.warmup = warmup != nullptr && (!*warmup || record.key < **warmup);
+  if (record.warmup) {
+    if (*warmup)
+      Demote(transaction, **warmup, Backlog::WeightOf(record), worker);
+    *warmup = record.key;
+  } else {
+    worker.backlog_weight += Backlog::WeightOf(record);
   }
-  if (record.warmup) warmup = record.key;
   InsertRecord(transaction, run_->id, record,
                record.figures ? entry.step.EncodeEvents() : "");
   commit_.entries.push_back(std::move(entry));

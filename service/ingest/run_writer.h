@@ -12,6 +12,7 @@
 #include <vector>
 
 #include "absl/status/status.h"
+#include "core/record/stint.h"
 #include "service/ingest/push.h"
 #include "service/registry/context.h"
 #include "service/registry/live_totals.h"
@@ -61,9 +62,15 @@ class RunWriter {
   absl::Status CheckLimits(const Push& push, const WorkerRow& worker) const;
   absl::Status CreateRun(Transaction& transaction, Push& push);
   void Apply(Transaction& transaction, Push& push);
-  void AddTimings(Transaction& transaction, const Push& push, Worker& worker);
+  Stint& StintOf(Transaction& transaction, int64_t start_us, Worker& worker);
+  void AddTimings(Transaction& transaction, const Push& push,
+                  std::optional<StepKey>& warmup, Worker& worker);
+  // The record takes the place of `warmup`, if there is one and it is earlier.
   void AddRecord(Transaction& transaction, LiveTotals::Commit::Entry entry,
-                 Worker& worker);
+                 std::optional<StepKey>* warmup, Worker& worker);
+  // Lets a former warm-up record be folded.
+  void Demote(Transaction& transaction, const StepKey& warmup, int64_t weight,
+              Worker& worker);
   void Save(Transaction& transaction);
 
   Context& context_;

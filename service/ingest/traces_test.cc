@@ -20,6 +20,7 @@
 #include "service/ingest/trace_payload.h"
 #include "service/query/aggregate_queries.h"
 #include "service/query/step_list.h"
+#include "service/query/summary_query.h"
 #include "service/testing/replica.h"
 
 namespace stepscope {

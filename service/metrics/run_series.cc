@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "core/analysis/stragglers.h"
+#include "core/analysis/throughput.h"
 #include "core/base/status_macros.h"
 #include "core/model/text.h"
 #include "core/views/conversions.h"
@@ -69,12 +70,7 @@ std::string ShortType(std::string type) {
 void AddSteps(std::span<const WorkerSteps> workers,
               std::vector<RunSeries>& series) {
   StepSummary steps;
-  std::optional<double> rate;
-  for (const WorkerSteps& worker : workers) {
-    steps.Merge(worker.summary);
-    if (const auto own = ExamplesPerSecond(worker.summary))
-      rate = rate.value_or(0) + *own;
-  }
+  for (const WorkerSteps& worker : workers) steps.Merge(worker.summary);
   if (steps.empty()) return;
   const v1::TimeDistribution time = ToTimeDistribution(steps.step_time_ps());
   for (const auto& [name, us] : {std::pair("avg", time.avg_us()),
@@ -82,7 +78,8 @@ void AddSteps(std::span<const WorkerSteps> workers,
                                  {"p95", time.p95_us()},
                                  {"max", time.max_us()}})
     series.push_back({&kStepTime, Seconds(us), {{"statistic", name}}});
-  if (rate) series.push_back({&kThroughput, *rate});
+  if (const auto rate = Throughput(workers, Tally::OfExamples))
+    series.push_back({&kThroughput, *rate});
   if (steps.traced_steps() == 0) return;
   const v1::Breakdown parts = ToBreakdown(steps);
   for (const auto& [name, us] : {std::pair("compute", parts.compute_us()),

@@ -1,9 +1,7 @@
 #include "service/query/aggregate_queries.h"
 
 #include <cstdint>
-#include <optional>
 #include <utility>
-#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -15,13 +13,11 @@
 #include "core/views/op_table.h"
 #include "core/views/outputs.h"
 #include "core/views/report.h"
-#include "core/views/summary.h"
 #include "core/views/tensor_sizes.h"
 #include "core/views/tf_stats.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/range_notes.h"
 #include "service/query/selection.h"
-#include "service/query/summary_reader.h"
 #include "service/query/table_pages.h"
 
 namespace stepscope {
@@ -139,81 +135,7 @@ uint64_t KeyOfKernel(const v1::KernelRow& row) {
                 row.dynamic_shared_bytes());
 }
 
-// Gives all steps in `range`, and sets what only single workers' can tell.
-absl::StatusOr<StepSummary> ReadSteps(Transaction& transaction,
-                                      const Selection& selection, Range range,
-                                      v1::GetSummaryResponse& response) {
-  StepSummary all;
-  double summed_rates = 0;
-  int runs_with_rates = 0;
-  for (const SelectedRun& run : selection.runs) {
-    ASSIGN_OR_RETURN(const std::vector<WorkerSteps> workers,
-                     ReadWorkerSteps(transaction, selection, run, range));
-    bool has_rate = false;
-    for (const WorkerSteps& worker : workers) {
-      const StepSummary& summary = worker.summary;
-      all.Merge(summary);
-      if (!summary.empty()) response.set_workers(response.workers() + 1);
-      const std::optional<double> rate = ExamplesPerSecond(summary);
-      summed_rates += rate.value_or(0);
-      has_rate |= rate.has_value();
-    }
-    runs_with_rates += has_rate ? 1 : 0;
-  }
-  if (runs_with_rates > 0)
-    response.set_examples_per_second(summed_rates / runs_with_rates);
-  return all;
-}
-
-struct SummaryParts {
-  Aggregate aggregate;
-  StepSummary steps;
-  v1::GetSummaryResponse from_store;
-};
-
-absl::Status ReadSummary(Context& context, Transaction& transaction,
-                         const Selection& selection, SummaryParts& parts) {
-  auto& [aggregate, steps, reply] = parts;
-  ASSIGN_OR_RETURN(const Range range,
-                   ExactRange(transaction, selection, Rounding::kOutwards));
-  ASSIGN_OR_RETURN(steps, ReadSteps(transaction, selection, range, reply));
-  const Owner owner = OwnerOf(selection);
-  const Range windows = selection.Widen(owner);
-  ASSIGN_OR_RETURN(aggregate,
-                   ReadAggregate(context, transaction, selection, windows));
-  if (!selection.range) {
-    // Live totals may be ahead of the store's snapshot.
-    steps = aggregate.stats.summary();
-    return absl::OkStatus();
-  }
-  Notes& notes = *reply.mutable_notes();
-  selection.DescribeRange(range, reply, notes);
-  NoteStepRange(selection, range, "These figures", notes);
-  if (steps.traced_steps() == 0) {
-    aggregate.stats = {};
-    aggregate.warmup_step_ps = {};
-  } else if (steps.traced_steps() != aggregate.stats.summary().traced_steps()) {
-    *reply.mutable_op_range() = ToTimeRange(windows);
-    NoteOpRange(selection, windows, owner, "Op time, memory and FLOPs", notes);
-  }
-  return absl::OkStatus();
-}
-
 }  // namespace
-
-absl::StatusOr<v1::GetSummaryResponse> GetSummary(
-    Context& context, const v1::GetSummaryRequest& request) {
-  SummaryParts parts;
-  RETURN_IF_ERROR(WithSelection(
-      context, request.selector(), ReadWorkers::kAlways,
-      [&](Transaction& transaction, const Selection& selection) {
-        return ReadSummary(context, transaction, selection, parts);
-      }));
-  v1::GetSummaryResponse response = Summary(parts.aggregate, parts.steps);
-  response.MergeFrom(parts.from_store);
-  PutRangeNotesFirst(*response.mutable_notes());
-  return response;
-}
 
 absl::StatusOr<v1::GetOpTableResponse> GetOpTable(
     Context& context, const v1::GetOpTableRequest& request) {

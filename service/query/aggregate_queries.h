@@ -8,12 +8,9 @@
 #include "stepscope/v1/compat.pb.h"
 #include "stepscope/v1/op_detail.pb.h"
 #include "stepscope/v1/op_table.pb.h"
-#include "stepscope/v1/summary.pb.h"
 
 namespace stepscope {
 
-absl::StatusOr<v1::GetSummaryResponse> GetSummary(
-    Context& context, const v1::GetSummaryRequest& request);
 absl::StatusOr<v1::GetOpTableResponse> GetOpTable(
     Context& context, const v1::GetOpTableRequest& request);
 absl::StatusOr<v1::GetOpResponse> GetOp(Context& context,

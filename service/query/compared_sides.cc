@@ -1,11 +1,13 @@
 #include "service/query/compared_sides.h"
 
 #include <algorithm>
+#include <span>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
+#include "core/analysis/attempts.h"
 #include "core/analysis/change.h"
 #include "core/analysis/compare.h"
 #include "core/base/status_macros.h"
@@ -32,12 +34,26 @@ Range InnerWindows(const ComparedSide& side) {
           all.last_time_us < side.range.end_us ? outer.end_us : inner.end_us};
 }
 
+// An earlier attempt under the same name may have run other code.
+void KeepNewestAttempt(ComparedSide& side) {
+  Selection& selection = side.selection;
+  if (selection.runs.size() != 1) return;
+  const Range asked = selection.Asked();
+  const std::span<const Attempt> attempts =
+      selection.runs[0].attempts.In(ToPeriod(asked));
+  if (attempts.size() < 2) return;
+  side.earlier_attempts = attempts.size() - 1;
+  selection.range = {attempts.back().steps.start_us, asked.end_us};
+}
+
 absl::Status ReadSide(Context& context, Transaction& transaction,
-                      v1::Selector selector, ComparedSide& side) {
+                      v1::Selector selector, bool is_gated,
+                      ComparedSide& side) {
   selector.set_skip_warmup(true);
   const Selection& selection = side.selection;
   ASSIGN_OR_RETURN(side.selection, Select(context, transaction, selector,
                                           ReadWorkers::kAlways));
+  if (is_gated) KeepNewestAttempt(side);
   ASSIGN_OR_RETURN(side.range,
                    ExactRange(transaction, selection, Rounding::kInwards));
   ASSIGN_OR_RETURN(side.evidence, ReadComparedEvidence(context, transaction,
@@ -93,6 +109,12 @@ void DescribeSide(const ComparedSide& side, std::string_view name,
   const Selection& selection = side.selection;
   selection.DescribeRange(side.range, steps, notes);
   NoteStepRange(selection, side.range, absl::StrCat(name, "'s figures"), notes);
+  if (side.earlier_attempts > 0) {
+    AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, side.earlier_attempts,
+            absl::StrCat(name, " was launched ", side.earlier_attempts + 1,
+                         " times. Only its newest attempt is judged."),
+            notes);
+  }
   if (steps.op_steps() == 0 || !side.evidence.has_ops_of_other_steps()) return;
   *steps.mutable_op_range() = ToTimeRange(side.op_range);
   NoteOpRange(selection, side.op_range, OwnerOf(selection),
@@ -112,8 +134,10 @@ absl::StatusOr<ComparedSides> ComparedSides::Read(
   ComparedSide& base = sides.base;
   ComparedSide& other = sides.other;
   RETURN_IF_ERROR(context.store.Read([&](Transaction& transaction) {
-    RETURN_IF_ERROR(ReadSide(context, transaction, request.selector(), other));
-    return ReadSide(context, transaction, base_selector, base);
+    const bool is_gated = request.has_fail_above();
+    RETURN_IF_ERROR(
+        ReadSide(context, transaction, request.selector(), is_gated, other));
+    return ReadSide(context, transaction, base_selector, is_gated, base);
   }));
   const bool base_fits = OpsFit(base, other);
   if (base_fits && OpsFit(other, base)) return sides;

@@ -3,6 +3,7 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_COMPARED_SIDES_H_
 #define STEPSCOPE_SERVICE_QUERY_COMPARED_SIDES_H_
 
+#include <cstddef>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -19,6 +20,7 @@ struct ComparedSide {
   Range range;     // Of its steps.
   Range op_range;  // Of its evidence's aggregate.
   Evidence evidence;
+  size_t earlier_attempts = 0;  // Those that a gate leaves out.
 };
 
 struct ComparedSides {

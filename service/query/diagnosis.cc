@@ -13,6 +13,8 @@
 #include "core/analysis/compare.h"
 #include "core/analysis/findings.h"
 #include "core/analysis/shell_word.h"
+#include "core/analysis/timing_rules.h"
+#include "core/analysis/wall_time.h"
 #include "core/analysis/worker_steps.h"
 #include "core/base/status_macros.h"
 #include "service/query/aggregate_reader.h"
@@ -21,6 +23,7 @@
 #include "service/query/range_notes.h"
 #include "service/query/selection.h"
 #include "service/query/shift_query.h"
+#include "service/query/slowest_steps.h"
 #include "service/query/straggler_query.h"
 #include "service/query/summary_reader.h"
 #include "service/query/table_pages.h"
@@ -111,9 +114,21 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
       SearchShifts(context, transaction, selection, std::move(shift_search)));
   const std::string run = RunArguments(
       request.selector().model(), runs > 0 ? selection.runs[0].row.name : "");
-  ASSIGN_OR_RETURN(
-      v1::GetFindingsResponse reply,
-      Diagnose(run, evidence, workers, aggregate_of, stragglers, shifts));
+  const auto sample = [&](RankBy by) {
+    return [&, by](size_t index) {
+      return SampleLeadingSteps(transaction, selection, selection.runs[0],
+                                index, range, by);
+    };
+  };
+  const auto slowest = sample(RankBy::kWork);
+  const auto located = sample(RankBy::kNewestLocated);
+  const TimedRun timed{runs > 0 ? WallTime::Of(selection.runs[0].attempts,
+                                               workers, ToPeriod(range))
+                                : WallTime(),
+                       slowest, located};
+  ASSIGN_OR_RETURN(v1::GetFindingsResponse reply,
+                   Diagnose(run, evidence, workers, aggregate_of, timed,
+                            stragglers, shifts));
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
   if (reply.healthy() && shifts.steps() == 0 &&

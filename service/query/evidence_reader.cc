@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/base/status_macros.h"
+#include "core/record/stint.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/summary_reader.h"
 
@@ -39,11 +40,13 @@ void CountSamples(const SelectedRun& run, Evidence& evidence) {
   uint64_t traced = 0;
   uint64_t timed = 0;
   for (const WorkerRow& worker : run.workers) {
-    const Activity& activity = worker.activity;
-    traced = std::max(traced,
-                      activity.traced_steps - (worker.traced_warmup ? 1 : 0));
-    timed =
-        std::max(timed, activity.timed_steps - (worker.timed_warmup ? 1 : 0));
+    Activity own = worker.activity;
+    worker.ForEachWarmup(&Warmups::traced,
+                         [&](const StepKey&) { --own.traced_steps; });
+    worker.ForEachWarmup(&Warmups::timed,
+                         [&](const StepKey&) { --own.timed_steps; });
+    traced = std::max(traced, own.traced_steps);
+    timed = std::max(timed, own.timed_steps);
   }
   evidence.traced_samples += traced;
   evidence.timed_samples += timed;
@@ -77,8 +80,11 @@ Selection WithFirstTraces(Selection selection) {
 bool HasFirstTraceIn(const Selection& selection, Range range) {
   return std::ranges::any_of(selection.runs, [&](const SelectedRun& run) {
     return std::ranges::any_of(run.workers, [&](const WorkerRow& worker) {
-      return worker.traced_warmup &&
-             range.Contains(worker.traced_warmup->time_us);
+      bool has_one = false;
+      worker.ForEachWarmup(&Warmups::traced, [&](const StepKey& key) {
+        has_one |= range.Contains(key.time_us);
+      });
+      return has_one;
     });
   });
 }

@@ -93,6 +93,18 @@ bool HasLabels(const WorkerRow& worker, const v1::Selector& selector) {
   });
 }
 
+Attempts AttemptsOf(std::span<const WorkerRow> workers) {
+  std::vector<WorkerStints> stints;
+  stints.reserve(workers.size());
+  for (const WorkerRow& worker : workers) {
+    const auto rank = worker.labels.find("rank");
+    stints.push_back(
+        {rank == worker.labels.end() ? std::string_view() : rank->second.value,
+         worker.stints});
+  }
+  return Attempts(stints);
+}
+
 absl::Status SelectWorkers(Transaction& transaction,
                            const v1::Selector& selector,
                            std::vector<SelectedRun>& runs) {
@@ -117,6 +129,7 @@ absl::Status SelectWorkers(Transaction& transaction,
       run.workers.push_back(std::move(worker));
     }
     run.whole = run.workers.size() == workers.size();
+    run.attempts = AttemptsOf(run.workers);
   }
   if (!unseen.empty()) {
     const absl::btree_set<std::string> distinct(known.begin(), known.end());

@@ -8,6 +8,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/analysis/attempts.h"
 #include "core/views/notes.h"
 #include "service/registry/context.h"
 #include "service/store/store.h"
@@ -21,6 +22,8 @@ namespace stepscope {
 
 // It is empty, and may be backwards, if they have no time in common.
 Range Intersection(Range a, Range b);
+
+inline Period ToPeriod(Range range) { return {range.start_us, range.end_us}; }
 
 // Leaves open ends unset.
 v1::TimeRange ToTimeRange(Range range);
@@ -44,6 +47,7 @@ struct SelectedRun {
   bool whole = true;               // Whether all its workers are selected.
   std::vector<WorkerRow> workers;  // The selected ones, by name, if read.
   std::vector<int32_t> positions;  // In `workers`, by id; -1 if not there.
+  Attempts attempts;               // Of `workers`.
 };
 
 struct Selection {

@@ -3,16 +3,15 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
-#include <optional>
 #include <set>
 #include <string_view>
 #include <utility>
 #include <vector>
 
+#include "core/analysis/throughput.h"
 #include "core/model/op.h"
 #include "core/views/conversions.h"
 #include "core/views/paging.h"
-#include "service/query/summary_reader.h"
 
 namespace stepscope {
 namespace {
@@ -92,13 +91,13 @@ SeriesSet::Values SeriesSet::ValuesOf(const Sum& sum) const {
 }
 
 void SeriesSet::Add(const Subject& subject, int64_t run_id, int64_t start_us,
-                    const StepSummary& summary) {
+                    const StepSummary& summary, double share) {
   Point& point = subjects_[subject][start_us];
   if (!point.sum) point.sum = std::make_unique<Sum>();
   Sum& sum = *point.sum;
   sum.summary.Merge(summary);
-  if (const std::optional<double> rate = ExamplesPerSecond(summary)) {
-    sum.examples_per_second += *rate;
+  if (const auto rate = Tally::OfExamples(summary).PerSecond()) {
+    sum.examples_per_second += (request_.per_worker() ? 1 : share) * *rate;
     if (std::exchange(sum.last_run_id, run_id) != run_id) ++sum.runs;
   }
   if (!request_.per_worker()) return;

@@ -40,9 +40,9 @@ class SeriesSet {
   size_t MemoryBytes(size_t subjects, size_t windows) const;
 
   // For the metrics of whole steps: all of one worker's steps in one window.
-  // Add all of one run before the next.
+  // Add all of one run before the next. `share` is from Attempts::ShareOf.
   void Add(const Subject& subject, int64_t run_id, int64_t start_us,
-           const StepSummary& summary);
+           const StepSummary& summary, double share);
   // For METRIC_OP_TIME: any steps of one window.
   void Add(const Subject& subject, int64_t start_us,
            const StatsCalculator& calculator, const Catalog& catalog);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -10,9 +11,11 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
+#include "core/record/timing.h"
 #include "core/views/conversions.h"
 #include "core/views/paging.h"
 #include "service/query/selection.h"
+#include "service/query/slowest_steps.h"
 #include "service/query/step_bookmark.h"
 #include "service/query/step_rows.h"
 
@@ -32,6 +35,13 @@ void Fill(const StepRow& row, v1::StepRow& out) {
   *out.mutable_time() = ToTimestamp(listed.entry.time_us);
   out.set_duration_us(PsToUs(listed.entry.duration_ps));
   if (listed.entry.examples) out.set_examples(*listed.entry.examples);
+  if (listed.entry.tokens) out.set_tokens(*listed.entry.tokens);
+  if (listed.entry.input_ps) out.set_input_us(PsToUs(*listed.entry.input_ps));
+  const auto& parts_ps = listed.entry.parts_ps;
+  out.set_between_steps_us(PsToUs(parts_ps[Timing::kBetween]));
+  out.set_garbage_collection_us(PsToUs(parts_ps[Timing::kCollection]));
+  out.set_compilation_us(PsToUs(parts_ps[Timing::kCompilation]));
+  out.set_location(listed.entry.label);
   const ListedEntry& trace = row.trace ? *row.trace : listed;
   if (trace.entry.busy_ps) {
     *out.mutable_breakdown() =
@@ -40,6 +50,28 @@ void Fill(const StepRow& row, v1::StepRow& out) {
                                 .unknown_ps = trace.entry.unknown_ps});
   }
   out.set_warmup(listed.warmup || trace.warmup);
+}
+
+absl::StatusOr<std::vector<StepRow>> ReadSlowest(Transaction& transaction,
+                                                 const Selection& selection,
+                                                 Range range, size_t count,
+                                                 StepRowReader& reader) {
+  std::vector<ListedEntry> slowest;
+  for (const SelectedRun& run : selection.runs) {
+    ASSIGN_OR_RETURN(const std::vector<ListedEntry> own,
+                     ReadLeadingSteps(transaction, selection, run, run.ids(),
+                                      range, RankBy::kDuration, count));
+    const auto middle = slowest.insert(slowest.end(), own.begin(), own.end());
+    std::ranges::inplace_merge(
+        slowest, middle, std::greater(),
+        [](const ListedEntry& listed) { return listed.entry.duration_ps; });
+    slowest.resize(std::min(slowest.size(), count));
+  }
+  std::vector<StepRow> rows;
+  for (const ListedEntry& listed : slowest) {
+    ASSIGN_OR_RETURN(rows.emplace_back(), reader.RowOf(listed));
+  }
+  return rows;
 }
 
 absl::Status ReadPage(Context& context, Transaction& transaction,
@@ -57,17 +89,22 @@ absl::Status ReadPage(Context& context, Transaction& transaction,
   // A small run is a small query, whatever the request allows.
   const size_t size = std::min<uint64_t>(
       all.traced_steps + all.timed_steps,
-      request.page_size() == 0 ? kDefaultPageSize
-                               : std::min(request.page_size(), kMaxPageSize));
+      request.page_size() == 0
+          ? kDefaultPageSize
+          : std::min(request.page_size(),
+                     request.slowest() ? kDefaultPageSize : kMaxPageSize));
   RETURN_IF_ERROR(context.reserve_memory(size * kReplyBytesPerRow));
   StepRowReader reader(context, transaction, selection, bookmark, range,
                        request.newest_first());
   // One more tells whether there is another page.
-  ASSIGN_OR_RETURN(const std::vector<StepRow> rows, reader.Read(size + 1));
+  ASSIGN_OR_RETURN(const std::vector<StepRow> rows,
+                   request.slowest() ? ReadSlowest(transaction, selection,
+                                                   range, size, reader)
+                                     : reader.Read(size + 1));
   const size_t given = ReplyBudget().Append(
       std::min(size, rows.size()), *response.mutable_steps(),
       [&](size_t i, v1::StepRow& out) { Fill(rows[i], out); });
-  if (given > 0 && given < rows.size()) {
+  if (!request.slowest() && given > 0 && given < rows.size()) {
     bookmark.last = rows[given - 1].listed.place().As<std::string>();
     response.set_next_page_token(bookmark.Token());
   }
@@ -78,13 +115,19 @@ absl::Status ReadPage(Context& context, Transaction& transaction,
 
 absl::StatusOr<v1::ListStepsResponse> ListSteps(
     Context& context, const v1::ListStepsRequest& request) {
+  if (request.slowest() &&
+      (request.newest_first() || !request.page_token().empty())) {
+    return absl::InvalidArgumentError(
+        "slowest goes with neither newest_first nor a page_token");
+  }
   std::optional<StepBookmark> bookmark;
   if (!request.page_token().empty()) {
     ASSIGN_OR_RETURN(bookmark, StepBookmark::Parse(request.page_token()));
   }
   v1::ListStepsResponse response;
   RETURN_IF_ERROR(WithSelection(
-      context, request.selector(), ReadWorkers::kIfFiltered,
+      context, request.selector(),
+      request.slowest() ? ReadWorkers::kAlways : ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
         return ReadPage(
             context, transaction, selection, request,

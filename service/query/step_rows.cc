@@ -171,6 +171,17 @@ absl::StatusOr<std::vector<StepRow>> StepRowReader::Read(size_t count) {
   return rows;
 }
 
+absl::StatusOr<StepRow> StepRowReader::RowOf(const ListedEntry& listed) {
+  std::vector<StepRow> rows;
+  const auto run = std::ranges::find(
+      runs_, listed.run, [](const Run& own) { return &own.selected->row; });
+  if (run != runs_.end() && MayJoin(listed)) {
+    RETURN_IF_ERROR(ReadWorkers(*run));
+    RETURN_IF_ERROR(Join(*run, {&listed, 1}, rows));
+  }
+  return rows.empty() ? StepRow{.listed = listed} : rows.front();
+}
+
 absl::Status StepRowReader::ReadWorkers(Run& run) {
   constexpr size_t kBytesPerWorker = 1 << 10;
   if (!run.workers.empty()) return absl::OkStatus();
@@ -190,8 +201,8 @@ absl::Status StepRowReader::Scan(const Run& run, Table table, WorkerIds ids,
   const RunRow& row = run.selected->row;
   const int64_t end_serial = bookmark_.EndSerialOf(row.id);
   const auto add = [&](int64_t worker_id, const StepEntry& entry, bool warmup) {
-    if (!range.Contains(entry.time_us) || entry.serial >= end_serial ||
-        (warmup && skip_warmup_))
+    if (entry.is_phase || !range.Contains(entry.time_us) ||
+        entry.serial >= end_serial || (warmup && skip_warmup_))
       return;
     const auto worker = run.workers.find(worker_id);
     if (worker != run.workers.end())

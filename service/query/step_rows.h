@@ -52,6 +52,8 @@ class StepRowReader {
 
   // The first `count` rows after the bookmark, or all if there are fewer.
   absl::StatusOr<std::vector<StepRow>> Read(size_t count);
+  // The row of a timing, or of a trace whose worker has no timings.
+  absl::StatusOr<StepRow> RowOf(const ListedEntry& listed);
 
  private:
   class Batch;

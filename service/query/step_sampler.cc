@@ -132,7 +132,8 @@ absl::Status StepSampler::ReadMinute(int64_t minute_us) {
 }
 
 absl::Status StepSampler::Add(const StepEntry& entry, Worker& worker) {
-  if (!range_.Contains(entry.time_us)) return absl::OkStatus();
+  if (entry.is_phase || !range_.Contains(entry.time_us))
+    return absl::OkStatus();
   ++(entry.busy_ps ? traced_steps_ : timed_steps_);
   RETURN_IF_ERROR(room_.Reserve(traced_steps_ + timed_steps_));
   (entry.busy_ps ? worker.traced : worker.timed)

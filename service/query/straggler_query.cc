@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -14,11 +15,13 @@
 namespace stepscope {
 namespace {
 
-std::vector<WorkerLife> LivesOf(const SelectedRun& run) {
+// Of those that no later attempt had replaced at `until_us`.
+std::vector<WorkerLife> LivesOf(const SelectedRun& run, int64_t until_us) {
   std::vector<WorkerLife> lives;
-  for (const WorkerRow& worker : run.workers) {
+  for (size_t i = 0; i < run.workers.size(); ++i) {
+    const WorkerRow& worker = run.workers[i];
     const Activity& activity = worker.activity;
-    if (!activity.has_steps()) continue;
+    if (!activity.has_steps() || run.attempts.IsReplaced(i, until_us)) continue;
     lives.push_back({worker.name, activity.first_time_us, activity.last_time_us,
                      std::max(activity.traced_steps, activity.timed_steps),
                      worker.last_step});
@@ -40,8 +43,9 @@ absl::StatusOr<bool> SearchRun(Context& context, Transaction& transaction,
   RETURN_IF_ERROR(search.AddRun(
       run.row.name, workers,
       [&](std::span<const size_t> indexes) { return ops.Read(indexes); }));
+  const int64_t until_us = selection.Asked().end_us;
   search.AddStopped(
-      FindStoppedWorkers(run.row.name, LivesOf(run), selection.Asked().end_us));
+      FindStoppedWorkers(run.row.name, LivesOf(run, until_us), until_us));
   return ops.has_read_other_steps;
 }
 

@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <cstdint>
 #include <map>
-#include <optional>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -12,7 +11,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "core/base/status_macros.h"
-#include "core/model/op.h"
 #include "service/tables/records.h"
 #include "service/tables/step_blocks.h"
 #include "service/tables/windows.h"
@@ -28,9 +26,7 @@ class CutWindow {
 
   void Add(const StepEntry& entry) {
     if (!entry.busy_ps) {
-      total_.Add(Timing{.time_us = entry.time_us,
-                        .duration_ps = entry.duration_ps,
-                        .examples = entry.examples});
+      total_.Add(entry);
       return;
     }
     total_.Add(entry.time_us, StepFigures{.duration_ps = entry.duration_ps,
@@ -242,19 +238,15 @@ absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range) {
   std::vector<WorkerSteps> workers(run.workers.size());
-  for (size_t i = 0; i < workers.size(); ++i)
+  for (size_t i = 0; i < workers.size(); ++i) {
     workers[i].name = run.workers[i].name;
+    workers[i].share = run.attempts.ShareOf(i, ToPeriod(range));
+  }
   if (run.HasStepsIn(range)) {
     RETURN_IF_ERROR(
         RangeReader(transaction, selection, run, range, workers).Read());
   }
   return workers;
-}
-
-std::optional<double> ExamplesPerSecond(const StepSummary& summary) {
-  if (summary.examples_time_ps <= 0) return std::nullopt;
-  return static_cast<double>(summary.examples) * kPsPerUs * kUsPerSecond /
-         static_cast<double>(summary.examples_time_ps);
 }
 
 }  // namespace stepscope

@@ -3,7 +3,6 @@
 #define STEPSCOPE_SERVICE_QUERY_SUMMARY_READER_H_
 
 #include <cstdint>
-#include <optional>
 #include <vector>
 
 #include "absl/functional/function_ref.h"
@@ -41,9 +40,6 @@ absl::StatusOr<Range> ExactRange(Transaction& transaction,
 absl::StatusOr<std::vector<WorkerSteps>> ReadWorkerSteps(
     Transaction& transaction, const Selection& selection,
     const SelectedRun& run, Range range);
-
-// One worker's examples over the time of its steps that count them.
-std::optional<double> ExamplesPerSecond(const StepSummary& summary);
 
 }  // namespace stepscope
 

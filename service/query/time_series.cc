@@ -212,8 +212,12 @@ class SeriesReader {
                              std::span<const WorkerRow> workers) {
     const auto add = [&](const WorkerRow& worker, int64_t start_us,
                          const StepSummary& summary) {
-      if (worker.name <= workers.back().name && !summary.empty())
-        series_.Add(SubjectOf(run, worker), run.row.id, start_us, summary);
+      if (worker.name > workers.back().name || summary.empty()) return;
+      const Range window =
+          Intersection({start_us, start_us + LengthUs(span_.level)}, range_);
+      series_.Add(
+          SubjectOf(run, worker), run.row.id, start_us, summary,
+          run.attempts.ShareOf(run.positions[worker.id], ToPeriod(window)));
     };
     WindowSpan whole = span_;
     const int64_t length_us = LengthUs(span_.level);

@@ -33,6 +33,8 @@ v1::PushResponse ToResponse(const Ack& ack) {
   if (ack.status.ok()) {
     response.set_outcome(ack.duplicate ? v1::OUTCOME_DUPLICATE
                                        : v1::OUTCOME_COMMITTED);
+    if (!ack.plan.empty())
+      std::ignore = response.mutable_plan()->ParseFromString(ack.plan);
     return response;
   }
   response.set_outcome(ack.rejected() ? v1::OUTCOME_REJECTED

@@ -1,5 +1,6 @@
 #include "service/tables/records.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -27,6 +28,14 @@ std::string EncodeHead(const Record& record) {
     if (timing.number) row.set_number(*timing.number);
     row.set_duration_ps(timing.duration_ps);
     if (timing.examples) row.set_examples(*timing.examples);
+    if (timing.tokens) row.set_tokens(*timing.tokens);
+    if (timing.input_ps) row.set_input_ps(*timing.input_ps);
+    auto end = timing.parts_ps.end();
+    while (end != timing.parts_ps.begin() && end[-1] == 0) --end;
+    row.mutable_parts_ps()->Add(timing.parts_ps.begin(), end);
+    row.set_ran_optimizer(timing.ran_optimizer);
+    row.set_is_phase(timing.is_phase);
+    if (!timing.label.empty()) row.set_label(timing.label);
   }
   return BlockOf(head);
 }
@@ -42,12 +51,23 @@ absl::Status DecodeHead(std::string_view block, rows::RecordHead& head,
   if (head.has_figures()) record.figures = FromRow(head.figures(), reader);
   record.timings.clear();
   for (const rows::Timing& row : head.timings()) {
-    if (row.after_key_us() >= kUsPerMinute) reader.Fail();
+    if (row.after_key_us() >= kUsPerMinute ||
+        row.parts_ps_size() > Timing::kParts)
+      reader.Fail();
     if (!reader.ok()) break;
-    record.timings.push_back(
-        {record.key.time_us + static_cast<int64_t>(row.after_key_us()),
-         IfSet(row.has_number(), row.number()), row.duration_ps(),
-         IfSet(row.has_examples(), row.examples())});
+    Timing& timing = record.timings.emplace_back(Timing{
+        .time_us =
+            record.key.time_us + static_cast<int64_t>(row.after_key_us()),
+        .number = IfSet(row.has_number(), row.number()),
+        .duration_ps = row.duration_ps(),
+        .examples = IfSet(row.has_examples(), row.examples()),
+        .tokens = IfSet(row.has_tokens(), row.tokens()),
+        .input_ps = IfSet(row.has_input_ps(), row.input_ps()),
+        .ran_optimizer = row.ran_optimizer(),
+        .is_phase = row.is_phase(),
+        .label = row.label()});
+    std::ranges::copy(row.parts_ps(), timing.parts_ps.begin());
+    if (!timing.IsPossible()) reader.Fail();
   }
   return reader.Finish("a record");
 }

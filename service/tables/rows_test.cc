@@ -39,7 +39,8 @@ auto Tied(const StepFigures& f) {
                   f.peak_memory_bytes, f.op_set_hash);
 }
 auto Tied(const Timing& t) {
-  return std::tie(t.time_us, t.number, t.duration_ps, t.examples);
+  return std::tie(t.time_us, t.number, t.duration_ps, t.examples, t.tokens,
+                  t.input_ps, t.parts_ps, t.ran_optimizer, t.is_phase, t.label);
 }
 
 absl::Status InNewStore(Store::Body body) {
@@ -61,9 +62,9 @@ absl::StatusOr<Record> Stored(const Record& record) {
 }
 
 TEST(RowsTest, ARunComesBack) {
-  const RunRow full{1,           "m", "a", 0, 2, 3,
-                    4,           5,   6,   7, 8, {9, 10, 11, 12, 13},
-                    {"\xff", 0}, true};
+  const RunRow full{1,           "m",  "a",     0, 2, 3,
+                    4,           5,    6,       7, 8, {9, 10, 11, 12, 13},
+                    {"\xff", 0}, true, {"p", 1}};
   for (const RunRow& run : {full, RunRow{.id = 1}}) {
     EXPECT_TRUE(InNewStore([&](Transaction& transaction) {
                   PutRun(transaction, run);
@@ -81,8 +82,8 @@ TEST(RowsTest, AWorkerComesBack) {
                        0,
                        {{"k\xff", {"v", 7}}},
                        {"d", 8},
-                       StepKey{9, -10, "w", 11, 12},
-                       StepKey{}};
+                       {StepKey{9, -10, "w", 11, 12}, StepKey{}},
+                       {}};
   for (const WorkerRow& worker : {full, WorkerRow{.name = "w"}}) {
     EXPECT_TRUE(InNewStore([&](Transaction& transaction) {
                   PutWorker(transaction, 1, worker);
@@ -92,8 +93,8 @@ TEST(RowsTest, AWorkerComesBack) {
                   EXPECT_EQ(Tied(stored.activity), Tied(worker.activity));
                   EXPECT_EQ(stored.last_step, worker.last_step);
                   EXPECT_EQ(Tied(stored.device), Tied(worker.device));
-                  EXPECT_EQ(stored.traced_warmup, worker.traced_warmup);
-                  EXPECT_EQ(stored.timed_warmup, worker.timed_warmup);
+                  EXPECT_EQ(stored.warmups.traced, worker.warmups.traced);
+                  EXPECT_EQ(stored.warmups.timed, worker.warmups.timed);
                   EXPECT_EQ(stored.labels.size(), worker.labels.size());
                   for (const auto& [key, label] : worker.labels)
                     EXPECT_EQ(Tied(stored.labels.at(key)), Tied(label));
@@ -104,19 +105,20 @@ TEST(RowsTest, AWorkerComesBack) {
 
 TEST(RowsTest, ARecordComesBack) {
   const Int128 wide_ps = Int128{INT64_MAX} * 1000;
-  const Record record{.worker_id = 1,
-                      .key = {100, 0, "w", UINT64_MAX, 2},
-                      .figures = StepFigures{INT64_MAX,
-                                             {1, 2, 3, 4},
-                                             5,
-                                             6,
-                                             {7, 8},
-                                             {wide_ps, -wide_ps},
-                                             9,
-                                             0,
-                                             UINT64_MAX},
-                      .timings = {{100, INT64_MIN, 9, 0},
-                                  {110, std::nullopt, 0, std::nullopt}}};
+  const Record record{
+      .worker_id = 1,
+      .key = {100, 0, "w", UINT64_MAX, 2},
+      .figures = StepFigures{INT64_MAX,
+                             {1, 2, 3, 4},
+                             5,
+                             6,
+                             {7, 8},
+                             {wide_ps, -wide_ps},
+                             9,
+                             0,
+                             UINT64_MAX},
+      .timings = {{100, INT64_MIN, 9, 0, 0, 0, {1, 0, 9, 0}, true, true, "a"},
+                  {.time_us = 110}}};
   const Record stored = Stored(record).value();
   EXPECT_EQ(stored.key, record.key);
   EXPECT_TRUE(Tied(stored.figures.value()) == Tied(*record.figures));

@@ -35,6 +35,7 @@ absl::Status DecodeState(std::string_view block, RunRow& run) {
   run.activity = FromRow(state.activity());
   run.device = FromRow(state.device());
   run.device_changed = state.device_changed();
+  if (state.has_plan()) run.plan = FromRow(state.plan());
   return absl::OkStatus();
 }
 
@@ -161,6 +162,7 @@ void PutRun(Transaction& transaction, const RunRow& run) {
   ToRow(run.activity, *state.mutable_activity());
   ToRow(run.device, *state.mutable_device());
   state.set_device_changed(run.device_changed);
+  if (run.plan.has_value()) ToRow(run.plan, *state.mutable_plan());
   transaction.Execute(
       "INSERT INTO runs VALUES ($1, $2, $3, 0, $4) "
       "ON CONFLICT (id) DO UPDATE SET state = excluded.state",

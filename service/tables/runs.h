@@ -74,6 +74,7 @@ struct RunRow {
   Newest device;  // A serialized DeviceProperties.
   // Whether descriptions ever differed. If so, ask the workers whether they do.
   bool device_changed = false;
+  Newest plan;  // A serialized TracePlan.
 };
 
 // For Transaction::Lock. It exists before the run does, and after.

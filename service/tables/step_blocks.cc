@@ -1,5 +1,6 @@
 #include "service/tables/step_blocks.h"
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <span>
@@ -9,6 +10,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "core/record/timing.h"
 #include "service/store/sql.h"
 #include "service/store/store.h"
 
@@ -21,6 +23,47 @@ constexpr uint64_t kHasBreakdown = 4;
 // Until an entry has this, the serial is that of the block's row.
 constexpr uint64_t kHasSerial = 8;
 constexpr uint64_t kHasUnknown = 16;
+constexpr uint64_t kHasInput = 1 << 5;
+constexpr uint64_t kRanOptimizer = 1 << 6;
+constexpr uint64_t kHasTokens = 1 << 7;
+constexpr uint64_t kHasLabel = 1 << 8;
+constexpr uint64_t kIsPhase = 1 << 9;
+constexpr uint64_t kHasFirstPart = 1 << 10;  // And on, by Timing::Part.
+
+// These three are for what only timings have.
+uint64_t LedgerBits(const Timing& timing) {
+  uint64_t bits = (timing.input_ps ? kHasInput : 0) |
+                  (timing.ran_optimizer ? kRanOptimizer : 0) |
+                  (timing.tokens ? kHasTokens : 0) |
+                  (timing.label.empty() ? 0 : kHasLabel) |
+                  (timing.is_phase ? kIsPhase : 0);
+  for (size_t i = 0; i < timing.parts_ps.size(); ++i)
+    bits |= timing.parts_ps[i] != 0 ? kHasFirstPart << i : 0;
+  return bits;
+}
+
+void WriteLedger(const Timing& timing, ByteWriter& writer) {
+  if (timing.input_ps) writer.Round(*timing.input_ps);
+  if (timing.tokens) writer.Int(*timing.tokens);
+  if (!timing.label.empty()) writer.Text(timing.label);
+  for (const int64_t part_ps : timing.parts_ps) {
+    if (part_ps != 0) writer.Round(part_ps);
+  }
+}
+
+void ReadLedger(uint64_t bits, ByteReader& reader, Timing& timing) {
+  if ((bits & kHasInput) != 0)
+    timing.input_ps = static_cast<int64_t>(reader.Round());
+  timing.ran_optimizer = (bits & kRanOptimizer) != 0;
+  if ((bits & kHasTokens) != 0) timing.tokens = reader.Int();
+  if ((bits & kHasLabel) != 0) timing.label = reader.Text();
+  timing.is_phase = (bits & kIsPhase) != 0;
+  for (size_t i = 0; i < timing.parts_ps.size(); ++i) {
+    if ((bits & kHasFirstPart << i) != 0)
+      timing.parts_ps[i] = static_cast<int64_t>(reader.Round());
+  }
+  if (!timing.IsPossible()) reader.Fail();
+}
 
 }  // namespace
 
@@ -28,18 +71,16 @@ void AppendEntries(const Record& record, std::vector<StepEntry>& entries) {
   const auto serial = static_cast<int64_t>(record.key.serial);
   int64_t index = 0;
   if (record.figures) {
-    entries.push_back({.time_us = record.key.time_us,
-                       .number = record.key.number,
-                       .duration_ps = record.figures->duration_ps,
-                       .busy_ps = record.figures->busy_ps,
-                       .serial = serial,
-                       .index = index++,
-                       .unknown_ps = record.figures->unknown_ps});
+    entries.push_back({{.time_us = record.key.time_us,
+                        .number = record.key.number,
+                        .duration_ps = record.figures->duration_ps},
+                       record.figures->busy_ps,
+                       serial,
+                       index++,
+                       record.figures->unknown_ps});
   }
-  for (const Timing& timing : record.timings) {
-    entries.push_back({timing.time_us, timing.number, timing.duration_ps,
-                       timing.examples, std::nullopt, serial, index++});
-  }
+  for (const Timing& timing : record.timings)
+    entries.push_back({timing, std::nullopt, serial, index++});
 }
 
 void InsertStepBlock(Transaction& transaction, int64_t run_id,
@@ -58,7 +99,7 @@ void InsertStepBlock(Transaction& transaction, int64_t run_id,
                 (entry.examples ? kHasExamples : 0) |
                 (entry.busy_ps ? kHasBreakdown : 0) |
                 (serial_step != 0 ? kHasSerial : 0) |
-                (entry.unknown_ps > 0 ? kHasUnknown : 0));
+                (entry.unknown_ps > 0 ? kHasUnknown : 0) | LedgerBits(entry));
     writer.Uint(entry.time_us - minute_us);
     writer.Round(entry.duration_ps);
     if (entry.number) {
@@ -72,6 +113,7 @@ void InsertStepBlock(Transaction& transaction, int64_t run_id,
     }
     if (entry.unknown_ps > 0) writer.Round(entry.unknown_ps);
     if (serial_step != 0) writer.Int(static_cast<int64_t>(serial_step));
+    WriteLedger(entry, writer);
   }
   transaction.Execute("INSERT INTO step_blocks VALUES ($1, $2, $3, $4, $5)",
                       {run_id, minute_us, worker_id, serial, writer.Finish()});
@@ -104,8 +146,9 @@ absl::Status ForEachStepIn(
     uint64_t number = 0;
     while (!reader.AtEnd()) {
       const uint64_t parts = reader.Uint();
-      StepEntry entry{.time_us = minute_us + reader.Below(kUsPerMinute),
-                      .duration_ps = static_cast<int64_t>(reader.Round())};
+      StepEntry entry;
+      entry.time_us = minute_us + reader.Below(kUsPerMinute);
+      entry.duration_ps = static_cast<int64_t>(reader.Round());
       if ((parts & kHasNumber) != 0) {
         number += static_cast<uint64_t>(reader.Int());
         entry.number = static_cast<int64_t>(number);
@@ -122,6 +165,8 @@ absl::Status ForEachStepIn(
         serial += static_cast<uint64_t>(reader.Int());
         index = 0;
       }
+      ReadLedger(parts, reader, entry);
+      if (!reader.ok()) break;
       entry.serial = static_cast<int64_t>(serial);
       entry.index = index++;
       RETURN_IF_ERROR(visit(worker_id, entry));

@@ -12,18 +12,15 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/model/op.h"
+#include "core/record/timing.h"
 #include "service/store/store.h"
 #include "service/tables/calendar.h"
 #include "service/tables/records.h"
 
 namespace stepscope {
 
-// One trace or one timing.
-struct StepEntry {
-  int64_t time_us = 0;
-  std::optional<int64_t> number;
-  int64_t duration_ps = 0;
-  std::optional<int64_t> examples;
+// One timing, or one trace with its time, number and duration.
+struct StepEntry : Timing {
   std::optional<std::array<int64_t, kOpKinds>> busy_ps;  // Of a trace.
   // Together unique in the run, and the same before and after a fold: the
   // serial with which its record arrived, and its position there.

@@ -10,12 +10,58 @@
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "core/record/stint.h"
 #include "service/store/sql.h"
 #include "service/store/store.h"
 #include "service/tables/rows.h"
 
 namespace stepscope {
 namespace {
+
+// `row` is a rows::Worker or a rows::Stint.
+void PutWarmups(const Warmups& warmups, auto& row) {
+  if (warmups.traced) ToRow(*warmups.traced, *row.mutable_traced_warmup());
+  if (warmups.timed) ToRow(*warmups.timed, *row.mutable_timed_warmup());
+}
+
+Warmups WarmupsOf(const auto& row) {
+  Warmups warmups;
+  if (row.has_traced_warmup()) warmups.traced = FromRow(row.traced_warmup());
+  if (row.has_timed_warmup()) warmups.timed = FromRow(row.timed_warmup());
+  return warmups;
+}
+
+void PutStint(const Stint& stint, rows::Stint& row) {
+  row.set_start_us(stint.start_us);
+  row.set_first_step_us(stint.first_step_us);
+  row.set_last_step_us(stint.last_step_us);
+  row.set_timed_steps(stint.timed_steps);
+  row.set_first_duration_ps(stint.first_duration_ps);
+  if (stint.last_number) row.set_last_number(*stint.last_number);
+  PutWarmups(stint.warmups, row);
+  row.set_end_us(stint.loop.end_us);
+  row.set_early_phases_us(stint.loop.early_phases_us);
+  row.set_has_own_numbers(stint.loop.has_own_numbers);
+  row.set_flops_per_token(stint.loop.flops_per_token);
+  row.set_peak_tflops(stint.loop.peak_tflops);
+  row.set_devices(stint.loop.devices);
+}
+
+Stint StintOf(const rows::Stint& row) {
+  return {.start_us = row.start_us(),
+          .first_step_us = row.first_step_us(),
+          .last_step_us = row.last_step_us(),
+          .timed_steps = row.timed_steps(),
+          .first_duration_ps = row.first_duration_ps(),
+          .last_number = IfSet(row.has_last_number(), row.last_number()),
+          .warmups = WarmupsOf(row),
+          .loop = {.end_us = row.end_us(),
+                   .early_phases_us = row.early_phases_us(),
+                   .has_own_numbers = row.has_own_numbers(),
+                   .flops_per_token = row.flops_per_token(),
+                   .peak_tflops = row.peak_tflops(),
+                   .devices = row.devices()}};
+}
 
 absl::StatusOr<WorkerRow> DecodeWorker(std::string_view name,
                                        std::string_view block) {
@@ -28,14 +74,22 @@ absl::StatusOr<WorkerRow> DecodeWorker(std::string_view name,
                    .device = FromRow(state.device())};
   for (const rows::Worker::Label& label : state.labels())
     worker.labels.emplace(label.key(), FromRow(label.newest()));
-  if (state.has_traced_warmup())
-    worker.traced_warmup = FromRow(state.traced_warmup());
-  if (state.has_timed_warmup())
-    worker.timed_warmup = FromRow(state.timed_warmup());
+  worker.warmups = WarmupsOf(state);
+  for (const rows::Stint& row : state.stints())
+    worker.stints.push_back(StintOf(row));
   return worker;
 }
 
 }  // namespace
+
+void WorkerRow::ForEachWarmup(
+    std::optional<StepKey> Warmups::* kind,
+    absl::FunctionRef<void(const StepKey&)> visit) const {
+  if (const auto& key = warmups.*kind) visit(*key);
+  for (const Stint& stint : stints) {
+    if (const auto& key = stint.warmups.*kind) visit(*key);
+  }
+}
 
 absl::StatusOr<std::optional<WorkerRow>> FindWorker(Transaction& transaction,
                                                     int64_t run_id,
@@ -74,10 +128,8 @@ void PutWorker(Transaction& transaction, int64_t run_id,
     label.set_key(key);
     ToRow(newest, *label.mutable_newest());
   }
-  if (worker.traced_warmup)
-    ToRow(*worker.traced_warmup, *state.mutable_traced_warmup());
-  if (worker.timed_warmup)
-    ToRow(*worker.timed_warmup, *state.mutable_timed_warmup());
+  PutWarmups(worker.warmups, state);
+  for (const Stint& stint : worker.stints) PutStint(stint, *state.add_stints());
   transaction.Execute(
       "INSERT INTO workers VALUES ($1, $2, $3) "
       "ON CONFLICT (run_id, name) DO UPDATE SET state = excluded.state",

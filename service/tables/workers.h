@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_TABLES_WORKERS_H_
 #define STEPSCOPE_SERVICE_TABLES_WORKERS_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -14,22 +15,28 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/record/step_record.h"
+#include "core/record/stint.h"
 #include "service/store/store.h"
 #include "service/tables/runs.h"
 
 namespace stepscope {
 
 struct WorkerRow {
+  // More would make every commit slow. The oldest then goes.
+  static constexpr size_t kMaxStints = 100;
+
+  // Calls `visit` with the key of each warm-up step of a kind.
+  void ForEachWarmup(std::optional<StepKey> Warmups::* kind,
+                     absl::FunctionRef<void(const StepKey&)> visit) const;
+
   std::string name;
   int64_t id = 0;  // From 1, within its run.
   Activity activity;
   std::optional<int64_t> last_step;
   std::map<std::string, Newest, std::less<>> labels;
-  Newest device;  // A serialized DeviceProperties.
-  // Its first trace and its first timing. Their records are never folded, so
-  // that an earlier step can still take their place.
-  std::optional<StepKey> traced_warmup;
-  std::optional<StepKey> timed_warmup;
+  Newest device;              // A serialized DeviceProperties.
+  Warmups warmups;            // Of what it sent without a start time.
+  std::vector<Stint> stints;  // By start.
 };
 
 absl::StatusOr<std::optional<WorkerRow>> FindWorker(Transaction& transaction,

@@ -1,6 +1,6 @@
 // From the front page to an answer.
 import { drag, expect, openView, panel, point, rows, stat, test } from "./fixtures";
-import { fleet, job, MINUTE_MS, START_MS, step } from "./jobs";
+import { fleet, job, MINUTE_MS, START_MS, step, times } from "./jobs";
 
 test("walks to a slow op", async ({ page, server }) => {
   server.push(job("main", 10));
@@ -23,6 +23,24 @@ test("walks to a slow op", async ({ page, server }) => {
   await expect(page.locator(".chart-tip:visible")).toContainText("Calls10");
   await point(panel(page, "History").getByRole("img"), 0.5, 0.5);
   await expect(panel(page, "History").locator(".chart-tip")).toContainText("host400 µs");
+});
+
+test("walks to a stall, and to where the wall time went", async ({ page, server }) => {
+  // It starts for 20 s. Every tenth of its 100 steps takes 5 s in place of 1, and it ends with 40 s of eval.
+  let endMs = START_MS + 20_000;
+  const steps = times(100, (number) => {
+    const ms = number % 10 === 9 ? 5000 : 1000;
+    const location = ms > 1000 ? "save (train.py:8)" : "";
+    return { step: number, duration_us: ms * 1000, time: new Date((endMs += ms)), location };
+  });
+  const phases = [{ name: "eval", duration_us: 40e6, time: new Date(endMs) }];
+  const source = { model: "net", run: "main", start_time: new Date(START_MS) };
+  server.push([{ source, timings: { steps, phases } }]);
+  await page.goto(server.url);
+  await rows(page, "Runs").getByText("Slow steps").click();
+  await expect(panel(page, "Findings")).toContainText(/10 steps, every 10th.*save \(train.py:8\)/);
+  await expect(stat(page, "Goodput")).toHaveText("70.0%");
+  await expect(panel(page, "Wall time")).toContainText(/eval40\.0 s 20\.0%start-up20\.0 s 10\.0%/);
 });
 
 test("walks to a straggler", async ({ page, server }) => {

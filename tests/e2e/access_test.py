@@ -215,21 +215,6 @@ def test_the_model_that_is_checked_is_the_one_that_is_stored(connect, compressio
     refusal(DENIED, ours.ListRuns, selector={"model": "x\0theirs"})
 
 
-def test_a_push_token_reads_the_plan_and_nothing_else(connect):
-    pusher = connect("push")
-    labels = {"rank": "0", "stepscope.plan": "3:40", "host": "private"}
-    commit(pusher, [push_request("planned", run="r", worker="w", labels=labels)])
-    selector = {"model": "planned", "run": "r", "labels": {"rank": "0"}}
-    (worker,) = pusher.ListWorkers(selector=selector).workers
-    assert dict(worker.labels) == {"stepscope.plan": "3:40"}
-    assert [field.name for field, _ in worker.ListFields()] == ["labels", "activity"]
-    assert [field.name for field, _ in worker.activity.ListFields()] == ["last_push_time"]
-    assert not pusher.ListWorkers(selector={**selector, "run": "q"}).workers
-    for change in ({"run": ""}, {"labels": {"host": "private"}}, {"workers": ["w"]}):
-        refusal(DENIED, pusher.ListWorkers, selector={**selector, **change})
-    refusal(DENIED, connect("admin").ListWorkers, selector=selector)
-
-
 @pytest.fixture
 def tokens(tmp_path):
     return Tokens(tmp_path / "tokens")

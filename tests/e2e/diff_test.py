@@ -99,8 +99,8 @@ def test_memory(cli, client, model):
         (1.1, 31, 3, "Gate FAILED"),
         (1.02, 31, 0, "Gate passed"),
         (0.5, 31, 0, "Gate passed"),
-        (1.1, 3, 0, "too few steps"),
-        (1.1, 1, 0, "too few steps"),
+        (1.1, 3, 4, "at least 3 steps"),
+        (1.1, 1, 4, "too few steps"),
     ],
 )
 def test_gate(cli, client, model, factor, steps, status, words):
@@ -188,14 +188,14 @@ def test_one_more_call_of_an_occasional_op_is_noise(cli, client, model):
 
 
 @pytest.mark.parametrize(
-    ("factor", "stall_us", "status"), [(1.2, 2e6, 3), (1.04, 2e6, 0), (1, 2e6, 0), (1, 4e6, 0)]
+    ("factor", "stall_us", "status"), [(1.2, 2e6, 3), (1.04, 2e6, 4), (1, 2e6, 4), (1, 4e6, 4)]
 )
 def test_checkpoints_do_not_hide_a_regression(cli, client, model, factor, stall_us, status):
     for run, us, stall in (("a", 1e5, 2e6), ("b", 1e5 * factor, stall_us)):
         push_timings(client, model, [us + stall * (i % 100 == 50) for i in range(201)], run=run)
     code, text = gate(cli, model)
     assert code == status
-    assert ("slowest fifth" if status else "Gate inconclusive") in text
+    assert ("slowest fifth" if status == 3 else "into a phase") in text
 
 
 def test_a_few_timings_do_not_override_many_traces(cli, client, model):
@@ -242,7 +242,9 @@ def test_compares_workers_times_and_models(cli, client, model):
         assert verdicts(reply) == {changed: pb.VERDICT_INCREASED}, flags
         assert not reply.notes
     assert pb.NOTE_CODE_SELECTIONS_OVERLAP in note_counts(diff(cli, model, "--base-until", middle))
-    empty = diff(cli, model, "--base-label", "rack=9", "--fail-above", "5%")
+    empty = client.Compare(
+        selector={"model": model}, base={"labels": {"rack": "9"}}, fail_above=0.05
+    )
     assert pb.NOTE_CODE_NO_STEPS in note_counts(empty)
     assert empty.gate.result == pb.GATE_RESULT_INCONCLUSIVE
 

@@ -2,12 +2,14 @@
 
 import json
 import math
+import os
 import sys
 import textwrap
 
 import pytest
 
 import stepscope
+from stepscope import _quiet
 
 
 @pytest.fixture
@@ -53,7 +55,8 @@ def test_the_jobs_own_torch_profiler_is_left_alone(script, client):
         assert [row.count for row in own.key_averages() if row.key == "aten::neg"] == [3]
         with profiler.step():
             torch.ones(4).neg()
-        """
+        """,
+        has_own_profiler=True,
     )
     assert output.count("another torch profiler is running") == 1
     summary = client.summary("two-profilers")
@@ -83,7 +86,8 @@ def test_a_trace_gives_way_to_the_jobs_own(script, client, tmp_path, setup, work
                     with {own}:
                         {work}
                 {work}
-        """
+        """,
+        has_own_profiler=True,
     )
     summary = client.summary(setup)
     assert (summary.steps, summary.timed_steps) == (2, 4)
@@ -107,7 +111,8 @@ def test_no_trace_starts_while_the_jobs_torch_profiler_waits_or_warms_up(script,
                     torch.ones(4).neg()
                     own.step()
         assert counts == [3, 3], counts
-        """
+        """,
+        has_own_profiler=True,
     )
     summary = client.summary("scheduled")
     assert (summary.steps, summary.timed_steps) == (0, 10)
@@ -140,6 +145,115 @@ def test_keras_with_data_of_unknown_length_and_after_a_failed_fit(script, client
     )
     summary = client.summary("unknown-length")
     assert (summary.steps, summary.timed_steps) == (3, 5)
+
+
+def test_tf_keras_with_a_short_last_execution(run, script, client, tmp_path):
+    # It would bring a second TensorFlow along.
+    run(sys.executable, "-m", "pip", "install", "--no-deps", "-t", tmp_path, "tf_keras==2.22.0")
+    script(
+        f"""
+        import sys
+        sys.path.append({str(tmp_path)!r})
+        import numpy, tf_keras, stepscope
+        model = tf_keras.Sequential([tf_keras.layers.Dense(1)])
+        model.compile("sgd", "mse", steps_per_execution=4)
+        data = numpy.ones((80, 4)), numpy.ones((80, 1))
+        hook = stepscope.keras.Callback("tf-keras", batch_size=8)
+        model.fit(*data, batch_size=8, epochs=3, validation_data=data, callbacks=[hook], verbose=0)
+        """
+    )
+    assert [row.examples for row in client.steps("tf-keras").steps] == [32, 32, 16] * 3
+    summary = client.summary("tf-keras")
+    assert summary.steps == 2
+    assert "validation" in [phase.name for phase in summary.wall_time.phases]
+
+
+@pytest.mark.parametrize("profilers", [1, 4])
+def test_four_threads_that_train_at_once(script, client, profilers):
+    script(
+        f"""
+        import threading, torch, stepscope
+        options = {{"run": "{profilers}", "warmup_steps": 0, "trace_every": 1}}
+        hooks = [stepscope.Profiler("threads", **options) for _ in range({profilers})]
+
+        def train(hook):
+            model = torch.nn.Linear(128, 128)
+            for _ in range(100):
+                with hook.step():
+                    model(torch.ones(128, 128)).sum().backward()
+
+        threads = [threading.Thread(target=train, args=[hook]) for hook in (hooks * 4)[:4]]
+        for thread in threads:
+            thread.start()
+        for thread in threads:
+            thread.join()
+        """
+    )
+    assert client.summary("threads", run=str(profilers)).timed_steps == 400
+
+
+def test_the_hook_changes_no_result_and_causes_no_recompilation(script):
+    def train(step):
+        return script(
+            f"""
+            import contextlib, random, torch, stepscope
+            torch.manual_seed(0), random.seed(0)
+            model = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.Dropout())
+            optimizer = torch.optim.Adam(model.parameters())
+            forward = torch.compile(model, backend="eager")
+            update = torch.compile(optimizer.step, backend="eager")
+            profiler = stepscope.Profiler("compiled")
+            for batch in torch.utils.data.DataLoader(torch.randn(80, 8), 4, shuffle=True):
+                with {step}:
+                    forward(batch).sum().backward()
+                    update()
+            graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
+            print(model[0].weight.tolist(), random.random(), graphs)
+            """
+        )
+
+    assert train("profiler.step()") == train("contextlib.nullcontext()")
+
+
+def test_what_the_job_writes_while_tensorflow_is_hushed_is_kept(capfd):
+    with _quiet.without_profiler_lines():
+        os.write(2, b"I0000 00:00:1.4 7 profiler_session.cc:171] Profiler session started.\n")
+        os.write(2, b"loss 0.3\nE0000 00:00:1.5 7 cupti_tracer.cc:9] failed\n")
+    assert capfd.readouterr().err == "loss 0.3\nE0000 00:00:1.5 7 cupti_tracer.cc:9] failed\n"
+
+
+def test_a_copy_of_a_handler_goes_on_by_itself(script, client):
+    script(
+        """
+        import copy, torch, stepscope
+        handler = stepscope.torch.TraceHandler("copied")
+        for _ in range(2):
+            with torch.profiler.profile(schedule=handler.schedule, on_trace_ready=handler) as own:
+                for _ in range(3):
+                    own.step()
+            handler = copy.deepcopy(handler)
+        """
+    )
+    assert client.summary("copied").timed_steps == 6
+
+
+def test_the_hook_of_a_session_is_quiet_also_after_a_run_that_raises(script, client):
+    script(
+        """
+        import os, tensorflow.compat.v1 as tf, stepscope
+        tf.disable_eager_execution()
+        value = tf.placeholder(tf.float32)
+        result, output = tf.tanh(value), os.fstat(2)
+        hook = stepscope.tensorflow.SessionRunHook("quiet", warmup_steps=0, trace_every=1)
+        with tf.train.MonitoredSession(hooks=[hook]) as session:
+            for feed in ({value: 1}, {}, {value: 1}):
+                try:
+                    session.run(result, feed)
+                except tf.errors.InvalidArgumentError:
+                    assert os.path.samestat(os.fstat(2), output)
+        """
+    )
+    assert client.summary("quiet").timed_steps == 2
 
 
 def test_an_eager_tensorflow_loop(script, client):

@@ -1,51 +1,43 @@
 """Measures what each hook costs at its defaults: tools/test-frameworks --overhead
 
-Two runs of one job differ by more than 1%, so each case is one process that trains without a
-break. It takes turns, in random order, at a few steps with the hook and a few without. The hook's
-clock stands still during the latter, so it traces as often as in a job of its own. The opening
-traces are included. Work in the background would slow both sides alike, so its CPU time is added
-whole, as if the job had no core to spare.
+Two runs of one job differ by more than 1%, so the cost is added up from its parts, in one run:
+the time inside the hook's calls, by a stopwatch; how much longer the work of each traced step and
+of the two after it takes than that of their neighbours; and the CPU time of the hook's threads and
+helper process, as if the job had no core to spare. The opening traces are included.
+
+STEPSCOPE_TEST_BATCH=1024 makes the steps four times as long.
 """
 
 import argparse
 import json
 import math
 import os
-import random
 import statistics
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import stepscope
-from stepscope import _loop, _sender
 from tests.bench.figures import print_table
 from tests.support.server import Server
 
-TURN_STEPS = 2
 WARMUP_STEPS = 30
+NEIGHBOURS = 10
 # A network of dense layers.
-BATCH, WIDTH, LAYERS = 256, 512, 4
+WIDTH, LAYERS = 512, 4
+BATCH = int(os.getenv("STEPSCOPE_TEST_BATCH", "256"))
 
 
-class Turns:
-    """Says which side takes the next turn, and times it."""
+class Clock:
+    """Tells the time inside a hook's calls from that of each step's work."""
 
     def __init__(self, seconds):
-        self.hooked = False
-        # Of the current turn.
-        self.steps = 0
-        # Each turn's seconds and steps, with the hook and without.
-        self.times = {True: [], False: []}
+        self.hook_s = 0.0
+        self.work_s = []
         self._seconds = seconds
-        self._random = random.Random(0)
-        self._sides = []
-        self._began = self._deadline = None
-        self._unhooked_s = 0.0
-        _loop.perf_counter = lambda: time.perf_counter() - self._unhooked_s
-        # The sender's clock cannot stand still, and the hook has half of the time.
-        _sender._TIMINGS_DELAY_S *= 2
+        self._deadline = self._left_at = None
 
     def connect(self, hook):
         """Starts the hook's background work, whose cost is reported apart."""
@@ -55,37 +47,39 @@ class Turns:
         self.start_up_s = background_cpu_s(self.pusher)
         return hook
 
-    def next(self):
-        """Ends the current turn and begins another, unless the time is up."""
-        now = time.perf_counter()
-        if self._began is None:
-            self._deadline = now + self._seconds
-        else:
-            self.times[self.hooked].append((now - self._began, self.steps))
-            self._unhooked_s += 0 if self.hooked else now - self._began
-        if not self._sides:
-            if now > self._deadline:
-                return False
-            self._sides = self._random.sample([True, False], 2)
-        self.hooked, self.steps, self._began = self._sides.pop(), TURN_STEPS, now
-        return True
+    def goes_on(self):
+        self._deadline = self._deadline or time.perf_counter() + self._seconds
+        return time.perf_counter() < self._deadline
 
-    def run(self, plain_step, hooked_step):
-        for _ in range(WARMUP_STEPS):
-            plain_step()
-        while self.next():
-            for _ in range(TURN_STEPS):
-                (hooked_step if self.hooked else plain_step)()
+    def wrap(self, call, ends_work):
+        def timed(*arguments, **keywords):
+            began = time.perf_counter()
+            if ends_work and self._left_at:
+                self.work_s.append(began - self._left_at)
+            result = call(*arguments, **keywords)
+            self._left_at = time.perf_counter()
+            self.hook_s += self._left_at - began
+            return result
+
+        return timed
 
 
-def with_profiler(turns, model, step):
-    profiler = turns.connect(stepscope.Profiler(model))
+def with_profiler(clock, model, step):
+    profiler = clock.connect(stepscope.Profiler(model))
 
-    def hooked_step():
-        with profiler.step(examples=BATCH):
-            step()
+    def begin():
+        block = profiler.step(examples=BATCH)
+        block.__enter__()
+        return block
 
-    turns.run(step, hooked_step)
+    begin = clock.wrap(begin, ends_work=False)
+    end = clock.wrap(lambda block: block.__exit__(None, None, None), ends_work=True)
+    for _ in range(WARMUP_STEPS):
+        step()
+    while clock.goes_on():
+        block = begin()
+        step()
+        end(block)
 
 
 def torch_step():
@@ -105,30 +99,25 @@ def torch_step():
     return step
 
 
-def torch_loop(turns, model):
-    with_profiler(turns, model, torch_step())
+def torch_loop(clock, model):
+    with_profiler(clock, model, torch_step())
 
 
-def torch_handler(turns, model):
+def torch_handler(clock, model):
     import torch
 
     step = torch_step()
-    handler = turns.connect(stepscope.torch.TraceHandler(model, batch_size=BATCH))
+    handler = clock.connect(stepscope.torch.TraceHandler(model, batch_size=BATCH))
     for _ in range(WARMUP_STEPS):
         step()
     with torch.profiler.profile(
         schedule=handler.schedule, on_trace_ready=handler, record_shapes=True
     ) as profile:
-        while turns.next():
-            for _ in range(TURN_STEPS):
-                step()
-                if turns.hooked:
-                    profile.step()
-            # A trace that has begun must end before the other side's turn.
-            while handler._loop.traced:
-                step()
-                profile.step()
-                turns.steps += 1
+        next_step = clock.wrap(profile.step, ends_work=True)
+        clock.wrap(bool, ends_work=False)()
+        while clock.goes_on():
+            step()
+            next_step()
 
 
 def tensorflow_gradients(tf, weights, features):
@@ -146,7 +135,7 @@ def tensorflow_network(tf):
     return weights, tf.Variable(tf.random.normal((BATCH, WIDTH)))
 
 
-def tensorflow_loop(turns, model):
+def tensorflow_loop(clock, model):
     import tensorflow as tf
 
     weights, features = tensorflow_network(tf)
@@ -154,25 +143,30 @@ def tensorflow_loop(turns, model):
     def step():
         tensorflow_gradients(tf, weights, features)
 
-    with_profiler(turns, model, tf.function(step, autograph=False))
+    with_profiler(clock, model, tf.function(step, autograph=False))
 
 
-def tensorflow_session(turns, model):
+def tensorflow_session(clock, model):
     import tensorflow.compat.v1 as tf
     from tensorflow.python.training.monitored_session import _HookedSession
 
     tf.disable_eager_execution()
     train = tensorflow_gradients(tf, *tensorflow_network(tf))
-    hook = turns.connect(stepscope.tensorflow.SessionRunHook(model, batch_size=BATCH))
+    hook = clock.connect(stepscope.tensorflow.SessionRunHook(model, batch_size=BATCH))
     with tf.Session() as session:
         session.run(tf.global_variables_initializer())
         hook.after_create_session(session, None)
-        # What a MonitoredSession runs, but over one session for both sides.
-        plain, hooked = _HookedSession(session, []), _HookedSession(session, [hook])
-        turns.run(lambda: plain.run(train), lambda: hooked.run(train))
+        for _ in range(WARMUP_STEPS):
+            session.run(train)
+        hook.before_run = clock.wrap(hook.before_run, ends_work=False)
+        hook.after_run = clock.wrap(hook.after_run, ends_work=True)
+        # What a MonitoredSession runs.
+        hooked = _HookedSession(session, [hook])
+        while clock.goes_on():
+            hooked.run(train)
 
 
-def jax_loop(turns, model):
+def jax_loop(clock, model):
     import jax
 
     features = jax.random.normal(jax.random.key(0), (BATCH, WIDTH))
@@ -189,31 +183,30 @@ def jax_loop(turns, model):
         return jax.tree.map(lambda w, g: w - 1e-3 * g, weights, jax.grad(loss)(weights, features))
 
     def step():
-        # Or one side's work would run in the other's turn.
+        # Or the hook's wait for the device before a trace would pass for its cost.
         weights[:] = jax.block_until_ready(train(weights, features))
 
-    with_profiler(turns, model, step)
+    with_profiler(clock, model, step)
 
 
-def keras_fit(turns, model):
+def keras_fit(clock, model):
     import keras
     import tensorflow as tf
 
-    hook = turns.connect(stepscope.keras.Callback(model, batch_size=BATCH))
+    hook = clock.connect(stepscope.keras.Callback(model, batch_size=BATCH))
 
-    class Switch(keras.callbacks.Callback):
+    hook.on_train_batch_begin = clock.wrap(hook.on_train_batch_begin, ends_work=True)
+
+    class Stop(keras.callbacks.Callback):
         def on_train_batch_begin(self, batch, logs=None):
-            if batch >= WARMUP_STEPS and (batch - WARMUP_STEPS) % TURN_STEPS == 0:
-                hook._end_step(completed=True)
-                self.model.stop_training = not turns.next()
-            if turns.hooked and not self.model.stop_training:
-                hook.on_train_batch_begin(batch)
+            self.model.stop_training = not clock.goes_on()
 
     layers = [keras.layers.Dense(WIDTH, activation="tanh") for _ in range(LAYERS)]
     network = keras.Sequential([keras.Input((WIDTH,)), *layers])
     network.compile("sgd", "mse")
     data = tf.data.Dataset.from_tensors((tf.random.normal((BATCH, WIDTH)),) * 2).repeat()
-    network.fit(data, steps_per_epoch=10**9, callbacks=[Switch()], verbose=0)
+    network.fit(data, steps_per_epoch=WARMUP_STEPS, verbose=0)
+    network.fit(data, steps_per_epoch=10**9, callbacks=[hook, Stop()], verbose=0)
 
 
 CASES = {
@@ -230,41 +223,61 @@ CASES = {
 
 
 def background_cpu_s(pusher):
-    """Of the sender's thread and of its relay."""
-    sender = pusher._sender
-    relay = Path(f"/proc/{sender.relay._process.pid}/stat").read_text().rpartition(")")[2].split()
-    relay_s = (int(relay[11]) + int(relay[12])) / os.sysconf("SC_CLK_TCK")
-    return relay_s + time.clock_gettime(time.pthread_getcpuclockid(sender.thread.ident))
+    """Of the hook's threads and of its relay."""
+    tasks = Path(f"/proc/{pusher._sender.relay.process.pid}/task").glob("*/schedstat")
+    relay_s = sum(int(task.read_text().split()[0]) for task in tasks) / 1e9
+    threads = [each for each in threading.enumerate() if each.name.startswith("stepscope")]
+    return relay_s + sum(time.clock_gettime(time.pthread_getcpuclockid(t.ident)) for t in threads)
+
+
+def slowdowns_s(work_s, traced):
+    """Of each step that a trace may have touched, and how much untouched ones vary."""
+    touched = {step + after for step in traced for after in range(3)}
+    plain = [step for step in range(len(work_s)) if step not in touched]
+
+    def excess_s(step):
+        near = sorted(plain, key=lambda other: abs(other - step))[: 2 * NEIGHBOURS]
+        return work_s[step] - statistics.mean(work_s[other] for other in near if other != step)
+
+    noise_s = statistics.stdev(map(excess_s, plain[:: max(len(plain) // 300, 1)]))
+    return [excess_s(step) for step in touched if step < len(work_s)], noise_s
 
 
 def measure(name, seconds):
     """One row of the table. Runs in a process of its own."""
-    turns = Turns(seconds)
-    CASES[name](turns, name)
-    pusher = turns.pusher
+    clock = Clock(seconds)
+    CASES[name](clock, name)
+    pusher = clock.pusher
     assert pusher.flush(60) and not pusher.stats.rejected and not pusher.stats.dropped
-    background_s = background_cpu_s(pusher) - turns.start_up_s
+    background_s = background_cpu_s(pusher) - clock.start_up_s
     with stepscope.Client() as client:
-        summary = client.summary(name)
-    assert summary.steps >= 2, "nothing was traced"
-
-    # What each hooked turn would have taken without the hook, by its neighbour.
-    pairs = [
-        (hooked_s, plain_s / plain_steps * steps)
-        for (hooked_s, steps), (plain_s, plain_steps) in zip(*turns.times.values(), strict=True)
-    ]
-    total_s = sum(plain_s for _, plain_s in pairs)
-    extra_s = [hooked_s - plain_s for hooked_s, plain_s in pairs]
-    error_s = 1.96 * statistics.stdev(extra_s) * math.sqrt(len(pairs))
+        traced = [row.step for row in client.steps(name).steps if row.breakdown]
+    assert len(traced) >= 2, "nothing was traced"
+    slower_s, noise_s = slowdowns_s(clock.work_s, traced)
+    total_s = sum(clock.work_s) - sum(slower_s)
+    parts_s = clock.hook_s, sum(slower_s), background_s
+    error_s = 1.96 * noise_s * math.sqrt(len(slower_s))
     return [
         name,
-        f"{total_s / summary.timed_steps * 1e3:.1f} ms",
-        f"{summary.steps} of {summary.timed_steps:,}",
-        f"{sum(extra_s) / total_s:.2%} ± {error_s / total_s:.2%}",
-        f"{background_s / total_s:.2%}",
-        f"{(sum(extra_s) + background_s) / total_s:.2%}",
-        f"{turns.start_up_s:.2f} s",
+        f"{total_s / len(clock.work_s) * 1e3:.1f} ms",
+        f"{len(traced)} of {len(clock.work_s):,}",
+        *(f"{part_s / total_s:.2%}" for part_s in parts_s),
+        f"{sum(parts_s) / total_s:.2%} ± {error_s / total_s:.2%}",
+        f"{clock.start_up_s:.2f} s",
     ]
+
+
+def untraced_step_us(server):
+    """The CPU time of an empty step: of the loop's thread, and of the whole process."""
+    steps = 50_000
+    with stepscope.Profiler("empty", server=server.address, warmup_steps=10**9) as profiler:
+        began = time.thread_time(), time.process_time()
+        for _ in range(steps):
+            with profiler.step(examples=BATCH):
+                pass
+        own_s = time.thread_time() - began[0]
+        assert profiler.pusher.flush(60) and profiler.pusher.stats.committed == steps
+        return own_s / steps * 1e6, (time.process_time() - began[1]) / steps * 1e6
 
 
 def main():
@@ -288,9 +301,20 @@ def main():
 
     with Server() as server:
         print_table(
-            ["Case", "Step", "Traced", "In the loop (95%)", "Background", "Total", "Start-up CPU"],
+            [
+                "Case",
+                "Step",
+                "Traced",
+                "In the hook",
+                "Slower work",
+                "Background",
+                "Total (95%)",
+                "Start-up CPU",
+            ],
             [row(name) for name in arguments.cases or CASES],
         )
+        own_us, all_us = untraced_step_us(server)
+        print(f"An untraced step: {own_us:.1f} us in the loop, {all_us:.1f} us with its sending.")
 
 
 if __name__ == "__main__":

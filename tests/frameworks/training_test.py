@@ -62,7 +62,7 @@ def test_tensorflow_loop(example, client):
 
 
 def test_tensorflow_session(example, client):
-    example("tensorflow_session.py")
+    example("tensorflow_session.py", has_own_profiler=True)
     check_steps(client, "tensorflow-session", 50, 128, run="hook")
     assert client.summary("tensorflow-session", run="plain").steps == 4
     for run in ("hook", "plain"):

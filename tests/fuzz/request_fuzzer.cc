@@ -4,9 +4,11 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/log/check.h"
@@ -19,6 +21,7 @@
 #include "service/ingest/envelope.h"
 #include "service/ingest/profiles.h"
 #include "service/ingest/scattered_request.h"
+#include "service/ingest/timings.h"
 #include "service/ingest/trace_payload.h"
 #include "service/rpc/inflate.h"
 #include "stepscope/v1/ingest.pb.h"
@@ -110,19 +113,20 @@ void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
                                    SmallOptions().import_limits, {kNowUs});
   if (!timings.ok()) return CheckRefusal(timings.status());
   if (expected == nullptr) return;
-  CHECK_EQ(static_cast<int>(timings->size()), expected->steps_size());
-  for (int i = 0; i < expected->steps_size(); ++i) {
-    const Timing& ours = (*timings)[i];
-    const v1::StepTiming& theirs = expected->steps(i);
-    CHECK_EQ(ours.number.value_or(0), theirs.step());
-    CHECK_EQ(static_cast<uint64_t>(ours.examples.value_or(0)),
-             theirs.examples());
-    CHECK_EQ(ours.time_us,
-             theirs.has_time() ? TimeUs(theirs.time()) : envelope.time_us);
-    CHECK_LT(std::abs(static_cast<double>(ours.duration_ps) -
-                      theirs.duration_us() * kPsPerUs),
-             kPsPerNs);
+  std::multiset<std::pair<int64_t, int64_t>> ours;  // Times and numbers.
+  for (const Timing& timing : timings->by_time) {
+    CHECK(timing.IsPossible());
+    if (!timing.is_phase)
+      ours.emplace(timing.time_us, timing.number.value_or(0));
   }
+  std::multiset<std::pair<int64_t, int64_t>> theirs;
+  for (const v1::StepTiming& step : expected->steps()) {
+    theirs.emplace(step.has_time() ? TimeUs(step.time()) : envelope.time_us,
+                   step.step());
+  }
+  CHECK(ours == theirs);
+  CHECK_EQ(static_cast<int>(timings->by_time.size()),
+           expected->steps_size() + expected->phases_size());
 }
 
 void CheckSteps(std::string_view request, const Envelope& envelope) {

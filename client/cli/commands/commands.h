@@ -14,6 +14,7 @@ namespace v1 {
 class GetOpTableRequest;
 class GetReportRequest;
 class GetTimeSeriesRequest;
+class ListStepsRequest;
 }  // namespace v1
 
 namespace cli {
@@ -39,7 +40,7 @@ absl::StatusOr<Output> Outputs(const Query& query);
 absl::StatusOr<Output> Tensors(const Query& query, bool verbose);
 
 // history.cc
-absl::StatusOr<Output> Steps(const Query& query, bool newest_first);
+absl::StatusOr<Output> Steps(const Query& query, v1::ListStepsRequest request);
 absl::StatusOr<Output> Series(const Query& query,
                               v1::GetTimeSeriesRequest request);
 

@@ -1,5 +1,4 @@
 // `diff`.
-#include <algorithm>
 #include <string>
 #include <string_view>
 
@@ -29,11 +28,7 @@ std::string SideTitle(Query query, const v1::Selector& selector,
                       const v1::ComparedSteps& steps) {
   query.selector = selector;
   query.selector.set_skip_warmup(false);
-  std::string title =
-      Title(query, std::max(steps.steps(), steps.timed_steps()), steps.range());
-  if (steps.timed_steps() > steps.steps())
-    absl::StrAppend(&title, ", ", FormatCount(steps.steps()), " traced");
-  return title;
+  return Title(query, steps.steps(), steps.timed_steps(), steps.range());
 }
 
 std::string GateLine(const v1::Gate& gate) {
@@ -83,7 +78,10 @@ absl::StatusOr<Output> Diff(const Query& query, v1::CompareRequest request) {
                        query, reply, reply.notes(),
                        [&](Page& page) { Draw(query, request, reply, page); },
                        [&] { return Csv(reply.rows()); }));
-  output.gate_failed = reply.gate().result() == v1::GATE_RESULT_FAILED;
+  if (reply.gate().result() == v1::GATE_RESULT_FAILED)
+    output.status = kGateFailed;
+  if (reply.gate().result() == v1::GATE_RESULT_INCONCLUSIVE)
+    output.status = kGateInconclusive;
   // A job's log must say why it failed, even if the output went to a file.
   if (reply.has_gate() && query.format != Format::kTable)
     absl::StrAppend(&output.remarks, Printable(GateLine(reply.gate())), "\n");

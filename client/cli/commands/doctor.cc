@@ -1,5 +1,4 @@
 // `doctor`.
-#include <algorithm>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -30,8 +29,8 @@ absl::StatusOr<Output> Doctor(const Query& query,
   ASSIGN_OR_RETURN(const auto reply,
                    Ask<v1::GetFindingsResponse>(query, "GetFindings", request));
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, std::max(reply.steps(), reply.timed_steps()),
-                       reply.range()));
+    page.AddLine(
+        Title(query, reply.steps(), reply.timed_steps(), reply.range()));
     page.AddGap();
     page.AddLine(reply.message());
     for (const v1::Finding& finding : reply.findings())

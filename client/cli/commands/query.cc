@@ -60,6 +60,11 @@ Output PresentText(std::string_view text, const Notes& notes) {
 
 std::string Title(const Query& query, uint64_t steps,
                   const v1::TimeRange& range) {
+  return Title(query, steps, /*timed_steps=*/0, range);
+}
+
+std::string Title(const Query& query, uint64_t traced_steps,
+                  uint64_t timed_steps, const v1::TimeRange& range) {
   const v1::Selector& selector = query.selector;
   std::string title = selector.model();
   if (!selector.run().empty()) {
@@ -73,7 +78,12 @@ std::string Title(const Query& query, uint64_t steps,
   if (range.has_end_time() &&
       ToTime(range.start_time()) == ToTime(range.end_time()))
     return title + ": no steps to go by";
-  absl::StrAppend(&title, ": ", CountOf(steps, "step"));
+  absl::StrAppend(
+      &title, ": ",
+      timed_steps == 0
+          ? CountOf(traced_steps, "step")
+          : absl::StrCat(CountOf(timed_steps, "timed step"), " and ",
+                         FormatCount(traced_steps), " traced"));
   if (selector.has_start_time() && range.has_start_time()) {
     absl::StrAppend(&title, " since ", FormatTimestamp(range.start_time()));
   }

@@ -115,6 +115,10 @@ Output PresentText(std::string_view text, const Notes& notes);
 std::string Title(const Query& query, uint64_t steps,
                   const v1::TimeRange& range);
 
+// The same for an answer from both kinds: `900 timed steps and 4 traced`.
+std::string Title(const Query& query, uint64_t traced_steps,
+                  uint64_t timed_steps, const v1::TimeRange& range);
+
 // Says how many of `total` rows are not shown, if any.
 void AddHiddenCount(uint64_t shown, uint64_t total, Page& page);
 

@@ -39,7 +39,31 @@ Table StepTimeTable(const Reply& reply) {
   return table;
 }
 
-Table BreakdownTable(const v1::Breakdown& breakdown) {
+Table WallTimeTable(const v1::WallTime& wall) {
+  Table table({{"WALL TIME", Column::kName}, {"TIME"}, {"SHARE"}});
+  // A line that would read 0.0% says nothing.
+  const auto add = [&](std::string name, double time_us) {
+    if (time_us <= wall.total_us() / 2000) return;
+    table.AddRow({std::move(name), FormatMicros(time_us),
+                  FormatFraction(time_us / wall.total_us())});
+  };
+  add("useful steps", wall.useful_us());
+  add("  between blocks", wall.between_steps_us());
+  add("  garbage collection", wall.garbage_collection_us());
+  add("  compilation", wall.compilation_us());
+  add("input", wall.input_us());
+  for (const v1::PhaseTime& phase : wall.phases())
+    add(phase.name(), phase.time_us());
+  add("start-up", wall.start_up_us());
+  add("repeated steps", wall.repeated_us());
+  add("downtime", wall.downtime_us());
+  add("unaccounted", wall.unaccounted_us());
+  add("total", wall.total_us());
+  return table;
+}
+
+Table BreakdownTable(const Reply& reply) {
+  const v1::Breakdown& breakdown = reply.breakdown();
   std::vector parts = {std::pair("compute", breakdown.compute_us()),
                        std::pair("communication", breakdown.communication_us()),
                        std::pair("copy", breakdown.copy_us()),
@@ -49,7 +73,10 @@ Table BreakdownTable(const v1::Breakdown& breakdown) {
     parts.emplace_back("unknown", breakdown.unknown_us());
   double total_us = 0;
   for (const auto& [name, part_us] : parts) total_us += part_us;
-  Table table({{"BREAKDOWN", Column::kWord}, {"PER STEP"}, {"SHARE"}});
+  Table table({{reply.timed_steps() > 0 ? "BREAKDOWN OF TRACES" : "BREAKDOWN",
+                Column::kWord},
+               {"PER STEP"},
+               {"SHARE"}});
   if (total_us <= 0) return table;
   for (const auto& [name, part_us] : parts) {
     table.AddRow(
@@ -64,6 +91,7 @@ Table FactsTable(const Reply& reply) {
     if (known) table.AddRow({name, std::move(value)});
   };
   add("Workers", true, FormatCount(reply.workers()));
+  add("Attempts", reply.attempts() > 1, FormatCount(reply.attempts()));
   add("First step", reply.has_first_step_time(),
       FormatTimestamp(reply.first_step_time()));
   add("Last step", reply.has_last_step_time(),
@@ -71,6 +99,11 @@ Table FactsTable(const Reply& reply) {
   add("Device", !reply.device_type().empty(), reply.device_type());
   add("Examples per second", reply.has_examples_per_second(),
       FormatNumber(reply.examples_per_second()));
+  add("Tokens per second", reply.has_tokens_per_second(),
+      FormatNumber(reply.tokens_per_second()));
+  add("Goodput", reply.has_goodput(), FormatFraction(reply.goodput()));
+  add("Model FLOPs of peak (MFU)", reply.has_mfu(),
+      FormatFraction(reply.mfu()));
   add("Device op time per step", reply.has_device_time_per_step_us(),
       FormatMicros(reply.device_time_per_step_us()));
   add("Host op time per step", reply.has_host_time_per_step_us(),
@@ -88,7 +121,7 @@ Table FactsTable(const Reply& reply) {
       FormatGflopsPerSecond(reply.achieved_gflops_per_second()));
   add("Peak rate", reply.has_peak_gflops_per_second(),
       FormatGflopsPerSecond(reply.peak_gflops_per_second()));
-  add("Share of peak rate", reply.has_flop_utilization(),
+  add("Executed FLOPs of peak (HFU)", reply.has_flop_utilization(),
       FormatFraction(reply.flop_utilization()));
   add("Peak bandwidth", reply.has_peak_memory_gb_per_second(),
       FormatGbPerSecond(reply.peak_memory_gb_per_second()));
@@ -127,9 +160,11 @@ absl::StatusOr<Output> Summary(const Query& query) {
   ASSIGN_OR_RETURN(const auto reply,
                    Ask<Reply>(query, "GetSummary", v1::GetSummaryRequest()));
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, reply.steps(), reply.range()));
+    page.AddLine(
+        Title(query, reply.steps(), reply.timed_steps(), reply.range()));
     page.AddTable(StepTimeTable(reply));
-    page.AddTable(BreakdownTable(reply.breakdown()));
+    page.AddTable(WallTimeTable(reply.wall_time()));
+    page.AddTable(BreakdownTable(reply));
     if (reply.breakdown().unknown_us() > 0)
       page.AddLine(
           "Unknown: the trace does not show whether the accelerator was busy.");

@@ -12,7 +12,8 @@ namespace stepscope::cli {
 namespace {
 
 constexpr char kExitStatuses[] =
-    "Exit status: 0 success, 1 failure, 2 bad usage, 3 a failed gate.";
+    "Exit status: 0 success, 1 failure, 2 bad usage, 3 a failed gate, "
+    "4 a gate that cannot tell.";
 
 // What is wrong with the first word that `app` had no use for; empty if none.
 std::string UnknownWord(const CLI::App& app) {

@@ -105,12 +105,18 @@ void AddDetails(Parser& parser) {
 }
 
 void AddHistory(Parser& parser) {
-  const auto newest_first = std::make_shared<bool>();
-  parser
-      .AddLimit(parser.AddQuery(
-          "steps", "Single steps, of the last 14 days",
-          [=](const Query& query) { return Steps(query, *newest_first); }))
-      ->add_flag("--newest-first", *newest_first, "Start with the newest");
+  const auto list = std::make_shared<v1::ListStepsRequest>();
+  CLI::App* steps = parser.AddLimit(
+      parser.AddQuery("steps", "Single steps, of the last 14 days",
+                      [=](const Query& query) { return Steps(query, *list); }));
+  CLI::Option* newest = steps->add_flag_callback(
+      "--newest-first", [=] { list->set_newest_first(true); },
+      "Start with the newest");
+  steps
+      ->add_flag_callback(
+          "--slowest", [=] { list->set_slowest(true); },
+          "The longest steps, and where they were held up")
+      ->excludes(newest);
 
   const auto request = std::make_shared<v1::GetTimeSeriesRequest>();
   CLI::App* app = parser.AddQuery(

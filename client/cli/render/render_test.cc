@@ -134,9 +134,10 @@ TEST(CsvTest, SpreadsNestedMessagesAndLeavesUnsetEmpty) {
   EXPECT_EQ(Csv(reply.steps()),
             "run,worker,step,time,duration_us,examples,breakdown.compute_us,"
             "breakdown.communication_us,breakdown.copy_us,breakdown.input_us,"
-            "breakdown.idle_us,breakdown.unknown_us,warmup\n"
-            "'-r,,-1,1970-01-01T00:01:00Z,0,,0,0,0,0,1.5,0,false\n"
-            ",,,,0,0,,,,,,,false\n");
+            "breakdown.idle_us,breakdown.unknown_us,warmup,tokens,input_us,"
+            "between_steps_us,garbage_collection_us,compilation_us,location\n"
+            "'-r,,-1,1970-01-01T00:01:00Z,0,,0,0,0,0,1.5,0,false,,,0,0,0,\n"
+            ",,,,0,0,,,,,,,false,,,0,0,0,\n");
 }
 
 TEST(CsvTest, AMapSharesOneSortedCell) {

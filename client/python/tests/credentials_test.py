@@ -40,7 +40,7 @@ def test_variables_serve_as_keywords(site, model, monkeypatch):
     with pickle.loads(pickle.dumps(stepscope.Pusher(model))) as pusher:
         pusher.push_steps(steps(a=1))
         assert pusher.flush(60)
-        relay = pusher._sender.relay._process.pid
+        relay = pusher._sender.relay.process.pid
         assert secrets["push"] not in Path(f"/proc/{relay}/cmdline").read_text()
     # The keyword wins.
     assert stored_steps(site, model) == 1
@@ -92,11 +92,11 @@ def test_ranks_share_their_plan_with_a_push_token(site, model, monkeypatch):
         pushers.append(stepscope.Pusher(model, **way, token=secrets["push"]))
         pushers[-1].push_timing(0, 0.1)
     with pushers[0] as leader, pushers[1] as follower:
-        leader._sender.announce_plan("3:40")
-        leader.push_timing(1, 0.1)
-        assert leader.flush(60)
-        follower._sender.ask_for_plan()
-        assert wait_until(lambda: follower._sender.heard_plan, "the plan") == "3:40"
+        leader._sender.announce_plan((3, 40))
+        for pusher in (leader, follower):
+            pusher.push_timing(1, 0.1)
+            assert pusher.flush(60)
+        assert follower._sender.heard_plan == (3, 40)
 
 
 def test_pem_files_as_people_save_them(site, tmp_path):

@@ -9,7 +9,7 @@ import pytest
 
 import stepscope
 from harness import ROOT, steps
-from stepscope import _protos, _relay, _sender
+from stepscope import _protos, _pusher, _relay, _sender
 
 YEAR_S = 365 * 86_400
 
@@ -19,7 +19,8 @@ def clock(monkeypatch):
     """The sender's wall clock is off by `clock.error_s`."""
     clock = types.SimpleNamespace(error_s=0, monotonic=time.monotonic)
     clock.time_ns = lambda: time.time_ns() + clock.error_s * 10**9
-    monkeypatch.setattr(_sender, "time", clock)
+    for module in (_pusher, _sender):
+        monkeypatch.setattr(module, "time", clock)
     return clock
 
 

@@ -81,9 +81,9 @@ def test_nothing_outlives_a_job_whose_server_is_frozen(own_server, ending, statu
         import os, stepscope
         pusher = stepscope.Pusher("m", flush_timeout_s=0.2)
         pusher.push_timing(0, 0.1)
-        while not pusher._sender.relay._process:
+        while not pusher._sender.relay.process:
             pusher.flush(0.1)
-        print(pusher._sender.relay._process.pid, flush=True)
+        print(pusher._sender.relay.process.pid, flush=True)
         {ending}
         """,
         own_server,

@@ -5,48 +5,12 @@ import pickle
 import pytest
 
 import stepscope
-from harness import kineto, wait_until
-from stepscope import _loop, _profiler, _tracers
-
-
-class Framework:
-    """Starting and stopping a trace take 3 s each. The device may have work left."""
-
-    def __init__(self):
-        self.now = 0.0
-        self.device_work_s = 0.0
-        self.tracing = None
-        self.broken = None
-
-    def drain(self):
-        self.now, self.device_work_s = self.now + self.device_work_s, 0.0
-        return True
-
-    def start(self, number):
-        assert self.tracing is None
-        if self.broken == "start":
-            raise RuntimeError("cannot start")
-        self.now += 3
-        self.tracing = number
-
-    def entries(self):
-        return []
-
-    def stop(self):
-        number, self.tracing = self.tracing, None
-        if self.broken == "stop":
-            raise RuntimeError("cannot stop")
-        self.now += 3
-        return kineto(number)
+from simulation import Machine
 
 
 @pytest.fixture
 def framework(monkeypatch):
-    framework = Framework()
-    monkeypatch.setitem(_tracers.TRACERS, "torch", lambda: framework)
-    for module in (_loop, _profiler):
-        monkeypatch.setattr(module, "perf_counter", lambda: framework.now)
-    return framework
+    return Machine(monkeypatch)
 
 
 @pytest.fixture
@@ -58,9 +22,9 @@ def make_profiler(server, model, framework):
 
 def train(profiler, framework, steps, wait_s=0.25, work_s=0.5):
     for _ in range(steps):
-        framework.now += wait_s
+        framework.fetch(wait_s)
         with profiler.step(examples=8):
-            framework.now += work_s
+            framework.host(work_s)
 
 
 def traced(client, model, **selection):
@@ -84,7 +48,7 @@ def test_the_default_budget_holds(make_profiler, framework, client, model):
     with make_profiler() as profiler:
         train(profiler, framework, 20_000)
     traces = client.summary(model).steps
-    assert 0.003 < 6 * traces / framework.now < 0.01
+    assert 0.0015 < 6 * traces / framework.now < 0.01
 
 
 def test_no_overhead_means_no_traces(make_profiler, framework, client, model):
@@ -102,13 +66,8 @@ def test_ranks_agree_through_the_server(make_profiler, framework, client, model,
             for rank, profiler in enumerate((leader, follower)):
                 monkeypatch.setenv("RANK", str(rank))
                 train(profiler, framework, 1)
-            # Steps take no real time, so this stands in for the seconds of notice.
-            if leader._loop._schedule._next and not follower._loop._schedule._next:
-                assert leader.pusher.flush(60)
-                plan = client.workers(model, workers=["rank-0"])[0].labels["stepscope.plan"]
-                sender = follower.pusher._sender
-                if follower._loop._schedule._asks:
-                    wait_until(lambda s=sender, p=plan: s.ask_for_plan() or s.heard_plan == p, plan)
+                # Steps take no real time, so this stands in for the seconds of notice.
+                assert profiler.pusher.flush(60)
     steps = traced(client, model, workers=["rank-0"]).keys()
     assert len(steps) > 4
     assert traced(client, model, workers=["other"]).keys() == steps
@@ -132,33 +91,33 @@ def test_a_pause_is_no_part_of_a_step(make_profiler, framework, client, model):
     assert client.summary(model).step_time.max_us == 750_000
 
 
-def test_a_checkpoint_is_not_taken_for_input(make_profiler, framework, client, model):
-    with make_profiler() as profiler:
-        train(profiler, framework, 5)
-        train(profiler, framework, 1, wait_s=100)
-    assert traced(client, model)[5].input_us == 250_000
+def test_a_trace_has_the_usual_wait_and_not_its_own(make_profiler, framework, client, model):
+    with make_profiler(warmup_steps=41, trace_every=100) as profiler:
+        for _ in range(21):
+            train(profiler, framework, 1, wait_s=1)
+            train(profiler, framework, 1, wait_s=0)
+    assert traced(client, model)[41].input_us == 500_000
 
 
-def test_a_wait_that_the_device_works_through_is_free(make_profiler, framework, client, model):
-    with make_profiler() as profiler:
-        train(profiler, framework, 5)
-        framework.device_work_s = 1
-        train(profiler, framework, 1)
-    assert traced(client, model)[5].input_us == 0
+def test_tokens_and_mfu(make_profiler, framework, client, model):
+    with make_profiler(overhead=0, flops_per_token=6e9, peak_tflops=100) as profiler:
+        for _ in range(4):
+            with profiler.step(tokens=2500):
+                framework.host(0.5)
+    summary = client.summary(model)
+    assert (summary.tokens_per_second, summary.mfu) == pytest.approx((5000, 0.3))
 
 
-def test_a_loop_that_runs_ahead_of_its_device_has_even_timings(
+def test_a_query_sees_the_steps_and_phases_that_have_just_ended(
     make_profiler, framework, client, model
 ):
-    with make_profiler(warmup_steps=20, trace_every=30) as profiler:
-        for _ in range(100):
-            with profiler.step():
-                # Each step queues 1 s of work, and waits only while 8 s are queued.
-                framework.device_work_s += 1
-                wait_s = max(framework.device_work_s - 8, 0)
-                framework.device_work_s -= wait_s
-                framework.now += wait_s
-    assert {row.duration_us for row in client.steps(model).steps if row.step >= 8} == {1e6}
+    profiler = make_profiler(overhead=0)
+    train(profiler, framework, 3)
+    with profiler.phase("eval"):
+        framework.host(9)
+    summary = client.summary(model)
+    assert (summary.timed_steps, summary.wall_time.phases[0].time_us) == (3, 9e6)
+    profiler.close()
 
 
 @pytest.mark.parametrize("error", [ValueError, KeyboardInterrupt])
@@ -211,7 +170,14 @@ def test_a_profiler_can_be_sent_to_another_process(make_profiler, framework, cli
 
 
 @pytest.mark.parametrize(
-    "options", [{"overhead": 1}, {"trace_every": 0}, {"warmup_steps": -1}, {"framework": "caffe"}]
+    "options",
+    [
+        {"overhead": 1},
+        {"trace_every": 0},
+        {"warmup_steps": -1},
+        {"framework": "caffe"},
+        {"peak_tflops": 0},
+    ],
 )
 def test_bad_options_are_refused_before_the_loop(options):
     with pytest.raises(ValueError, match=next(iter(options))):

@@ -55,6 +55,16 @@ def test_timings_leave_without_a_flush(make_pusher, monkeypatch):
         wait_until(lambda step=step: pusher.stats.committed == step + 1, "the timing")
 
 
+def test_timings_do_not_wait_behind_a_trace(make_pusher, monkeypatch):
+    go_on = threading.Event()
+    monkeypatch.setattr(_relay.Relay, "shrink", lambda *_: go_on.wait(60) and None)
+    pusher = make_pusher()
+    pusher.push_trace(kineto(3) + b" " * 2_000_000)
+    pusher.push_timing(3, 0.1)
+    wait_until(lambda: pusher.stats == stepscope.Stats(pending=1, committed=1), "the timing")
+    go_on.set()
+
+
 def test_a_trace_larger_than_a_request_is_compressed_to_fit(own_server, model):
     with stepscope.Pusher(model, server=own_server.address) as pusher:
         pusher.push_trace(kineto(3) + b" " * 5_000_000, input_wait_s=0.001)
@@ -110,7 +120,7 @@ def test_steps_count_once_through_crashes(own_server, model):
                 pusher.push_steps(steps(a=1))
             wait_until(lambda crash=crash: pusher.stats.committed > 200 * crash, "progress")
             if crash == 1:
-                pusher._sender.relay._process.kill()
+                pusher._sender.relay.process.kill()
             else:
                 own_server.kill()
                 own_server.start()
@@ -195,9 +205,12 @@ def test_a_closed_pusher_leaves_nothing_running(make_pusher):
     pusher = make_pusher()
     pusher.push_timing(0, 0.1)
     assert pusher.flush(60)
-    thread, relay = pusher._sender.thread, pusher._sender.relay._process
+    threads, relay = pusher._sender.threads, pusher._sender.relay.process
     pusher.close()
-    wait_until(lambda: not thread.is_alive() and relay.returncode is not None, "the end")
+    wait_until(
+        lambda: not any(each.is_alive() for each in threads) and relay.returncode is not None,
+        "the end",
+    )
     assert not pusher.push_timing(1, 0.1)
     assert (pusher.stats.committed, pusher.stats.dropped) == (1, 1)
 
@@ -205,10 +218,10 @@ def test_a_closed_pusher_leaves_nothing_running(make_pusher):
 def test_a_forgotten_pusher_delivers_and_ends(server, client, model):
     pusher = stepscope.Pusher(model, server=server.address, flush_timeout_s=60)
     pusher.push_timing(0, 0.1)
-    thread = pusher._sender.thread
+    threads = pusher._sender.threads
     del pusher
     gc.collect()
-    wait_until(lambda: not thread.is_alive(), "the end")
+    wait_until(lambda: not any(each.is_alive() for each in threads), "the end")
     assert client.summary(model).timed_steps == 1
 
 

@@ -3,6 +3,7 @@
 import codecs
 import os
 import re
+import threading
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypedDict
@@ -98,12 +99,18 @@ class CredentialsError(Exception):
 class Channel:
     """Reads the files for each call, and connects anew when those of TLS have changed."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: Target, *, has_small_replies: bool = False) -> None:
         self._target = target
+        # The pings that size a window for large replies cost a fifth of a small call.
+        self._options = [*_OPTIONS, ("grpc.http2.bdp_probe", int(not has_small_replies))]
         self._open: tuple[list[bytes | None], Any] | None = None
+        self._lock = threading.Lock()
 
-    def start(self, path: str, request: bytes, timeout_s: float) -> Any:
-        """Starts a unary call and returns its future. May raise CredentialsError."""
+    def __reduce__(self) -> tuple[type["Channel"], tuple[Target]]:
+        return Channel, (self._target,)
+
+    def call(self, path: str, request: bytes, timeout_s: float) -> bytes:
+        """Makes a unary call, from any thread. May raise CredentialsError or grpc.RpcError."""
         # A process that only pushes never loads gRPC: see _relay.py.
         import grpc
 
@@ -111,16 +118,17 @@ class Channel:
         metadata = self._metadata()
         files = target.tls_ca, target.tls_client_key, target.tls_client_cert
         pems = [_read(file) if file else None for file in files]
-        current = self._open
-        if current is None or current[0] != pems:
-            if target.tls:
-                _check_pems(target)
-                tls = grpc.ssl_channel_credentials(*pems)
-                channel = grpc.secure_channel(target.server, tls, _OPTIONS)
-            else:
-                channel = grpc.insecure_channel(target.server, _OPTIONS)
-            current = self._open = (pems, channel)
-        return current[1].unary_unary(path).future(request, timeout=timeout_s, metadata=metadata)
+        with self._lock:
+            current = self._open
+            if current is None or current[0] != pems:
+                if target.tls:
+                    _check_pems(target)
+                    tls = grpc.ssl_channel_credentials(*pems)
+                    channel = grpc.secure_channel(target.server, tls, self._options)
+                else:
+                    channel = grpc.insecure_channel(target.server, self._options)
+                current = self._open = (pems, channel)
+        return bytes(current[1].unary_unary(path)(request, timeout=timeout_s, metadata=metadata))
 
     def close(self) -> None:
         if self._open:

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
-from stepscope import _channel, _convert, _protos, replies
+from stepscope import _channel, _convert, _protos, _pusher, replies
 from stepscope._rows import Rows
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ class Selection(TypedDict, total=False):
         labels: only workers that have all of these.
         start_time: from this time on. A naive datetime is in local time.
         end_time: before this time.
-        skip_warmup: leaves out each worker's first trace and first timing.
+        skip_warmup: leaves out each worker's first trace and first timing of each attempt.
     """
 
     run: str | None
@@ -53,6 +53,8 @@ class QueryError(Exception):
 
 class Client:
     """Each query blocks, follows every page up to `limit` rows, and may raise QueryError.
+
+    It sees the steps that this process's hooks have finished.
 
     Args:
         server: HOST:PORT; else $STEPSCOPE_SERVER, else 127.0.0.1:7420.
@@ -184,16 +186,18 @@ class Client:
         model: str,
         *,
         newest_first: bool = False,
+        slowest: bool = False,
         limit: int | None = None,
         **selection: Unpack[Selection],
     ) -> replies.ListStepsResponse:
-        """Single steps, traced or only timed."""
+        """Single steps, traced or only timed. `slowest` gives the longest, at most 1,000."""
         return self._paged(
             replies.ListStepsResponse,
             "steps",
             limit,
             selector={"model": model, **selection},
             newest_first=newest_first,
+            slowest=slowest,
         )
 
     def compare(
@@ -211,7 +215,7 @@ class Client:
 
         As in `stepscope diff`, the base takes the other side's model, run and workers unless it
         names its own, but never its times. Of another model it takes all runs.
-        `fail_above`, such as 0.05, asks for a gate on step time.
+        `fail_above`, such as 0.05, asks for a gate on time per token, example or step.
         """
         own: Selection = {"run": base} if isinstance(base, str) else base.copy() if base else {}
         if not own and not base_model:
@@ -278,8 +282,9 @@ class Client:
 
         path = _protos.rpc_path(rpc)
         request = _convert.to_message(f"{rpc}Request", fields)
+        _pusher.deliver_to(self._server)
         try:
-            reply = self._channel.start(path, request.SerializeToString(), self._timeout_s).result()
+            reply = self._channel.call(path, request.SerializeToString(), self._timeout_s)
         except _channel.CredentialsError as error:
             raise QueryError(str(error), "UNAUTHENTICATED") from None
         except grpc.RpcError as error:

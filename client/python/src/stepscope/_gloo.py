@@ -1,27 +1,92 @@
-"""Keeps PyTorch's profiler from being stopped under gloo's threads.
+"""Keeps gloo from writing into a trace that PyTorch's profiler has freed.
 
-Such a thread wakes the training loop first, and records the end of its collective afterwards. That
-must not happen while the profiler takes its events apart.
+An operation of gloo's keeps a pointer to its event, and writes its end time there: after it has
+woken DDP, or steps later if it is asynchronous. Stopping the profiler frees the events regardless.
+Only a profiler of all threads, from PyTorch 2.14, drops what ends after it has stopped.
 """
 
 import contextlib
+import inspect
 import time
 from pathlib import Path
+from typing import Any
 
 _POLL_S = 0.001
 _MOST_POLLS = 500
 
 
-def wait_for_threads() -> None:
-    import torch
+def protect(profile: Any = None) -> None:
+    """Call before a trace starts. By default, `profile` is the one that is calling its schedule.
 
-    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+    In a job with a gloo group, the trace gains the ops of other threads, and loses its memory
+    events.
+    """
+    if not (_uses_gloo() and _drops_late_ends()):
+        return
+    profile = profile or _calling_profile()
+    if profile is None:
+        return
+    profile.experimental_config = _for_all_threads(profile.experimental_config)
+    # With acc_events, that of the last trace is used again.
+    if profile.profiler is not None:
+        profile.profiler.experimental_config = profile.experimental_config
+
+
+def wait_for_threads() -> None:
+    """Call before a trace stops, so that the collectives that DDP has waited for end within it.
+
+    Before PyTorch 2.14, this is also their only protection.
+    """
+    if not _uses_gloo():
         return
     # The first pause is all there is where threads cannot be seen.
     for _ in range(_MOST_POLLS):
         time.sleep(_POLL_S)
         if not any(map(_is_running_gloo, Path("/proc/self/task").glob("*/stat"))):
             return
+
+
+def _uses_gloo() -> bool:
+    import torch
+
+    if not (torch.distributed.is_available() and torch.distributed.is_initialized()):
+        return False
+    # Such as "cpu:gloo,cuda:nccl". No public function lists the groups.
+    backends = list(torch.distributed.distributed_c10d._world.pg_backend_config.values())
+    return any("gloo" in backend for backend in backends)
+
+
+def _drops_late_ends() -> bool:
+    import torch
+
+    return tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 14)
+
+
+def _calling_profile() -> Any:
+    """A schedule is told only the step's number, and the job may have wrapped it."""
+    import torch
+
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__") == torch.profiler.profile.__module__:
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, torch.profiler.profile):
+                return caller
+    return None
+
+
+def _for_all_threads(config: Any) -> Any:
+    import torch
+
+    kind = torch.profiler._ExperimentalConfig
+    wanted = kind(profile_all_threads=True)
+    if config is None:
+        return wanted
+    # The job's other options can be read only as they are pickled, without their names.
+    states = zip(config.__getstate__(), kind().__getstate__(), wanted.__getstate__(), strict=True)
+    merged = kind.__new__(kind)
+    merged.__setstate__(tuple(own if new == usual else new for own, usual, new in states))
+    return merged
 
 
 def _is_running_gloo(stat: Path) -> bool:

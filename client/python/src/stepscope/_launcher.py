@@ -5,6 +5,7 @@ import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from stepscope._log import Warnings
 
@@ -19,26 +20,15 @@ class Place:
     role: str | None = None
 
 
-def find_run() -> str:
-    env = os.environ
-    # Without --rdzv-id or --standalone, torchrun calls every job "none".
-    torchrun = env.get("TORCHELASTIC_RUN_ID", "none")
-    return (
-        env.get("STEPSCOPE_RUN")
-        or (torchrun if torchrun != "none" else None)
-        or env.get("SLURM_JOB_ID")
-        or "default"
-    )
-
-
 def find_place(warnings: Warnings) -> Place:
-    """The innermost launcher wins: all of torchrun's processes share one Slurm task."""
+    """The framework knows best: the children of a pod or of a Slurm task inherit its variables."""
     sources: tuple[tuple[str, Callable[[], Place | None]], ...] = (
-        ("RANK and WORLD_SIZE", lambda: _from_variables("RANK", "WORLD_SIZE")),
         ("torch.distributed", _from_torch),
-        ("jax.distributed", _from_jax),
+        ("JAX", _from_jax),
         ("TF_CONFIG", _from_tf_config),
+        ("RANK and WORLD_SIZE", lambda: _from_variables("RANK", "WORLD_SIZE")),
         ("Open MPI", lambda: _from_variables("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE")),
+        ("MPICH", lambda: _from_variables("PMI_RANK", "PMI_SIZE")),
         ("Slurm", lambda: _from_variables("SLURM_PROCID", "SLURM_NTASKS")),
     )
     for source, find in sources:
@@ -56,17 +46,39 @@ def _from_variables(rank_name: str, size_name: str) -> Place | None:
     return Place(rank, int(os.environ.get(size_name) or rank + 1)) if rank >= 0 else None
 
 
-def _from_torch() -> Place | None:
+def _torch_distributed() -> Any:
     distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
+    is_up = distributed and distributed.is_available() and distributed.is_initialized()
+    return distributed if is_up else None
+
+
+def torch_store() -> Any:
+    """That of the default process group, if that has several ranks."""
+    distributed = _torch_distributed()
+    if distributed and distributed.get_world_size() > 1:
+        return distributed.distributed_c10d._get_default_store()
+    return None
+
+
+def _from_torch() -> Place | None:
+    if distributed := _torch_distributed():
         return Place(distributed.get_rank(), distributed.get_world_size())
     return None
 
 
+def jax_is_up() -> bool:
+    """Asking JAX anything sooner would make it claim the accelerators."""
+    bridge = sys.modules.get("jax._src.xla_bridge")
+    return bool(bridge and bridge.backends_are_initialized())
+
+
 def _from_jax() -> Place | None:
     jax = sys.modules.get("jax")
-    # Asking for the index any sooner would make JAX claim the accelerators.
-    if jax and getattr(jax.distributed, "is_initialized", bool)():
+    if not jax:
+        return None
+    # A TPU pod needs no `initialize()`. Without that, one process may be a launcher's rank.
+    is_initialized = getattr(jax.distributed, "is_initialized", bool)()
+    if is_initialized or (jax_is_up() and jax.process_count() > 1):
         return Place(jax.process_index(), jax.process_count())
     return None
 

@@ -4,20 +4,38 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import contextvars
+import math
+import random
+import threading
+import time
+import weakref
 from collections.abc import Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from stepscope import _devices, _probes, _relay, _tracers
+from stepscope._ledger import Crowd, Fence, Ledger, Phase, Step
+from stepscope._line_up import LineUp
+from stepscope._log import Warnings
+from stepscope._meter import Meter
 from stepscope._pusher import Pusher, PusherOptions
+from stepscope._report import Report
 from stepscope._schedule import BudgetSchedule, Schedule
-from stepscope._sender import Sender
+from stepscope._timing import Timing, clean
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-_GAPS_KEPT = 64
-# JAX lets a loop run 32 calls ahead of the device.
-_MAX_STEPS_AHEAD = 64
+PROFILING = "(profiling)"
+FAILED = "(failed steps)"
+# A fence costs about 0.2 ms, so there is one for each so much time of steps.
+_FENCE_EVERY_S = 0.15
+_FIRST_FENCED_STEPS = 32
+_MOST_FRESH_STEPS = 256
+_LAST_FENCE_WAIT_S = 2.0
+# A long phase is reported in parts, so that it shows while it lasts.
+_PHASE_PART_S = 2.0
 
 
 class HookOptions(PusherOptions, total=False):
@@ -28,23 +46,39 @@ class HookOptions(PusherOptions, total=False):
             traced.
         warmup_steps: how many steps pass before the first trace; 5.
         trace_every: traces one step in so many, whatever that costs.
+        flops_per_token: the model's, forward and backward, for MFU.
+        peak_tflops: of each device, for MFU; else that of the device's model, if it is known.
     """
 
     overhead: float
     warmup_steps: int
     trace_every: int | None
+    flops_per_token: float | None
+    peak_tflops: float | None
 
 
-class Loop:
-    """A step lasts from the end of the one before to its own, less the time spent on tracing."""
+@contextlib.contextmanager
+def guard(warnings: Warnings) -> Iterator[None]:
+    """Keeps a framework's failure to trace out of the training loop."""
+    try:
+        yield
+    except Exception as error:
+        warnings.once("tracing", f"could not trace a step: {error!r}")
+
+
+class Hook:
+    """A hook's options, and its loop in the present process. It can be pickled."""
 
     def __init__(
         self,
         model: str,
+        framework: str | None,
         *,
         overhead: float = 0.01,
         warmup_steps: int = 5,
         trace_every: int | None = None,
+        flops_per_token: float | None = None,
+        peak_tflops: float | None = None,
         **options: Unpack[PusherOptions],
     ) -> None:
         if not 0 <= overhead < 1:
@@ -53,123 +87,450 @@ class Loop:
             raise ValueError(f"warmup_steps must be a count, not {warmup_steps!r}")
         if trace_every is not None and (not isinstance(trace_every, int) or trace_every < 1):
             raise ValueError(f"trace_every must be a count of 1 or more, not {trace_every!r}")
+        for name, value in (("flops_per_token", flops_per_token), ("peak_tflops", peak_tflops)):
+            if value is not None and not 0 < float(value) < 1e18:
+                raise ValueError(f"{name} must be a number above 0, not {value!r}")
         self.pusher = Pusher(model, **options)
-        self.warnings = self.pusher._warnings
-        # Of the current step.
-        self.number = -1
-        self.running = False
-        self.traced = False
-        self._overhead = overhead
-        self._warmup_steps = warmup_steps
-        self._trace_every = trace_every
-        self._schedule = Schedule(warmup_steps, None)
-        self._sender: Sender | None = None
-        self._index = -1
-        # Moves on with each charge. None after a pause.
-        self._origin: float | None = None
-        self._body_origin = 0.0
-        self._gaps_s: collections.deque[float] = collections.deque(maxlen=_GAPS_KEPT)
-        # Since the last trace, if that found the loop ahead of its device.
-        self._steps_to_refill = 0
-        self._device_step_s = 0.0
+        self.framework = framework
+        self.overhead = overhead
+        self.warmup_steps = warmup_steps
+        self.trace_every = trace_every
+        self.flops_per_token = float(flops_per_token or 0)
+        self.peak_tflops = float(peak_tflops or 0)
+        # Phases before the first step. The loop waits for that, by when the rank is known.
+        self.early_phases_s: dict[str, float] = {}
+        self._loop: Loop | None = None
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_sender": None, "_schedule": Schedule(0, None)}
-
-    def begin(self, number: int | None = None) -> bool:
-        """Returns whether to trace the step."""
-        if self._sender is None or self._sender is not self.pusher._sender:
-            self._start()
-        now = self._body_origin = perf_counter()
-        if self._origin is None:
-            self._origin = now
-        self._gaps_s.append(now - self._origin)
-        self._index += 1
-        try:
-            self.number = self.number + 1 if number is None else int(number)
-        except Exception as error:
-            self.warnings.once("number", f"a step's number is malformed: {error}")
-            self.number += 1
-        self.running = True
-        while self._sender and self._sender.shrinking_s:
-            self._schedule.charge(self._sender.shrinking_s.popleft())
-        self.traced = self._schedule.due(self._index, now)
-        return self.traced
-
-    def end(self, examples: int | None = None, *, completed: bool = True) -> None:
-        now = perf_counter()
-        if completed and self._origin is not None:
-            duration_s = max(now - self._origin, 0.0)
-            if self._steps_to_refill:
-                duration_s = self._while_refilling(duration_s)
-            self.pusher.push_timing(self.number, duration_s, examples)
-        if self.traced:
-            self._schedule.traced(self._index, self._gaps_s[-1] + now - self._body_origin, now)
-        self._origin = now if completed else None
-        self.running = self.traced = False
-
-    def pause(self) -> None:
-        """Keeps the time from the last step's end to the next one's beginning out of both."""
-        if not self.running:
-            self._origin = None
-
-    def drained(self, was_busy: bool) -> None:
-        """Says that only now has the device finished the steps before the current one."""
-        self._body_origin = perf_counter()
-        self._steps_to_refill = _MAX_STEPS_AHEAD if was_busy else 0
-        if was_busy:
-            self._origin = self._body_origin
-
-    def input_wait_s(self) -> float:
-        """The time before the current step, unless a one-off such as a checkpoint filled it."""
-        usual_s = sorted(self._gaps_s)[-2:][0]
-        return min(self._gaps_s[-1], usual_s)
-
-    def charge(self, cost_s: float) -> None:
-        """Moves time just spent from the current step to the budget."""
-        self._schedule.charge(cost_s)
-        self._body_origin += cost_s
-        if self._origin is not None:
-            self._origin += cost_s
+        return {**self.__dict__, "_loop": None, "early_phases_s": {}}
 
     @contextlib.contextmanager
-    def guard(self) -> Iterator[None]:
-        """Keeps a framework's failure to trace out of the training loop."""
+    def phase(self, name: str) -> Iterator[None]:
+        name = clean(str(name)) or "(unnamed)"
+        if loop := self.started_loop():
+            is_open = loop.open_phase(name)
+            try:
+                yield
+            finally:
+                if is_open:
+                    loop.close_phase(name)
+            return
+        began, early_s = perf_counter(), self.early_phases_s
+        inner_s = -sum(early_s.values())
         try:
             yield
-        except Exception as error:
-            self.warnings.once("tracing", f"could not trace a step: {error!r}")
+        finally:
+            # If steps have begun inside it, the time before them is start-up.
+            inner_s += sum(early_s.values())
+            early_s[name] = early_s.get(name, 0.0) + perf_counter() - began - inner_s
+
+    def started_loop(self) -> Loop | None:
+        loop = self._loop
+        # The child of a fork has no sender yet.
+        return loop if loop and loop.sender is self.pusher._sender else None
+
+    def loop(self) -> Loop:
+        if loop := self.started_loop():
+            return loop
+        with _relay.fork_lock:
+            self._loop = self.started_loop() or Loop(self)
+            return self._loop
+
+
+class Loop:
+    """One process's steps and phases. Any thread may run them, also several at once."""
+
+    def __init__(self, hook: Hook) -> None:
+        self.sender = hook.pusher._sender or hook.pusher._start()
+        self.warnings = hook.pusher._warnings
+        self.framework = hook.framework
+        self._overhead = hook.overhead
+        self.schedule = (
+            BudgetSchedule(hook.warmup_steps, hook.overhead, self.sender, perf_counter())
+            if hook.overhead and not hook.trace_every
+            else Schedule(hook.warmup_steps, hook.trace_every)
+        )
+        self.report = Report(self.sender, self.schedule)
+        self.sender.facts.flops_per_token = hook.flops_per_token
+        self.sender.facts.peak_tflops = hook.peak_tflops
+        for name, duration_s in hook.early_phases_s.items():
+            self.report.add_phase(name, duration_s, perf_counter())
+        hook.early_phases_s = {}
+        self.line_up = LineUp()
+        if hook.overhead or hook.trace_every:
+            with contextlib.suppress(Exception):
+                self.line_up.enrol(hook.pusher._model)
+        self._devices: _devices.Devices | None = None
+        self._has_fences = True
+        self._probe()
+        self._meter = Meter(_weak_call(self._is_device_busy))
+        # The last step of this thread or task.
+        self._last_here: contextvars.ContextVar[Step | None] = contextvars.ContextVar(
+            "step", default=None
+        )
+        self._random = random.Random()
+        self._is_async = False
+        self._steps_to_look = 0  # At the devices.
+
+        # Guards all below. A signal's handler may flush while it is held.
+        self._lock = threading.RLock()
+        self._ledger = Ledger(self.report)
+        self._crowd: Crowd | None = None
+        self._last: Step | None = None
+        self._index = self._number = self._phase_fenced_index = -1
+        # The open phases, innermost last. None stands for a step, which interrupts them.
+        self._phases: list[str | None] = []
+        self._phase_began = 0.0
+        # The host's time in phases, in the gap and in the step.
+        self._phases_s = [0.0, 0.0]
+        self._fresh: collections.deque[Step | Phase] = collections.deque()
+        # The sender keeps this loop, but not the hook, until it has its last steps.
+        self.sender.before_packing = self._catch_up
+        self.sender.has_hook = True
+
+    @property
+    def is_in_step(self) -> bool:
+        """In this thread or task."""
+        last = self._last_here.get()
+        return last is not None and last.is_open
+
+    def begin(self, number: int | None = None, *, is_own_number: bool = True) -> Step:
+        if number is not None:
+            try:
+                number = int(number)
+            except Exception as error:
+                self.warnings.once("number", f"a step's number is malformed: {error}")
+                number = None
+        with self._lock:
+            now = perf_counter()
+            self._index = index = self._index + 1
+            self._number = self._number + 1 if number is None else number
+            step = Step(Timing(self._number, 0.0, input_s=0.0), now)
+            last, self._last = self._last, step
+            if last is None:
+                self.sender.facts.has_own_numbers = is_own_number and number is not None
+            elif last.is_open and not self._crowd:
+                self._become_crowded(last)
+            try:
+                if self._crowd:
+                    self._crowd.begin(step)
+                else:
+                    self._begin_alone(step, last, index)
+                self._last_here.set(step)
+            except BaseException:
+                self._abandon(step)
+                raise
+        return step
+
+    def end(
+        self,
+        step: Step,
+        examples: int | None = None,
+        tokens: int | None = None,
+        *,
+        completed: bool = True,
+        unfinished_as: str = FAILED,
+    ) -> None:
+        # A copy of a hook, or the child of a fork, may hold another loop's step.
+        if not step.is_open or not (self._crowd or step is self._last):
+            return
+        try:
+            self._end(step, examples, tokens, None if completed else unfinished_as)
+        except BaseException:
+            self._abandon(step)
+            raise
+
+    def open_phase(self, name: str) -> bool:
+        """False for a thread that runs beside the loop, and so takes none of its time."""
+        with self._lock:
+            if self._crowd or threading.get_ident() != self._meter.thread:
+                return False
+            # Or the work that is still queued could be taken for the phase's, or the reverse.
+            steps_s = (self._index - self._phase_fenced_index) * self._ledger.mean_step_s
+            if self._is_async and not self._meter.is_in_step and steps_s > _FENCE_EVERY_S / 2:
+                self._phase_fenced_index = self._index
+                self._fence_last()
+            self._cut_phase(perf_counter())
+            self._phases.append(name)
+            self._meter.pause(True)
+            return True
+
+    def close_phase(self, name: str) -> None:
+        with self._lock:
+            if not self._crowd and name in self._phases:
+                self._cut_phase(perf_counter())
+                self._leave(name)
+
+    def name_gap(self, name: str) -> None:
+        """Makes a phase of the time since the last step or phase."""
+        with self._lock:
+            if not self._crowd and not self._phases and self._last:
+                self._add_phase(name, self._phase_began, perf_counter())
+                self._phase_began = perf_counter()
+
+    def charge(self, since: float) -> None:
+        """Moves the time since then from the steps to the budget."""
+        with self._lock:
+            now = perf_counter()
+            self.schedule.charge(now - since)
+            if not self._crowd and not (self._phases and self._phases[-1]):
+                self._add_phase(PROFILING, since, now)
+
+    def guard(self) -> contextlib.AbstractContextManager[None]:
+        return guard(self.warnings)
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
         """Guards a block, and charges its time."""
         began = perf_counter()
-        with self.guard():
-            yield
-        self.charge(perf_counter() - began)
+        is_open = self.open_phase(PROFILING)
+        try:
+            with self.guard():
+                yield
+        finally:
+            if is_open:
+                self.close_phase(PROFILING)
+            self.schedule.charge(perf_counter() - began)
 
-    def _while_refilling(self, duration_s: float) -> float:
-        """A trace empties the device's queue, and the steps that fill it again return at once.
+    def drain(self) -> None:
+        """Waits for the device, so that a trace holds all of a step's work and no other."""
+        devices = self._find_devices()
+        with self._lock:
+            self._digest()
+            if (step := self._ledger.last_unfenced) and (fence := self._fence()):
+                self._ledger.add_fence(step, fence)
+        devices.drain()
+        with self._lock:
+            if step := self._ledger.last_unfenced:
+                self._ledger.add_fence(step, Fence(perf_counter(), was_idle=True))
+            self._poll()
 
-        They would look like a speed-up and then a slowdown, so they get the traced step's time.
-        """
-        if self.traced:
-            self._device_step_s = duration_s
-        elif duration_s < self._device_step_s / 4:
-            self._steps_to_refill -= 1
-            return self._device_step_s
-        else:
-            self._steps_to_refill = 0
-        return duration_s
+    def line_up_ranks(self) -> None:
+        self.line_up.meet(self._index, self._ledger.mean_step_s)
 
-    def _start(self) -> None:
-        """Begins afresh, in this process or in the child of a fork."""
-        self._sender = self.pusher._sender or self.pusher._start()
-        self._index = -1
-        self._origin = None
-        if self._trace_every or not self._overhead:
-            self._schedule = Schedule(self._warmup_steps, self._trace_every)
-        else:
-            self._schedule = BudgetSchedule(
-                self._warmup_steps, self._overhead, self._sender, perf_counter()
+    def keeps_trace(self) -> bool:
+        """Asked as a traced step is about to end."""
+        return not self._crowd and self.schedule.is_typical(_probes.totals.ran_optimizer)
+
+    def count_side_effects(self, profiler_stays: bool, leaked_bytes: int) -> None:
+        """Of a trace that has just ended."""
+        schedule = self.schedule
+        schedule.profiler_stays = profiler_stays
+        schedule.leaked_bytes += leaked_bytes
+        if schedule.lasting_slowdown > self._overhead:
+            self.warnings.once(
+                "lasting",
+                f"steps have been {schedule.lasting_slowdown:.0%} slower since the first trace, "
+                "because CUDA's profiler stays attached. Traces are now rarer. `overhead=0` never "
+                "starts it, and TEARDOWN_CUPTI=1 detaches it, which is not safe with CUDA graphs.",
             )
+
+    def close(self) -> None:
+        self._meter.is_closed = True
+
+    def _end(
+        self, step: Step, examples: int | None, tokens: int | None, failed_as: str | None
+    ) -> None:
+        if problem := step.timing.count(examples, tokens):
+            self.sender.refuse(problem)
+        step.failed_as = FAILED if problem else failed_as
+        # Finding them takes a moment, which is the hook's and not the job's.
+        if self._devices is None and self._steps_to_look <= 1 and self._find_framework():
+            with self.tracing():
+                self._find_devices()
+        with self._lock:
+            step.ended, step.is_open = perf_counter(), False
+            if self._crowd:
+                self._crowd.end(step)
+            else:
+                self._end_alone(step)
+
+    def _abandon(self, step: Step) -> None:
+        """After Ctrl-C inside the hook. A notebook goes on, and no step must stay open."""
+        with self._lock:
+            step.ended, step.is_open = step.ended or perf_counter(), False
+            self._meter.is_in_step = False
+            if self._crowd:
+                self._crowd.forget(step)
+            elif None in self._phases:
+                self._leave(None)
+
+    def _begin_alone(self, step: Step, last: Step | None, index: int) -> None:
+        meter = self._meter
+        if self._phases:
+            self._cut_phase(step.began)
+            meter.pause(False)
+        self._phases.append(None)
+        meter.thread, meter.began, meter.is_in_step = threading.get_ident(), step.began, True
+        if last:
+            step.gap_s = step.began - last.ended - self._phases_s[0]
+        # A server takes each request on another thread or task, and waits in between.
+        if self._last_here.get() is not last:
+            step.gap_idle_s = step.gap_s
+        if index & (index - 1) == 0 or index % 256 == 0:
+            meter.callers.learn()
+            self._probe()
+        step.is_traced = self.schedule.due(index, step.began)
+
+    def _end_alone(self, step: Step) -> None:
+        meter, phases = self._meter, self._phases
+        if phases[-1]:
+            self._cut_phase(step.ended)
+            meter.pause(False)
+        self._phase_began = step.ended
+        step.own_s = step.ended - step.began - self._phases_s[1]
+        self._phases_s = [0.0, 0.0]
+        meter.read(step)
+        meter.is_in_step = False
+        self._leave(None)
+        self.schedule.ended(self._index, step.ended, step.is_traced, step.timing.ran_optimizer)
+        self._fresh.append(step)
+        step.is_async = self._is_async
+        self._steps_to_look -= 1
+        if self._steps_to_look <= 0 or step.is_traced:
+            step.is_async = self._is_async = self._has_fences and self._find_devices().has_fences()
+            self._fence_last()
+
+    def _digest(self) -> None:
+        """Does the sums for many steps at once.
+
+        A step leaves the CPU's caches cold, and after one this code is eight times slower.
+        """
+        while self._fresh:
+            item = self._fresh.popleft()
+            if isinstance(item, Phase):
+                self._ledger.add_phase(item)
+                continue
+            self._meter.find_waits(item)
+            # TensorFlow can fetch inside its graph, where only a trace sees it.
+            if self.framework == "tensorflow" and not self._meter.has_fetched:
+                item.timing.input_s = None
+            self._ledger.add_step(item)
+        self._meter.step_s = self._ledger.mean_step_s
+        while self.sender.shrinking_s:
+            self.schedule.charge(self.sender.shrinking_s.popleft())
+
+    def _fence_last(self) -> None:
+        with self._lock:
+            # The fence comes first, since the device goes on meanwhile.
+            last = self._last
+            needs_one = last and last.is_async and not last.is_open and not last.fence
+            fence = self._fence() if needs_one else None
+            self._digest()
+            if fence and (step := self._ledger.last_unfenced):
+                self._ledger.add_fence(step, fence)
+            self._poll()
+            if not self._has_fences:
+                self._ledger.settle_overdue(perf_counter(), finally_=True)
+            steps = _FENCE_EVERY_S / max(self._ledger.mean_step_s, _FENCE_EVERY_S / 500)
+            # A fixed count could fall in step with the job's own waits.
+            steps = math.floor(steps * self._random.uniform(0.5, 1.5))
+            if self._index < _FIRST_FENCED_STEPS:
+                steps = 1
+            elif not self._is_async:
+                steps = _MOST_FRESH_STEPS
+            self._steps_to_look = steps
+
+    def _fence(self) -> Fence | None:
+        try:
+            return self._devices.fence() if self._devices and self._has_fences else None
+        except Exception as error:
+            self._lose_fences(error)
+            return None
+
+    def _poll(self) -> None:
+        try:
+            if self._devices and self._has_fences:
+                self._devices.poll()
+        except Exception as error:
+            self._lose_fences(error)
+        self._ledger.settle()
+
+    def _lose_fences(self, error: Exception) -> None:
+        self._has_fences = False
+        if threading.main_thread().is_alive():  # Otherwise Python is ending.
+            self.warnings.once("fences", f"steps are timed on the host alone: {error!r}")
+
+    def _is_device_busy(self) -> bool:
+        fence = self._fence()
+        return fence is not None and not fence.was_idle
+
+    def _find_framework(self) -> str | None:
+        """Not before the first step's end, by when it has shown itself."""
+        self.framework = self.framework or _tracers.detect(self.warnings)
+        return self.framework
+
+    def _find_devices(self) -> _devices.Devices:
+        if self._devices is None and (framework := self._find_framework()):
+            try:
+                self._devices = _devices.DEVICES[framework]()
+                self.sender.facts.devices = self._devices.count()
+            except Exception as error:
+                self._devices = _NO_DEVICES
+                self._lose_fences(error)
+        return self._devices or _NO_DEVICES
+
+    def _probe(self) -> None:
+        try:
+            _probes.attach()
+        except Exception as error:
+            self.warnings.once("probes", f"cannot time a loader or a compiler: {error!r}")
+
+    def _cut_phase(self, now: float) -> None:
+        """Accounts for the innermost phase so far."""
+        if self._phases and (name := self._phases[-1]):
+            self._add_phase(name, self._phase_began, now)
+        self._phase_began = now
+
+    def _add_phase(self, name: str, began: float, ended: float) -> None:
+        is_in_step = self._meter.is_in_step
+        if is_in_step and self._last and began < self._last.began:
+            began = self._last.began
+        self._phases_s[is_in_step] += ended - began
+        self._fresh.append(Phase(name, began, ended, is_in_step))
+
+    def _leave(self, entry: str | None) -> None:
+        phases = self._phases
+        if phases[-1] == entry:
+            phases.pop()
+        else:  # Generators can close them out of order.
+            del phases[len(phases) - 1 - phases[::-1].index(entry)]
+        if phases or entry:
+            self._meter.pause(bool(phases and phases[-1]))
+
+    def _become_crowded(self, open_step: Step) -> None:
+        self._digest()
+        self._ledger.settle_overdue(open_step.began, finally_=True)
+        self._crowd = Crowd(self.report, self._ledger.ended or open_step.began)
+        self._crowd.begin(open_step)
+        self._meter.is_closed = self._meter.is_paused = True
+
+    def _catch_up(self, flush_timeout_s: float | None) -> None:
+        """Passes on what the loop may never come back to; in a flush, all that it holds."""
+        is_flush = flush_timeout_s is not None
+        deadline = perf_counter() + min(flush_timeout_s or 0, _LAST_FENCE_WAIT_S)
+        is_own_thread = threading.get_ident() == self._meter.thread
+        if is_flush and is_own_thread and not self._crowd:
+            self._fence_last()
+        while is_flush and self._ledger.is_waiting and perf_counter() < deadline:
+            time.sleep(0.002)
+            with self._lock:
+                if is_own_thread:
+                    self._poll()
+                self._ledger.settle()
+        with self._lock:
+            now = perf_counter()
+            is_in_phase = not self._crowd and self._phases and self._phases[-1]
+            if is_in_phase and (is_flush or now > self._phase_began + _PHASE_PART_S):
+                self._cut_phase(now)
+            self._digest()
+            self._ledger.settle_overdue(now, finally_=is_flush)
+
+
+_NO_DEVICES = _devices.Devices()
+
+
+def _weak_call(method: Any) -> Any:
+    """A background thread must not keep a forgotten hook alive."""
+    reference = weakref.WeakMethod(method)
+    return lambda *arguments: (alive := reference()) and alive(*arguments)

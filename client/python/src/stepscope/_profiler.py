@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
-from time import perf_counter
-from typing import TYPE_CHECKING
+import os
+import threading
+from typing import TYPE_CHECKING, Any
 
 from stepscope import _tracers
-from stepscope._loop import HookOptions, Loop
+from stepscope._ledger import Step
+from stepscope._loop import Hook, HookOptions, Loop
 from stepscope._pusher import Pusher
 from stepscope._watch import Watch
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-# A device that takes longer than this to drain still had work.
-_BUSY_ABOVE_S = 1e-3
 
 
 class Profiler:
@@ -27,7 +25,8 @@ class Profiler:
             with profiler.step():
                 train(batch)
 
-    The time between two steps counts as the second's wait for input. One thread runs the steps.
+    The time between two blocks belongs to the second step. Threads and asyncio tasks may share a
+    profiler; once their steps overlap, none is traced.
 
     Args:
         model: the name that queries use.
@@ -46,39 +45,39 @@ class Profiler:
             raise ValueError(
                 f"framework must be one of {list(_tracers.TRACERS)}, not {framework!r}"
             )
-        self._framework: str | None = framework
-        self._loop = Loop(model, **options)
-        self._tracer: _tracers.Tracer | None = None
-        self._watch: Watch | None = None
-        self._input_wait_s = 0.0
+        self._hook = Hook(model, framework, **options)
 
     @property
     def pusher(self) -> Pusher:
         """For its `stats`, `flush` and `set_device`."""
-        return self._loop.pusher
+        return self._hook.pusher
 
     def step(
-        self, number: int | None = None, *, examples: int | None = None
+        self, number: int | None = None, *, examples: int | None = None, tokens: int | None = None
     ) -> contextlib.AbstractContextManager[None]:
-        """Wraps one training step. A step that raises is not reported.
+        """Wraps one training step. A step that raises is not reported, nor is one inside another.
 
         Args:
-            number: the step's number; by default one more than the last, from 0.
+            number: the step's number; by default one more than the last, from 0. Give the global
+                step, and those that a restart does again are known.
             examples: how many this worker processes in it, for throughput.
+            tokens: the same, for throughput and MFU. A tensor would be waited for in every step.
         """
-        return contextlib.nullcontext() if self._loop.running else _Step(self, number, examples)
+        return Block(self._hook, number, examples, tokens)
 
-    @contextlib.contextmanager
-    def pause(self) -> Iterator[None]:
-        """Wraps work between steps that is no part of them, such as evaluation."""
-        try:
-            yield
-        finally:
-            self._loop.pause()
+    def phase(self, name: str) -> contextlib.AbstractContextManager[None]:
+        """Wraps work that is no step's, such as "eval" or "checkpoint", inside a step or not."""
+        return self._hook.phase(name)
+
+    def pause(self) -> contextlib.AbstractContextManager[None]:
+        """The phase "pause"."""
+        return self.phase("pause")
 
     def close(self) -> None:
         """Delivers what is queued, as the exit would."""
         self.pusher.close()
+        if loop := self._hook.started_loop():
+            loop.close()
 
     def __enter__(self) -> Self:
         return self
@@ -86,72 +85,108 @@ class Profiler:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _begin(self, number: int | None) -> None:
-        loop = self._loop
-        if not loop.begin(number):
-            return
-        with loop.guard():
-            self._framework = self._framework or _tracers.detect(loop.warnings)
-            tracer = _tracers.TRACERS[self._framework]()
-            began = perf_counter()
-            was_busy = tracer.drain() and self._was_busy(tracer, perf_counter() - began)
-            # A wait that the device worked through cost nothing.
-            self._input_wait_s = 0.0 if was_busy else loop.input_wait_s()
-            loop.drained(was_busy)
-            with loop.tracing():
-                tracer.start(loop.number)
-                self._tracer = tracer
-                self._watch = Watch(tracer.entries(), lambda: self._end_trace(completed=False))
 
-    def _was_busy(self, tracer: _tracers.Tracer, drain_s: float) -> bool:
-        """Compares with a second drain, which has nothing to wait for."""
-        began = perf_counter()
-        tracer.drain()
-        idle_drain_s = perf_counter() - began
-        # This one, and the bookkeeping of the other two.
-        self._loop.charge(idle_drain_s + 2 * min(idle_drain_s, drain_s))
-        return drain_s > 2 * idle_drain_s + _BUSY_ABOVE_S
+class Block:
+    """One step, and its trace if it is due."""
 
-    def _end(self, examples: int | None, completed: bool) -> None:
-        self._end_trace(completed)
-        self._loop.end(examples, completed=completed)
+    __slots__ = ("_hook", "_loop", "_number", "_step", "_trace", "examples", "tokens")
 
-    def _end_trace(self, completed: bool) -> None:
-        loop = self._loop
-        if self._watch:
-            self._watch.close()
-            self._watch = None
-        if self._tracer:
-            tracer, self._tracer = self._tracer, None
-            try:
-                with loop.guard():
-                    if completed:
-                        tracer.drain()
-            finally:
-                with loop.tracing():
-                    data = tracer.stop()
-                    if completed:
-                        loop.pusher.push_trace(data, loop.number, self._input_wait_s)
-
-
-class _Step:
-    __slots__ = ("_examples", "_number", "_profiler")
-
-    def __init__(self, profiler: Profiler, number: int | None, examples: int | None) -> None:
-        self._profiler = profiler
+    def __init__(
+        self, hook: Hook, number: int | None, examples: int | None, tokens: int | None
+    ) -> None:
+        self._hook = hook
         self._number = number
-        self._examples = examples
+        self.examples = examples
+        self.tokens = tokens
+        self._step: Step | None = None
+        self._trace: _Trace | None = None
 
     def __enter__(self) -> None:
+        loop = self._loop = self._hook.loop()
+        if loop.is_in_step:
+            return
         try:
-            self._profiler._begin(self._number)
+            step = self._step = loop.begin(self._number)
+            if step.is_traced:
+                self._trace = _Trace(loop, self._hook.pusher, step.timing.step)
+                self._trace.start()
         except BaseException:  # Ctrl-C, after which a notebook goes on.
-            self._profiler._end(None, completed=False)
+            self.end(completed=False)
             raise
 
     def __exit__(self, error_type: object, *_: object) -> None:
+        self.end(completed=error_type is None)
+
+    def end(self, completed: bool) -> None:
+        step, self._step = self._step, None
+        if step is None:
+            return
         try:
-            self._profiler._end(self._examples, completed=error_type is None)
+            if self._trace:
+                self._trace.stop(completed)
         except BaseException:
-            self._profiler._end(None, completed=False)
+            completed = False
             raise
+        finally:
+            self._loop.end(step, self.examples, self.tokens, completed=completed)
+
+
+class _Trace:
+    # A process has one profiler, and a second would crash it.
+    _turn: Any = threading.Lock()
+
+    def __init__(self, loop: Loop, pusher: Pusher, number: int) -> None:
+        self._pusher = pusher
+        self._loop = loop
+        self._number = number
+        self._held_turn: Any = None
+        self._tracer: _tracers.Tracer | None = None
+        self._watch: Watch | None = None
+
+    def start(self) -> None:
+        loop = self._loop
+        if not _Trace._turn.acquire(blocking=False):
+            return
+        self._held_turn = _Trace._turn
+        with loop.guard():
+            loop.drain()
+            if loop.framework is None:
+                raise RuntimeError("none of TensorFlow, PyTorch and JAX is in use")
+            tracer = _tracers.TRACERS[loop.framework]()
+            with loop.tracing():
+                tracer.start()
+                self._tracer = tracer
+                with loop.guard():
+                    loop.line_up_ranks()
+                self._watch = Watch(tracer.entries(), lambda: self.stop(completed=False))
+                tracer.mark(self._number)
+
+    def stop(self, completed: bool) -> None:
+        loop = self._loop
+        tracer, self._tracer = self._tracer, None
+        try:
+            if self._watch:
+                self._watch.close()
+            if tracer and completed:
+                with loop.guard():
+                    loop.drain()
+        finally:
+            try:
+                if tracer:
+                    self._deliver(tracer, completed and loop.keeps_trace())
+            finally:
+                turn, self._held_turn = self._held_turn, None
+                if turn:
+                    turn.release()
+
+    def _deliver(self, tracer: _tracers.Tracer, is_kept: bool) -> None:
+        loop = self._loop
+        with loop.tracing():
+            data = tracer.stop()
+            loop.count_side_effects(tracer.stays, tracer.leaked_bytes)
+            if is_kept:
+                self._pusher.push_trace(data, self._number, loop.report.take_usual_wait_s())
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: setattr(_Trace, "_turn", threading.Lock()))

@@ -6,19 +6,18 @@ import atexit
 import multiprocessing.util
 import os
 import socket
+import time
 import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from stepscope import _channel, _launcher, _protos, _relay
+from stepscope import _channel, _launch, _launcher, _protos, _relay
 from stepscope._log import Warnings
-from stepscope._sender import RANK_LABEL, Request, Sender, Stats
+from stepscope._sender import Request, Sender, Stats
+from stepscope._timing import INT64, Timing, clean
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
-
-_MAX_DURATION_S = 86_400
-_INT64 = range(-(2**63), 2**63)
 
 
 class Serializable(Protocol):
@@ -48,7 +47,7 @@ class Pusher:
     Args:
         model: the name that queries use.
         server: HOST:PORT; else $STEPSCOPE_SERVER, else 127.0.0.1:7420.
-        run: else $STEPSCOPE_RUN, else the launcher's job id, else "default".
+        run: else $STEPSCOPE_RUN, else the launcher's job id, else a new name for each launch.
         worker: else "rank-N", by the launcher.
         labels: of this worker, besides `host`, `rank` and `world_size`.
         max_queued_bytes: profiles beyond this are dropped while the server is away.
@@ -80,6 +79,8 @@ class Pusher:
         self._max_queued_bytes = max_queued_bytes
         self._flush_timeout_s = flush_timeout_s
         self._warnings = Warnings()
+        self._made_ns = time.time_ns()
+        self._source: tuple[str, str, str] | None = None
         # Made by the first push in each process, by when a framework knows its rank.
         self._sender: Sender | None = None
 
@@ -107,24 +108,18 @@ class Pusher:
 
         return self._add(request)
 
-    def push_timing(self, step: int, duration_s: float, examples: int | None = None) -> bool:
+    def push_timing(
+        self, step: int, duration_s: float, examples: int | None = None, tokens: int | None = None
+    ) -> bool:
         """Reports how long a step took. Cheap enough for every step."""
         sender = self._sender or self._start()
         try:
-            step, duration_s = int(step), float(duration_s)
-            examples = None if examples is None else int(examples)
+            timing = Timing(int(step), float(duration_s), time_ns=time.time_ns())
         except Exception as error:
             return sender.refuse(f"a timing is malformed: {error}")
-        # The server would reject all the timings that travel with a bad one.
-        if not (
-            0 <= duration_s <= _MAX_DURATION_S
-            and step in _INT64
-            and (examples is None or 0 <= examples < _INT64.stop)
-        ):
-            return sender.refuse(
-                f"a timing is out of range: step {step}, {duration_s} s, {examples} examples"
-            )
-        return sender.add_timing(step, duration_s, examples)
+        if problem := timing.count(examples, tokens):
+            return sender.refuse(problem)
+        return sender.add_timing(timing)
 
     def set_graph(self, graph_def: Serializable | bytes) -> bool:
         """Takes a TensorFlow `GraphDef` or its bytes. Once, before the first step, is enough.
@@ -155,6 +150,9 @@ class Pusher:
         """Flushes, drops what is left, and ends the background work."""
         if self._sender:
             self._sender.close()
+            # Another pusher of the same worker then begins a new attempt.
+            if self._sender.has_timings:
+                _starts_ns.pop(self._source, None)
 
     def __enter__(self) -> Self:
         return self
@@ -180,20 +178,21 @@ class Pusher:
             place = _launcher.find_place(self._warnings)
             labels = {
                 "host": socket.gethostname(),
-                RANK_LABEL: str(place.rank),
+                "rank": str(place.rank),
                 "world_size": str(place.world_size),
                 **({"role": place.role} if place.role else {}),
                 **self._labels,
             }
+            run = str(self._run or _launch.find_run(self._model, place))
+            self._source = self._model, run, str(self._worker or f"rank-{place.rank}")
             source = {
-                "model": self._model,
-                "run": str(self._run or _launcher.find_run()),
-                "worker": str(self._worker or f"rank-{place.rank}"),
+                **dict(zip(("model", "run", "worker"), map(clean, self._source), strict=True)),
+                "labels": {clean(key): clean(value) for key, value in labels.items()},
+                "start_time": _protos.timestamp(self._start_ns()),
             }
             sender = self._sender = Sender(
                 self._target,
                 source,
-                labels,
                 place,
                 self._max_queued_bytes,
                 self._flush_timeout_s,
@@ -201,11 +200,22 @@ class Pusher:
             )
             _register(self, sender)
         try:
-            sender.thread.start()
+            for thread in sender.threads:
+                thread.start()
         except RuntimeError as error:  # Out of threads, or the interpreter is ending.
             self._warnings.once("delivery", f"no steps will be sent: {error}")
             sender.close()
         return sender
+
+    def _start_ns(self) -> int:
+        """Only a process's first work can have begun with the process."""
+        if _launch.is_interactive():
+            return self._made_ns
+        if self._source not in _starts_ns:
+            began_ns = _launch.process_start_ns()
+            is_first = self._made_ns <= _starts_ns.setdefault(None, time.time_ns())
+            _starts_ns[self._source] = began_ns if is_first else max(self._made_ns, began_ns)
+        return _starts_ns[self._source]
 
 
 def _serialize(message: Serializable | bytes) -> bytes:
@@ -217,7 +227,7 @@ def _serialize(message: Serializable | bytes) -> bytes:
 
 
 def _number(step: int | None) -> int | None:
-    if step is not None and int(step) not in _INT64:
+    if step is not None and int(step) not in INT64:
         raise ValueError(f"step {step} is out of range")
     return None if step is None else int(step)
 
@@ -225,6 +235,16 @@ def _number(step: int | None) -> int | None:
 # This process's. A sender outlives its pusher for as long as its thread runs.
 _pushers: weakref.WeakSet[Pusher] = weakref.WeakSet()
 _senders: weakref.WeakSet[Sender] = weakref.WeakSet()
+# When each model, run and worker began its attempt; under None, when the first began to push.
+_starts_ns: dict[tuple[str, str, str] | None, int] = {}
+
+
+def deliver_to(server: str) -> None:
+    """Flushes this process's hooks that push there, so that a query sees their steps."""
+    with _relay.fork_lock:
+        senders = [each for each in _senders if each.server == server and each.has_hook]
+    for sender in senders:
+        sender.wait()
 
 
 def _register(pusher: Pusher, sender: Sender) -> None:
@@ -245,7 +265,7 @@ def _close_all() -> None:
     senders = list(_senders)
     # So that their timeouts run together.
     for sender in senders:
-        sender.close_soon()
+        sender.close_soon(is_here=True)
     for sender in senders:
         sender.close()
 
@@ -254,10 +274,12 @@ def _forget_all() -> None:
     _relay.fork_lock.release()
     for sender in _senders:
         sender.relay.disown()
+        sender.before_packing = bool
     for pusher in _pushers:
         pusher._sender = None
     _senders.clear()
     _pushers.clear()
+    _starts_ns.clear()
 
 
 atexit.register(_close_all)

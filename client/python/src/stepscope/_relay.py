@@ -2,24 +2,29 @@
 
 Data loaders fork, and gRPC does not bear that: by its build, it logs at every fork that meets a
 call, or hangs in the child. So the training process never loads it. The relay keeps nothing, and
-ends as soon as its pipe closes.
+ends with its pipe, once it has had a moment to finish its calls.
 """
 
 import contextlib
+import itertools
 import json
 import os
+import signal
 import struct
 import subprocess
 import sys
 import threading
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
-from typing import IO, Any
+from typing import IO
 
 from stepscope import _channel, _shrink
 
 _CALL_TIMEOUT_S = 120
+_LAST_CALLS_S = 2
+_MOST_CALLS = 20
 # The call's index, then the sizes of a word (a method or a status) and of a body.
 _FRAME = struct.Struct("<IIQ")
 # In place of a path, with the input wait after it. The reply's word is a field and the CPU time.
@@ -45,7 +50,9 @@ class Shrunk:
 
 
 def _write(pipe: IO[bytes], index: int, word: str, body: bytes) -> None:
-    for part in (_FRAME.pack(index, len(word), len(body)) + word.encode(), body):
+    head = _FRAME.pack(index, len(word), len(body)) + word.encode()
+    # Each write wakes the other side, and joining a large body would copy it.
+    for part in (head + body,) if len(body) < 1 << 16 else (head, body):
         rest = memoryview(part)
         while rest:
             rest = rest[pipe.write(rest) :]
@@ -71,26 +78,76 @@ def _read(pipe: IO[bytes]) -> tuple[int, str, bytes]:
 fork_lock = threading.RLock()
 
 
+class _Child:
+    """One life of the relay's process. Whichever thread waits for a reply reads the others' too."""
+
+    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+        assert process.stdin and process.stdout
+        self.process = process
+        self._requests, self._answers = process.stdin, process.stdout
+        self._indexes = itertools.count()
+        self._writing = threading.Lock()
+        self._arrived = threading.Condition()
+        self._is_being_read = False
+        self._replies: dict[int, Reply] = {}
+
+    def send(self, path: str, request: bytes) -> int:
+        with self._writing:
+            index = next(self._indexes) % 2**32
+            _write(self._requests, index, path, request)
+        return index
+
+    def receive(self, wanted: int) -> Reply:
+        while True:
+            with self._arrived:
+                self._arrived.wait_for(lambda: wanted in self._replies or not self._is_being_read)
+                if wanted in self._replies:
+                    return self._replies.pop(wanted)
+                self._is_being_read = True
+            try:
+                index, code, body = _read(self._answers)
+                self._replies[index] = Reply(code, body)
+            finally:
+                with self._arrived:
+                    self._is_being_read = False
+                    self._arrived.notify_all()
+
+    def close_pipes(self) -> None:
+        self._requests.close()
+        self._answers.close()
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        # Closing a pipe under another thread could hand it a file that the job opens next.
+        with self._writing, self._arrived:
+            self._arrived.wait_for(lambda: not self._is_being_read)
+            self.close_pipes()
+
+
 class Relay:
-    """Starts its process when first called, and again if that has ended. For one thread."""
+    """Starts its process when first called, and again if that has ended. Thread-safe."""
 
     def __init__(self, target: _channel.Target) -> None:
         self._target = target
-        self._process: subprocess.Popen[bytes] | None = None
+        self._child: _Child | None = None
         self._closed = False
+
+    @property
+    def process(self) -> "subprocess.Popen[bytes] | None":
+        return child.process if (child := self._child) else None
 
     def call(self, calls: Sequence[tuple[str, bytes]]) -> list[Reply]:
         """Makes unary calls, each a path and a request, all at once."""
+        child = None
         try:
-            process = self._process or self._start()
-            assert process.stdin and process.stdout
-            for index, (path, request) in enumerate(calls):
-                _write(process.stdin, index, path, request)
-            frames = sorted(_read(process.stdout) for _ in calls)
-        except (OSError, EOFError) as error:
-            self.reset()
+            child = self._child or self._start()
+            indexes = [child.send(path, request) for path, request in calls]
+            return [child.receive(index) for index in indexes]
+        except (OSError, EOFError, ValueError) as error:
+            if child is self._child:
+                self.reset()
             return [Reply("UNAVAILABLE", f"the relay failed: {error}".encode())] * len(calls)
-        return [Reply(code, body) for _, code, body in frames]
 
     def shrink(self, trace: bytes, input_wait_us: float) -> Shrunk | None:
         """None if the process failed."""
@@ -100,34 +157,34 @@ class Relay:
 
     def reset(self) -> None:
         """Ends the process, and with it the connection."""
-        process, self._process = self._process, None
-        if process:
-            with process:
-                process.kill()
+        with fork_lock:
+            child, self._child = self._child, None
+            if child:
+                child.end()
 
     def interrupt(self) -> None:
-        """Makes this call and all later ones fail. For any thread."""
+        """Makes all calls fail, from now on."""
         with fork_lock:
             self._closed = True
-            if process := self._process:
+            if process := self.process:
                 process.kill()
 
     def disown(self) -> None:
         """In the child of a fork: lets go of the parent's process."""
-        if process := self._process:
-            assert process.stdin and process.stdout
-            process.stdin.close()
-            process.stdout.close()
-            process.returncode = 0
+        if child := self._child:
+            child.close_pipes()
+            child.process.returncode = 0
 
-    def _start(self) -> "subprocess.Popen[bytes]":
+    def _start(self) -> _Child:
         # A frozen application's executable would start the job again.
         if getattr(sys, "frozen", False) or not sys.executable:
             raise OSError("there is no Python interpreter to run it")
         with fork_lock:
             if self._closed:
                 raise OSError("it was closed")
-            self._process = subprocess.Popen(
+            if self._child:
+                return self._child
+            process = subprocess.Popen(
                 [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
@@ -137,10 +194,11 @@ class Relay:
                 # Ctrl-C is for the job, which still has steps to deliver.
                 start_new_session=True,
             )
-            assert self._process.stdin
+            child = _Child(process)
             # Not as an argument, where anyone could read the token.
-            _write(self._process.stdin, 0, "", json.dumps(astuple(self._target)).encode())
-            return self._process
+            child.send("", json.dumps(astuple(self._target)).encode())
+            self._child = child
+            return child
 
 
 def _answer_shrink(trace: bytes, input_wait_us: float) -> tuple[str, bytes]:
@@ -155,33 +213,39 @@ def _cpu_s() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
+def _answer(channel: _channel.Channel, path: str, request: bytes) -> tuple[str, bytes]:
+    import grpc
+
+    try:
+        if path.startswith(_SHRINK):
+            return _answer_shrink(request, float(path.removeprefix(_SHRINK)))
+        return "OK", channel.call(path, request, _CALL_TIMEOUT_S)
+    except _channel.CredentialsError as error:
+        return "UNAUTHENTICATED", str(error).encode(errors="replace")
+    except grpc.RpcError as error:
+        return error.code().name, (error.details() or "").encode(errors="replace")
+    except Exception as error:
+        return "INTERNAL", repr(error).encode(errors="replace")
+
+
 def serve() -> None:
     """The relay's side."""
-    channel = _channel.Channel(_channel.Target(*json.loads(_read(sys.stdin.buffer)[2])))
+    # A scheduler sends this to all of a job's processes, and the job may still have steps to send.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    target = _channel.Target(*json.loads(_read(sys.stdin.buffer)[2]))
+    channel = _channel.Channel(target, has_small_replies=True)
     writing = threading.Lock()
-    in_flight: dict[int, Any] = {}  # gRPC cancels a call that nothing refers to.
 
-    def reply(index: int, code: str, body: bytes) -> None:
+    def reply(index: int, path: str, request: bytes) -> None:
+        code, body = _answer(channel, path, request)
         with writing:
-            in_flight.pop(index, None)
             _write(sys.stdout.buffer, index, code, body)
             sys.stdout.buffer.flush()
 
-    def answer(index: int, call: Any) -> None:
-        code = call.code().name
-        body = call.result() if code == "OK" else (call.details() or "").encode(errors="replace")
-        reply(index, code, body)
-
+    threads = ThreadPoolExecutor(_MOST_CALLS)
     with contextlib.suppress(EOFError):
         while True:
-            index, path, request = _read(sys.stdin.buffer)
-            if path.startswith(_SHRINK):
-                reply(index, *_answer_shrink(request, float(path.removeprefix(_SHRINK))))
-                continue
-            try:
-                call = in_flight[index] = channel.start(path, request, _CALL_TIMEOUT_S)
-            except _channel.CredentialsError as error:
-                reply(index, "UNAUTHENTICATED", str(error).encode(errors="replace"))
-            else:
-                call.add_done_callback(lambda call, index=index: answer(index, call))
+            threads.submit(reply, *_read(sys.stdin.buffer))
+    threading.Timer(_LAST_CALLS_S, os._exit, [0]).start()
+    threads.shutdown()
     os._exit(0)

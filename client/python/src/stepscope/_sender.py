@@ -1,31 +1,34 @@
-"""One process's stream to the server: a bounded queue, and the thread that empties it."""
+"""One process's stream to the server: bounded queues, and the threads that empty them."""
 
 import collections
+import dataclasses
 import enum
 import functools
 import itertools
+import math
 import threading
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
-from stepscope import _protos, _shrink
+from stepscope import _protos, _shrink, _timing
 from stepscope._channel import Target
 from stepscope._launcher import Place
 from stepscope._log import Warnings, logger
 from stepscope._relay import Relay, Reply
-
-# Rank 0 says in this label which step all ranks trace next: see _schedule.py.
-PLAN_LABEL = "stepscope.plan"
-RANK_LABEL = "rank"
+from stepscope._schedule import Plan
+from stepscope._timing import LoopFacts, Timing
 
 MAX_QUEUED_REQUESTS = 1024
 MAX_QUEUED_TIMINGS = 100_000
 _TIMINGS_PER_REQUEST = 2000
-# A request costs about 2 ms of CPU time, so timings wait to share one.
-_TIMINGS_DELAY_S = 3.0
-# A new plan leaves with the next timing.
-_PLAN_DELAY_S = 0.1
+# Timings wait to share a request. This is about the most that a killed job loses.
+_TIMINGS_DELAY_S = 0.44
+# Names beyond these add up under one.
+_MAX_PHASES = 31
+_OTHER_PHASES = "(other phases)"
 _IN_FLIGHT = 16
 # The server holds only so much of one connection's unfinished requests.
 _IN_FLIGHT_BYTES = 24 << 20
@@ -90,223 +93,29 @@ class Request:
         return GraphShare.NONE
 
 
-class Sender:
-    """Only `wait` and `close` block."""
+@dataclass(eq=False)
+class _Lane:
+    """Timings have one to themselves, so that they never wait behind a large trace."""
 
-    def __init__(
-        self,
-        target: Target,
-        source: dict[str, str],
-        labels: dict[str, str],
-        place: Place,
-        max_queued_bytes: int,
-        flush_timeout_s: float,
-        warnings: Warnings,
-    ) -> None:
-        self.place = place
-        self.relay = Relay(target)
-        self.thread = threading.Thread(target=self._run, name="stepscope-sender", daemon=True)
-        # The newest plan of rank 0's that was seen.
-        self.heard_plan = ""
-        # The CPU time of shrinking each trace, until the loop takes it for its budget.
-        self.shrinking_s: collections.deque[float] = collections.deque(maxlen=MAX_QUEUED_REQUESTS)
-        self._server = target.server
-        self._source = source
-        self._max_queued_bytes = max_queued_bytes
-        self._flush_timeout_s = flush_timeout_s
-        self._warnings = warnings
-        self._stream_id = uuid.uuid4().hex
-        self._sequences = itertools.count(1)
-        # Step, duration in seconds, examples and time. Appending takes no lock.
-        self._timings: collections.deque[tuple[int, float, int | None, int]] = collections.deque()
+    queue: collections.deque[Request] = dataclasses.field(default_factory=collections.deque)
+    paused_until: float = 0.0
+    backoff_s: float = _MIN_BACKOFF_S
+    is_refused: bool = False
+    failing_since: float | None = None
 
-        # Guards all below.
-        self._changed = threading.Condition()
-        self._labels = labels
-        self._queue: collections.deque[Request] = collections.deque()
-        self._queued_bytes = 0
-        self._counts: collections.Counter[str] = collections.Counter()
-        self._last_error: str | None = None
-        self._last_time_ns = 0
-        self._timings_due = 0.0
-        self._plan_unsent = False
-        self._plan_wanted = False
-        self._paused_until = 0.0
-        self._backoff_s = _MIN_BACKOFF_S
-        self._reached = False
-        self._refused = False
-        self._failing_since: float | None = None
-        self._close_at: float | None = None
-        self._closed = False
+    def pace(self, failed: bool) -> None:
+        if failed:
+            now = time.monotonic()
+            self.failing_since = self.failing_since or now
+            self.paused_until = now + self.backoff_s
+            self.backoff_s = min(2 * self.backoff_s, _MAX_BACKOFF_S)
+        else:
+            self.failing_since = None
+            self.backoff_s = _MIN_BACKOFF_S
 
-    def add_timing(self, step: int, duration_s: float, examples: int | None) -> bool:
-        if self._closed or len(self._timings) >= MAX_QUEUED_TIMINGS:
-            return self._drop()
-        self._timings.append((step, duration_s, examples, time.time_ns()))
-        return True
-
-    def add(self, request: Request) -> bool:
-        with self._changed:
-            full = (
-                len(self._queue) >= MAX_QUEUED_REQUESTS
-                or self._queued_bytes + len(request.payload) > self._max_queued_bytes
-            )
-            # An empty queue takes any size, which may shrink to fit the server's limit.
-            if not self._closed and (not full or not self._queue or self._is_exempt(request)):
-                self._enqueue(request, time.time_ns())
-                self._changed.notify_all()
-                return True
-        return self._drop()
-
-    def refuse(self, reason: str) -> bool:
-        """Counts a push that is too malformed to send."""
-        with self._changed:
-            self._counts["rejected"] += 1
-            self._last_error = reason
-        self._warnings.once("malformed", reason)
-        return False
-
-    def announce_plan(self, plan: str) -> None:
-        with self._changed:
-            self._labels = {**self._labels, PLAN_LABEL: plan}
-            self._plan_unsent = True
-            self._hurry()
-
-    def ask_for_plan(self) -> None:
-        with self._changed:
-            self._plan_wanted = True
-            self._changed.notify_all()
-
-    def stats(self) -> Stats:
-        with self._changed:
-            pending = len(self._timings) + sum(request.pushes for request in self._queue)
-            return Stats(pending=pending, last_error=self._last_error, **self._counts)
-
-    def wait(self, timeout_s: float | None = None) -> bool:
-        """Waits until nothing is pending, and says whether that came to pass.
-
-        Without a timeout it has the usual one, but does not wait for a server that was never
-        reached, or has been away for longer than that.
-        """
-        began = time.monotonic()
-
-        def emptied() -> bool:
-            return not self._queue and not self._timings
-
-        def hopeless() -> bool:
-            return self._failing_since is not None and (
-                not self._reached or began - self._failing_since > self._flush_timeout_s
-            )
-
-        with self._changed:
-            self._paused_until = 0.0
-            self._hurry()
-            if timeout_s is None:
-                deadline = self._close_at or began + self._flush_timeout_s
-                self._changed.wait_for(lambda: emptied() or hopeless(), deadline - began)
-            else:
-                self._changed.wait_for(emptied, timeout_s)
-            return emptied()
-
-    def close_soon(self) -> None:
-        """Lets the thread end by itself, once it has delivered all or had time to."""
-        with self._changed:
-            self._close_at = self._close_at or time.monotonic() + self._flush_timeout_s
-            self._hurry()
-
-    def close(self) -> None:
-        try:
-            self.close_soon()
-            if self.thread.is_alive():
-                self.wait()
-        finally:
-            self._abandon()
-            self.relay.interrupt()
-        if self.thread.is_alive():
-            self.thread.join(timeout=1)
-
-    def _hurry(self) -> None:
-        self._timings_due = 0.0
-        self._changed.notify_all()
-
-    def _is_exempt(self, request: Request) -> bool:
-        """More steps will come, but a description is given only once: a full queue takes one."""
-        return request.field in ("graph", "device") and all(
-            queued.field != request.field for queued in self._queue
-        )
-
-    def _enqueue(self, request: Request, time_ns: int) -> None:
-        # Steps and labels keep their order even if the clock stands still or is set back a
-        # little. After a leap back, it is the last stamp that was wrong.
-        if self._last_time_ns - time_ns <= _CLOCK_LEAP_NS:
-            time_ns = max(time_ns, self._last_time_ns + 1000)
-        request.time_ns = self._last_time_ns = time_ns
-        self._queue.append(request)
-        self._queued_bytes += len(request.payload)
-
-    def _drop(self) -> bool:
-        with self._changed:
-            self._counts["dropped"] += 1
-        cause = "the pusher is closed" if self._closed else f"{self._server} is not keeping up"
-        self._warnings.once("delivery", f"{cause}, so steps are being dropped")
-        return False
-
-    def _abandon(self) -> None:
-        with self._changed:
-            if self._closed:
-                return
-            self._closed = True
-            self._counts["dropped"] += self.stats().pending
-            self._queue.clear()
-            self._timings.clear()
-            self._changed.notify_all()
-            dropped = self._counts["dropped"]
-        if dropped:
-            text = f"{dropped} profiles and timings were not delivered to {self._server}"
-            if self._warnings.given("delivery"):
-                logger.info("stepscope: %s", text)
-            else:
-                self._warnings.once("delivery", text)
-
-    def _run(self) -> None:
-        try:
-            while (batch := self._next_batch()) is not None:
-                for request in batch:
-                    self._shrink(request)
-                if batch:
-                    path = _protos.rpc_path("Push")
-                    replies = self.relay.call([(path, self._encode(each)) for each in batch])
-                    self._settle(batch, replies)
-                if self._plan_wanted:
-                    self._plan_wanted = False
-                    self._look_up_plan()
-        except Exception as error:
-            self._warnings.once("delivery", f"no more steps will be sent, because of {error!r}")
-        finally:
-            self._abandon()
-            self.relay.reset()
-
-    def _next_batch(self) -> list[Request] | None:
-        """Waits for work. None means that the thread should end."""
-        with self._changed:
-            while not self._closed:
-                now = time.monotonic()
-                if self._close_at is not None and (
-                    now > self._close_at or not (self._queue or self._timings)
-                ):
-                    break
-                if now >= self._paused_until:
-                    if now >= self._timings_due and self._failing_since is None:
-                        self._pack_timings(now)
-                    if self._queue or self._plan_wanted:
-                        return self._take_batch()
-                wake_at = self._paused_until if now < self._paused_until else self._timings_due
-                self._changed.wait(wake_at - now)
-        return None
-
-    def _take_batch(self) -> list[Request]:
+    def batch(self) -> list[Request]:
         # One request is enough to learn whether a token is still refused.
-        batch = list(itertools.islice(self._queue, 1 if self._refused else _IN_FLIGHT))
+        batch = list(itertools.islice(self.queue, 1 if self.is_refused else _IN_FLIGHT))
         # The calls of a batch run at once, and any of them may have to be made again.
         for index in range(1, len(batch)):
             if batch[index].graph_share < batch[index - 1].graph_share:
@@ -315,26 +124,283 @@ class Sender:
         sizes = itertools.accumulate(len(request.payload) for request in batch)
         return batch[: max(1, sum(size <= _IN_FLIGHT_BYTES for size in sizes))]
 
+
+class Sender:
+    """Only `wait` and `close` block."""
+
+    def __init__(
+        self,
+        target: Target,
+        source: dict[str, Any],
+        place: Place,
+        max_queued_bytes: int,
+        flush_timeout_s: float,
+        warnings: Warnings,
+    ) -> None:
+        self.place = place
+        self.server = target.server
+        self.relay = Relay(target)
+        self.facts = LoopFacts()
+        self.has_timings = self.has_hook = False
+        # Lets a hook add what it has held back. A flush tells it how long it may wait.
+        self.before_packing: Callable[[float | None], object] = bool
+        # The newest plan of rank 0's that was seen.
+        self.heard_plan: Plan | None = None
+        # The CPU time of shrinking each trace, until the loop takes it for its budget.
+        self.shrinking_s: collections.deque[float] = collections.deque(maxlen=MAX_QUEUED_REQUESTS)
+        self._source = _protos.message("PushRequest")(source=source).SerializeToString()
+        self._max_queued_bytes = max_queued_bytes
+        self._flush_timeout_s = flush_timeout_s
+        self._warnings = warnings
+        self._stream_id = uuid.uuid4().hex
+        self._sequences = itertools.count(1)
+        # Appending takes no lock.
+        self._timings: collections.deque[Timing] = collections.deque()
+
+        # Guards all below.
+        self._lock = threading.RLock()
+        self._changed = threading.Condition(self._lock)
+        self._profile_lane, self._timing_lane = self._lanes = _Lane(), _Lane()
+        # Each lane's thread sleeps through what concerns only the other.
+        self._wakers = {lane: threading.Condition(self._lock) for lane in self._lanes}
+        self._phases_s: dict[str, float] = {}
+        self._phase_names: set[str] = set()
+        self._plan: Plan | None = None
+        self._queued_bytes = 0
+        self._counts: collections.Counter[str] = collections.Counter()
+        self._last_error: str | None = None
+        self._last_time_ns = self._last_step_ns = 0
+        self._timings_due = 0.0
+        self._reached = False
+        self._close_at: float | None = None
+        self._closed = self._has_last_steps = False
+        self.threads = [
+            threading.Thread(target=self._run, args=[lane], name="stepscope-sender", daemon=True)
+            for lane in self._lanes
+        ]
+
+    def add_timing(self, timing: Timing) -> bool:
+        if self._closed or len(self._timings) >= MAX_QUEUED_TIMINGS:
+            return self._drop()
+        self._timings.append(timing)
+        return True
+
+    def add_phase(self, name: str, duration_s: float) -> None:
+        with self._lock:
+            if len(self._phase_names) < _MAX_PHASES:
+                self._phase_names.add(name)
+            name = name if name in self._phase_names else _OTHER_PHASES
+            self._phases_s[name] = self._phases_s.get(name, 0.0) + duration_s
+
+    def add(self, request: Request) -> bool:
+        with self._lock:
+            queue = self._profile_lane.queue
+            full = (
+                len(queue) >= MAX_QUEUED_REQUESTS
+                or self._queued_bytes + len(request.payload) > self._max_queued_bytes
+            )
+            # An empty queue takes any size, which may shrink to fit the server's limit.
+            if not self._closed and (not full or not queue or self._is_exempt(request)):
+                self._enqueue(request, time.time_ns(), self._profile_lane)
+                self._wakers[self._profile_lane].notify()
+                return True
+        return self._drop()
+
+    def refuse(self, reason: str) -> bool:
+        """Counts a push that is too malformed to send."""
+        with self._lock:
+            self._counts["rejected"] += 1
+            self._last_error = reason
+        self._warnings.once("malformed", reason)
+        return False
+
+    def announce_plan(self, plan: Plan) -> None:
+        """It leaves with the next timings."""
+        with self._lock:
+            self._plan = plan
+
+    def stats(self) -> Stats:
+        with self._lock:
+            queued = sum(request.pushes for lane in self._lanes for request in lane.queue)
+            pending = len(self._timings) + queued
+            return Stats(pending=pending, last_error=self._last_error, **self._counts)
+
+    def wait(self, timeout_s: float | None = None) -> bool:
+        """Waits until nothing is pending, and says whether that came to pass.
+
+        Without a timeout it has the usual one, but does not wait for a server that was never
+        reached, or has been away for longer than that.
+        """
+        self.before_packing(self._flush_timeout_s if timeout_s is None else timeout_s)
+        began = time.monotonic()
+
+        def hopeless() -> bool:
+            since = [lane.failing_since for lane in self._lanes if lane.failing_since is not None]
+            return bool(since) and (not self._reached or began - min(since) > self._flush_timeout_s)
+
+        with self._lock:
+            for lane in self._lanes:
+                lane.paused_until = 0.0
+            self._hurry()
+            if timeout_s is None:
+                deadline = self._close_at or began + self._flush_timeout_s
+                self._changed.wait_for(lambda: self._is_empty() or hopeless(), deadline - began)
+            else:
+                self._changed.wait_for(self._is_empty, timeout_s)
+            return self._is_empty()
+
+    def close_soon(self, *, is_here: bool = False) -> None:
+        """Lets the threads end by themselves, once they have delivered all or had time to.
+
+        With `is_here`, this thread takes the hook's last steps. Only the loop's can ask its device.
+        """
+        if is_here:
+            self.before_packing(self._flush_timeout_s)
+        with self._lock:
+            self._close_at = self._close_at or time.monotonic() + self._flush_timeout_s
+            self._hurry()
+
+    def close(self) -> None:
+        try:
+            self.close_soon(is_here=True)
+            if any(thread.is_alive() for thread in self.threads):
+                self.wait()
+        finally:
+            self._abandon()
+            self.relay.interrupt()
+        for thread in self.threads:
+            if thread.is_alive():
+                thread.join(timeout=1)
+
+    def _has_unpacked(self) -> bool:
+        # A phase goes by the time of a step.
+        return bool(self._timings or (self._phases_s and self._last_step_ns))
+
+    def _is_empty(self) -> bool:
+        return not self._has_unpacked() and not any(lane.queue for lane in self._lanes)
+
+    def _hurry(self) -> None:
+        self._timings_due = 0.0
+        self._wake_all()
+
+    def _wake_all(self) -> None:
+        for condition in (self._changed, *self._wakers.values()):
+            condition.notify_all()
+
+    def _is_exempt(self, request: Request) -> bool:
+        """More steps will come, but a description is given only once: a full queue takes one."""
+        return request.field in ("graph", "device") and all(
+            queued.field != request.field for queued in self._profile_lane.queue
+        )
+
+    def _enqueue(self, request: Request, time_ns: int, lane: _Lane) -> None:
+        # Steps and labels keep their order even if the clock stands still or is set back a
+        # little. After a leap back, it is the last stamp that was wrong.
+        if self._last_time_ns - time_ns <= _CLOCK_LEAP_NS:
+            time_ns = max(time_ns, self._last_time_ns + 1000)
+        request.time_ns = self._last_time_ns = time_ns
+        lane.queue.append(request)
+        self._queued_bytes += len(request.payload)
+
+    def _drop(self) -> bool:
+        with self._lock:
+            self._counts["dropped"] += 1
+        cause = "the pusher is closed" if self._closed else f"{self.server} is not keeping up"
+        self._warnings.once("delivery", f"{cause}, so steps are being dropped")
+        return False
+
+    def _abandon(self) -> None:
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+            self.before_packing = bool
+            self._counts["dropped"] += self.stats().pending
+            self._timings.clear()
+            self._phases_s.clear()
+            for lane in self._lanes:
+                lane.queue.clear()
+            self._wake_all()
+            dropped = self._counts["dropped"]
+        if dropped:
+            text = f"{dropped} profiles and timings were not delivered to {self.server}"
+            if self._warnings.given("delivery"):
+                logger.info("stepscope: %s", text)
+            else:
+                self._warnings.once("delivery", text)
+
+    def _run(self, lane: _Lane) -> None:
+        try:
+            path = _protos.rpc_path("Push")
+            while (batch := self._next_batch(lane)) is not None:
+                for request in batch:
+                    self._shrink(request)
+                if batch:
+                    replies = self.relay.call([(path, self._encode(each)) for each in batch])
+                    self._settle(lane, batch, replies)
+        except Exception as error:
+            self._warnings.once("delivery", f"no more steps will be sent, because of {error!r}")
+        finally:
+            self._abandon()
+            self.relay.reset()
+
+    def _next_batch(self, lane: _Lane) -> list[Request] | None:
+        """Waits for work, or for a while. None means that the thread should end."""
+        is_timing = lane is self._timing_lane
+        # Not under the lock, which the hook takes under its own.
+        if is_timing and time.monotonic() >= self._timings_due:
+            is_closing = self._close_at is not None
+            self.before_packing(self._flush_timeout_s if is_closing else None)
+            self._has_last_steps = is_closing
+        with self._lock:
+            now = time.monotonic()
+            is_done = self._has_last_steps and self._is_empty()
+            if self._closed or is_done or now > (self._close_at or math.inf):
+                return None
+            if is_timing and self._close_at and not self._has_last_steps:
+                self._timings_due = 0.0
+                return []
+            if now >= lane.paused_until:
+                if is_timing and now >= self._timings_due and lane.failing_since is None:
+                    self._pack_timings(now)
+                if lane.queue:
+                    return lane.batch()
+                wake_at = self._timings_due if is_timing else math.inf
+            else:
+                wake_at = lane.paused_until
+            wake_at = min(wake_at, self._close_at or math.inf)
+            self._wakers[lane].wait(None if wake_at == math.inf else wake_at - now)
+        return []
+
     def _pack_timings(self, now: float) -> None:
-        if self._timings:
+        if self._has_unpacked():
             timings = _protos.message("Timings")()
-            time_ns = self._timings[0][3]
+            time_ns = self._timings[0].time_ns if self._timings else self._last_step_ns
             # The server would reject all the timings that travel with a bad time.
             while (
                 self._timings
                 and len(timings.steps) < _TIMINGS_PER_REQUEST
-                and abs(self._timings[0][3] - time_ns) <= _CLOCK_LEAP_NS
+                and abs(self._timings[0].time_ns - time_ns) <= _CLOCK_LEAP_NS
             ):
-                step, duration_s, examples, time_ns = self._timings.popleft()
-                timing = timings.steps.add(
-                    step=step, duration_us=duration_s * 1e6, examples=examples
-                )
-                timing.time.seconds, timing.time.nanos = divmod(time_ns, 1_000_000_000)
+                timing = self._timings.popleft()
+                timing.add_to(timings)
+                time_ns = self._last_step_ns = timing.time_ns
+            if not self._timings:
+                self._pack_rest(timings, time_ns)
             request = Request("timings", timings.SerializeToString(), pushes=len(timings.steps))
-            self._enqueue(request, time_ns)
-            self._plan_unsent = False
+            self._enqueue(request, time_ns, self._timing_lane)
+            self.has_timings = True
         if not self._timings:
-            self._timings_due = now + (_PLAN_DELAY_S if self._plan_unsent else _TIMINGS_DELAY_S)
+            self._timings_due = now + _TIMINGS_DELAY_S
+
+    def _pack_rest(self, timings: Any, time_ns: int) -> None:
+        for name, duration_s in self._phases_s.items():
+            _timing.add_phase(timings, name, duration_s, time_ns)
+        self._phases_s.clear()
+        self.facts.add_to(timings)
+        if self._plan:
+            timings.plan.last_index, timings.plan.next_index = self._plan
+            self._plan = None
 
     def _shrink(self, request: Request) -> None:
         is_large = request.field == "trace" and len(request.payload) > _shrink.LEAST_BYTES
@@ -343,7 +409,7 @@ class Sender:
         if not (shrunk := self.relay.shrink(request.payload, request.input_wait_us)):
             return
         self.shrinking_s.append(shrunk.cpu_s)
-        with self._changed:
+        with self._lock:
             self._queued_bytes += len(shrunk.payload) - len(request.payload)
             request.field, request.payload, request.is_shrunk = shrunk.field, shrunk.payload, True
 
@@ -353,18 +419,16 @@ class Sender:
         if request.field == "trace":
             trace = _protos.message("Trace")(data=payload, input_wait_us=request.input_wait_us)
             payload = trace.SerializeToString()
-        header: bytes = _protos.message("PushRequest")(
-            source={**self._source, "labels": self._labels},
-            stream_id=self._stream_id,
-            sequence=request.sequence,
-            step=request.step,
-            time=_protos.timestamp(request.time_ns),
-        ).SerializeToString()
-        return header + _protos.embed("PushRequest", request.field, payload)
+        header = _protos.message("PushRequest")(
+            stream_id=self._stream_id, sequence=request.sequence, step=request.step
+        )
+        header.time.seconds, header.time.nanos = divmod(request.time_ns, 1_000_000_000)
+        embedded = _protos.embed("PushRequest", request.field, payload)
+        return b"".join((self._source, header.SerializeToString(), embedded))
 
-    def _settle(self, batch: list[Request], replies: list[Reply]) -> None:
+    def _settle(self, lane: _Lane, batch: list[Request], replies: list[Reply]) -> None:
         obstacle = refusal = rejection = None
-        with self._changed:
+        with self._lock:
             if self._closed:
                 return
             for request, reply in zip(batch, replies, strict=True):
@@ -378,55 +442,36 @@ class Sender:
                     obstacle = self._last_error = reply.details
                     continue
                 self._reached = True
-                self._queue.remove(request)
+                lane.queue.remove(request)
                 self._queued_bytes -= len(request.payload)
                 self._counts["committed" if reply.code == "OK" else "rejected"] += request.pushes
                 if reply.code != "OK":
                     rejection = self._last_error = reply.details
-            self._refused = refusal is not None
-            self._pace(failed=self._refused or obstacle is not None)
+                elif self.place.rank > 0:
+                    self._hear_plan(reply.body)
+            lane.is_refused = refusal is not None
+            lane.pace(failed=lane.is_refused or obstacle is not None)
         # Logging may block, so it waits until the lock is free.
         if rejection is not None:
-            self._warnings.once("rejected", f"{self._server} rejected a push: {rejection}")
+            self._warnings.once("rejected", f"{self.server} rejected a push: {rejection}")
         if refusal is not None:
             self._warnings.once(
                 "access",
-                f"no access to {self._server}: {refusal}. Training goes on, and steps wait in a "
+                f"no access to {self.server}: {refusal}. Training goes on, and steps wait in a "
                 "bounded queue for a token that is accepted.",
             )
         if obstacle is not None:
             self._warnings.once(
                 "delivery",
-                f"cannot deliver to {self._server}. Training goes on, and steps wait in a bounded "
+                f"cannot deliver to {self.server}. Training goes on, and steps wait in a bounded "
                 f"queue; those that never arrive count in `stats.dropped`. Cause: {obstacle}",
             )
-        with self._changed:
+        with self._lock:
             self._changed.notify_all()
         if any(reply.code == "DEADLINE_EXCEEDED" for reply in replies):
             self.relay.reset()
 
-    def _pace(self, failed: bool) -> None:
-        if failed:
-            now = time.monotonic()
-            self._failing_since = self._failing_since or now
-            self._paused_until = now + self._backoff_s
-            self._backoff_s = min(2 * self._backoff_s, _MAX_BACKOFF_S)
-        else:
-            self._failing_since = None
-            self._backoff_s = _MIN_BACKOFF_S
-
-    def _look_up_plan(self) -> None:
-        # Exactly this request needs only the scope `push`: see service/api/plan_lookup.h.
-        request = _protos.message("ListWorkersRequest")(
-            selector={
-                "model": self._source["model"],
-                "run": self._source["run"],
-                "labels": {RANK_LABEL: "0"},
-            }
-        )
-        [reply] = self.relay.call([(_protos.rpc_path("ListWorkers"), request.SerializeToString())])
-        if reply.code == "OK":
-            leaders = _protos.message("ListWorkersResponse").FromString(reply.body).workers
-            if leaders:
-                newest = max(leaders, key=lambda worker: worker.activity.last_push_time.seconds)
-                self.heard_plan = newest.labels.get(PLAN_LABEL, "")
+    def _hear_plan(self, acknowledgement: bytes) -> None:
+        reply = _protos.message("PushResponse").FromString(acknowledgement)
+        if reply.HasField("plan"):
+            self.heard_plan = Plan(reply.plan.last_index, reply.plan.next_index)

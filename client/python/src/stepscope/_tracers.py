@@ -1,13 +1,18 @@
 """Each framework's profiler, run for one step."""
 
 import abc
+import contextlib
+import gc
+import os
 import sys
 import tempfile
 import uuid
 from pathlib import Path
 from typing import Any, Literal
 
-from stepscope import _gloo
+from stepscope import _gloo, _quiet
+from stepscope._devices import main_cuda_device
+from stepscope._launcher import jax_is_up
 from stepscope._log import Warnings
 from stepscope._watch import Entry
 
@@ -17,13 +22,16 @@ Framework = Literal["jax", "tensorflow", "torch"]
 class Tracer(abc.ABC):
     """Used once."""
 
-    @abc.abstractmethod
-    def drain(self) -> bool:
-        """Waits for work that runs behind the loop's back. Returns whether there can be any."""
+    # Whether the profiler stays attached afterwards, and how much memory it never frees.
+    stays = False
+    leaked_bytes = 0
 
     @abc.abstractmethod
-    def start(self, number: int) -> None:
-        """Starts the profiler, and opens a step marker."""
+    def start(self) -> None: ...
+
+    @abc.abstractmethod
+    def mark(self, number: int) -> None:
+        """Opens a step marker."""
 
     @abc.abstractmethod
     def entries(self) -> list[Entry]:
@@ -35,27 +43,35 @@ class Tracer(abc.ABC):
 
 
 class TorchTracer(Tracer):
-    def drain(self) -> bool:
-        import torch
+    _marker: Any = None
 
-        if not torch.cuda.is_initialized():
-            return False
-        torch.cuda.synchronize()
-        return True
-
-    def start(self, number: int) -> None:
+    def start(self) -> None:
         import torch
 
         # A second one would end the first, or crash it. The tracker knows of one that only waits
         # or warms up.
-        tracked = torch.autograd.profiler.KinetoStepTracker._step_dict
-        if torch.autograd._profiler_enabled() or "ProfilerStep" in tracked:
+        tracker = torch.autograd.profiler.KinetoStepTracker
+        if torch.autograd._profiler_enabled() or "ProfilerStep" in tracker._step_dict:
             raise RuntimeError("another torch profiler is running")
+        _quiet.hush_kineto()
+        self._device = main_cuda_device()
+        activities = _torch_activities(self._device is not None)
+        self.stays = self._device is not None and torch_profiler_stays()
         # The CPU allocator misses what is freed between traces, so its total would only grow.
         self._profile = torch.profiler.profile(
-            record_shapes=True, profile_memory=torch.cuda.is_initialized()
+            activities=activities, record_shapes=True, profile_memory=len(activities) > 1
         )
-        self._profile.start()
+        try:
+            _gloo.protect(self._profile)
+            with self._on_device(), _quiet.without_profiler_lines():
+                self._profile.start()
+        except BaseException:
+            tracker.erase_step_count("ProfilerStep")
+            raise
+
+    def mark(self, number: int) -> None:
+        import torch
+
         self._marker = torch.profiler.record_function(f"ProfilerStep#{number}")
         self._marker.__enter__()
 
@@ -69,15 +85,61 @@ class TorchTracer(Tracer):
         ]
 
     def stop(self) -> bytes:
-        self._marker.__exit__(None, None, None)
+        if self._marker:
+            self._marker.__exit__(None, None, None)
         _gloo.wait_for_threads()
         # Unlike stop(), this leaves the tracker.
-        self._profile.__exit__(None, None, None)
+        with self._on_device():
+            self._profile.__exit__(None, None, None)
         try:
-            return export_kineto(self._profile)
+            trace = export_kineto(self._profile)
         finally:
             # A profile is in a reference cycle, which would keep its events for hours.
             self._profile.profiler = None
+        self.leaked_bytes = torch_profiler_leak(trace)
+        return trace
+
+    def _on_device(self) -> Any:
+        """The profiler waits for the current device, and would make a context there."""
+        import torch
+
+        return contextlib.nullcontext() if self._device is None else torch.cuda.device(self._device)
+
+
+def _torch_activities(uses_cuda: bool) -> list[Any]:
+    """Left to itself, the profiler would start CUDA in a job that has no use for it."""
+    import torch
+
+    kinds = torch.profiler.ProfilerActivity
+    if uses_cuda and _has_cuda_11_graphs():
+        raise RuntimeError("CUDA 11 can hang when graphs are traced")
+    used = [kinds.CPU, kinds.CUDA] if uses_cuda else [kinds.CPU]
+    for name in ("xpu", "hpu"):
+        if getattr(getattr(torch, name, None), "is_initialized", bool)():
+            used.append(getattr(kinds, name.upper()))
+    return used
+
+
+def _has_cuda_11_graphs() -> bool:
+    import torch
+
+    is_old = (torch.version.cuda or "").startswith("11.")
+    return is_old and any(type(each) is torch.cuda.CUDAGraph for each in gc.get_objects())
+
+
+def torch_profiler_stays() -> bool:
+    """CUPTI does. Detaching it can crash or deadlock a job, so that is left to its owner."""
+    import torch
+
+    is_cuda = torch.cuda.is_initialized() and not torch.version.hip
+    return is_cuda and os.environ.get("TEARDOWN_CUPTI") != "1"
+
+
+def torch_profiler_leak(trace: bytes) -> int:
+    """ROCm's tracer keeps about a kilobyte for each of its events."""
+    import torch
+
+    return 1024 * trace.count(b'"correlation"') if torch.version.hip else 0
 
 
 def export_kineto(profile: Any) -> bytes:
@@ -101,15 +163,9 @@ class _Integer:
 
 
 class TensorFlowTracer(Tracer):
-    def drain(self) -> bool:
-        import tensorflow as tf
+    _marker: Any = None
 
-        if not any(device.device_type != "CPU" for device in tf.config.get_visible_devices()):
-            return False
-        tf.test.experimental.sync_devices()
-        return True
-
-    def start(self, number: int) -> None:
+    def start(self) -> None:
         import tensorflow as tf
 
         self._folder = f"ram://stepscope-{uuid.uuid4().hex}"
@@ -120,7 +176,12 @@ class TensorFlowTracer(Tracer):
             device_tracer_level=_Integer(1),
             delay_ms=_Integer(0),
         )
-        tf.profiler.experimental.start(self._folder, options)
+        with _quiet.without_profiler_lines():
+            tf.profiler.experimental.start(self._folder, options)
+
+    def mark(self, number: int) -> None:
+        import tensorflow as tf
+
         self._marker = tf.profiler.experimental.Trace("train", step_num=number, _r=1)
         self._marker.__enter__()
 
@@ -133,8 +194,10 @@ class TensorFlowTracer(Tracer):
     def stop(self) -> bytes:
         import tensorflow as tf
 
-        self._marker.__exit__(None, None, None)
-        tf.profiler.experimental.stop()
+        if self._marker:
+            self._marker.__exit__(None, None, None)
+        with _quiet.without_profiler_lines():
+            tf.profiler.experimental.stop()
         try:
             [path] = tf.io.gfile.glob(f"{self._folder}/plugins/profile/*/*.xplane.pb")
             with tf.io.gfile.GFile(path, "rb") as file:
@@ -144,15 +207,9 @@ class TensorFlowTracer(Tracer):
 
 
 class JaxTracer(Tracer):
-    def drain(self) -> bool:
-        import jax
+    _marker: Any = None
 
-        for array in jax.live_arrays():
-            if not array.is_deleted():
-                array.block_until_ready()
-        return True
-
-    def start(self, number: int) -> None:
+    def start(self) -> None:
         import jax
 
         options = {}
@@ -162,6 +219,10 @@ class JaxTracer(Tracer):
             options["profiler_options"].python_tracer_level = 0
         self._folder = tempfile.TemporaryDirectory(prefix="stepscope-")
         jax.profiler.start_trace(self._folder.name, **options)
+
+    def mark(self, number: int) -> None:
+        import jax
+
         self._marker = jax.profiler.StepTraceAnnotation("train", step_num=number)
         self._marker.__enter__()
 
@@ -177,7 +238,8 @@ class JaxTracer(Tracer):
         import jax
 
         with self._folder:
-            self._marker.__exit__(None, None, None)
+            if self._marker:
+                self._marker.__exit__(None, None, None)
             jax.profiler.stop_trace()
             [path] = Path(self._folder.name).glob("plugins/profile/*/*.xplane.pb")
             return path.read_bytes()
@@ -190,11 +252,10 @@ TRACERS: dict[str, type[Tracer]] = {
 }
 
 
-def detect(warnings: Warnings) -> str:
+def detect(warnings: Warnings) -> str | None:
     """The framework that trains. Being imported says little: TensorFlow imports JAX."""
     used = []
-    bridge = sys.modules.get("jax._src.xla_bridge")
-    if bridge and bridge.backends_are_initialized() and sys.modules["jax"].live_arrays():
+    if jax_is_up() and sys.modules["jax"].live_arrays():
         # A JAX job reads its data with one of the others, but never the reverse.
         return "jax"
     if "torch" in sys.modules:
@@ -203,7 +264,7 @@ def detect(warnings: Warnings) -> str:
     if eager and (not used or getattr(eager.context_safe(), "_initialized", False)):
         used.append("tensorflow")
     if not used:
-        raise RuntimeError("none of TensorFlow, PyTorch and JAX is in use")
+        return None
     if len(used) > 1:
         warnings.once(
             "framework",

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import atexit
+import threading
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import keras
 
-from stepscope._loop import HookOptions
-from stepscope._profiler import Profiler
+from stepscope import _probes
+from stepscope._loop import Hook, HookOptions
+from stepscope._profiler import Block
 from stepscope._pusher import Pusher
 
 if TYPE_CHECKING:
@@ -16,14 +19,15 @@ if TYPE_CHECKING:
 
 __all__ = ["Callback"]
 
+_VALIDATION = "validation"
 # Keras tells no callback that `fit` has raised, which can leave a trace running.
-_tracing: list[Profiler] = []
+_open: dict[int, Block] = {}  # By thread.
 
 
 class Callback(keras.callbacks.Callback):
     """`model.fit(data, callbacks=[stepscope.keras.Callback("resnet")])`.
 
-    Steps are numbered from 0 across epochs. Validation is left out.
+    Steps are numbered from 0 across epochs. Validation is a phase. It works with `tf_keras` too.
 
     Args:
         model: the name that queries use.
@@ -39,42 +43,64 @@ class Callback(keras.callbacks.Callback):
     ) -> None:
         super().__init__()
         self._supports_tf_logs = True  # The same, for Keras 2.
-        self._profiler = Profiler(model, framework=keras.backend.backend(), **options)
+        self._hook = Hook(model, keras.backend.backend(), **options)
         self._batch_size = batch_size
-        self._examples: int | None = None
+        self._block: Block | None = None
+        self._batches = 1  # In a step.
         # Within the epoch.
         self._begun = self._ended = -1
+        # Within this `fit`, for gradient accumulation.
+        self._batches_done = 0
 
     @property
     def pusher(self) -> Pusher:
         """For its `stats`, `flush` and `set_device`."""
-        return self._profiler.pusher
+        return self._hook.pusher
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Wraps work that is no step's, such as "checkpoint"."""
+        return self._hook.phase(name)
+
+    def set_model(self, model: Any) -> None:
+        if isinstance(model, keras.Model):
+            super().set_model(model)
+        else:  # It is of tf_keras, whatever the backend of Keras 3 is.
+            self._model, self._hook.framework = model, "tensorflow"
 
     def on_train_begin(self, logs: Any = None) -> None:
-        _abandon_traces()
-        self._end_step(completed=False)
-        if self._batch_size is not None:
-            batches = getattr(self.model, "steps_per_execution", None) or 1
-            self._examples = self._batch_size * batches
+        if block := _open.pop(threading.get_ident(), None):
+            block.end(completed=False)
+        self._batches = int(getattr(self._model, "steps_per_execution", None) or 1)
+        self._batches_done = 0
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._begun = self._ended = -1
-        self._profiler._loop.pause()
+        if loop := self._hook.started_loop():
+            loop.close_phase(_VALIDATION)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         # The end of a batch is told late, on another thread. So a step lasts until the next
         # begins, and its trace holds the fetching of a batch.
         self._end_step(completed=True)
         self._begun = batch
-        self._profiler._begin(None)
-        if self._profiler._tracer:
-            _tracing.append(self._profiler)
+        # An epoch's last step may have fewer.
+        batches = min(self._batches, ((self.params or {}).get("steps") or 2**62) - batch)
+        examples = None if self._batch_size is None else self._batch_size * max(batches, 1)
+        self._block = _open[threading.get_ident()] = Block(self._hook, None, examples, None)
+        self._block.__enter__()
+        self._note_accumulation(batches)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
         self._ended = max(self._ended, batch)
 
     def on_test_begin(self, logs: Any = None) -> None:
         self._end_last_step()
+        if loop := self._hook.started_loop():
+            loop.open_phase(_VALIDATION)
+
+    def on_test_end(self, logs: Any = None) -> None:
+        if loop := self._hook.started_loop():
+            loop.close_phase(_VALIDATION)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._end_last_step()
@@ -83,19 +109,35 @@ class Callback(keras.callbacks.Callback):
         self._end_last_step()
         self.pusher.flush()
 
+    # tf_keras asks these three of every callback.
+    def _implements_train_batch_hooks(self) -> bool:
+        return True
+
+    def _implements_test_batch_hooks(self) -> bool:
+        return False
+
+    def _implements_predict_batch_hooks(self) -> bool:
+        return False
+
+    def _note_accumulation(self, batches: int) -> None:
+        optimizer = getattr(self._model, "optimizer", None)
+        if cycle := getattr(optimizer, "gradient_accumulation_steps", None):
+            before, self._batches_done = self._batches_done, self._batches_done + batches
+            _probes.totals.ran_optimizer = before // cycle != self._batches_done // cycle
+
     def _end_last_step(self) -> None:
         # Data of unknown length ends with a batch that begins and finds nothing.
         known_length = (self.params or {}).get("steps") is not None
         self._end_step(completed=known_length or self._ended >= self._begun)
 
     def _end_step(self, completed: bool) -> None:
-        if self._profiler._loop.running:
-            if self._profiler in _tracing:
-                _tracing.remove(self._profiler)
-            self._profiler._end(self._examples, completed)
+        block, self._block = self._block, None
+        if block:
+            _open.pop(threading.get_ident(), None)
+            block.end(completed)
 
 
 @atexit.register
 def _abandon_traces() -> None:
-    while _tracing:
-        _tracing.pop()._end(None, completed=False)
+    if block := _open.pop(threading.get_ident(), None):
+        block.end(completed=False)

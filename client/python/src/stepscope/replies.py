@@ -58,6 +58,9 @@ NoteCode = Literal[
     "flops_incomplete",
     "label_needed",
     "queued_unseen",
+    "newest_attempt",
+    "repeats_unknown",
+    "traces_atypical",
 ]
 
 Side = Literal[
@@ -131,6 +134,12 @@ GateResult = Literal[
     "inconclusive",
 ]
 
+GateMeasure = Literal[
+    "step_time",
+    "time_per_example",
+    "time_per_token",
+]
+
 StragglerCause = Literal[
     "hardware",
     "input",
@@ -151,6 +160,9 @@ FindingKind = Literal[
     "straggler",
     "stopped_worker",
     "slowdown",
+    "slow_steps",
+    "work_between_steps",
+    "restarts",
 ]
 
 
@@ -278,6 +290,27 @@ class TimeRange:
 
 
 @dataclass(frozen=True)
+class PhaseTime:
+    name: str
+    time_us: float
+
+
+@dataclass(frozen=True)
+class WallTime:
+    total_us: float
+    useful_us: float
+    input_us: float
+    phases: Rows[PhaseTime]
+    start_up_us: float
+    repeated_us: float
+    downtime_us: float
+    unaccounted_us: float
+    between_steps_us: float
+    garbage_collection_us: float
+    compilation_us: float
+
+
+@dataclass(frozen=True)
 class GetSummaryResponse:
     steps: int
     timed_steps: int
@@ -308,6 +341,11 @@ class GetSummaryResponse:
     notes: Rows[Note]
     range: TimeRange | None
     op_range: TimeRange | None
+    attempts: int
+    wall_time: WallTime | None
+    goodput: float | None
+    tokens_per_second: float | None
+    mfu: float | None
 
 
 @dataclass(frozen=True)
@@ -545,6 +583,12 @@ class StepRow:
     examples: int | None
     breakdown: Breakdown | None
     warmup: bool
+    tokens: int | None
+    input_us: float | None
+    between_steps_us: float
+    garbage_collection_us: float
+    compilation_us: float
+    location: str
 
 
 @dataclass(frozen=True)
@@ -619,6 +663,7 @@ class Gate:
     at_least: float | None
     at_most: float | None
     message: str
+    measure: GateMeasure | None
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import tensorflow as tf
 
-from stepscope._loop import HookOptions, Loop
+from stepscope import _quiet
+from stepscope._ledger import Step
+from stepscope._loop import Hook, HookOptions, guard
 from stepscope._pusher import Pusher
 
 if TYPE_CHECKING:
@@ -29,26 +32,35 @@ class SessionRunHook(tf.compat.v1.train.SessionRunHook):
     def __init__(
         self, model: str, *, batch_size: int | None = None, **options: Unpack[HookOptions]
     ) -> None:
-        self._loop = Loop(model, **options)
+        self._hook = Hook(model, "tensorflow", **options)
         self._batch_size = batch_size
         self._described = False
+        self._step: Step | None = None
 
     @property
     def pusher(self) -> Pusher:
         """For its `stats`, `flush` and `set_device`."""
-        return self._loop.pusher
+        return self._hook.pusher
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Wraps work that is no step's, such as "checkpoint"."""
+        return self._hook.phase(name)
 
     def after_create_session(self, session: Any, coord: Any) -> None:
         self._described = False
-        self._loop.pause()
-        with self._loop.guard():
+        self._abandon_step()
+        if loop := self._hook.started_loop():
+            loop.name_gap("between sessions")
+        with guard(self.pusher._warnings):
             self.pusher.set_graph(session.graph.as_graph_def())
 
     def before_run(self, run_context: Any) -> Any:
-        if self._loop.running:  # The last run raised.
-            self._loop.end(completed=False)
-        if not self._loop.begin():
+        self._abandon_step()
+        self._step = self._hook.loop().begin()
+        if not self._step.is_traced:
             return None
+        with guard(self.pusher._warnings):
+            _hush_next_run(run_context.session)
         # The partition graphs hold the fused ops, and do not change.
         options = tf.compat.v1.RunOptions(
             trace_level=tf.compat.v1.RunOptions.FULL_TRACE,
@@ -57,10 +69,30 @@ class SessionRunHook(tf.compat.v1.train.SessionRunHook):
         return tf.compat.v1.train.SessionRunArgs(None, options=options)
 
     def after_run(self, run_context: Any, run_values: Any) -> None:
-        if self._loop.traced:
-            with self._loop.tracing():
-                self._described |= self.pusher.push(run_values.run_metadata, self._loop.number)
-        self._loop.end(self._batch_size)
+        loop = self._hook.loop()
+        if not (step := self._step):
+            return
+        if step.is_traced and loop.keeps_trace():
+            with loop.tracing():
+                self._described |= self.pusher.push(run_values.run_metadata, step.timing.step)
+        loop.end(step, self._batch_size)
 
     def end(self, session: Any) -> None:
         self.pusher.flush()
+
+    def _abandon_step(self) -> None:
+        """The last run may have raised."""
+        if self._step:
+            self._hook.loop().end(self._step, completed=False)
+
+
+def _hush_next_run(session: Any) -> None:
+    """No hook is called after a run that raises, so the run itself must end the hush."""
+
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        del session.run
+        with _quiet.without_profiler_lines():
+            return session.run(*arguments, **keywords)
+
+    if "run" not in vars(session):
+        session.run = run

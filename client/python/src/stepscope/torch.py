@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
+from torch.autograd.profiler import profile as autograd_profile
 from torch.profiler import ProfilerAction
 
-from stepscope import _gloo
-from stepscope._loop import HookOptions, Loop
+from stepscope import _gloo, _quiet, _tracers
+from stepscope._ledger import Step
+from stepscope._loop import Hook, HookOptions, Loop, guard
 from stepscope._pusher import Pusher
-from stepscope._tracers import export_kineto
+from stepscope._watch import Watch
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -38,34 +41,85 @@ class TraceHandler:
     def __init__(
         self, model: str, *, batch_size: int | None = None, **options: Unpack[HookOptions]
     ) -> None:
-        self._loop = Loop(model, **options)
+        self._hook = Hook(model, "torch", **options)
         self._batch_size = batch_size
-        # When a traced step ended, until its trace is ready.
-        self._stopping_since: float | None = None
+        self._step: Step | None = None
+        # When a traced step ended, until its trace is ready; and whether to keep that.
+        self._stopping: tuple[float, bool] | None = None
+        # When the profiler was left to start.
+        self._starting_since = 0.0
+        self._watch: Watch | None = None
+        _quiet.hush_kineto()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_step": None, "_stopping": None, "_watch": None}
 
     @property
     def pusher(self) -> Pusher:
         """For its `stats`, `flush` and `set_device`."""
-        return self._loop.pusher
+        return self._hook.pusher
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Wraps work that is no step's, such as "checkpoint"."""
+        return self._hook.phase(name)
 
     def schedule(self, step: int) -> ProfilerAction:
         """Called by `profile.step()`, which so tells how long each step takes."""
-        loop = self._loop
-        if loop.running:
-            if loop.traced:
-                with loop.tracing():
-                    _gloo.wait_for_threads()
-            self._stopping_since = perf_counter() if loop.traced and step > 0 else None
-            # Step 0 is that of a new profile, such as the next epoch's.
-            loop.end(self._batch_size, completed=step > 0)
-        return ProfilerAction.RECORD_AND_SAVE if loop.begin(step) else ProfilerAction.NONE
+        loop = self._hook.loop()
+        self._end_watch()
+        # Step 0 is that of a new profile, such as the next epoch's.
+        if self._step:
+            self._end(loop, self._step, completed=step > 0)
+        self._step = loop.begin(step, is_own_number=False)
+        if not self._step.is_traced:
+            return ProfilerAction.NONE
+        with loop.guard():
+            loop.drain()
+        with loop.tracing():
+            _gloo.protect()
+            # By then it has done all that takes time.
+            self._watch = Watch([(autograd_profile, "_start_trace")], lambda: self._start(loop))
+        self._starting_since = perf_counter()
+        return ProfilerAction.RECORD_AND_SAVE
 
     def __call__(self, profile: Any) -> None:
-        stopping_since, self._stopping_since = self._stopping_since, None
-        # The last `profile.step()` begins a step that never runs.
-        if self._loop.running and stopping_since is None:
-            return
-        with self._loop.guard():
-            self.pusher.push_trace(export_kineto(profile))
-        if stopping_since is not None:
-            self._loop.charge(perf_counter() - stopping_since)
+        stopping, self._stopping = self._stopping, None
+        if self._step is None:
+            with guard(self.pusher._warnings):
+                self.pusher.push_trace(_tracers.export_kineto(profile))
+        # Otherwise it is of the step that the last `profile.step()` began, which never ran.
+        elif stopping:
+            since, is_kept = stopping
+            loop = self._hook.loop()
+            with loop.guard():
+                trace = _tracers.export_kineto(profile)
+                loop.count_side_effects(
+                    _tracers.torch_profiler_stays(), _tracers.torch_profiler_leak(trace)
+                )
+                if is_kept:
+                    self.pusher.push_trace(trace)
+            loop.charge(max(since, self._starting_since if self._watch else 0))
+            self._starting_since = perf_counter()
+
+    def _end(self, loop: Loop, step: Step, completed: bool) -> None:
+        is_stopping = step.is_traced and completed
+        if is_stopping:
+            with loop.guard():
+                loop.drain()
+            with loop.tracing():
+                _gloo.wait_for_threads()
+        is_kept = is_stopping and loop.keeps_trace()
+        # The last `profile.step()` of an epoch begins a step that never runs.
+        loop.end(step, self._batch_size, completed=completed, unfinished_as="between profiles")
+        self._stopping = (perf_counter(), is_kept) if is_stopping else None
+
+    def _start(self, loop: Loop) -> None:
+        self._end_watch()
+        with loop.guard():
+            loop.line_up_ranks()
+        loop.charge(self._starting_since)
+
+    def _end_watch(self) -> None:
+        if self._watch:
+            self._watch.close()
+            self._watch = None

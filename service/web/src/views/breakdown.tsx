@@ -2,9 +2,9 @@ import { TimeChart } from "../charts/time_chart";
 import type { GetSummaryResponse } from "../data/protos";
 import { type Query, useRpc } from "../data/query";
 import { change, type Subject } from "../data/route";
-import { duration, percent } from "../ui/format";
-import { Term } from "../ui/hint";
+import { duration } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Panel } from "../ui/panel";
+import { Parts } from "./parts";
 
 export const PARTS = [
   { name: "compute", hue: "blue", hint: "Some op was computing." },
@@ -27,7 +27,7 @@ export function Breakdown({ subject, summary }: BreakdownProps) {
     <Panel
       half
       title="Breakdown"
-      hint="Where an average traced step went, on an accelerator, or on the host if there is none. Each instant goes to the first part that applies."
+      hint="Where an average traced step went, on an accelerator, or on the host if there is none. Each instant goes to the first part that applies. Input is that of all steps, if their timings have it."
     >
       <Answer query={summary} heightPx={64} lead={summary.data?.op_range === undefined}>
         {({ breakdown, steps }) => {
@@ -35,29 +35,7 @@ export function Breakdown({ subject, summary }: BreakdownProps) {
           const parts = PARTS.map((part) => ({ ...part, us: breakdown[`${part.name}_us`] })).filter(
             ({ name, us }) => name !== "unknown" || us > 0,
           );
-          const totalUs = parts.reduce((sum, part) => sum + part.us, 0) || 1;
-          return (
-            <>
-              <div class="stack" aria-hidden="true">
-                {parts.map(({ name, hue, us }) => (
-                  <i key={name} class={hue} style={{ width: `${(us / totalUs) * 100}%` }} />
-                ))}
-              </div>
-              <dl class={overTime || history.loading ? "parts" : "parts listed"}>
-                {parts.map(({ name, hue, hint, us }) => (
-                  <div key={name}>
-                    <dt>
-                      <i class={`swatch ${hue}`} />
-                      <Term hint={hint}>{name}</Term>
-                    </dt>
-                    <dd>
-                      {duration(us)} <span class="muted">{percent(us / totalUs)}</span>
-                    </dd>
-                  </div>
-                ))}
-              </dl>
-            </>
-          );
+          return <Parts parts={parts} listed={!overTime && !history.loading} />;
         }}
       </Answer>
       <Answer query={history} heightPx={160}>

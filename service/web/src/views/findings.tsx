@@ -6,8 +6,8 @@ import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
 import { Answer, Notes, Panel } from "../ui/panel";
 
-/** Each kind's title, and the view that has its evidence. */
-const KINDS: Record<FindingKind, [string, "ops" | "workers" | "memory" | "compare"]> = {
+/** Each kind's title, and the view that has its evidence, unless that is the overview. */
+const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compare")?]> = {
   FINDING_KIND_INPUT_BOUND: ["Input-bound", "ops"],
   FINDING_KIND_IDLE_DEVICE: ["Idle", "ops"],
   FINDING_KIND_EXPOSED_COMMUNICATION: ["Communication", "ops"],
@@ -19,6 +19,9 @@ const KINDS: Record<FindingKind, [string, "ops" | "workers" | "memory" | "compar
   FINDING_KIND_STRAGGLER: ["Straggler", "workers"],
   FINDING_KIND_STOPPED_WORKER: ["Stopped worker", "workers"],
   FINDING_KIND_SLOWDOWN: ["Slowdown", "compare"],
+  FINDING_KIND_SLOW_STEPS: ["Slow steps"],
+  FINDING_KIND_WORK_BETWEEN_STEPS: ["Work between steps"],
+  FINDING_KIND_RESTARTS: ["Restarts"],
   FINDING_KIND_UNSPECIFIED: ["Finding", "ops"],
   UNRECOGNIZED: ["Finding", "ops"],
 };
@@ -55,6 +58,10 @@ export function OpLinks({ names }: { names: string[] }) {
   );
 }
 
+function withCode(text: string) {
+  return text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part));
+}
+
 function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
   const [title, view] = KINDS[finding.kind];
   const slowdowns = view === "compare" ? shifts.filter((each) => each.is_ongoing_slowdown) : [];
@@ -68,15 +75,13 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
         <span class="badge warn">{title}</span>
       </div>
       <div>
-        <p>{finding.message}</p>
-        <p class="muted">
-          {finding.action.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part))}
-        </p>
+        <p>{withCode(finding.message)}</p>
+        <p class="muted">{withCode(finding.action)}</p>
         <p class="links">
           {shift ? (
             <a href={shiftLink(shift, shifts)}>Compare before and after</a>
           ) : (
-            <a href={viewLink(view)}>{view === "compare" ? "Compare" : `See ${view}`}</a>
+            view && <a href={viewLink(view)}>{view === "compare" ? "Compare" : `See ${view}`}</a>
           )}
           <OpLinks names={finding.ops} />
         </p>
@@ -84,7 +89,10 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
       {stakeUs !== undefined && (
         <div class="stake" {...hinted("The most that mending this could save in each step.")}>
           <b>{duration(stakeUs)}</b>
-          <span class="muted">{percent(finding.step_fraction)} of a step</span>
+          <span class="muted">
+            {percent(finding.step_fraction)} of{" "}
+            {finding.kind === "FINDING_KIND_RESTARTS" ? "the run" : "a step"}
+          </span>
         </div>
       )}
     </li>

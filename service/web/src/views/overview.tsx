@@ -9,6 +9,7 @@ import * as format from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
 import { Breakdown } from "./breakdown";
 import { Findings, shiftLink } from "./findings";
+import { WallTime } from "./wall_time";
 
 const { bytes, count, decimal, duration, flopRate, moment, percent, signed } = format;
 
@@ -47,6 +48,18 @@ function Figures({ summary }: { summary: GetSummaryResponse }) {
           value: decimal(summary.examples_per_second),
           detail: "examples/s",
         },
+        summary.tokens_per_second !== undefined && {
+          title: "Tokens",
+          hint: "MFU is tokens a second times the model's FLOPs per token, over all devices' peak.",
+          value: `${decimal(summary.tokens_per_second)}/s`,
+          detail: summary.mfu === undefined ? undefined : `${percent(summary.mfu)} MFU`,
+        },
+        summary.goodput !== undefined && {
+          title: "Goodput",
+          hint: "Useful steps over the wall time since the run was launched.",
+          value: percent(summary.goodput),
+          detail: format.counted(summary.attempts, "attempt"),
+        },
         {
           title: "Traced steps",
           hint: "Summed over workers. Timed steps report only their duration.",
@@ -60,7 +73,7 @@ function Figures({ summary }: { summary: GetSummaryResponse }) {
         },
         summary.achieved_gflops_per_second !== undefined && {
           title: "FLOP rate",
-          hint: "A step's FLOPs over its time, per device, idle included.",
+          hint: "The FLOPs that a step's ops executed over its time, per device, idle included. Its share of the peak is HFU, not MFU.",
           value: flopRate(summary.achieved_gflops_per_second),
           detail: utilization === undefined ? "peak unknown" : `${percent(utilization)} of peak`,
         },
@@ -180,6 +193,7 @@ export function Overview({ subject }: { subject: Subject }) {
           ))}
         </ul>
       </Panel>
+      <WallTime summary={summary.data} />
       <Breakdown subject={subject} summary={summary} />
       <HostAndDevice subject={subject} />
       {summary.data && <Notes of={{ ...summary.data, notes: summary.data.notes.filter(isNew) }} />}

@@ -1,0 +1,186 @@
+"""Each framework's devices, which may work behind the loop's back."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from time import perf_counter
+from typing import Any
+
+from stepscope._ledger import Fence
+
+# An idle device passes a fence within this time. The wait costs nothing if the device is busy.
+_IDLE_WITHIN_S = 200e-6
+
+
+class Devices:
+    """Those of a job with no framework."""
+
+    def count(self) -> int:
+        return 1
+
+    def has_fences(self) -> bool:
+        return False
+
+    def fence(self) -> Fence | None:
+        """Marks the end of the work that has been queued. It does not wait for that."""
+        return None
+
+    def poll(self) -> None:
+        """Brings fences up to date. Only for the loop's thread."""
+
+    def drain(self) -> None:
+        """Waits for all queued work."""
+
+
+def _passes_soon(is_done: Callable[[], bool]) -> bool:
+    deadline = perf_counter() + _IDLE_WITHIN_S
+    while not is_done():
+        if perf_counter() > deadline:
+            return False
+    return True
+
+
+def cuda_devices_in_use() -> list[int]:
+    """Touching any other would make a context on it, which takes hundreds of megabytes."""
+    import torch
+
+    if not torch.cuda.is_initialized():
+        return []
+    return [i for i in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(i)]
+
+
+def main_cuda_device() -> int | None:
+    import torch
+
+    used = cuda_devices_in_use()
+    return max(used, key=torch.cuda.memory_allocated) if used else None
+
+
+class TorchDevices(Devices):
+    """Only the loop's thread asks CUDA's events: any other could break a graph's capture."""
+
+    def __init__(self) -> None:
+        self._cuda = sys.modules["torch"].cuda
+        self._device: int | None = None
+        self._pending: collections.deque[tuple[Any, Fence]] = collections.deque()
+        # An event that has passed, and when by the host's clock.
+        self._anchor: tuple[Any, float] | None = None
+
+    def count(self) -> int:
+        return sum(self._cuda.memory_allocated(i) > 0 for i in cuda_devices_in_use()) or 1
+
+    def has_fences(self) -> bool:
+        return bool(self._cuda.is_initialized())
+
+    def fence(self) -> Fence | None:
+        if self._device is None:
+            self._device = main_cuda_device()
+        if self._device is None or self._cuda.is_current_stream_capturing():
+            return None
+        event = self._record()
+        is_idle = _passes_soon(event.query)
+        if not is_idle and self._anchor:
+            self._pending.append((event, Fence()))
+            return self._pending[-1][1]
+        event.synchronize()
+        self.poll()
+        self._anchor = event, perf_counter()
+        return Fence(self._anchor[1], was_idle=is_idle)
+
+    def poll(self) -> None:
+        if not self._pending or self._cuda.is_current_stream_capturing():
+            return
+        while self._anchor and self._pending and self._pending[0][0].query():
+            event, fence = self._pending.popleft()
+            earlier, earlier_at = self._anchor
+            fence.done_at = min(earlier_at + earlier.elapsed_time(event) / 1e3, perf_counter())
+            self._anchor = event, fence.done_at
+
+    def drain(self) -> None:
+        import torch
+
+        if self.has_fences() and self._cuda.is_current_stream_capturing():
+            raise RuntimeError("a CUDA graph is being captured")
+        for device in cuda_devices_in_use():
+            self._cuda.synchronize(device)
+        self.poll()
+        # The two clocks drift apart, so the next fence sets them side by side again.
+        self._anchor = None
+        for kind in ("xpu", "hpu"):
+            module = getattr(torch, kind, None)
+            if module and getattr(module, "is_initialized", bool)():
+                module.synchronize()
+        if torch.backends.mps.is_available() and torch.mps.current_allocated_memory():
+            torch.mps.synchronize()
+
+    def _record(self) -> Any:
+        event = self._cuda.Event(enable_timing=True)
+        event.record(self._cuda.current_stream(self._device))
+        return event
+
+
+class TensorFlowDevices(Devices):
+    def count(self) -> int:
+        return len(self._accelerators()) or 1
+
+    def drain(self) -> None:
+        import tensorflow as tf
+
+        if self._accelerators():
+            tf.test.experimental.sync_devices()
+
+    def _accelerators(self) -> list[Any]:
+        import tensorflow as tf
+
+        return [each for each in tf.config.get_visible_devices() if each.device_type != "CPU"]
+
+
+class JaxDevices(Devices):
+    """A fence is a tiny computation, which a device runs after those that came before it."""
+
+    def __init__(self) -> None:
+        import jax
+
+        self._jax = jax
+        self._flip = jax.jit(jax.numpy.logical_not)
+        self._flag = jax.device_put(False, jax.local_devices()[0])
+        self._flip(self._flag)
+        # Unlike a daemon, its thread is not cut off inside JAX when Python ends.
+        self._watcher = ThreadPoolExecutor(1, "stepscope-fences")
+
+    def count(self) -> int:
+        return int(self._jax.local_device_count())
+
+    def has_fences(self) -> bool:
+        return True
+
+    def fence(self) -> Fence | None:
+        result = self._flip(self._flag)
+        if _passes_soon(result.is_ready):
+            return Fence(perf_counter(), was_idle=True)
+        fence = Fence(is_watched=True)
+        self._watcher.submit(self._watch, result, fence)
+        return fence
+
+    def drain(self) -> None:
+        for array in self._jax.live_arrays():
+            if not array.is_deleted():
+                array.block_until_ready()
+
+    @staticmethod
+    def _watch(result: Any, fence: Fence) -> None:
+        # The job will hear of a failed computation by itself.
+        with contextlib.suppress(Exception):
+            result.block_until_ready()
+        fence.done_at = perf_counter()
+
+
+DEVICES: dict[str, type[Devices]] = {
+    "jax": JaxDevices,
+    "tensorflow": TensorFlowDevices,
+    "torch": TorchDevices,
+}

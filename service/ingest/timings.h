@@ -1,0 +1,32 @@
+// Reads a `timings` payload.
+#ifndef STEPSCOPE_SERVICE_INGEST_TIMINGS_H_
+#define STEPSCOPE_SERVICE_INGEST_TIMINGS_H_
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "absl/status/statusor.h"
+#include "core/import/limits.h"
+#include "core/record/stint.h"
+#include "core/record/timing.h"
+#include "service/base/options.h"
+#include "service/base/present.h"
+#include "service/ingest/envelope.h"
+
+namespace stepscope {
+
+struct Timings {
+  // Steps and phases. At one time, steps come first, by number.
+  std::vector<Timing> by_time;
+  std::optional<LoopFacts> loop;
+  std::optional<std::string> plan;  // A serialized TracePlan.
+};
+
+absl::StatusOr<Timings> ReadTimings(const Envelope& envelope,
+                                    const Options& options,
+                                    const ImportLimits& limits, Present now);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_SERVICE_INGEST_TIMINGS_H_

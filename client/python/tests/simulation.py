@@ -4,7 +4,7 @@ import collections
 import threading
 
 from harness import kineto
-from stepscope import _devices, _ledger, _loop, _meter, _probes, _report, _tracers
+from stepscope import _devices, _hook, _ledger, _loop, _meter, _probes, _report, _tracers
 
 
 class Machine(_devices.Devices, _tracers.Tracer):
@@ -19,7 +19,7 @@ class Machine(_devices.Devices, _tracers.Tracer):
         self._fences = []
         monkeypatch.setitem(_tracers.TRACERS, "torch", lambda: self)
         monkeypatch.setitem(_devices.DEVICES, "torch", lambda: self)
-        for module in (_loop, _meter, _report):
+        for module in (_hook, _loop, _meter, _report):
             monkeypatch.setattr(module, "perf_counter", lambda: self.now)
         # What the real threads would do depends on the real clock.
         monkeypatch.setattr(_meter, "_sample", lambda _: None)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from stepscope import replies
 from stepscope._channel import Credentials
 from stepscope._client import Client, QueryError, Selection
-from stepscope._loop import HookOptions
+from stepscope._hook import HookOptions
 from stepscope._profiler import Profiler
 from stepscope._pusher import Pusher, PusherOptions
 from stepscope._rows import Rows

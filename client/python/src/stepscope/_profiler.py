@@ -8,8 +8,9 @@ import threading
 from typing import TYPE_CHECKING, Any
 
 from stepscope import _tracers
+from stepscope._hook import Hook, HookOptions
 from stepscope._ledger import Step
-from stepscope._loop import Hook, HookOptions, Loop
+from stepscope._loop import Loop
 from stepscope._pusher import Pusher
 from stepscope._watch import Watch
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from stepscope import _probes
-from stepscope._loop import Hook, HookOptions
+from stepscope._hook import Hook, HookOptions
 from stepscope._profiler import Block
 from stepscope._pusher import Pusher
 

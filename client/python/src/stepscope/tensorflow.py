@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 import tensorflow as tf
 
 from stepscope import _quiet
+from stepscope._hook import Hook, HookOptions
 from stepscope._ledger import Step
-from stepscope._loop import Hook, HookOptions, guard
+from stepscope._loop import guard
 from stepscope._pusher import Pusher
 
 if TYPE_CHECKING:

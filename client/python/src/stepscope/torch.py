@@ -10,8 +10,9 @@ from torch.autograd.profiler import profile as autograd_profile
 from torch.profiler import ProfilerAction
 
 from stepscope import _gloo, _quiet, _tracers
+from stepscope._hook import Hook, HookOptions
 from stepscope._ledger import Step
-from stepscope._loop import Hook, HookOptions, Loop, guard
+from stepscope._loop import Loop, guard
 from stepscope._pusher import Pusher
 from stepscope._watch import Watch
 

@@ -140,6 +140,11 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
   AddDuration(
       app, "--retention", flags.options.retention,
       "Drop history, and runs, older than this; by default keep them for ever");
+  AddSize(app, "--kept-steps-bytes", flags.options.kept_steps_bytes, 0,
+          size_t{1} << 40,
+          "The timelines that each run keeps of single steps; 0 for none");
+  AddDuration(app, "--kept-steps-age", flags.options.kept_steps_age,
+              "Drop such a timeline once its step is this old");
   AddValue(app, "--confirm-date",
            "Today's date. If the clock agrees, the store's calendar takes the "
            "clock's time at once, and history ages to match",
@@ -248,9 +253,9 @@ void AddLimits(CLI::App& app, Options& options) {
            "Labels of a worker");
   AddSize(app, "--max-op-name-bytes", options.max_op_name_bytes, 32, 65'536,
           "An op's or kernel's name; a longer one is cut");
-  AddCount(
-      app, "--max-run-ops", options.catalog_limits.max_ops, 1, 100'000'000,
-      "Distinct ops in a run, past which they add to (other); and graph nodes");
+  AddCount(app, "--max-run-ops", options.catalog_limits.max_ops, 1, 100'000'000,
+           "Distinct ops in a run, past which they add to (other); likewise "
+           "their scopes and shapes, and graph nodes");
   AddCount(app, "--max-models", options.max_models, 1, INT32_MAX, "Models");
   AddCount(app, "--max-run-workers", options.max_run_workers, 1, INT32_MAX,
            "Workers in a run");

@@ -60,6 +60,12 @@ absl::StatusOr<absl::Duration> ParseInterval(std::string_view text) {
   return Expected("a duration such as 500ms, 30s or 5m", text);
 }
 
+absl::StatusOr<int64_t> ParseStepNumber(std::string_view text) {
+  if (int64_t number = 0; absl::SimpleAtoi(text, &number)) return number;
+  return absl::InvalidArgumentError(
+      absl::StrCat("expected a step's number, not '", text, "'"));
+}
+
 absl::StatusOr<StepRange> ParseStepRange(std::string_view text) {
   StepRange range;
   const size_t colon = text.find(':');

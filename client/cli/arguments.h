@@ -40,6 +40,8 @@ absl::StatusOr<absl::Duration> ParseInterval(std::string_view text);
 // `A:B`, where either end may be left out.
 absl::StatusOr<StepRange> ParseStepRange(std::string_view text);
 
+absl::StatusOr<int64_t> ParseStepNumber(std::string_view text);
+
 // `key=value`.
 absl::StatusOr<std::pair<std::string, std::string>> ParseLabel(
     std::string_view text);

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
+#include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
@@ -16,18 +17,14 @@
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "core/views/parts.h"
+#include "core/views/row_labels.h"
 #include "core/views/units.h"
 
 namespace stepscope {
 namespace {
 
 absl::Status Check(const v1::CompareRequest& request) {
-  if (request.group_by() != v1::GROUP_BY_UNSPECIFIED &&
-      request.group_by() != v1::GROUP_BY_OP &&
-      request.group_by() != v1::GROUP_BY_TYPE) {
-    return absl::InvalidArgumentError(
-        "group_by must be GROUP_BY_OP or GROUP_BY_TYPE");
-  }
   if (!std::isfinite(request.fail_above()) || request.fail_above() < 0) {
     return absl::InvalidArgumentError(
         "fail_above must be a fraction of 0 or more, such as 0.05");
@@ -110,13 +107,13 @@ void AddSideNotes(const Evidence& side, std::string_view name, Notes& notes) {
   }
 }
 
-void CompareOps(const v1::CompareRequest& request, const Page& page,
-                const Evidence& base, const Evidence& other,
-                v1::CompareResponse& reply) {
-  const OpChanges changes(base, other,
-                          request.group_by() == v1::GROUP_BY_TYPE
-                              ? OpChanges::By::kType
-                              : OpChanges::By::kOp);
+absl::Status CompareOps(RowLabeller labeller, const Page& page,
+                        const Evidence& base, const Evidence& other,
+                        v1::CompareResponse& reply) {
+  RETURN_IF_ERROR(labeller.CheckScope({&base.aggregate, &other.aggregate}));
+  if (labeller.split() == Parts::Split::kByCall)
+    AddCallLimitNote(other.aggregate, *reply.mutable_notes());
+  const OpChanges changes(base, other, std::move(labeller));
   reply.mutable_base_steps()->set_op_steps(base.op_summary().traced_steps());
   reply.mutable_new_steps()->set_op_steps(other.op_summary().traced_steps());
   if (const auto memory = PeakMemoryChangeOf(base, other))
@@ -127,6 +124,7 @@ void CompareOps(const v1::CompareRequest& request, const Page& page,
                   *reply.mutable_notes(), [&](size_t i, v1::OpChange& row) {
                     changes.Fill(changes.entries()[i], i + 1, row);
                   }));
+  return absl::OkStatus();
 }
 
 }  // namespace
@@ -135,6 +133,7 @@ absl::StatusOr<v1::CompareResponse> CompareSteps(
     const v1::CompareRequest& request, const Evidence& base,
     const Evidence& other, TableObserver* observer) {
   RETURN_IF_ERROR(Check(request));
+  ASSIGN_OR_RETURN(RowLabeller labeller, LabellerOfChanges(request));
   ASSIGN_OR_RETURN(
       const Page page,
       Page::Parse(request.page_size(), request.page_token(), observer));
@@ -158,8 +157,9 @@ absl::StatusOr<v1::CompareResponse> CompareSteps(
       TimeChangeOf(Mean::OfTracedSteps(base), Mean::OfTracedSteps(other));
   *reply.mutable_breakdown() = BreakdownChangeOf(base, other);
   if (base.op_summary().traced_steps() > 0 &&
-      other.op_summary().traced_steps() > 0)
-    CompareOps(request, page, base, other, reply);
+      other.op_summary().traced_steps() > 0) {
+    RETURN_IF_ERROR(CompareOps(std::move(labeller), page, base, other, reply));
+  }
   return reply;
 }
 

@@ -117,6 +117,7 @@ void AddStragglers(std::string_view run,
     finding.set_run(straggler.run());
     finding.set_worker(straggler.worker());
     CopyOpNames(straggler.ops(), finding);
+    if (straggler.has_layer()) *finding.mutable_layer() = straggler.layer();
   }
   if (const int more = reply.stragglers_size() - shown; more > 0) {
     absl::StrAppend(findings.back().mutable_message(),
@@ -157,6 +158,18 @@ bool MayBeASwing(const v1::Shift& shift, double lost_us,
              kLongestSwingUs;
 }
 
+void PointToSteps(std::string_view run, const v1::Shift& shift,
+                  v1::Finding& finding) {
+  if (shift.has_layer()) *finding.mutable_layer() = shift.layer();
+  if (!shift.has_kept_step_after()) return;
+  finding.set_kept_step(shift.kept_step_after());
+  if (!shift.has_kept_step_before()) return;
+  finding.set_kept_step_before(shift.kept_step_before());
+  absl::StrAppend(finding.mutable_action(), " `stepscope step ", run, " ",
+                  shift.kept_step_after(), " --base-step ",
+                  shift.kept_step_before(), "` compares one step of each.");
+}
+
 // Gives whether there is one that is too young to count.
 bool AddSlowdowns(std::string_view run, const StepSummary& steps,
                   const v1::FindShiftsResponse& reply, Findings& findings) {
@@ -194,6 +207,7 @@ bool AddSlowdowns(std::string_view run, const StepSummary& steps,
     SetStake(lost_us, now_us, finding);
     CopyOpNames(shift->ops(), finding);
     finding.set_run(shift->run());
+    PointToSteps(run, *shift, finding);
   }
   return has_swing;
 }

@@ -15,6 +15,7 @@
 #include "core/analysis/student.h"
 #include "core/base/wide_int.h"
 #include "core/views/conversions.h"
+#include "core/views/parts.h"
 #include "core/views/rows.h"
 
 namespace stepscope {
@@ -82,8 +83,10 @@ void DiscountIdleWorkers(Entry& entry) {
 // Gathers the entries of both sides.
 class Joiner {
  public:
-  Joiner(OpChanges::By by, std::vector<Entry>& entries)
-      : by_type_(by == OpChanges::By::kType), entries_(entries) {}
+  Joiner(RowLabeller& labeller, std::vector<Entry>& entries)
+      : labeller_(labeller),
+        by_type_(labeller.group_by() == v1::GROUP_BY_TYPE),
+        entries_(entries) {}
 
   void Add(const Evidence& evidence, const Evidence& opposite,
            OpChanges::Figures Entry::* side) {
@@ -92,34 +95,41 @@ class Joiner {
     const Aggregate& aggregate = evidence.aggregate;
     const uint64_t steps = evidence.op_summary().traced_steps();
     const bool mixed_roles = WorkersRunDifferentOps(evidence);
-    absl::flat_hash_map<std::pair<size_t, OpId>, Group> groups;
-    groups.reserve(aggregate.stats.ops().size());
-    for (const auto& [id, stats] : aggregate.stats.ops()) {
-      const Op& op = aggregate.catalog.op(id);
-      if (!InTables(op.shown_in)) continue;
-      Key key = KeyOf(op, aggregate.graph);
+    const Parts parts(aggregate, labeller_.split());
+    // By entry, and by a call or else a group of ops.
+    absl::flat_hash_map<std::tuple<size_t, CallId, OpId>, Group> groups;
+    groups.reserve(parts.all().size());
+    for (const Part& part : parts.all()) {
+      const Op& op = aggregate.catalog.op(part.op);
+      std::optional<Key> key = KeyOf(aggregate, part);
+      if (!key) continue;
       // The opposite side may well have run it, as part of its kOtherOps.
-      if (comparable && !comparable->contains(key)) key = OtherKey(op);
-      const size_t index = IndexOf(key, op);
+      if (comparable && !comparable->contains(*key)) key = OtherKey(op);
+      const size_t index = IndexOf(*key, op);
       OpChanges::Figures& figures = entries_[index].*side;
-      figures.occurrences += *Ratio(stats.occurrences(), steps);
-      AddMemory(id, aggregate, figures);
+      figures.occurrences += *Ratio(part.occurrences, steps);
+      if (const Usage usage = parts.UsageOf(part);
+          TracksMemory(usage, aggregate.stats)) {
+        figures.allocated_bytes = figures.allocated_bytes.value_or(0) +
+                                  *Ratio(usage.allocated_bytes, steps);
+      }
 
       // Ops that only the graph types share a type group with all others.
-      const bool whole_type = by_type_ && !op.type.empty();
-      const OpId group_id = whole_type ? aggregate.catalog.type_group(id)
-                                       : aggregate.catalog.name_group(id);
-      Group& group = groups[{index, group_id}];
-      group.self_ps += stats.self_time_ps();
-      const Stat& call_ps = stats.time_ps.stat();
-      const auto calls = static_cast<double>(call_ps.count());
+      const bool whole_type =
+          by_type_ && !op.type.empty() && labeller_.picks_all();
+      const OpId group_id = whole_type ? aggregate.catalog.type_group(part.op)
+                                       : aggregate.catalog.name_group(part.op);
+      Group& group = groups[{index, part.call, group_id}];
+      group.self_ps += part.self_ps;
+      const auto calls = static_cast<double>(part.occurrences);
       group.calls += calls;
-      if (mixed_roles) {
+      if (mixed_roles && part.is_whole()) {
+        const Stat& call_ps = part.stats->time_ps.stat();
         group.call_squares +=
             calls * (call_ps.variance() + std::pow(call_ps.mean(), 2));
       }
       group.squares = whole_type ? aggregate.stats.TypeGroupSquares(group_id)
-                                 : aggregate.stats.NameGroupSquares(group_id);
+                                 : SquaresOf(aggregate, part);
     }
 
     // An entry of several groups takes them to vary together, the worst case.
@@ -127,10 +137,10 @@ class Joiner {
     std::vector<double> stddev_us(entries_.size());
     std::vector<double> given_calls_us(entries_.size());
     for (const auto& [key, group] : groups) {
-      self_ps[key.first] += group.self_ps;
+      self_ps[std::get<0>(key)] += group.self_ps;
       const double variance = Variance(steps, group.self_ps, group.squares);
-      stddev_us[key.first] += PsToUs(std::sqrt(variance));
-      given_calls_us[key.first] +=
+      stddev_us[std::get<0>(key)] += PsToUs(std::sqrt(variance));
+      given_calls_us[std::get<0>(key)] +=
           PsToUs(std::sqrt(VarianceGivenCalls(group, variance, evidence)));
     }
     for (size_t i = 0; i < entries_.size(); ++i) {
@@ -147,18 +157,20 @@ class Joiner {
  private:
   static Key OtherKey(const Op& op) { return {op.side, kOtherOps, kOtherOps}; }
 
-  Key KeyOf(const Op& op, const Graph& graph) const {
-    const std::string_view type = TypeOf(op, graph);
-    if (by_type_) return {op.side, type.empty() ? "(unknown)" : type, type};
-    return op.name == kOtherOps ? OtherKey(op) : Key(op.side, op.name, type);
+  std::optional<Key> KeyOf(const Aggregate& aggregate, const Part& part) {
+    const std::optional<RowLabel> label = labeller_.Of(aggregate, part);
+    if (!label) return std::nullopt;
+    const Op& op = aggregate.catalog.op(part.op);
+    if (by_type_) return Key(op.side, label->name, TypeOf(op, aggregate.graph));
+    return !labeller_.makes_groups() && op.name == kOtherOps
+               ? OtherKey(op)
+               : Key(op.side, label->name, label->type);
   }
 
   // Those of a side's entries, if some of its ops have none of their own.
   std::optional<absl::flat_hash_set<Key>> KeysIfIncomplete(
-      const Aggregate& aggregate) const {
-    const auto key_of = [&](const auto& op) {
-      return KeyOf(aggregate.catalog.op(op.first), aggregate.graph);
-    };
+      const Aggregate& aggregate) {
+    if (labeller_.makes_groups() && !by_type_) return std::nullopt;
     if (std::ranges::none_of(aggregate.stats.ops(), [&](const auto& stats) {
           const Op& op = aggregate.catalog.op(stats.first);
           return InTables(op.shown_in) &&
@@ -166,7 +178,11 @@ class Joiner {
         }))
       return std::nullopt;
     absl::flat_hash_set<Key> keys;
-    for (const auto& op : aggregate.stats.ops()) keys.insert(key_of(op));
+    const Parts parts(aggregate, labeller_.split());
+    for (const Part& part : parts.all()) {
+      if (const std::optional<Key> key = KeyOf(aggregate, part))
+        keys.insert(*key);
+    }
     return keys;
   }
 
@@ -181,15 +197,7 @@ class Joiner {
     return found->second;
   }
 
-  static void AddMemory(OpId id, const Aggregate& aggregate,
-                        OpChanges::Figures& figures) {
-    const Usage usage = aggregate.stats.UsageOf(id, aggregate.catalog);
-    if (!TracksMemory(usage, aggregate.stats)) return;
-    figures.allocated_bytes =
-        figures.allocated_bytes.value_or(0) +
-        *Ratio(usage.allocated_bytes, aggregate.stats.summary().traced_steps());
-  }
-
+  RowLabeller& labeller_;
   bool by_type_;
   std::vector<Entry>& entries_;
   absl::flat_hash_map<Key, size_t> indexes_;
@@ -209,12 +217,24 @@ double DiscoveryCutoff(std::vector<double> p_values) {
 
 }  // namespace
 
-OpChanges::OpChanges(const Evidence& base, const Evidence& other, By by) {
+bool FramesDiffer(const Aggregate& a, const Aggregate& b) {
+  const auto has_frames = [](const Aggregate& aggregate) {
+    return std::ranges::any_of(aggregate.stats.ops(), [&](const auto& stats) {
+      return aggregate.catalog.op(stats.first).type == kPythonType;
+    });
+  };
+  return has_frames(a) != has_frames(b);
+}
+
+OpChanges::OpChanges(const Evidence& base, const Evidence& other,
+                     RowLabeller labeller)
+    : labeller_(std::move(labeller)),
+      frames_differ_(FramesDiffer(base.aggregate, other.aggregate)) {
   const Mean base_step = Mean::OfOpSteps(base);
   const Mean other_step = Mean::OfOpSteps(other);
   traced_step_time_ = TimeChangeOf(base_step, other_step);
 
-  Joiner joiner(by, entries_);
+  Joiner joiner(labeller_, entries_);
   joiner.Add(base, other, &Entry::base);
   joiner.Add(other, base, &Entry::other);
   for (Entry& entry : entries_) {

@@ -7,19 +7,40 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
 #include "core/analysis/change.h"
 #include "core/analysis/evidence.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
+#include "core/views/row_labels.h"
 #include "stepscope/v1/diagnosis.pb.h"
 
 namespace stepscope {
 
+// For a request that chooses rows as v1::CompareRequest does.
+absl::StatusOr<RowLabeller> LabellerOfChanges(const auto& request) {
+  const v1::GroupBy by = request.group_by();
+  if (v1::GroupBy_IsValid(by) && by != v1::GROUP_BY_DEVICE &&
+      by != v1::GROUP_BY_DEVICE_CLASS && by != v1::GROUP_BY_WORKER)
+    return RowLabeller::For(request);
+  return absl::InvalidArgumentError(
+      "group_by must be by op, type, name scope, shape, source or pass");
+}
+
+// An op's name in a sentence.
+inline std::string_view OpInWords(std::string_view name) {
+  return name == kModuleOp ? "nn.Module (Python code between ops)" : name;
+}
+
+// Whether only one of them was traced with Python frames. Its functions are
+// then no change.
+bool FramesDiffer(const Aggregate& a, const Aggregate& b);
+
 // Points into the two sides, which must outlive it and have traced steps.
 class OpChanges {
  public:
-  enum class By : bool { kOp, kType };
-
-  // What an op or a type does in an average step of one side.
+  // What an op or a group does in an average step of one side.
   struct Figures {
     bool runs() const { return occurrences > 0; }
 
@@ -47,7 +68,8 @@ class OpChanges {
     double credible_us = 0;
   };
 
-  OpChanges(const Evidence& base, const Evidence& other, By by);
+  OpChanges(const Evidence& base, const Evidence& other,
+            RowLabeller labeller = RowLabeller());
 
   // The greatest credible change first.
   const std::vector<Entry>& entries() const { return entries_; }
@@ -63,7 +85,9 @@ class OpChanges {
     constexpr int kLeading = 5;
     for (const Entry& entry : entries_) {
       if (out.size() == kLeading) break;
-      if (entry.change_us() * sign <= 0 || !wanted(entry)) continue;
+      if (entry.change_us() * sign <= 0 || !wanted(entry) ||
+          (frames_differ_ && entry.type == kPythonType))
+        continue;
       const size_t rank = out.size() + 1;
       Fill(entry, rank, *out.Add());
     }
@@ -72,6 +96,8 @@ class OpChanges {
  private:
   void Judge();
 
+  RowLabeller labeller_;
+  bool frames_differ_;
   std::vector<Entry> entries_;
   v1::TimeChange traced_step_time_;
 };

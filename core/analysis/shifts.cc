@@ -16,6 +16,7 @@
 #include "absl/time/time.h"
 #include "core/analysis/change.h"
 #include "core/analysis/evidence.h"
+#include "core/analysis/layer_change.h"
 #include "core/analysis/op_changes.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
@@ -40,7 +41,10 @@ void Explain(const Evidence& before, const Evidence& after, v1::Shift& shift) {
   *shift.mutable_breakdown() = BreakdownChangeOf(before, after);
   if (const auto memory = PeakMemoryChangeOf(before, after))
     *shift.mutable_peak_memory() = *memory;
-  OpChanges(before, after, OpChanges::By::kOp)
+  if (const auto layer =
+          LocateChange(before, after, shift.after_us() - shift.before_us()))
+    *shift.mutable_layer() = *layer;
+  OpChanges(before, after)
       .FillLeading(
           shift.relative_change() > 0 ? +1 : -1,
           [](const OpChanges::Entry& entry) {
@@ -60,10 +64,11 @@ std::string MessageOf(const v1::Shift& shift, int64_t time_us) {
       FormatMicros(shift.after_us()),
       slower && !shift.is_ongoing_slowdown() ? ", and has since recovered"
                                              : "");
+  if (shift.has_layer()) message += LayerSentence(shift.layer());
   if (!shift.ops().empty()) {
     absl::StrAppendFormat(
         &message, " The op that changed most is %s, by %s a step.",
-        shift.ops(0).name(),
+        OpInWords(shift.ops(0).name()),
         FormatMicros(std::abs(shift.ops(0).self_time().change_us())));
   }
   return message;

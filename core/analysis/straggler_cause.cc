@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/analysis/layer_change.h"
 #include "core/analysis/op_changes.h"
 #include "core/analysis/op_work.h"
 #include "core/model/op.h"
@@ -109,7 +110,7 @@ std::string CauseSentence(const v1::Straggler& straggler,
     case v1::STRAGGLER_CAUSE_OPS:
       return absl::StrFormat(
           " A few ops make the difference, above all %s, by %s a step.",
-          straggler.ops(0).name(),
+          OpInWords(straggler.ops(0).name()),
           FormatMicros(straggler.ops(0).self_time().change_us()));
     default:
       return "";
@@ -141,7 +142,9 @@ WorkEvidence ExplainByOps(const Evidence& peers, const Evidence& own,
   const double lost_us =
       PsToUs(own.summary().outside_communication_ps.mean()) - peer_us;
   if (lost_us <= 0) return {};
-  const OpChanges changes(peers, own, OpChanges::By::kOp);
+  const OpChanges changes(peers, own);
+  if (const auto layer = LocateChange(peers, own, lost_us))
+    *straggler.mutable_layer() = *layer;
   changes.FillLeading(
       +1,
       [&](const OpChanges::Entry& entry) {
@@ -184,13 +187,14 @@ void WriteMessage(bool is_traced, const WorkEvidence& work,
                   v1::Straggler& straggler) {
   straggler.set_message(absl::StrFormat(
       "Worker %s of run %s is %s slower than its %s: %s a step%s against %s, "
-      "which costs a synchronous job %s a step.%s",
+      "which costs a synchronous job %s a step.%s%s",
       straggler.worker(), straggler.run(), FormatFraction(straggler.slowdown()),
       straggler.peers() == 1 ? "peer" : CountOf(straggler.peers(), "peer"),
       FormatMicros(straggler.time_us()),
       is_traced ? " outside communication" : "",
       FormatMicros(straggler.peer_time_us()),
       FormatMicros(straggler.lost_time_per_step_us()),
+      straggler.has_layer() ? LayerSentence(straggler.layer()) : "",
       CauseSentence(straggler, work)));
 }
 

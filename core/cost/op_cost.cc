@@ -53,7 +53,7 @@ const Rule* FindRule(std::string_view type) {
 }
 
 // Of the first tensor that has one: others hold sizes, indices or handles.
-Precision PrecisionOf(const OpCall& call) {
+Precision PrecisionOf(const CostInputs& call) {
   for (const std::optional<Shape>& input : call.inputs) {
     const Precision precision = PrecisionOfDtype(input ? input->dtype : 0);
     if (precision != Precision::kUnknown) return precision;
@@ -65,7 +65,7 @@ Precision PrecisionOf(const OpCall& call) {
 
 bool HasCostRule(std::string_view type) { return FindRule(type) != nullptr; }
 
-std::optional<Cost> EstimateCost(const OpCall& call) {
+std::optional<Cost> EstimateCost(const CostInputs& call) {
   const Rule* rule = FindRule(call.type);
   if (rule == nullptr) return std::nullopt;
   const Work work = (*rule)(Operands(call));

@@ -16,7 +16,7 @@ class NodeDef;
 }  // namespace v1
 
 // One execution of an op.
-struct OpCall {
+struct CostInputs {
   std::string_view type;
   const v1::NodeDef* node = nullptr;  // Null when there is no graph.
   // Its data inputs, in order. Unknown ones are nullopt.
@@ -31,7 +31,7 @@ bool HasCostRule(std::string_view type);
 // Nothing if the type has no rule, or if the shapes that its rule needs are
 // unknown, contradict each other or overflow. The bytes are those of the known
 // inputs and outputs, and of the variables that an optimiser updates.
-std::optional<Cost> EstimateCost(const OpCall& call);
+std::optional<Cost> EstimateCost(const CostInputs& call);
 
 }  // namespace stepscope
 

@@ -21,10 +21,10 @@ struct Work {
   Count bytes;
 };
 
-// An OpCall, as rules read it.
+// An CostInputs, as rules read it.
 class Operands {
  public:
-  explicit Operands(const OpCall& call) : call_(call) {}
+  explicit Operands(const CostInputs& call) : call_(call) {}
 
   size_t input_count() const { return call_.inputs.size(); }
 
@@ -41,7 +41,7 @@ class Operands {
   Work Does(Count flops) const;
 
  private:
-  OpCall call_;
+  CostInputs call_;
 };
 
 // Unknown for null.

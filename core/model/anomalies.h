@@ -39,9 +39,11 @@ enum class Anomaly : uint8_t {
   kJsonUnclosed,          // Traces.
   kProfilerOverhead,      // Events.
   kQueuedUnseen,          // Device events that waited for unrecorded work.
+  kPythonFrames,          // Steps that have them.
+  kFramesDropped,         // Python frames.
 };
 inline constexpr size_t kAnomalies =
-    static_cast<size_t>(Anomaly::kQueuedUnseen) + 1;
+    static_cast<size_t>(Anomaly::kFramesDropped) + 1;
 
 // How often each anomaly was seen.
 struct Anomalies {

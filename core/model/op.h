@@ -40,6 +40,7 @@ enum class ShownIn : uint8_t {
   kReport = 2,      // An empty type shows as `<>`. Durations may be negative.
   kKernels = 3,     // One kernel of an execution that the tables count whole.
   kAllocators = 4,  // No event: names an allocator, with its task as device.
+  kTimeline = 5,    // A memset of an execution that the tables count whole.
 };
 
 constexpr bool InTables(ShownIn views) { return views <= ShownIn::kTables; }

@@ -12,8 +12,9 @@ namespace {
 constexpr uint64_t kHasMemory = 1;
 constexpr uint64_t kHasCost = 2;
 constexpr uint64_t kHasTransfer = 4;
-// The bits above those hold the cost's Precision.
+// The next three bits hold the cost's Precision.
 constexpr int kPrecisionShift = 3;
+constexpr uint64_t kHasCall = 64;
 
 int64_t ReadSize(ByteReader& reader) {
   return static_cast<int64_t>(reader.Uint() & INT64_MAX);
@@ -21,7 +22,7 @@ int64_t ReadSize(ByteReader& reader) {
 
 }  // namespace
 
-Variant Catalog::MakeVariant(OpId op, OutputsId outputs,
+Variant Catalog::MakeVariant(OpId op, OutputsId outputs, CallId call,
                              Footprint footprint) const {
   const OpEntry& entry = ops_[op];
   return {.op = op,
@@ -29,6 +30,7 @@ Variant Catalog::MakeVariant(OpId op, OutputsId outputs,
           .type_group = entry.type_group,
           .shown_in = entry.op.shown_in,
           .outputs = outputs,
+          .call = call,
           .footprint = std::move(footprint)};
 }
 
@@ -48,7 +50,9 @@ void Catalog::WriteVariant(const Variant& variant, ByteWriter& writer) {
   const auto precision = static_cast<uint64_t>(cost.value_or(Cost()).precision);
   writer.Uint((memory ? kHasMemory : 0) | (cost ? kHasCost : 0) |
               (transfer_bytes ? kHasTransfer : 0) |
-              precision << kPrecisionShift);
+              precision << kPrecisionShift |
+              (variant.call != kNoCall ? kHasCall : 0));
+  if (variant.call != kNoCall) writer.Uint(variant.call);
   if (memory) {
     writer.Uint(memory->allocated_bytes);
     writer.Uint(memory->peak_bytes);
@@ -68,12 +72,15 @@ Variant Catalog::ReadVariant(ByteReader& reader) const {
   const OpId op = reader.Below(op_count());
   const OutputsId outputs = ReadOutputsId(reader);
   const uint64_t parts = reader.Uint();
+  const CallId call =
+      (parts & kHasCall) != 0 ? reader.Below(call_count()) : kNoCall;
+  if (reader.ok() && call != kNoCall && calls_[call].op != op) reader.Fail();
   Footprint footprint;
   if ((parts & kHasMemory) != 0) {
     footprint.memory = {ReadSize(reader), ReadSize(reader), ReadSize(reader),
                         ReadSize(reader)};
   }
-  const uint64_t precision = parts >> kPrecisionShift;
+  const uint64_t precision = (parts & ~kHasCall) >> kPrecisionShift;
   if (precision >= kPrecisions) {
     reader.Fail();
   } else if ((parts & kHasCost) != 0) {
@@ -83,7 +90,7 @@ Variant Catalog::ReadVariant(ByteReader& reader) const {
   if ((parts & kHasTransfer) != 0) footprint.transfer_bytes = ReadSize(reader);
   footprint.tensor_bytes.resize(reader.Count());
   for (int64_t& bytes : footprint.tensor_bytes) bytes = ReadSize(reader);
-  return reader.ok() ? MakeVariant(op, outputs, std::move(footprint))
+  return reader.ok() ? MakeVariant(op, outputs, call, std::move(footprint))
                      : Variant{};
 }
 

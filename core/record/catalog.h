@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -12,6 +13,7 @@
 #include "core/base/append_only.h"
 #include "core/base/bytes.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 
 namespace stepscope {
 
@@ -19,11 +21,16 @@ namespace stepscope {
 using OpId = uint32_t;
 using OutputsId = uint32_t;
 using VariantId = uint32_t;
+using CallId = uint32_t;
+
+// Of executions for which the profile tells no more than the op.
+inline constexpr CallId kNoCall = UINT32_MAX;
 
 // Outputs beyond those that are kept for an op.
 inline constexpr OutputsId kUnlistedOutputs = UINT32_MAX;
 
-// The name and type of what ops add to once a run has too many.
+// The name and type of what ops add to once a run has too many. Likewise for
+// source lines and input shapes.
 inline constexpr std::string_view kOtherOps = "(other)";
 
 // What one execution used, besides time.
@@ -32,6 +39,14 @@ struct Footprint {
   std::optional<Cost> cost;
   std::optional<int64_t> transfer_bytes;
   absl::InlinedVector<int64_t, 2> tensor_bytes;  // Allocated, for each output.
+};
+
+// The calls of one op from one place, with one set of input shapes.
+struct CatalogCall : OpCall {
+  OpId op = 0;
+  // It stands in for calls that had no room: in an ancestor of their scope, or
+  // with kOtherOps for their source or shapes.
+  bool is_rolled_up = false;
 };
 
 // One way in which an op ran.
@@ -43,6 +58,7 @@ struct Variant {
   OpId type_group = 0;
   ShownIn shown_in = ShownIn::kTablesAndReport;  // The op's, at hand.
   OutputsId outputs = kUnlistedOutputs;
+  CallId call = kNoCall;
   Footprint footprint;
 };
 
@@ -52,6 +68,8 @@ class Catalog {
   uint32_t op_count() const { return ops_.size(); }
   uint32_t outputs_count() const { return outputs_.size(); }
   uint32_t variant_count() const { return variants_.size(); }
+  uint32_t call_count() const { return calls_.size(); }
+  uint32_t text_count() const { return texts_.size() + 1; }
 
   const Op& op(OpId id) const { return ops_[id].op; }
   OpId name_group(OpId id) const { return ops_[id].name_group; }
@@ -61,8 +79,14 @@ class Catalog {
     return outputs_[id].shapes;
   }
   const Variant& variant(VariantId id) const { return variants_[id]; }
+  const CatalogCall& call(CallId id) const { return calls_[id]; }
+  // Of a call or a lane.
+  std::string_view text(uint32_t id) const {
+    return id == 0 ? std::string_view() : texts_[id - 1];
+  }
 
-  Variant MakeVariant(OpId op, OutputsId outputs, Footprint footprint) const;
+  Variant MakeVariant(OpId op, OutputsId outputs, CallId call,
+                      Footprint footprint) const;
 
   // Ids that are read must be in this catalog, or the reader fails.
   static void WriteOutputsId(OutputsId id, ByteWriter& writer);
@@ -86,6 +110,8 @@ class Catalog {
   AppendOnly<OpEntry> ops_;
   AppendOnly<OutputsEntry> outputs_;
   AppendOnly<Variant> variants_;
+  AppendOnly<CatalogCall> calls_;
+  AppendOnly<std::string> texts_;
 };
 
 // For each id of one catalog, the id of the same thing in another. Where
@@ -98,6 +124,7 @@ struct IdMapping {
   std::vector<OpId> type_groups;
   std::vector<OutputsId> outputs;
   std::vector<VariantId> variants;
+  std::vector<CallId> calls;
 };
 
 }  // namespace stepscope

@@ -14,6 +14,7 @@
 #include "core/base/fingerprint.h"
 #include "core/base/hash.h"
 #include "core/model/op.h"
+#include "core/model/text.h"
 #include "core/record/catalog.h"
 #include "core/record/op_codec.h"
 #include "core/record/step_record.h"
@@ -27,13 +28,8 @@ constexpr size_t kIndexBytes = 28;
 
 static_assert(IdMapping::kNoVariant == kNoIndex);
 
-// What an entry of a chunk starts with.
-enum EntryKind : uint8_t {
-  kOpEntry,
-  kOutputsEntry,
-  kVariantEntry,
-  kEntryKinds
-};
+// A call may list so many variants even when its op has too many.
+constexpr uint8_t kVariantsOfAnyCall = 4;
 
 uint64_t TypeHash(const Op& op) {
   return HashMix(HashBytes(op.type), static_cast<uint64_t>(op.side));
@@ -74,7 +70,8 @@ std::vector<Shape> ReadShapes(ByteReader& reader) {
 size_t CatalogBuilder::memory_bytes() const {
   return catalog_.op_count() *
              (sizeof(Catalog::OpEntry) + sizeof(DetailCounts)) +
-         (ids_.size() + name_groups_.size() + type_groups_.size()) *
+         (ids_.size() + name_groups_.size() + type_groups_.size() +
+          scopes_.size() + places_.size()) *
              kIndexBytes +
          text_bytes_ + detail_bytes_;
 }
@@ -106,12 +103,16 @@ StepRecord CatalogBuilder::Bind(const Sites& sites, StepRecord record) {
         unlisted_indexes.try_emplace(site, record.unlisted.size());
     if (added) {
       record.unlisted.push_back(catalog_.MakeVariant(
-          binding.op, binding.outputs, FootprintOf(sites, site)));
+          binding.op, binding.outputs, binding.call, FootprintOf(sites, site)));
     }
     sample.variant = index->second | StepRecord::kUnlistedBit;
   }
   for (StepRecord::AllocatorPeak& peak : record.allocator_peaks)
     peak.allocator = binding_of(peak.allocator).op;
+  for (Layout::Lane& lane : record.layout.lanes) {
+    for (uint32_t* text : {&lane.device, &lane.name})
+      *text = InternText(sites.texts[*text].text, Growth::kWithinLimits);
+  }
   return record;
 }
 
@@ -124,10 +125,17 @@ SiteBindings::Binding CatalogBuilder::BindSite(const Sites& sites, SiteId id) {
   const uint32_t kept = IsOtherOp(catalog_.op(op)) ? 0 : site.outputs;
   const OutputsId outputs =
       InternOutputs(op, sites.outputs[kept].shapes, Growth::kWithinLimits);
-  return {
-      InternVariant(catalog_.MakeVariant(op, outputs, FootprintOf(sites, id)),
-                    Growth::kWithinLimits),
-      op, outputs};
+  const CallId call =
+      site.call.empty() ? kNoCall
+                        : InternCall({op, sites.texts[site.call.scope].text,
+                                      sites.texts[site.call.source].text,
+                                      sites.texts[site.call.input_shapes].text,
+                                      site.call.pass},
+                                     Growth::kWithinLimits);
+  return {InternVariant(
+              catalog_.MakeVariant(op, outputs, call, FootprintOf(sites, id)),
+              Growth::kWithinLimits),
+          op, outputs, call};
 }
 
 OpId CatalogBuilder::InternOp(const Op& op, Growth growth) {
@@ -190,12 +198,17 @@ VariantId CatalogBuilder::InternVariant(const Variant& variant, Growth growth) {
   const uint64_t hash = HashMix(HashBytes(entry.view()), kVariantEntry);
   if (const auto found = ids_.find(hash); found != ids_.end())
     return found->second;
+  const bool call_has_room = variant.call != kNoCall &&
+                             call_variants_[variant.call] < kVariantsOfAnyCall;
+  const bool op_has_room =
+      detail_counts_[variant.op].variants < limits_.max_variants_per_op;
   if (growth == Growth::kWithinLimits &&
-      (detail_counts_[variant.op].variants >= limits_.max_variants_per_op ||
+      (!(call_has_room || op_has_room) ||
        detail_bytes_ >= limits_.max_detail_bytes)) {
     return IdMapping::kNoVariant;
   }
 
+  if (call_has_room) ++call_variants_[variant.call];
   chunk_.Raw(entry.view());
   ++detail_counts_[variant.op].variants;
   detail_bytes_ +=
@@ -234,14 +247,23 @@ IdMapping CatalogBuilder::Absorb(const Catalog& other, Growth growth) {
         is_other[op] ? InternOutputs(mapping.ops[op], {}, Growth::kUnlimited)
                      : InternOutputs(mapping.ops[op], shapes, growth));
   }
+  for (CallId id = 0; id < other.call_count(); ++id) {
+    const CatalogCall& call = other.call(id);
+    mapping.calls.push_back(InternCall(
+        {mapping.ops[call.op], other.text(call.scope), other.text(call.source),
+         other.text(call.input_shapes), call.pass, call.is_rolled_up},
+        growth));
+  }
   for (VariantId id = 0; id < other.variant_count(); ++id) {
     const Variant& variant = other.variant(id);
     const OutputsId outputs = variant.outputs == kUnlistedOutputs
                                   ? kUnlistedOutputs
                                   : mapping.outputs[variant.outputs];
+    const CallId call =
+        variant.call == kNoCall ? kNoCall : mapping.calls[variant.call];
     mapping.variants.push_back(
         InternVariant(catalog_.MakeVariant(mapping.ops[variant.op], outputs,
-                                           variant.footprint),
+                                           call, variant.footprint),
                       growth));
   }
   return mapping;
@@ -267,6 +289,11 @@ absl::Status CatalogBuilder::Load(std::string_view chunk) {
       const OpId op = reader.Below(catalog_.op_count());
       const std::vector<Shape> shapes = ReadShapes(reader);
       if (reader.ok()) InternOutputs(op, shapes, Growth::kUnlimited);
+    } else if (kind == kTextEntry) {
+      const std::string_view text = reader.Text();
+      if (IsCleanText(text)) InternText(text, Growth::kUnlimited);
+    } else if (kind == kCallEntry) {
+      LoadCall(reader);
     } else {
       const Variant variant = catalog_.ReadVariant(reader);
       if (reader.ok()) InternVariant(variant, Growth::kUnlimited);

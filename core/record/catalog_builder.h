@@ -7,12 +7,15 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "core/base/bytes.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "core/record/catalog.h"
 #include "core/record/step_record.h"
 #include "core/step/sites.h"
@@ -22,7 +25,7 @@ namespace stepscope {
 // Passing any of these loses detail, but never changes a total.
 struct CatalogLimits {
   // Ops in the tables. Kernels and the report's own rows may be as many again.
-  // Later ones add to kOtherOps.
+  // Later ones add to kOtherOps. It bounds calls too, which then roll up.
   uint32_t max_ops = 200'000;
   // Of all ops' names and inputs. Later ops add to kOtherOps too.
   size_t max_text_bytes = 256 << 20;
@@ -30,7 +33,7 @@ struct CatalogLimits {
   uint32_t max_outputs_per_op = 32;
   // Later variants are spelled out in each record.
   uint32_t max_variants_per_op = 128;
-  // For shapes and variants together.
+  // For shapes, calls and variants together.
   size_t max_detail_bytes = 128 << 20;
 };
 
@@ -61,9 +64,35 @@ class CatalogBuilder {
   absl::Status Load(std::string_view chunk);
 
  private:
+  // What an entry of a chunk starts with.
+  enum EntryKind : uint8_t {
+    kOpEntry,
+    kOutputsEntry,
+    kVariantEntry,
+    kTextEntry,
+    kCallEntry,
+    kEntryKinds
+  };
+
   struct DetailCounts {
     uint32_t outputs = 0;
     uint32_t variants = 0;
+  };
+
+  // An OpCall, with its texts spelled out.
+  struct SpelledCall {
+    auto Fields() const {
+      return std::tie(op, scope, source, input_shapes, pass, is_rolled_up);
+    }
+    // Of all but its shapes.
+    uint64_t PlaceHash() const;
+
+    OpId op = 0;
+    std::string_view scope;
+    std::string_view source;
+    std::string_view input_shapes;
+    Pass pass = Pass::kUnknown;
+    bool is_rolled_up = false;
   };
 
   SiteBindings::Binding BindSite(const Sites& sites, SiteId id);
@@ -75,6 +104,13 @@ class CatalogBuilder {
   OutputsId InternOutputs(OpId op, const std::vector<Shape>& shapes,
                           Growth growth);
   VariantId InternVariant(const Variant& variant, Growth growth);
+  // These are in catalog_calls.cc. Without room, a call rolls up and a text
+  // is the empty one.
+  CallId InternCall(SpelledCall call, Growth growth);
+  uint32_t InternText(std::string_view text, Growth growth);
+  // Gives kNoCall if `call` is new and `may_add` is false.
+  CallId FindOrAddCall(const SpelledCall& call, bool may_add);
+  void LoadCall(ByteReader& reader);
 
   CatalogLimits limits_;
   Catalog catalog_;
@@ -86,6 +122,11 @@ class CatalogBuilder {
   absl::flat_hash_map<uint64_t, OpId> name_groups_;
   absl::flat_hash_map<uint64_t, OpId> type_groups_;
   std::vector<DetailCounts> detail_counts_;  // By OpId.
+  std::vector<uint8_t> call_variants_;       // By CallId; it stops at a few.
+  // By hash: the calls' scopes with their ancestors, and the calls without
+  // their shapes.
+  absl::flat_hash_set<uint64_t> scopes_;
+  absl::flat_hash_set<uint64_t> places_;
   uint32_t table_ops_ = 0;
   size_t text_bytes_ = 0;
   size_t detail_bytes_ = 0;

@@ -16,6 +16,7 @@
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
 #include "core/record/device_occupancy.h"
+#include "core/record/placement.h"
 #include "core/record/step_record.h"
 #include "core/step/step.h"
 
@@ -120,6 +121,7 @@ class Meter {
                     static_cast<Int128>(step.bounds->end_ps), true};
     }
     PlaceSamples(step, record);
+    record.layout = LayOut(step, record, clocks_[0].start_ps);
     PlaceTimes(step.busy, Source::kBusyTime);
     PlaceTimes(step.unrecorded, Source::kUnrecorded);
     MeasureDevices(step, record);

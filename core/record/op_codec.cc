@@ -34,7 +34,7 @@ void WriteOp(const Op& op, ByteWriter& writer) {
 
 Op ReadOp(ByteReader& reader) {
   Op op{.shown_in = static_cast<ShownIn>(
-            reader.Below(static_cast<int>(ShownIn::kAllocators) + 1)),
+            reader.Below(static_cast<int>(ShownIn::kTimeline) + 1)),
         .side = static_cast<Side>(reader.Below(2)),
         .kind = static_cast<OpKind>(reader.Below(kOpKinds)),
         .is_eager = reader.Uint() != 0};

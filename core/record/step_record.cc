@@ -48,6 +48,13 @@ std::string StepRecord::EncodeEvents() const {
   WriteDetails(writer);
   writer.Uint(samples.size());
   writer.Text(EncodeSamples(samples, unit_ps));
+  writer.Uint(layout.lanes.size());
+  for (const Layout::Lane& lane : layout.lanes) {
+    writer.Uint(static_cast<uint64_t>(lane.side) << 1 | (lane.nests ? 1 : 0));
+    writer.Uint(lane.device);
+    writer.Uint(lane.name);
+  }
+  writer.Text(layout.placements);
   return writer.Finish();
 }
 
@@ -59,6 +66,16 @@ absl::Status StepRecord::DecodeEvents(std::string_view block,
   samples.resize(reader.Count());
   if (!DecodeSamples(reader.Text(), catalog.variant_count(), *this))
     reader.Fail();
+  // One from format 1 ends here.
+  const bool has_layout = !reader.AtEnd();
+  layout.lanes.resize(has_layout ? reader.Count() : 0);
+  for (Layout::Lane& lane : layout.lanes) {
+    const uint32_t kind = reader.Below(4);
+    lane = {static_cast<Side>(kind >> 1), (kind & 1) != 0,
+            reader.Below(catalog.text_count()),
+            reader.Below(catalog.text_count())};
+  }
+  layout.placements = has_layout ? reader.Text() : "";
   return reader.Finish("a step's events");
 }
 

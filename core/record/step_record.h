@@ -16,6 +16,7 @@
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
 #include "core/record/catalog.h"
+#include "core/record/layout.h"
 #include "core/record/timing.h"
 
 namespace stepscope {
@@ -98,6 +99,7 @@ struct StepRecord {
   // Variants for which the catalog had no room.
   std::vector<Variant> unlisted;
   std::vector<AllocatorPeak> allocator_peaks;
+  Layout layout;
 };
 
 void WriteAnomalies(const Anomalies& anomalies, ByteWriter& writer);

@@ -27,6 +27,7 @@ struct SameIds {
   static OpId TypeGroup(OpId id) { return id; }
   static OutputsId Outputs(OutputsId id) { return id; }
   static VariantId Variant(VariantId id) { return id; }
+  static CallId Call(CallId id) { return id; }
 };
 
 struct MappedIds {
@@ -37,6 +38,9 @@ struct MappedIds {
     return id == kUnlistedOutputs ? id : mapping.outputs[id];
   }
   VariantId Variant(VariantId id) const { return mapping.variants[id]; }
+  CallId Call(CallId id) const {
+    return id == kNoCall ? id : mapping.calls[id];
+  }
 
   const IdMapping& mapping;
 };
@@ -71,11 +75,20 @@ void StatsCalculator::Merge(const StatsCalculator& other, const Catalog& theirs,
   MergeWith(other, ids);
   for (const auto& [id, count] : other.variant_counts_) {
     if (ids.Variant(id) != IdMapping::kNoVariant) continue;
-    const Variant& variant = theirs.variant(id);
-    Unlisted& unlisted = unlisted_[ids.Op(variant.op)];
-    unlisted.usage.Add(variant, count);
-    unlisted.outputs.Add(ids.Outputs(variant.outputs), count);
+    Variant variant = theirs.variant(id);
+    variant.op = ids.Op(variant.op);
+    variant.outputs = ids.Outputs(variant.outputs);
+    variant.call = ids.Call(variant.call);
+    CountUnlisted(variant, count);
   }
+}
+
+void StatsCalculator::CountUnlisted(const Variant& variant, uint64_t count) {
+  Unlisted& unlisted = unlisted_[variant.op];
+  unlisted.usage.Add(variant, count);
+  unlisted.outputs.Add(variant.outputs, count);
+  if (variant.call != kNoCall)
+    unlisted_by_call_[variant.call].Add(variant, count);
 }
 
 template <typename Ids>
@@ -100,6 +113,16 @@ void StatsCalculator::MergeWith(const StatsCalculator& other, const Ids& ids) {
     for (const auto [outputs, count] : unlisted.outputs)
       into.outputs.Add(ids.Outputs(outputs), count);
   }
+  calls_.Reserve(other.calls_.size());
+  for (const auto& [id, call] : other.calls_) {
+    CallStats& into = calls_[ids.Call(id)];
+    into.occurrences += call.occurrences;
+    into.time_ps += call.time_ps;
+    into.nested_ps += call.nested_ps;
+    into.squares += call.squares;
+  }
+  for (const auto& [id, usage] : other.unlisted_by_call_)
+    unlisted_by_call_[ids.Call(id)].Merge(usage);
   for (const auto& [id, allocator] : other.allocators_) {
     AllocatorStats& into = allocators_[ids.Op(id)];
     MergeSeries(allocator.peak_bytes, shift, into.peak_bytes);
@@ -154,6 +177,27 @@ Usage StatsCalculator::UsageOf(OpId op, const Catalog& catalog) const {
   return usage;
 }
 
+IdMap<Usage> StatsCalculator::UsageByCall(const Catalog& catalog) const {
+  IdMap<Usage> usages = unlisted_by_call_;
+  for (auto& [id, usage] : usages) usage.flops_by_precision = {};
+  for (const auto& [id, count] : variant_counts_) {
+    const Variant& variant = catalog.variant(id);
+    const Footprint& used = variant.footprint;
+    if (variant.call != kNoCall && (used.memory || used.cost))
+      usages[variant.call].Add(variant, count);
+  }
+  return usages;
+}
+
+Usage StatsCalculator::UsageWithoutCall(OpId op, const Catalog& catalog) const {
+  Usage usage;
+  for (const VariantId id : ops_.Find(op)->variants) {
+    const Variant& variant = catalog.variant(id);
+    if (variant.call == kNoCall) usage.Add(variant, *variant_counts_.Find(id));
+  }
+  return usage;
+}
+
 SmallCounts StatsCalculator::OutputsOf(OpId op, const Catalog& catalog) const {
   const Unlisted* unlisted = unlisted_.Find(op);
   SmallCounts outputs = unlisted != nullptr ? unlisted->outputs : SmallCounts{};
@@ -181,7 +225,8 @@ size_t StatsCalculator::memory_bytes() const {
     return map.size() * (sizeof(typename IdMap<T>::Entry) + kSlackBytes);
   };
   size_t bytes = sizeof(*this) + bytes_of(ops_) + bytes_of(variant_counts_) +
-                 bytes_of(unlisted_) + bytes_of(allocators_) +
+                 bytes_of(unlisted_) + bytes_of(calls_) +
+                 bytes_of(unlisted_by_call_) + bytes_of(allocators_) +
                  bytes_of(name_squares_) + bytes_of(type_squares_);
   for (const auto& [id, op] : ops_) {
     bytes += op.time_ps.sketch().memory_bytes();

@@ -68,6 +68,15 @@ struct OpStats {
   absl::InlinedVector<VariantId, 4> variants;
 };
 
+// The executions of one call: some or all of its op's. There is at least one.
+struct CallStats {
+  uint64_t occurrences = 0;
+  Int128 time_ps = 0;  // Children included.
+  Int128 nested_ps = 0;
+  // The sum over steps of the square of its self time in the step.
+  Uint192 squares = 0;
+};
+
 // A value that each step has once.
 struct StepSeries {
   Stat stat;
@@ -99,6 +108,7 @@ class StatsCalculator {
   const Anomalies& anomalies() const { return anomalies_; }
   // Pairs of OpId and figures, in no particular order.
   const IdMap<OpStats>& ops() const { return ops_; }
+  const IdMap<CallStats>& calls() const { return calls_; }  // By CallId.
   const IdMap<AllocatorStats>& allocators() const { return allocators_; }
   // Each step's summed time and memory over the events that the report counts.
   const StepSeries& report_time_ps() const { return report_time_ps_; }
@@ -106,6 +116,10 @@ class StatsCalculator {
 
   // `op` is one of ops().
   Usage UsageOf(OpId op, const Catalog& catalog) const;
+  // The same for each call, if any of its executions used something.
+  IdMap<Usage> UsageByCall(const Catalog& catalog) const;
+  // That of the op's listed executions that have no call.
+  Usage UsageWithoutCall(OpId op, const Catalog& catalog) const;
   // Its executions by OutputsId, kUnlistedOutputs included. Ids belong to one
   // op: equal shapes of two ops have two ids.
   SmallCounts OutputsOf(OpId op, const Catalog& catalog) const;
@@ -151,6 +165,8 @@ class StatsCalculator {
     if (held == 0) op.variants.push_back(variant);
     held += count;
   }
+  // `variant` has this calculator's ids.
+  void CountUnlisted(const Variant& variant, uint64_t count);
   void AddToSeries(uint32_t step, int64_t value, StepSeries& series) const;
   template <typename Ids>
   void MergeWith(const StatsCalculator& other, const Ids& ids);
@@ -186,6 +202,8 @@ class StatsCalculator {
   IdMap<OpStats> ops_;
   IdMap<uint64_t> variant_counts_;
   IdMap<Unlisted> unlisted_;
+  IdMap<CallStats> calls_;
+  IdMap<Usage> unlisted_by_call_;  // What `unlisted_` has of them.
   IdMap<AllocatorStats> allocators_;
   IdMap<Uint192> name_squares_;
   IdMap<Uint192> type_squares_;

@@ -53,6 +53,12 @@ struct Encoder {
     writer.Round(op.nested_ps);
     writer.Uint(op.unplaced);
   }
+  void Write(const CallStats& call, bool is_one_step) {
+    writer.Uint(call.occurrences << 1 | (call.nested_ps != 0 ? 1 : 0));
+    writer.Round(call.time_ps - call.nested_ps);
+    if (call.nested_ps != 0) writer.Round(call.nested_ps);
+    if (!is_one_step) writer.RoundSquares(call.squares);
+  }
 
   template <typename T, typename WriteValue>
   void WriteMap(const IdMap<T>& map, WriteValue write_value) {
@@ -109,16 +115,30 @@ struct Decoder {
     op.unplaced = reader.Uint();
     if (op.unplaced > op.occurrences()) reader.Fail();
   }
+  CallStats ReadCall(bool is_one_step) {
+    const uint64_t head = reader.Uint();
+    const Int128 self_ps = reader.Round();
+    const Int128 nested_ps = (head & 1) != 0 ? reader.Round() : 0;
+    if (head < 2 || self_ps < 0 || nested_ps < 0) reader.Fail();
+    const auto step_ps =
+        static_cast<int64_t>(std::min<Int128>(self_ps, INT64_MAX));
+    return {head >> 1, self_ps + nested_ps, nested_ps,
+            is_one_step ? Square(step_ps) : reader.RoundSquares()};
+  }
 
   template <typename T, typename ReadValue>
   void ReadMap(IdMap<T>& map, ReadValue read_value) {
-    const size_t size = reader.Below(uint64_t{catalog.op_count()} + 1);
+    ReadMap(map, catalog.op_count(), read_value);
+  }
+  // Its ids are below `end`.
+  template <typename T, typename ReadValue>
+  void ReadMap(IdMap<T>& map, uint32_t end, ReadValue read_value) {
+    const size_t size = reader.Below(uint64_t{end} + 1);
     map.Reserve(size);
     uint64_t id = 0;
     for (size_t i = 0; i < size && reader.ok(); ++i) {
       id += static_cast<uint64_t>(reader.Int());
-      if (id >= catalog.op_count() || map.Find(id) != nullptr)
-        return reader.Fail();
+      if (id >= end || map.Find(id) != nullptr) return reader.Fail();
       read_value(map[static_cast<OpId>(id)]);
     }
   }
@@ -155,6 +175,13 @@ std::string StatsCalculator::Encode() const {
   for (const auto* squares : {&name_squares_, &type_squares_}) {
     encoder.WriteMap(*squares, [&](Uint192 sum) { writer.RoundSquares(sum); });
   }
+  if (calls_.size() > 0) {
+    encoder.WriteMap(calls_, [&](const CallStats& call) {
+      encoder.Write(call, summary_.traced_steps() == 1);
+    });
+    encoder.WriteMap(unlisted_by_call_,
+                     [&](const Usage& usage) { usage.Write(writer); });
+  }
   return writer.Finish();
 }
 
@@ -186,6 +213,16 @@ absl::StatusOr<StatsCalculator> StatsCalculator::Decode(
   for (auto* squares : {&result.name_squares_, &result.type_squares_}) {
     decoder.ReadMap(*squares,
                     [&](Uint192& sum) { sum = reader.RoundSquares(); });
+  }
+  if (!reader.AtEnd()) {
+    decoder.ReadMap(result.calls_, catalog.call_count(), [&](CallStats& call) {
+      call = decoder.ReadCall(result.summary_.traced_steps() == 1);
+    });
+    decoder.ReadMap(result.unlisted_by_call_, catalog.call_count(),
+                    [&](Usage& usage) { usage = Usage::Read(reader); });
+  }
+  for (const auto& [id, call] : result.calls_) {
+    if (result.ops_.Find(catalog.call(id).op) == nullptr) reader.Fail();
   }
   RETURN_IF_ERROR(reader.Finish("a calculator"));
   return result;

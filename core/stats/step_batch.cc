@@ -40,6 +40,8 @@ StepBatch::~StepBatch() {
     calculator_.name_squares_[op] += group_squares_[group];
   for (const auto& [op, group] : type_groups_)
     calculator_.type_squares_[op] += group_squares_[group];
+  for (const auto& [call, group] : call_groups_)
+    calculator_.calls_[call].squares += group_squares_[group];
   calculator_.DropUnusedKeys();
 }
 
@@ -85,8 +87,16 @@ inline void StepBatch::PrefetchColumns(std::span<const Sample> samples,
   absl::PrefetchToLocalCache(&durations_ps_[nearer][columns_[nearer].size]);
 }
 
+void StepBatch::AddNesting(const Sample& sample, const Variant& variant) {
+  OpStats& op = calculator_.ops_[variant.op];
+  op.unplaced += sample.start_ps == kUnplaced ? 1 : 0;
+  op.nested_ps += sample.nested_ps;
+  if (variant.call != kNoCall)
+    calculator_.calls_[variant.call].nested_ps += sample.nested_ps;
+}
+
 void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
-  step_groups_.resize(2 * record.samples.size());
+  step_groups_.resize(3 * record.samples.size());
   uint32_t* touched = step_groups_.data();
   const auto add_to_group = [&](uint32_t group, uint64_t self_ps) {
     uint64_t& step_ps = group_step_ps_[group];
@@ -115,6 +125,7 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
     const auto self_ps = static_cast<uint64_t>(own_ps);
     add_to_group(column.name_group, self_ps);
     add_to_group(column.type_group, self_ps);
+    if (column.call_group != kSpare) add_to_group(column.call_group, self_ps);
 
     durations_ps_[index][column.size++] = sample.duration_ps;
     if (calculator_.IsFirst(seen, column.first)) [[unlikely]] {
@@ -125,9 +136,7 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
     if (calculator_.IsNewest(seen, column.newest)) column.newest = seen;
     if (sample.start_ps != kUnplaced) column.start_ps += sample.start_ps;
     if (sample.start_ps == kUnplaced || sample.nested_ps != 0) [[unlikely]] {
-      OpStats& op = calculator_.ops_[record.VariantOf(sample, catalog_).op];
-      op.unplaced += sample.start_ps == kUnplaced ? 1 : 0;
-      op.nested_ps += sample.nested_ps;
+      AddNesting(sample, record.VariantOf(sample, catalog_));
     }
     if (column.size == kColumnSize || index == kSpare) [[unlikely]] {
       Flush(column, record.VariantOf(sample, catalog_),
@@ -141,10 +150,11 @@ void StepBatch::AddSamples(uint32_t step, const StepRecord& record) {
         Square(static_cast<int64_t>(std::exchange(group_step_ps_[group], 0)));
   };
   // Most steps have most groups, and then a sweep is quicker.
-  if (group_step_ps_.size() <= step_groups_.size()) {
+  const std::span groups(step_groups_.data(), touched);
+  if (group_step_ps_.size() <= groups.size()) {
     for (size_t group = 0; group < group_step_ps_.size(); ++group) close(group);
   } else {
-    for (const uint32_t group : step_groups_) close(group);
+    for (const uint32_t group : groups) close(group);
   }
   calculator_.AddToSeries(step, Saturate(report_ps),
                           calculator_.report_time_ps_);
@@ -156,11 +166,14 @@ uint32_t StepBatch::OpenColumn(const Sample& sample, const StepRecord& record) {
   const Variant& variant = record.VariantOf(sample, catalog_);
   const bool in_tables = InTables(variant.shown_in);
   const Column column{
+      .in_report = InReport(variant.shown_in),
       .name_group =
           in_tables ? GroupOf(variant.name_group, name_groups_) : kSpare,
       .type_group =
           in_tables ? GroupOf(variant.type_group, type_groups_) : kSpare,
-      .in_report = InReport(variant.shown_in),
+      .call_group = variant.call != kNoCall
+                        ? GroupOf(variant.call, call_groups_)
+                        : kSpare,
       .allocated_bytes =
           variant.footprint.memory.value_or(MemoryUse()).allocated_bytes,
       .variant = sample.variant};
@@ -175,8 +188,8 @@ uint32_t StepBatch::OpenColumn(const Sample& sample, const StepRecord& record) {
              static_cast<uint32_t>(columns_.size() - 1);
 }
 
-uint32_t StepBatch::GroupOf(OpId op, IdMap<uint32_t>& indexes) {
-  uint32_t& index = indexes[op];
+uint32_t StepBatch::GroupOf(uint32_t id, IdMap<uint32_t>& indexes) {
+  uint32_t& index = indexes[id];
   if (index == kSpare) {
     index = static_cast<uint32_t>(group_step_ps_.size());
     group_step_ps_.emplace_back();
@@ -203,9 +216,13 @@ void StepBatch::Flush(Column& column, const Variant& variant,
   if ((column.variant & StepRecord::kUnlistedBit) == 0) {
     calculator_.CountVariant(column.variant, column.size, op);
   } else {
-    StatsCalculator::Unlisted& unlisted = calculator_.unlisted_[variant.op];
-    unlisted.usage.Add(variant, column.size);
-    unlisted.outputs.Add(variant.outputs, column.size);
+    calculator_.CountUnlisted(variant, column.size);
+  }
+  if (variant.call != kNoCall) {
+    CallStats& call = calculator_.calls_[variant.call];
+    call.occurrences += column.size;
+    for (const int64_t time_ps : std::span(durations_ps, column.size))
+      call.time_ps += time_ps;
   }
   column.size = 0;
 }

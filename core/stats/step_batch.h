@@ -37,10 +37,11 @@ class StepBatch {
 
   // Executions of one variant. All that each of them touches is in here.
   struct alignas(64) Column {
-    uint32_t size = 0;
-    uint32_t name_group = 0;  // These two number groups.
-    uint32_t type_group = 0;
+    uint16_t size = 0;
     bool in_report = false;
+    uint32_t name_group = 0;  // These three number groups.
+    uint32_t type_group = 0;
+    uint32_t call_group = 0;
     Sighting first;
     Sighting newest;
     uint64_t start_ps = 0;
@@ -54,8 +55,9 @@ class StepBatch {
   using Durations = std::array<int64_t, kColumnSize + 8>;
 
   uint32_t OpenColumn(const Sample& sample, const StepRecord& record);
-  uint32_t GroupOf(OpId op, IdMap<uint32_t>& indexes);
+  uint32_t GroupOf(uint32_t id, IdMap<uint32_t>& indexes);
   void PrefetchColumns(std::span<const Sample> samples, size_t position) const;
+  void AddNesting(const Sample& sample, const Variant& variant);
   void AddSamples(uint32_t step, const StepRecord& record);
 
   void Flush(Column& column, const Variant& variant,
@@ -68,6 +70,7 @@ class StepBatch {
   std::vector<Durations> durations_ps_;  // Beside columns_.
   IdMap<uint32_t> name_groups_;
   IdMap<uint32_t> type_groups_;
+  IdMap<uint32_t> call_groups_;
   // By group: ops whose self time is summed in each step.
   std::vector<uint64_t> group_step_ps_;  // Stops at 106 days.
   std::vector<Uint192> group_squares_;

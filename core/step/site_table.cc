@@ -69,7 +69,9 @@ uint32_t SiteTable::InternOp(const SiteOp& op) {
     taken_bytes_ += text(op.inputs).size();
     for (const TextId name : op.Names()) taken_bytes_ += text(name).size();
     op_tallies_.push_back(
-        {HashMix(text_hashes_[op.name], text_hashes_[op.type])});
+        {IsInterpreted(text(op.type))
+             ? 0
+             : HashMix(text_hashes_[op.name], text_hashes_[op.type])});
     return sites_.ops.Append(op);
   });
 }
@@ -94,6 +96,17 @@ SiteId SiteTable::InternSite(const Site& site) {
     traits_.push_back({site.op, InTables(sites_.ops[site.op].shown_in),
                        FaultsOf(site).counts != Anomalies().counts});
     return sites_.sites.Append(site);
+  });
+}
+
+SiteId SiteTable::InternWithCall(SiteId id, const OpCall& call) {
+  return Intern(kSiteWithCall, Fingerprint(id, call), [&] {
+    // Binding it reads its texts, which many sites may share.
+    for (const TextId part : {call.scope, call.source, call.input_shapes})
+      SpendOnList(text(part).size() / sizeof(uint64_t), sizeof(uint64_t));
+    Site called = site(id);
+    called.call = call;
+    return InternSite(called);
   });
 }
 

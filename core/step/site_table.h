@@ -11,6 +11,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "core/step/sites.h"
 #include "core/step/step.h"
 
@@ -43,6 +44,8 @@ class SiteTable {
   uint32_t InternOp(const SiteOp& op);
   uint32_t InternOutputs(const SiteOutputs& outputs);
   SiteId InternSite(const Site& site);
+  // Of the site `id` with `call` in place of its own.
+  SiteId InternWithCall(SiteId id, const OpCall& call);
   SiteId InternAllocator(TextId task, TextId name);
 
   // An importer's last call for a step. It counts the faults of the step's
@@ -65,7 +68,15 @@ class SiteTable {
   size_t memory_bytes() const { return kept_bytes_; }
 
  private:
-  enum Entry : uint8_t { kName, kInputs, kOp, kOutputs, kSite, kEntries };
+  enum Entry : uint8_t {
+    kName,
+    kInputs,
+    kOp,
+    kOutputs,
+    kSite,
+    kSiteWithCall,
+    kEntries
+  };
 
   // What Finish needs of a site, in few cache lines.
   struct Traits {

@@ -11,6 +11,7 @@
 
 #include "core/base/append_only.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "core/model/text.h"
 #include "core/step/step.h"
 
@@ -31,7 +32,8 @@ struct SiteOutputs {
 // One way in which an op ran.
 struct Site {
   auto Fields() const {
-    return std::tie(op, outputs, memory, cost, transfer_bytes, cost_unknown);
+    return std::tie(op, outputs, memory, cost, transfer_bytes, cost_unknown,
+                    call);
   }
 
   uint32_t op = 0;       // In Sites::ops.
@@ -41,6 +43,7 @@ struct Site {
   std::optional<int64_t> transfer_bytes;  // Never negative.
   // Its op has a cost rule, which lacked a shape.
   bool cost_unknown = false;
+  OpCall call;
 };
 
 // The stored ids that one catalog has given to a table's sites, so that each is
@@ -50,6 +53,7 @@ struct SiteBindings {
     uint32_t variant = kNoIndex;  // Stays so when the catalog is full.
     uint32_t op = kNoIndex;
     uint32_t outputs = kNoIndex;
+    uint32_t call = kNoIndex;
   };
 
   std::shared_ptr<const void> builder;

@@ -30,6 +30,7 @@ struct Lane {
   TextId task = 0;
   // An event inside another is its child. Otherwise overlap means parallelism.
   bool nests = false;
+  TextId name = 0;  // For timelines, such as "stream 7".
 };
 
 // One execution of an op, or one kernel.
@@ -43,12 +44,14 @@ struct Event {
   int64_t duration_ps = 0;
   uint32_t lane = 0;
   SiteId site = 0;
-  // For an execution, the host event that launched it.
+  // For device work, the host event that launched it.
   uint32_t launched_by = kNoIndex;
   // Whether its device is busy from its start to its end, and with what: what
   // step time, idle and the breakdown are made of.
   bool occupies = true;
   OpKind kind = OpKind::kCompute;
+  // An execution whose kernels are events too. Timelines show those instead.
+  bool is_sum = false;
 };
 
 // Time for which a lane is busy, besides that of the events that occupy it.

@@ -7,6 +7,7 @@
 #include "absl/functional/function_ref.h"
 #include "absl/status/status.h"
 #include "core/cost/graph.h"
+#include "core/model/op.h"
 #include "core/record/catalog.h"
 #include "core/stats/stat.h"
 #include "core/stats/stats_calculator.h"
@@ -29,6 +30,11 @@ struct Aggregate {
   // The step times of the workers' first steps, if `stats` includes them.
   Stat warmup_step_ps;
 };
+
+// The op's type, or else the graph's. Empty if neither has one.
+inline std::string_view TypeOf(const Op& op, const Graph& graph) {
+  return op.type.empty() ? graph.TypeOf(op.name) : op.type;
+}
 
 // Calls its argument with each selected worker's own aggregate, by run and
 // name. That reads and decodes a calculator for each, so only views that show

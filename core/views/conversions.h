@@ -3,6 +3,7 @@
 #define STEPSCOPE_CORE_VIEWS_CONVERSIONS_H_
 
 #include <cstdint>
+#include <optional>
 
 #include "core/model/op.h"
 #include "core/record/step_record.h"
@@ -17,6 +18,13 @@ namespace stepscope {
 template <typename Number>
 double PsToUs(Number ps) {
   return static_cast<double>(ps) / kPsPerUs;
+}
+
+// Unset for a `whole` of 0.
+template <typename Number, typename Whole>
+std::optional<double> Ratio(Number part, Whole whole) {
+  if (whole == 0) return std::nullopt;
+  return static_cast<double>(part) / static_cast<double>(whole);
 }
 
 v1::Side ToProto(Side side);

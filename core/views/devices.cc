@@ -7,7 +7,7 @@
 
 #include "core/model/anomalies.h"
 #include "core/model/device_name.h"
-#include "core/views/rows.h"
+#include "core/views/conversions.h"
 
 namespace stepscope {
 namespace {

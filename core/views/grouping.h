@@ -10,7 +10,8 @@
 #include "absl/status/status.h"
 #include "core/model/op.h"
 #include "core/views/aggregate.h"
-#include "core/views/devices.h"
+#include "core/views/parts.h"
+#include "core/views/row_labels.h"
 #include "core/views/rows.h"
 #include "stepscope/v1/op_table.pb.h"
 
@@ -20,25 +21,24 @@ namespace stepscope {
 // the names that the aggregate does not hold.
 class Grouping {
  public:
-  // Call once. Fails only if `workers` does.
+  // Call once. A scope that no op is in is NOT_FOUND.
   absl::Status Build(const v1::GetOpTableRequest& request,
                      const Aggregate& aggregate, WorkerAggregates workers);
 
   const std::vector<Row>& rows(Side side) const {
     return rows_[static_cast<size_t>(side)];
   }
+  bool splits_ops() const { return labeller_.split() == Parts::Split::kByCall; }
 
  private:
   std::vector<Row>& mutable_rows(Side side) {
     return rows_[static_cast<size_t>(side)];
   }
-  std::vector<Row> GroupOps(const v1::GetOpTableRequest& request,
-                            const Aggregate& aggregate, Side side);
   absl::Status GroupWorkers(const std::vector<Side>& sides,
                             WorkerAggregates workers);
 
   std::array<std::vector<Row>, 2> rows_;
-  DeviceClasses classes_;
+  RowLabeller labeller_;
   std::deque<std::string> kept_;
 };
 

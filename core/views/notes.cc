@@ -56,10 +56,8 @@ constexpr Wording kAnomalyWordings[] = {
      "ops' kernels do not divide evenly among their executions in a step; "
      "their total times are exact, but their spread is estimated."},
     {v1::NOTE_CODE_RUNTIME_EVENTS_SKIPPED,
-     "record is a wait, a Python frame or another event that is no op, and was "
-     "left out.",
-     "records are waits, Python frames or other events that are no ops, and "
-     "were left out."},
+     "record is a wait or another event that is no op, and was left out.",
+     "records are waits or other events that are no ops, and were left out."},
     {v1::NOTE_CODE_EMPTY_STEP, "step has no events that count.",
      "steps have no events that count."},
     {v1::NOTE_CODE_COST_UNKNOWN,
@@ -155,6 +153,16 @@ constexpr Wording kAnomalyWordings[] = {
      "device events waited long after their launch while the device shows no "
      "work, most likely behind work from before the trace. That time is "
      "unknown, not idle. Trace more steps."},
+    {v1::NOTE_CODE_PYTHON_FRAMES,
+     "step was traced with Python frames, which makes Python code slower than "
+     "it is.",
+     "steps were traced with Python frames, which makes Python code slower "
+     "than it is."},
+    {v1::NOTE_CODE_FRAMES_DROPPED,
+     "short Python frame counts as its caller, because its trace has more than "
+     "a quarter of --max-step-events.",
+     "short Python frames count as their callers, because their trace has more "
+     "than a quarter of --max-step-events."},
 };
 static_assert(std::size(kAnomalyWordings) == kAnomalies);
 
@@ -278,6 +286,22 @@ void AddAggregateNotes(const Aggregate& aggregate, Notes& notes) {
             "description was used.",
             notes);
   }
+}
+
+void AddCallLimitNote(const Aggregate& aggregate, Notes& notes) {
+  uint64_t executions = 0;
+  for (const auto& [id, stats] : aggregate.stats.calls()) {
+    if (aggregate.catalog.call(id).is_rolled_up)
+      executions += stats.occurrences;
+  }
+  AddCounted({v1::NOTE_CODE_CALL_LIMIT,
+              "execution has (other) for its input shapes or source, or counts "
+              "in a parent of its scope: the run has more distinct ones than "
+              "it lists. Totals are exact.",
+              "executions have (other) for their input shapes or source, or "
+              "count in a parent of their scope: the run has more distinct "
+              "ones than it lists. Totals are exact."},
+             executions, notes);
 }
 
 void AddShapesChangedNote(uint64_t ops, Notes& notes) {

@@ -26,6 +26,9 @@ void AddNote(v1::NoteCode code, uint64_t count, std::string message,
 // or mixed hardware.
 void AddAggregateNotes(const Aggregate& aggregate, Notes& notes);
 
+// For a view that goes by scopes, source lines or shapes.
+void AddCallLimitNote(const Aggregate& aggregate, Notes& notes);
+
 // These two add nothing for 0 ops.
 void AddShapesChangedNote(uint64_t ops, Notes& notes);
 void AddCostEstimatedNote(uint64_t ops, Notes& notes);

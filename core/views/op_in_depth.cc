@@ -25,6 +25,7 @@
 #include "core/views/op_row.h"
 #include "core/views/op_tensors.h"
 #include "core/views/paging.h"
+#include "core/views/row_labels.h"
 #include "core/views/row_order.h"
 #include "core/views/rows.h"
 #include "core/views/shapes.h"
@@ -123,6 +124,36 @@ void FillSides(std::string_view name,
   AddReplyCutNote(executions.size() - reply.sides_size(), "row", "rows", notes);
 }
 
+void FillByShape(std::string_view name, const Aggregate& aggregate,
+                 ReplyBudget& budget, v1::GetOpResponse& reply) {
+  const Hardware hardware = Hardware::Of(aggregate);
+  RowLabeller by_shape(v1::GROUP_BY_SHAPE);
+  by_shape.PickOp(name);
+  uint64_t left_out = 0;
+  for (const Side side : kSidesInTableOrder) {
+    const std::vector<Row> rows = LabelledRows(aggregate, side, by_shape);
+    if (std::ranges::all_of(rows, &std::string_view::empty, &Row::input_shapes))
+      continue;
+    const Totals totals = Totals::Of(rows);
+    for (v1::OpDetail& out : *reply.mutable_sides()) {
+      std::vector<const Row*> sorted =
+          SortRows(rows, v1::SORT_BY_TOTAL_TIME, aggregate.stats);
+      std::erase_if(sorted, [&](const Row* row) {
+        return ToProto(side) != out.row().side() ||
+               row->type != out.row().type();
+      });
+      left_out +=
+          sorted.size() - budget.Append(sorted.size(), *out.mutable_by_shape(),
+                                        [&](size_t index, v1::OpRow& row) {
+                                          FillOpRow(*sorted[index], side,
+                                                    totals, hardware, row);
+                                        });
+    }
+  }
+  AddReplyCutNote(left_out, "set of input shapes", "sets of input shapes",
+                  *reply.mutable_notes());
+}
+
 void FillDevices(const std::map<RowKey, Executions>& executions,
                  ReplyBudget& budget, v1::GetOpResponse& reply) {
   uint64_t left_out = 0;
@@ -202,6 +233,7 @@ absl::StatusOr<v1::GetOpResponse> OpInDepth(const v1::GetOpRequest& request,
   FillSides(name, executions, aggregate, budget, reply);
   FillOpTensors(name, aggregate, budget, reply);
   FillKernels(name, aggregate, budget, reply);
+  FillByShape(name, aggregate, budget, reply);
   FillDevices(executions, budget, reply);
   RETURN_IF_ERROR(FillWorkers(name, workers, budget, reply));
   return reply;

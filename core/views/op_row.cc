@@ -8,8 +8,9 @@ namespace stepscope {
 namespace {
 
 void FillExecutionTimes(const Row& row, v1::OpRow& out) {
+  out.set_avg_time_us(PsToUs(row.mean_ps()));
+  if (!row.has_spread()) return;
   const Percentiles percentiles = row.percentiles();
-  out.set_avg_time_us(PsToUs(row.time_ps.mean()));
   out.set_min_us(PsToUs(row.time_ps.min()));
   out.set_max_us(PsToUs(row.time_ps.max()));
   out.set_stddev_us(PsToUs(row.time_ps.stddev()));
@@ -58,8 +59,13 @@ void FillOpRow(const Row& row, Side side, const Totals& totals,
   out.set_side(ToProto(side));
   out.set_name(row.name);
   out.set_type(row.type);
-  out.set_occurrences(row.time_ps.count());
-  out.set_total_time_us(PsToUs(row.total_ps()));
+  if (!row.op_name.empty()) {
+    out.set_op_name(row.op_name);
+    out.set_input_shapes(row.input_shapes);
+    out.set_scope(row.scope);
+  }
+  out.set_occurrences(row.occurrences);
+  out.set_total_time_us(PsToUs(row.total_ps));
   out.set_self_time_us(PsToUs(row.self_ps));
   if (const auto ps = Ratio(row.self_ps, row.steps))
     out.set_self_time_per_step_us(PsToUs(*ps));

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -54,10 +55,48 @@ absl::Status Validate(const v1::GetOpTableRequest& request) {
       "cdf_cutoff must be from 0 to 1, not ", request.cdf_cutoff()));
 }
 
+// Says how to record what the rows are grouped by, if none of them has it.
+void AddNotRecordedNote(v1::GroupBy group_by, const Grouping& grouping,
+                        Notes& notes) {
+  std::string_view advice;
+  if (group_by == v1::GROUP_BY_SHAPE) {
+    advice =
+        "No input shapes were recorded. In PyTorch, trace with a hook or with "
+        "record_shapes=True.";
+  } else if (group_by == v1::GROUP_BY_SOURCE) {
+    advice =
+        "No Python frames were recorded. In PyTorch, use `stepscope capture "
+        "--stack`, or trace with with_stack=True.";
+  } else if (group_by == v1::GROUP_BY_NAME_SCOPE) {
+    advice =
+        "No layers were recorded. In PyTorch, trace with a hook or with "
+        "with_stack=True.";
+  }
+  size_t rows = 0;
+  for (const Side side : kSidesInTableOrder) {
+    for (const Row& row : grouping.rows(side)) {
+      if (row.idle()) continue;
+      // A PyTorch trace without modules still has these two ranges.
+      const bool tells = group_by == v1::GROUP_BY_SHAPE
+                             ? !row.input_shapes.empty()
+                             : !row.name.starts_with('(') &&
+                                   !row.name.starts_with("Optimizer.") &&
+                                   !row.name.starts_with("enumerate(");
+      if (tells) return;
+      ++rows;
+    }
+  }
+  if (rows > 0 && !advice.empty())
+    AddNote(v1::NOTE_CODE_NOT_RECORDED, rows, std::string(advice), notes);
+}
+
 void AddTableNotes(const v1::GetOpTableRequest& request,
-                   const Aggregate& aggregate,
+                   const Aggregate& aggregate, const Grouping& grouping,
                    const std::array<Totals, 2>& totals, Notes& notes) {
+  if (request.scope().empty())
+    AddNotRecordedNote(request.group_by(), grouping, notes);
   AddAggregateNotes(aggregate, notes);
+  if (grouping.splits_ops()) AddCallLimitNote(aggregate, notes);
   AddShapesChangedNote(totals[0].reshaped_ops + totals[1].reshaped_ops, notes);
   AddCostEstimatedNote(
       totals[0].partly_costed_ops + totals[1].partly_costed_ops, notes);
@@ -139,7 +178,8 @@ absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
   }
   head_.set_steps(aggregate_.stats.summary().traced_steps());
   head_.set_total_rows(lines_.size());
-  AddTableNotes(request, aggregate_, totals_, *head_.mutable_notes());
+  AddTableNotes(request, aggregate_, grouping_, totals_,
+                *head_.mutable_notes());
   return absl::OkStatus();
 }
 

@@ -13,7 +13,6 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "core/cost/op_performance.h"
 #include "core/model/dtype.h"
@@ -24,27 +23,10 @@
 namespace stepscope {
 namespace {
 
-using OpsByName = absl::flat_hash_map<std::string_view, OpId>;
-
 void FillTensorInfo(const Shape& shape, v1::TensorInfo& out) {
   out.set_dtype(DtypeName(shape.dtype));
   out.mutable_dims()->Add(shape.dims.begin(), shape.dims.end());
   out.set_unknown_rank(shape.unknown_rank);
-}
-
-// As its producer first gave it, or else as the graph fixes it.
-std::optional<Shape> ShapeOf(const TensorRef& tensor, const OpsByName& ops,
-                             const Aggregate& aggregate) {
-  if (tensor.port < 0) return std::nullopt;
-  if (const auto producer = ops.find(tensor.node); producer != ops.end()) {
-    const std::span<const Shape> outputs =
-        FirstOutputs(producer->second, aggregate);
-    const size_t index = OutputIndex(
-        TypeOf(aggregate.catalog.op(producer->second), aggregate.graph),
-        tensor.port);
-    if (index < outputs.size()) return outputs[index];
-  }
-  return aggregate.graph.StaticShape(tensor);
 }
 
 void FillInputs(const Op& op, const OpsByName& ops, const Aggregate& aggregate,

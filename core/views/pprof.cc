@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
+#include "core/model/scope.h"
 #include "core/text/gzip.h"
 #include "core/text/printable.h"
 #include "core/views/joined_pages.h"
@@ -37,10 +38,6 @@ enum ProfileField : int {
   kComment = 13,
   kDefaultSampleType = 14,
 };
-
-// Each frame repeats its scope, so a name of only slashes would cost its length
-// squared.
-constexpr size_t kMaxScopes = 32;
 
 void AddMessage(Fields& parent, int number, const Fields& message) {
   std::string bytes;
@@ -92,11 +89,11 @@ class ProfileWriter {
     // A frame has its whole path: pprof merges frames of one name, and every
     // layer has a `MatMul`.
     std::vector<uint64_t> stack = {FrameId(absl::StrCat("[", side, "]"))};
-    for (size_t end = name.find('/', 1);
-         end != std::string::npos && stack.size() <= kMaxScopes;
-         end = name.find('/', end + 1)) {
-      stack.push_back(FrameId(name.substr(0, end)));
-    }
+    // Only a row of one op in one scope has its scope apart.
+    const std::string scope = Printable(
+        row.op_name().empty() ? ParentScope(row.name()) : row.scope());
+    for (const std::string_view frame : ScopesDownTo(scope))
+      stack.push_back(FrameId(frame));
     stack.push_back(FrameId(name));
 
     Fields sample;
@@ -174,6 +171,9 @@ absl::StatusOr<std::string> WriteProfile(v1::GetOpTableRequest request,
 
 absl::StatusOr<std::string> Pprof(v1::GetOpTableRequest request,
                                   OpTablePages get_page) {
+  if (request.group_by() == v1::GROUP_BY_UNSPECIFIED ||
+      request.group_by() == v1::GROUP_BY_OP)
+    request.set_group_by(v1::GROUP_BY_SCOPE_AND_OP);
   // The order that new steps disturb least.
   request.set_sort_by(v1::SORT_BY_NAME);
   request.clear_page_size();

@@ -17,13 +17,13 @@ double SortKey(const Row& row, v1::SortBy sort_by) {
   const double unknown = row.idle() ? kIdleWithoutKey : kWithoutKey;
   switch (sort_by) {
     case v1::SORT_BY_TOTAL_TIME:
-      return -static_cast<double>(row.total_ps());
+      return -static_cast<double>(row.total_ps);
     case v1::SORT_BY_AVG_TIME:
-      return row.idle() ? unknown : -row.time_ps.mean();
+      return row.idle() ? unknown : -row.mean_ps();
     case v1::SORT_BY_P99:
-      return row.idle() ? unknown : -row.percentiles().p99;
+      return row.has_spread() ? -row.percentiles().p99 : unknown;
     case v1::SORT_BY_OCCURRENCES:
-      return -static_cast<double>(row.time_ps.count());
+      return -static_cast<double>(row.occurrences);
     case v1::SORT_BY_MEMORY:
       return row.has_memory ? -static_cast<double>(row.allocated_bytes)
                             : unknown;
@@ -57,7 +57,9 @@ std::vector<const Row*> SortRows(std::span<const Row> rows, v1::SortBy sort_by,
     const Row& a = *left.row;
     const Row& b = *right.row;
     if (sort_by == v1::SORT_BY_RUN_ORDER && left.key == 0) {
-      return stats.Before(a.first_seen, b.first_seen);
+      // Parts of one op share its first sighting.
+      if (stats.Before(a.first_seen, b.first_seen)) return true;
+      if (stats.Before(b.first_seen, a.first_seen)) return false;
     }
     if (sort_by == v1::SORT_BY_TYPE && a.type != b.type) return a.type < b.type;
     return std::tie(a.name, a.type) < std::tie(b.name, b.type);

@@ -6,14 +6,15 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/functional/function_ref.h"
 #include "core/base/prefetch.h"
 #include "core/cost/op_types.h"
 #include "core/stats/usage.h"
+#include "core/views/parts.h"
 #include "core/views/shapes.h"
 #include "core/views/work.h"
 
@@ -56,7 +57,7 @@ class Hints {
 
 void AddIdentity(const Op& op, std::string_view type, const Graph& graph,
                  Row& row) {
-  if (row.ops.empty()) {
+  if (row.occurrences == 0) {
     row.type = type;
     row.kind = op.kind;
   }
@@ -69,18 +70,23 @@ void AddIdentity(const Op& op, std::string_view type, const Graph& graph,
   }
 }
 
-void AddTimes(const OpStats& op, const StatsCalculator& stats, Row& row) {
-  if (row.ops.empty() || stats.Before(op.first.seen, row.first_seen)) {
+void AddTimes(const Part& part, const StatsCalculator& stats, Row& row) {
+  const OpStats& op = *part.stats;
+  if (row.occurrences == 0 || stats.Before(op.first.seen, row.first_seen)) {
     row.first_seen = op.first.seen;
     row.first_ps = op.first.duration_ps;
   }
+  row.occurrences += part.occurrences;
+  row.total_ps += part.total_ps;
+  row.self_ps += part.self_ps;
+  if (!part.is_whole()) return;
+  row.ops.push_back(&op);
   row.time_ps.Merge(op.time_ps.stat());
-  row.self_ps += op.self_time_ps();
   row.start_ps += op.start_ps;
   row.placed += op.occurrences() - op.unplaced;
 }
 
-void AddUsage(const Usage& usage, const OpStats& op,
+void AddUsage(const Usage& usage, const Part& part,
               const StatsCalculator& stats, Row& row) {
   row.has_memory |= TracksMemory(usage, stats);
   row.allocated_bytes += usage.allocated_bytes;
@@ -91,86 +97,98 @@ void AddUsage(const Usage& usage, const OpStats& op,
   row.has_cost = true;
   row.flops += usage.flops;
   row.bytes_accessed += usage.bytes_accessed;
-  row.costed_ps += op.time_ps.stat().mean() * static_cast<double>(usage.costed);
-  if (usage.costed < op.occurrences()) ++row.partly_costed_ops;
+  row.costed_ps += Ratio(part.total_ps, part.occurrences).value_or(0) *
+                   static_cast<double>(usage.costed);
+  if (usage.costed < part.occurrences) ++row.partly_costed_ops;
 }
 
-void AddOp(OpId id, const OpStats& op, const Aggregate& aggregate, Hints& hints,
-           Row& row) {
-  const Op& identity = aggregate.catalog.op(id);
-  const std::string_view type = TypeOf(identity, aggregate.graph);
-  const Usage usage = aggregate.stats.UsageOf(id, aggregate.catalog);
-  AddIdentity(identity, type, aggregate.graph, row);
-  AddTimes(op, aggregate.stats, row);
-  AddUsage(usage, op, aggregate.stats, row);
-  row.work.Merge(Work::Of(identity, type, hints.WeightOf(identity, type), op,
-                          usage, hints.KernelsOf(identity, type)));
-  if (const uint64_t changes = CountShapeChanges(id, aggregate); changes > 0) {
+void AddPart(const Part& part, const Usage& usage, const Aggregate& aggregate,
+             Hints& hints, Row& row) {
+  const Op& op = aggregate.catalog.op(part.op);
+  const std::string_view type = TypeOf(op, aggregate.graph);
+  AddIdentity(op, type, aggregate.graph, row);
+  AddTimes(part, aggregate.stats, row);
+  AddUsage(usage, part, aggregate.stats, row);
+  row.work.Merge(Work::Of(op, type, hints.WeightOf(op, type), part, usage,
+                          hints.KernelsOf(op, type)));
+  if (!part.is_whole()) return;
+  if (const uint64_t changes = CountShapeChanges(part.op, aggregate);
+      changes > 0) {
     row.shape_changes += changes;
     ++row.reshaped_ops;
   }
-  row.ops.push_back(&op);
 }
 
-std::vector<Row> RowsByKey(const Aggregate& aggregate, Side side, bool groups,
-                           absl::FunctionRef<RowKey(const Op&)> key_of) {
-  using Entry = IdMap<OpStats>::Entry;
-  struct Member {
-    const Entry* entry;
-    RowKey key;
-    size_t row = 0;
-  };
-  std::vector<Member> members;
-  std::vector<const Entry*> kernels;
-  for (const Entry& entry : aggregate.stats.ops()) {
-    const Op& op = aggregate.catalog.op(entry.first);
-    if (op.side != side) continue;
-    if (op.shown_in == ShownIn::kKernels && !op.kernel.empty())
-      kernels.push_back(&entry);
-    if (InTables(op.shown_in)) members.push_back({&entry, key_of(op)});
-  }
+struct Member {
+  const Part* part;
+  RowLabel label;
+  size_t row = 0;
+};
 
-  // Rows are large, so count them before making any. The names of a large model
-  // do not fit the cache, so ask for them ahead, and hash each only once.
+// Gives each member its row. Rows are large, so it counts them before making
+// any.
+std::vector<Row> OpenRows(std::vector<Member>& members) {
+  // The names of a large model do not fit the cache, so ask for them ahead, and
+  // hash each only once.
   constexpr size_t kAhead = 8;
   absl::flat_hash_map<RowKey, size_t> indexes(members.size());
   for (size_t i = 0; i < members.size(); ++i) {
     if (i + kAhead < members.size()) {
-      const auto [name, type] = members[i + kAhead].key;
-      PrefetchBytes(name.data(), name.size());
-      PrefetchBytes(type.data(), type.size());
+      const RowLabel& ahead = members[i + kAhead].label;
+      PrefetchBytes(ahead.name.data(), ahead.name.size());
+      PrefetchBytes(ahead.type.data(), ahead.type.size());
     }
+    const RowLabel& label = members[i].label;
     members[i].row =
-        indexes.try_emplace(members[i].key, indexes.size()).first->second;
+        indexes.try_emplace({label.name, label.type}, indexes.size())
+            .first->second;
   }
-
   std::vector<Row> rows;
   rows.reserve(indexes.size() + 1);  // Callers may add the idle row.
-  for (const auto& [entry, key, row] : members) {
+  for (const auto& [part, label, row] : members) {
     if (row < rows.size()) continue;
     Row& added = rows.emplace_back();
-    added.name = key.first;
-    added.is_group = groups;
-    added.steps = aggregate.stats.summary().traced_steps();
+    added.name = label.name;
+    added.op_name = label.op_name;
+    added.input_shapes = label.input_shapes;
+    added.scope = label.scope;
   }
-  Hints hints;
-  for (const Entry* entry : kernels) {
-    const Op& op = aggregate.catalog.op(entry->first);
-    const KernelTimes times =
-        hints.AddKernel(op, TypeOf(op, aggregate.graph), entry->second);
-    const auto found = indexes.find(key_of(op));
-    if (found != indexes.end()) rows[found->second].kernels.Merge(times);
-  }
-  for (const auto& [entry, key, row] : members)
-    AddOp(entry->first, entry->second, aggregate, hints, rows[row]);
   return rows;
 }
 
-}  // namespace
-
-std::string_view TypeOf(const Op& op, const Graph& graph) {
-  return op.type.empty() ? graph.TypeOf(op.name) : op.type;
+// Kernels are counted by op, so only a row with whole ops knows its own.
+void AddKernels(const Aggregate& aggregate, Side side,
+                std::span<const Member> members, Hints& hints,
+                std::vector<Row>& rows) {
+  const auto key_of = [&](const Op& op) {
+    return std::tuple<std::string_view, std::string_view, std::string_view>(
+        op.name, TypeOf(op, aggregate.graph), op.device);
+  };
+  absl::flat_hash_map<decltype(key_of(Op())), KernelTimes> kernels;
+  for (const auto& [id, stats] : aggregate.stats.ops()) {
+    const Op& op = aggregate.catalog.op(id);
+    if (op.side != side || op.shown_in != ShownIn::kKernels ||
+        op.kernel.empty())
+      continue;
+    kernels[key_of(op)].Merge(
+        hints.AddKernel(op, TypeOf(op, aggregate.graph), stats));
+  }
+  if (kernels.empty()) return;
+  std::vector<bool> has_pieces(rows.size());
+  for (const auto& [part, label, row] : members) {
+    if (!part->is_whole()) {
+      has_pieces[row] = true;
+    } else if (auto own =
+                   kernels.extract(key_of(aggregate.catalog.op(part->op)))) {
+      rows[row].kernels.Merge(own.mapped());
+    }
+  }
+  for (size_t row = 0; row < rows.size(); ++row) {
+    if (has_pieces[row]) rows[row].kernels = {};
+  }
 }
+
+}  // namespace
 
 bool TracksMemory(const Usage& usage, const StatsCalculator& stats) {
   // If no allocator ever spoke, memory was not traced, and 0 would be a guess.
@@ -201,42 +219,55 @@ std::optional<double> Row::flops_per_byte() const {
 }
 
 void Row::Detach() {
-  detached_percentiles = percentiles();
+  if (has_spread()) detached_percentiles = percentiles();
   ops.clear();
   first_seen = {};
 }
 
-std::vector<Row> OpRows(const Aggregate& aggregate, Side side) {
-  std::vector<Row> rows =
-      RowsByKey(aggregate, side, /*groups=*/false, [&](const Op& op) {
-        return RowKey(op.name, TypeOf(op, aggregate.graph));
-      });
-  if (!aggregate.graph.empty()) {
-    for (Row& row : rows) row.missing_from_graph = !row.graph_position;
+std::vector<Row> LabelledRows(const Aggregate& aggregate, Side side,
+                              RowLabeller& labeller) {
+  const Parts parts(aggregate, labeller.split());
+  std::vector<Member> members;
+  for (const Part& part : parts.all()) {
+    if (aggregate.catalog.op(part.op).side != side) continue;
+    if (const std::optional<RowLabel> label = labeller.Of(aggregate, part))
+      members.push_back({&part, *label});
+  }
+  std::vector<Row> rows = OpenRows(members);
+  Hints hints;
+  AddKernels(aggregate, side, members, hints, rows);
+  for (const auto& [part, label, row] : members)
+    AddPart(*part, parts.UsageOf(*part), aggregate, hints, rows[row]);
+  for (Row& row : rows) {
+    row.is_group = labeller.makes_groups();
+    row.steps = aggregate.stats.summary().traced_steps();
+    row.missing_from_graph =
+        !row.is_group && !aggregate.graph.empty() && !row.graph_position;
   }
   return rows;
 }
 
-std::vector<Row> GroupRows(
-    const Aggregate& aggregate, Side side,
-    absl::FunctionRef<std::string_view(const Op&)> group_of) {
-  return RowsByKey(aggregate, side, /*groups=*/true,
-                   [&](const Op& op) { return RowKey(group_of(op), ""); });
+// These two labellers keep no texts of their own.
+std::vector<Row> OpRows(const Aggregate& aggregate, Side side) {
+  RowLabeller by_op;
+  return LabelledRows(aggregate, side, by_op);
 }
 
 std::optional<Row> WholeSide(const Aggregate& aggregate, Side side) {
-  std::vector<Row> rows = RowsByKey(aggregate, side, /*groups=*/true,
-                                    [](const Op&) { return RowKey(); });
+  RowLabeller all(v1::GROUP_BY_WORKER);
+  std::vector<Row> rows = LabelledRows(aggregate, side, all);
   if (rows.empty()) return std::nullopt;
   return std::move(rows.front());
 }
 
 Row IdleRow(const Aggregate& aggregate, Side side) {
   const StepSummary& summary = aggregate.stats.summary();
+  const Int128 idle_ps = summary.summed_idle_ps[static_cast<size_t>(side)];
   return {.name = "IDLE",
           .type = "IDLE",
           .steps = summary.traced_steps(),
-          .self_ps = summary.summed_idle_ps[static_cast<size_t>(side)]};
+          .total_ps = idle_ps,
+          .self_ps = idle_ps};
 }
 
 Totals Totals::Of(std::span<const Row> rows) {

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "absl/container/inlined_vector.h"
-#include "absl/functional/function_ref.h"
 #include "core/base/wide_int.h"
 #include "core/cost/hardware.h"
 #include "core/model/op.h"
@@ -18,32 +17,27 @@
 #include "core/stats/stat.h"
 #include "core/stats/stats_calculator.h"
 #include "core/views/aggregate.h"
+#include "core/views/conversions.h"
+#include "core/views/row_labels.h"
 #include "core/views/work.h"
 
 namespace stepscope {
 
 inline constexpr Side kSidesInTableOrder[] = {Side::kDevice, Side::kHost};
 
-// The op's type, or else the graph's. Empty if neither has one.
-std::string_view TypeOf(const Op& op, const Graph& graph);
-
 // Whether the memory in `usage`, which is of an op of `stats`, is known.
 bool TracksMemory(const Usage& usage, const StatsCalculator& stats);
-
-// Unset for a `whole` of 0.
-template <typename Part, typename Whole>
-std::optional<double> Ratio(Part part, Whole whole) {
-  if (whole == 0) return std::nullopt;
-  return static_cast<double>(part) / static_cast<double>(whole);
-}
 
 // Some ops of one side, or its idle time. It points into their aggregate.
 struct Row {
   // Idle time has no executions, so it is all self time.
-  bool idle() const { return time_ps.empty(); }
-  Int128 total_ps() const { return idle() ? self_ps : time_ps.sum(); }
+  bool idle() const { return occurrences == 0; }
+  // Whether `time_ps` has all of its executions. Only ops keep their spread.
+  bool has_spread() const { return !idle() && time_ps.count() == occurrences; }
+  double mean_ps() const { return Ratio(total_ps, occurrences).value_or(0); }
 
-  // Merges and sorts sketches, so ask only where they are needed. Not for idle.
+  // Merges and sorts sketches, so ask only where they are needed. It must have
+  // its spread.
   Percentiles percentiles() const;
 
   std::optional<double> gflops_per_second() const;
@@ -61,17 +55,23 @@ struct Row {
   void Detach();
 
   std::string_view name;
-  std::string_view type;       // Empty when unknown or mixed.
+  std::string_view type;     // Empty when unknown or mixed.
+  std::string_view op_name;  // These three are as in RowLabel.
+  std::string_view input_shapes;
+  std::string_view scope;
   std::optional<OpKind> kind;  // Unset when mixed or idle.
   bool is_group = false;
   bool is_eager = false;
   bool missing_from_graph = false;
   uint64_t steps = 0;  // Of its aggregate.
 
-  absl::InlinedVector<const OpStats*, 1> ops;
-  std::optional<Percentiles> detached_percentiles;
-  Stat time_ps;  // Of one execution.
+  uint64_t occurrences = 0;
+  Int128 total_ps = 0;
   Int128 self_ps = 0;
+
+  absl::InlinedVector<const OpStats*, 1> ops;  // Those that it has whole.
+  std::optional<Percentiles> detached_percentiles;
+  Stat time_ps;         // Of one execution of those.
   Int128 start_ps = 0;  // Summed over the `placed` executions.
   uint64_t placed = 0;
   Sighting first_seen;
@@ -96,13 +96,13 @@ struct Row {
   uint64_t reshaped_ops = 0;
 };
 
-// A row for each name and type on `side`, in no particular order.
-std::vector<Row> OpRows(const Aggregate& aggregate, Side side);
+// A row for each label on `side`, in no particular order. They point into
+// `labeller` too.
+std::vector<Row> LabelledRows(const Aggregate& aggregate, Side side,
+                              RowLabeller& labeller);
 
-// A row for each name that `group_of` gives, which must outlive the rows.
-std::vector<Row> GroupRows(
-    const Aggregate& aggregate, Side side,
-    absl::FunctionRef<std::string_view(const Op&)> group_of);
+// A row for each name and type.
+std::vector<Row> OpRows(const Aggregate& aggregate, Side side);
 
 // One row for all of a side's ops; nothing if it has none.
 std::optional<Row> WholeSide(const Aggregate& aggregate, Side side);

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/model/op_call.h"
 
 namespace stepscope {
 namespace {
@@ -68,9 +69,8 @@ ShapeChange ClassifyChange(OutputsId first, OutputsId later,
   return change;
 }
 
-absl::flat_hash_map<std::string_view, OpId> DescribingOps(
-    const Aggregate& aggregate) {
-  absl::flat_hash_map<std::string_view, OpId> best;
+OpsByName DescribingOps(const Aggregate& aggregate) {
+  OpsByName best;
   for (const auto& [id, stats] : aggregate.stats.ops()) {
     const Op& op = aggregate.catalog.op(id);
     if (!InTables(op.shown_in)) continue;
@@ -79,6 +79,40 @@ absl::flat_hash_map<std::string_view, OpId> DescribingOps(
       held->second = id;
   }
   return best;
+}
+
+std::optional<Shape> ShapeOf(const TensorRef& tensor, const OpsByName& ops,
+                             const Aggregate& aggregate) {
+  if (tensor.port < 0) return std::nullopt;
+  if (const auto producer = ops.find(tensor.node); producer != ops.end()) {
+    const std::span<const Shape> outputs =
+        FirstOutputs(producer->second, aggregate);
+    const size_t index = OutputIndex(
+        TypeOf(aggregate.catalog.op(producer->second), aggregate.graph),
+        tensor.port);
+    if (index < outputs.size()) return outputs[index];
+  }
+  return aggregate.graph.StaticShape(tensor);
+}
+
+std::string SteadyInputShapes(std::string_view name, const OpsByName& ops,
+                              const Aggregate& aggregate) {
+  constexpr size_t kMostInputs = 64;
+  const Op& op = aggregate.catalog.op(ops.at(name));
+  const std::vector<TensorRef> inputs = aggregate.graph.DataInputs(
+      op.name, TypeOf(op, aggregate.graph), op.inputs);
+  if (inputs.empty() || inputs.size() > kMostInputs) return "";
+  std::vector<Shape> shapes;
+  for (const TensorRef& input : inputs) {
+    const auto producer = ops.find(input.node);
+    if (producer != ops.end() &&
+        CountShapeChanges(producer->second, aggregate) > 0)
+      return "(varies)";
+    const std::optional<Shape> shape = ShapeOf(input, ops, aggregate);
+    if (!shape || shape->unknown_rank) return "";
+    shapes.push_back(*shape);
+  }
+  return ShapesText(shapes);
 }
 
 }  // namespace stepscope

@@ -3,10 +3,13 @@
 #define STEPSCOPE_CORE_VIEWS_SHAPES_H_
 
 #include <cstdint>
+#include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 
 #include "absl/container/flat_hash_map.h"
+#include "core/cost/graph.h"
 #include "core/model/op.h"
 #include "core/record/catalog.h"
 #include "core/views/aggregate.h"
@@ -36,8 +39,17 @@ ShapeChange ClassifyChange(OutputsId first, OutputsId later,
 
 // For each name in the tables, the op that says most about its tensors. That
 // is a GPU op's launch and not its kernels, and otherwise the first that ran.
-absl::flat_hash_map<std::string_view, OpId> DescribingOps(
-    const Aggregate& aggregate);
+using OpsByName = absl::flat_hash_map<std::string_view, OpId>;
+OpsByName DescribingOps(const Aggregate& aggregate);
+
+// As its producer first gave it, or else as the graph fixes it.
+std::optional<Shape> ShapeOf(const TensorRef& tensor, const OpsByName& ops,
+                             const Aggregate& aggregate);
+
+// The shapes of the inputs of the op `name`, from their producers. Empty if one
+// is unknown, and "(varies)" if one changes.
+std::string SteadyInputShapes(std::string_view name, const OpsByName& ops,
+                              const Aggregate& aggregate);
 
 }  // namespace stepscope
 

@@ -25,13 +25,12 @@ uint64_t Saturated(Int128 value) {
 }
 
 void FillFigures(const Row& row, const Peaks& peaks, v1::TfStatsRecord& out) {
-  const uint64_t occurrences = row.time_ps.count();
+  const uint64_t occurrences = row.occurrences;
   out.set_op_type(row.type.empty() ? "Unknown" : row.type);
   out.set_op_name(row.name);
   out.set_occurrences(static_cast<int64_t>(occurrences));
-  out.set_total_time_in_us(PsToUs(row.total_ps()));
-  out.set_avg_time_in_us(
-      PsToUs(Ratio(row.total_ps(), occurrences).value_or(0)));
+  out.set_total_time_in_us(PsToUs(row.total_ps));
+  out.set_avg_time_in_us(PsToUs(Ratio(row.total_ps, occurrences).value_or(0)));
   out.set_total_self_time_in_us(PsToUs(row.self_ps));
   out.set_avg_self_time_in_us(
       PsToUs(Ratio(row.self_ps, occurrences).value_or(0)));

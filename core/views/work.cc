@@ -114,17 +114,17 @@ std::optional<double> KernelTimes::tensor_core_share() const {
 }
 
 Work Work::Of(const Op& op, std::string_view type, OpWeight weight,
-              const OpStats& stats, const Usage& usage,
+              const Part& part, const Usage& usage,
               const KernelTimes& kernels) {
   Work work = {.flops = FlopsOf(usage, kernels)};
-  if (op.kind != OpKind::kCompute || stats.occurrences() == 0) return work;
+  if (op.kind != OpKind::kCompute) return work;
   const double counted = usage.flops == 0 && IsOpaqueToCompiler(type)
                              ? 0
                              : static_cast<double>(usage.costed) /
-                                   static_cast<double>(stats.occurrences());
-  work.compute_ps = static_cast<double>(stats.self_time_ps());
+                                   static_cast<double>(part.occurrences);
+  work.compute_ps = static_cast<double>(part.self_ps);
   // A cost covers the ops that are nested in its own.
-  work.counted_ps = counted * static_cast<double>(stats.time_ps.stat().sum());
+  work.counted_ps = counted * static_cast<double>(part.total_ps);
   work.unknown_ps =
       (1 - counted) * work.compute_ps * UnknownShare(weight, kernels);
   return work;

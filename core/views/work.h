@@ -12,8 +12,8 @@
 #include "core/cost/kernel_names.h"
 #include "core/cost/op_types.h"
 #include "core/model/op.h"
-#include "core/stats/stats_calculator.h"
 #include "core/stats/usage.h"
+#include "core/views/parts.h"
 
 namespace stepscope {
 
@@ -40,9 +40,10 @@ struct KernelTimes {
 };
 
 struct Work {
-  // Of one op. `kernels` are those of its name and type, on all devices.
+  // Of a part of `op`. `kernels` are those of its name and type, on all
+  // devices.
   static Work Of(const Op& op, std::string_view type, OpWeight weight,
-                 const OpStats& stats, const Usage& usage,
+                 const Part& part, const Usage& usage,
                  const KernelTimes& kernels);
   void Merge(const Work& other);
 

@@ -28,8 +28,8 @@
 namespace stepscope {
 namespace {
 
-constexpr std::array<std::string_view, 3> kScopeNames = {"push", "read",
-                                                         "admin"};
+constexpr std::array<std::string_view, 4> kScopeNames = {"push", "read",
+                                                         "admin", "capture"};
 
 std::string Hex(std::span<const unsigned char> bytes) {
   return absl::BytesToHexString(
@@ -93,7 +93,8 @@ std::string_view ScopeName(AccessScope scope) {
 absl::StatusOr<AccessScope> ParseScope(std::string_view name) {
   const auto* found = std::ranges::find(kScopeNames, name);
   if (found == kScopeNames.end())
-    return absl::InvalidArgumentError("a scope is push, read or admin");
+    return absl::InvalidArgumentError(
+        "a scope is push, read, capture or admin");
   return static_cast<AccessScope>(found - kScopeNames.begin());
 }
 

@@ -14,7 +14,7 @@
 namespace stepscope {
 
 // None implies another.
-enum class AccessScope : uint8_t { kPush, kRead, kAdmin };
+enum class AccessScope : uint8_t { kPush, kRead, kAdmin, kCapture };
 
 std::string_view ScopeName(AccessScope scope);
 absl::StatusOr<AccessScope> ParseScope(std::string_view name);

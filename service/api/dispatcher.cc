@@ -194,7 +194,7 @@ Method::Reply Dispatcher::Answer(Call& call, const Method& method,
   call.model = ModelOf(request);
   if (call.stage == Stage::kSorting) return StartAgain(call, Stage::kSmall);
   // What changes the store must not start twice.
-  if (method.scope == AccessScope::kAdmin) call.stage = Stage::kLarge;
+  if (method.scope != AccessScope::kRead) call.stage = Stage::kLarge;
   Watch watch(call, context_.options.query_timeout);
   RETURN_IF_ERROR(watch());
   RETURN_IF_ERROR(Authorize(call.caller, method.scope, request));

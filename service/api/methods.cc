@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <initializer_list>
 #include <memory>
 #include <span>
 #include <utility>
@@ -11,10 +12,12 @@
 #include "google/protobuf/message.h"
 #include "service/api/admin.h"
 #include "service/query/aggregate_queries.h"
+#include "service/query/capture_request.h"
 #include "service/query/cost_query.h"
 #include "service/query/diagnosis.h"
 #include "service/query/listings.h"
 #include "service/query/step_list.h"
+#include "service/query/step_queries.h"
 #include "service/query/summary_query.h"
 #include "service/query/time_series.h"
 
@@ -45,27 +48,29 @@ auto MethodsOf(AccessScope scope) {
   return std::array{Adapter<kHandlers>::Get(scope)...};
 }
 
-const Method* FindIn(std::span<const Method> methods,
-                     const google::protobuf::Descriptor& request_type) {
-  const auto method =
-      std::ranges::find(methods, &request_type, [](const Method& candidate) {
-        return candidate.request_prototype->GetDescriptor();
-      });
-  return method == methods.end() ? nullptr : &*method;
-}
-
 }  // namespace
 
 const Method* FindMethod(const google::protobuf::Descriptor& request_type) {
   static const auto kQueries =
       MethodsOf<GetModels, GetRuns, GetWorkers, GetSummary, GetOpTable, GetOp,
                 GetKernelTable, GetTensorSizes, GetOutputs, GetTimeSeries,
-                ListSteps, Compare, FindStragglers, FindShifts, GetFindings,
-                GetTfStats, GetReport, GetOpPerformance>(AccessScope::kRead);
+                ListSteps, ListKeptSteps, GetStep, GetTimeline, Compare,
+                FindStragglers, FindShifts, GetFindings, GetTfStats, GetReport,
+                GetOpPerformance>(AccessScope::kRead);
   static const auto kAdministration =
       MethodsOf<HandleDeleteRun, HandleDeleteModel>(AccessScope::kAdmin);
-  const Method* query = FindIn(kQueries, request_type);
-  return query != nullptr ? query : FindIn(kAdministration, request_type);
+  static const auto kCaptures =
+      MethodsOf<RequestCapture>(AccessScope::kCapture);
+  for (const std::span<const Method> methods :
+       std::initializer_list<std::span<const Method>>{kQueries, kAdministration,
+                                                      kCaptures}) {
+    const auto method =
+        std::ranges::find(methods, &request_type, [](const Method& candidate) {
+          return candidate.request_prototype->GetDescriptor();
+        });
+    if (method != methods.end()) return &*method;
+  }
+  return nullptr;
 }
 
 }  // namespace stepscope

@@ -48,6 +48,9 @@ struct Options {
   CatalogLimits catalog_limits;
 
   std::optional<absl::Duration> retention;
+  // Of one run's kept steps.
+  size_t kept_steps_bytes = 64 << 20;
+  absl::Duration kept_steps_age = absl::Hours(24 * 14);
   // An operator's word that a clock which shows this date is right.
   std::optional<absl::CivilDay> confirmed_date;
   // A fold rewrites a worker's calculators, which costs as much as adding some

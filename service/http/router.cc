@@ -10,6 +10,7 @@
 #include "absl/time/clock.h"
 #include "core/base/status_macros.h"
 #include "service/access/refusals.h"
+#include "service/api/methods.h"
 #include "service/base/counters.h"
 #include "service/http/api.h"
 #include "service/http/origin.h"
@@ -79,14 +80,21 @@ absl::StatusOr<HttpResponse> Router::Route(const HttpRequest& request) {
 
 absl::StatusOr<HttpResponse> Router::RouteGuarded(const Caller& caller,
                                                   const HttpRequest& request) {
-  RETURN_IF_ERROR(caller.Permit(AccessScope::kRead));
+  const auto* query = QueryAt(request.path);
+  const AccessScope scope = query != nullptr
+                                ? FindMethod(*query->input_type())->scope
+                                : AccessScope::kRead;
+  RETURN_IF_ERROR(caller.Permit(scope));
+  // A link that is followed or previewed must not make a job trace.
+  if (scope != AccessScope::kRead && request.method != "POST")
+    return absl::InvalidArgumentError(
+        absl::StrCat(request.path, " needs a POST"));
   if (request.path == "/metrics") {
     return HttpResponse{.content_type = Exporter::kContentType,
                         .body = exporter_.Scrape([&](std::string_view model) {
                           return caller.MaySee(model);
                         })};
   }
-  const auto* query = QueryAt(request.path);
   if (query == nullptr && request.path != "/pprof") {
     return request.path.starts_with(kApiPrefix)
                ? UnknownQuery(request.path.substr(kApiPrefix.size()))

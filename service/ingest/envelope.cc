@@ -210,6 +210,9 @@ absl::Status ReadEnvelope(std::string_view request, const Options& options,
       case BytesTag(12):
         AddPart(reader.Bytes(), envelope.device_parts);
         break;
+      case VarintTag(13):
+        envelope.capture_id = reader.Varint();
+        break;
       default:
         reader.Skip();
     }

@@ -39,6 +39,7 @@ struct Envelope {
   uint64_t sequence = 0;
   std::optional<int64_t> step;
   int64_t time_us = 0;
+  uint64_t capture_id = 0;
 
   Payload payload = Payload::kNone;
   std::vector<std::string_view> payload_parts;

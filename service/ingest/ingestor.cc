@@ -172,6 +172,7 @@ absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
   if (budget_.spent()) return OutOfMemory();
   push.stream_id = envelope.stream_id;
   push.start_us = envelope.start_us;
+  push.capture_id = envelope.capture_id;
   push.labels.assign(envelope.labels.begin(), envelope.labels.end());
   if (!envelope.device_parts.empty()) {
     ASSIGN_OR_RETURN(push.device,

@@ -19,6 +19,7 @@
 #include "core/step/sites.h"
 #include "service/base/memory_budget.h"
 #include "service/ingest/timings.h"
+#include "service/tables/capture.h"
 #include "service/tables/runs.h"
 
 namespace stepscope {
@@ -33,6 +34,7 @@ struct Ack {
   bool duplicate = false;
   absl::Duration retry_delay = absl::Milliseconds(500);
   std::string plan = {};  // A serialized TracePlan; empty if there is none.
+  std::optional<Capture> capture = {};  // If its worker is still awaited in it.
 };
 
 // Called once, from any thread. It must not block.
@@ -60,6 +62,7 @@ struct Push {
   std::optional<int64_t> start_us;  // Of the worker's process.
 
   std::vector<NumberedStep> steps;
+  uint64_t capture_id = 0;
   Sites sites;
   std::optional<Timings> timings;
   std::string cost_graph;  // Serialized; empty if there is none.

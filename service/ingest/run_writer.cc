@@ -15,6 +15,7 @@
 #include "core/base/status_macros.h"
 #include "core/model/peer_group.h"
 #include "service/base/log.h"
+#include "service/ingest/capture_progress.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
@@ -38,7 +39,7 @@ void Extend(const Push& push, const Activity& activity, Stint& stint) {
   stint.last_step_us = std::max(stint.last_step_us, activity.last_time_us);
   stint.timed_steps += activity.timed_steps;
   if (!push.timings) return;
-  const auto& [timings, loop, plan] = *push.timings;
+  const auto& [timings, loop, plan, capture] = *push.timings;
   if (loop && loop->end_us >= stint.loop.end_us) stint.loop = *loop;
   for (const Timing& timing : timings) {
     if (timing.is_phase) continue;
@@ -68,10 +69,17 @@ absl::Status RunWriter::Write(Transaction& transaction) {
     if (!Admit(*push)) continue;
     if (!run_) RETURN_IF_ERROR(CreateRun(transaction, *push));
     if (run_) Apply(transaction, *push);
-    if (run_ && push->timings) push->ack.plan = run_->plan.value;
+    if (run_ && push->timings) GiveCommands(*push);
   }
   if (changed_) Save(transaction);
   return absl::OkStatus();
+}
+
+void RunWriter::GiveCommands(Push& push) const {
+  push.ack.plan = run_->plan.value;
+  if (workers_.at(push.key.worker)
+          .row.IsAwaitedIn(run_->capture, push.arrival_us))
+    push.ack.capture = run_->capture;
 }
 
 absl::Status RunWriter::Load(Transaction& transaction) {
@@ -214,15 +222,21 @@ void RunWriter::Apply(Transaction& transaction, Push& push) {
     OfferCostGraph(transaction, run_->id, row.id, push.key, push.cost_graph);
   }
 
+  AdvanceCapture(push, run_->capture, row.capture);
+  const uint64_t capture_id =
+      push.capture_id <= run_->capture.id ? push.capture_id : 0;
   for (auto& [number, measured] : std::exchange(push.steps, {})) {
     StepRecord step = dictionary_->Bind(push.sites, std::move(measured));
     StepKey key = push.key;
     key.number = number;
     row.last_step = std::max(row.last_step, number);
-    AddRecord(
-        transaction,
-        {{.key = std::move(key), .figures = step.figures}, std::move(step)},
-        &warmups.traced, worker);
+    AddRecord(transaction,
+              {{.key = std::move(key),
+                .figures = step.figures,
+                .has_timeline = true,
+                .capture_id = capture_id},
+               std::move(step)},
+              &warmups.traced, worker);
   }
   if (push.timings) AddTimings(transaction, push, warmups.timed, worker);
   if (stint != nullptr) Extend(push, activity, *stint);
@@ -303,6 +317,7 @@ void RunWriter::AddRecord(Transaction& transaction,
   }
   InsertRecord(transaction, run_->id, record,
                record.figures ? entry.step.EncodeEvents() : "");
+  entry.step.layout = {};  // Totals have no use for it.
   commit_.entries.push_back(std::move(entry));
 }
 

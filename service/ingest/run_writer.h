@@ -62,6 +62,7 @@ class RunWriter {
   absl::Status CheckLimits(const Push& push, const WorkerRow& worker) const;
   absl::Status CreateRun(Transaction& transaction, Push& push);
   void Apply(Transaction& transaction, Push& push);
+  void GiveCommands(Push& push) const;
   Stint& StintOf(Transaction& transaction, int64_t start_us, Worker& worker);
   void AddTimings(Transaction& transaction, const Push& push,
                   std::optional<StepKey>& warmup, Worker& worker);

@@ -91,6 +91,8 @@ class TimingsReader {
         return Take(reader, v1::LoopFacts());
       case BytesTag(v1::Timings::kPlanFieldNumber):
         return Take(reader, v1::TracePlan());
+      case BytesTag(v1::Timings::kCaptureFieldNumber):
+        return Take(reader, v1::CaptureAnswer());
       default:
         reader.Skip();
         return absl::OkStatus();
@@ -187,6 +189,15 @@ class TimingsReader {
     // The run's row is rewritten at every commit, so it must stay small.
     plan.DiscardUnknownFields();
     timings_.plan = plan.SerializeAsString();
+    return absl::OkStatus();
+  }
+
+  absl::Status Add(const v1::CaptureAnswer& answer) {
+    constexpr size_t kMaxReasonBytes = 400;
+    CaptureAnswer& own = timings_.capture.emplace(
+        answer.id(), answer.steps(),
+        CleanUpName(answer.reason(), kMaxReasonBytes).text);
+    if (answer.has_first_index()) own.first_index = answer.first_index();
     return absl::OkStatus();
   }
 

@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_INGEST_TIMINGS_H_
 #define STEPSCOPE_SERVICE_INGEST_TIMINGS_H_
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,11 +17,20 @@
 
 namespace stepscope {
 
+// See the message in ingest.proto.
+struct CaptureAnswer {
+  uint64_t id = 0;
+  uint32_t steps = 0;
+  std::string reason;
+  std::optional<uint64_t> first_index;
+};
+
 struct Timings {
   // Steps and phases. At one time, steps come first, by number.
   std::vector<Timing> by_time;
   std::optional<LoopFacts> loop;
   std::optional<std::string> plan;  // A serialized TracePlan.
+  std::optional<CaptureAnswer> capture;
 };
 
 absl::StatusOr<Timings> ReadTimings(const Envelope& envelope,

@@ -24,6 +24,8 @@
 #include "service/query/selection.h"
 #include "service/query/shift_query.h"
 #include "service/query/slowest_steps.h"
+#include "service/query/step_links.h"
+#include "service/query/step_shelf.h"
 #include "service/query/straggler_query.h"
 #include "service/query/summary_reader.h"
 #include "service/query/table_pages.h"
@@ -131,6 +133,12 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
                             stragglers, shifts));
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
+  if (!reply.findings().empty()) {
+    ASSIGN_OR_RETURN(
+        const StepShelf shelf,
+        StepShelf::Read(context, transaction, selection, selection.runs[0]));
+    LinkFindings(shelf, reply);
+  }
   if (reply.healthy() && shifts.steps() == 0 &&
       selection.runs[0].row.activity.first_time_us <
           selection.calendar.StepsKeptFromUs()) {

@@ -12,7 +12,9 @@
 #include "core/base/status_macros.h"
 #include "service/query/item_room.h"
 #include "service/query/shift_sides.h"
+#include "service/query/step_links.h"
 #include "service/query/step_sampler.h"
+#include "service/query/step_shelf.h"
 
 namespace stepscope {
 namespace {
@@ -94,6 +96,13 @@ absl::StatusOr<v1::FindShiftsResponse> SearchShifts(Context& context,
     RETURN_IF_ERROR(shift_room.Reserve(search.shift_count()));
   }
   v1::FindShiftsResponse reply = search.Finish();
+  for (const SelectedRun* run : NewestRuns(selection)) {
+    if (std::ranges::count(reply.shifts(), run->row.name, &v1::Shift::run) == 0)
+      continue;
+    ASSIGN_OR_RETURN(const StepShelf shelf,
+                     StepShelf::Read(context, transaction, selection, *run));
+    LinkShifts(shelf, reply);
+  }
   selection.NoteExpiry(kept_from_us, *reply.mutable_notes());
   return reply;
 }

@@ -11,8 +11,6 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
-#include "core/record/timing.h"
-#include "core/views/conversions.h"
 #include "core/views/paging.h"
 #include "service/query/selection.h"
 #include "service/query/slowest_steps.h"
@@ -26,31 +24,6 @@ constexpr uint32_t kDefaultPageSize = 1000;
 constexpr uint32_t kMaxPageSize = 10'000;
 // A row of the reply, and the same in the largest format.
 constexpr size_t kReplyBytesPerRow = 1 << 10;
-
-void Fill(const StepRow& row, v1::StepRow& out) {
-  const ListedEntry& listed = row.listed;
-  out.set_run(listed.run->name);
-  out.set_worker(listed.worker->name);
-  if (listed.entry.number) out.set_step(*listed.entry.number);
-  *out.mutable_time() = ToTimestamp(listed.entry.time_us);
-  out.set_duration_us(PsToUs(listed.entry.duration_ps));
-  if (listed.entry.examples) out.set_examples(*listed.entry.examples);
-  if (listed.entry.tokens) out.set_tokens(*listed.entry.tokens);
-  if (listed.entry.input_ps) out.set_input_us(PsToUs(*listed.entry.input_ps));
-  const auto& parts_ps = listed.entry.parts_ps;
-  out.set_between_steps_us(PsToUs(parts_ps[Timing::kBetween]));
-  out.set_garbage_collection_us(PsToUs(parts_ps[Timing::kCollection]));
-  out.set_compilation_us(PsToUs(parts_ps[Timing::kCompilation]));
-  out.set_location(listed.entry.label);
-  const ListedEntry& trace = row.trace ? *row.trace : listed;
-  if (trace.entry.busy_ps) {
-    *out.mutable_breakdown() =
-        ToBreakdown(StepFigures{.duration_ps = trace.entry.duration_ps,
-                                .busy_ps = *trace.entry.busy_ps,
-                                .unknown_ps = trace.entry.unknown_ps});
-  }
-  out.set_warmup(listed.warmup || trace.warmup);
-}
 
 absl::StatusOr<std::vector<StepRow>> ReadSlowest(Transaction& transaction,
                                                  const Selection& selection,
@@ -103,7 +76,7 @@ absl::Status ReadPage(Context& context, Transaction& transaction,
                                      : reader.Read(size + 1));
   const size_t given = ReplyBudget().Append(
       std::min(size, rows.size()), *response.mutable_steps(),
-      [&](size_t i, v1::StepRow& out) { Fill(rows[i], out); });
+      [&](size_t i, v1::StepRow& out) { FillStepRow(rows[i], out); });
   if (!request.slowest() && given > 0 && given < rows.size()) {
     bookmark.last = rows[given - 1].listed.place().As<std::string>();
     response.set_next_page_token(bookmark.Token());

@@ -16,6 +16,8 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
+#include "core/record/timing.h"
+#include "core/views/conversions.h"
 #include "service/tables/records.h"
 #include "service/tables/workers.h"
 
@@ -57,6 +59,31 @@ std::vector<WorkerIds> RangesAround(const absl::btree_set<int64_t>& ids) {
 }
 
 }  // namespace
+
+void FillStepRow(const StepRow& row, v1::StepRow& out) {
+  const ListedEntry& listed = row.listed;
+  out.set_run(listed.run->name);
+  out.set_worker(listed.worker->name);
+  if (listed.entry.number) out.set_step(*listed.entry.number);
+  *out.mutable_time() = ToTimestamp(listed.entry.time_us);
+  out.set_duration_us(PsToUs(listed.entry.duration_ps));
+  if (listed.entry.examples) out.set_examples(*listed.entry.examples);
+  if (listed.entry.tokens) out.set_tokens(*listed.entry.tokens);
+  if (listed.entry.input_ps) out.set_input_us(PsToUs(*listed.entry.input_ps));
+  const auto& parts_ps = listed.entry.parts_ps;
+  out.set_between_steps_us(PsToUs(parts_ps[Timing::kBetween]));
+  out.set_garbage_collection_us(PsToUs(parts_ps[Timing::kCollection]));
+  out.set_compilation_us(PsToUs(parts_ps[Timing::kCompilation]));
+  out.set_location(listed.entry.label);
+  const ListedEntry& trace = row.trace ? *row.trace : listed;
+  if (trace.entry.busy_ps) {
+    *out.mutable_breakdown() =
+        ToBreakdown(StepFigures{.duration_ps = trace.entry.duration_ps,
+                                .busy_ps = *trace.entry.busy_ps,
+                                .unknown_ps = trace.entry.unknown_ps});
+  }
+  out.set_warmup(listed.warmup || trace.warmup);
+}
 
 // Keeps the first few of the entries that it is offered.
 class StepRowReader::Batch {
@@ -202,7 +229,8 @@ absl::Status StepRowReader::Scan(const Run& run, Table table, WorkerIds ids,
   const int64_t end_serial = bookmark_.EndSerialOf(row.id);
   const auto add = [&](int64_t worker_id, const StepEntry& entry, bool warmup) {
     if (entry.is_phase || !range.Contains(entry.time_us) ||
-        entry.serial >= end_serial || (warmup && skip_warmup_))
+        entry.serial >= end_serial || (warmup && skip_warmup_) ||
+        (number_ && entry.number != number_))
       return;
     const auto worker = run.workers.find(worker_id);
     if (worker != run.workers.end())

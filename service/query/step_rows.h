@@ -20,6 +20,7 @@
 #include "service/store/store.h"
 #include "service/tables/calendar.h"
 #include "service/tables/step_blocks.h"
+#include "stepscope/v1/history.pb.h"
 
 namespace stepscope {
 
@@ -42,6 +43,8 @@ struct StepRow {
   std::optional<ListedEntry> trace;  // If `listed` is its timing.
 };
 
+void FillStepRow(const StepRow& row, v1::StepRow& out);
+
 class StepRowReader {
  public:
   // The references must outlive the reader, and the reader its rows. It reads
@@ -49,6 +52,9 @@ class StepRowReader {
   StepRowReader(Context& context, Transaction& transaction,
                 const Selection& selection, const StepBookmark& bookmark,
                 Range range, bool backwards);
+
+  // Leaves out steps of other numbers.
+  void PickStep(int64_t number) { number_ = number; }
 
   // The first `count` rows after the bookmark, or all if there are fewer.
   absl::StatusOr<std::vector<StepRow>> Read(size_t count);
@@ -85,6 +91,7 @@ class StepRowReader {
   const Range range_;
   const bool backwards_;
   const bool skip_warmup_;
+  std::optional<int64_t> number_;
   std::vector<Run> runs_;  // Those that start nearest first.
   ItemRoom batch_room_;
   ItemRoom namesake_room_;

@@ -35,6 +35,14 @@ v1::PushResponse ToResponse(const Ack& ack) {
                                        : v1::OUTCOME_COMMITTED);
     if (!ack.plan.empty())
       std::ignore = response.mutable_plan()->ParseFromString(ack.plan);
+    if (ack.capture) {
+      v1::CaptureCommand& command = *response.mutable_capture();
+      command.set_id(ack.capture->id);
+      command.set_steps(ack.capture->steps);
+      command.set_stack(ack.capture->stack);
+      if (ack.capture->first_index)
+        command.set_first_index(*ack.capture->first_index);
+    }
     return response;
   }
   response.set_outcome(ack.rejected() ? v1::OUTCOME_REJECTED

@@ -13,6 +13,7 @@
 #include "service/store/sql.h"
 #include "service/store/store.h"
 #include "service/tables/calendar.h"
+#include "service/tables/kept_steps.h"
 #include "service/tables/windows.h"
 
 namespace stepscope {
@@ -51,6 +52,8 @@ class Purge {
               condition, 256)
 #define DELETE_KEPT_TRACES(condition) \
   DELETE_SOME("kept_traces", "run_id, worker_id, day_us", condition, 64)
+#define DELETE_KEPT_STEPS(condition) \
+  DELETE_SOME("kept_steps", "run_id, worker_id, serial", condition, 16)
 
 constexpr std::array kDeletionsOfARun = {
     DELETE_SOME("records", "run_id, worker_id, serial", "run_id = $1", 128),
@@ -58,6 +61,8 @@ constexpr std::array kDeletionsOfARun = {
     DELETE_SUMMARIES("run_id = $1"),
     DELETE_STEP_BLOCKS("run_id = $1"),
     DELETE_KEPT_TRACES("run_id = $1"),
+    DELETE_KEPT_STEPS("run_id = $1"),
+    "DELETE FROM kept_step_lists WHERE run_id = $1 RETURNING 1",
     DELETE_SOME("cost_graphs", "run_id, worker_id", "run_id = $1", 64),
     DELETE_SOME("chunks", "run_id, number", "run_id = $1", 64),
     DELETE_SOME("workers", "run_id, name", "run_id = $1", 256),
@@ -108,7 +113,8 @@ absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction) {
   return purge.found();
 }
 
-absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id) {
+absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id,
+                                    absl::Duration kept_steps_age) {
   ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
   Purge purge(transaction);
   for (const Level level : {Level::kMinute, Level::kHour, Level::kDay}) {
@@ -120,6 +126,8 @@ absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id) {
             {run_id, calendar.StepsKeptFromUs()});
   purge.Try(DELETE_KEPT_TRACES("run_id = $1 AND day_us < $2"),
             {run_id, calendar.StepsKeptFromUs()});
+  purge.Try(DELETE_KEPT_STEPS("run_id = $1 AND time_us < $2"),
+            {run_id, KeptStepsFromUs(calendar, kept_steps_age)});
   purge.Try(
       DELETE_CALCULATORS("run_id = $1 AND start_us < CASE "
                          "WHEN level = $2 THEN $3 "

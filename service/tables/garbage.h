@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/time/time.h"
 #include "service/store/store.h"
 
 namespace stepscope {
@@ -25,7 +26,8 @@ absl::StatusOr<bool> PurgeDeletedRun(Transaction& transaction, int64_t run_id,
 absl::StatusOr<bool> PurgeAgedWindows(Transaction& transaction);
 // A run's summaries and steps, likewise, and any calculators that another run's
 // damage kept from the call above.
-absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id);
+absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id,
+                                    absl::Duration kept_steps_age);
 absl::StatusOr<bool> PurgeIdleStreams(Transaction& transaction);
 
 // A small write, to learn whether writes work.

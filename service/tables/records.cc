@@ -22,6 +22,8 @@ std::string EncodeHead(const Record& record) {
   rows::RecordHead head;
   ToRow(record.key, *head.mutable_key());
   if (record.figures) ToRow(*record.figures, *head.mutable_figures());
+  head.set_has_timeline(record.has_timeline);
+  head.set_capture_id(record.capture_id);
   for (const Timing& timing : record.timings) {
     rows::Timing& row = *head.add_timings();
     row.set_after_key_us(timing.time_us - record.key.time_us);
@@ -49,6 +51,8 @@ absl::Status DecodeHead(std::string_view block, rows::RecordHead& head,
   if (!Range().Contains(record.key.time_us)) reader.Fail();
   record.figures.reset();
   if (head.has_figures()) record.figures = FromRow(head.figures(), reader);
+  record.has_timeline = head.has_timeline();
+  record.capture_id = head.capture_id();
   record.timings.clear();
   for (const rows::Timing& row : head.timings()) {
     if (row.after_key_us() >= kUsPerMinute ||
@@ -72,9 +76,9 @@ absl::Status DecodeHead(std::string_view block, rows::RecordHead& head,
   return reader.Finish("a record");
 }
 
-// `sql` selects worker_id, serial, warmup, head and events.
-absl::Status QueryRecords(Transaction& transaction, const char* sql,
-                          Transaction::Params params, RecordVisitor visit) {
+// `sql` selects worker_id, serial, warmup, head, and one more column.
+absl::Status QueryHeads(Transaction& transaction, const char* sql,
+                        Transaction::Params params, const auto& visit) {
   rows::RecordHead head;
   Record record;
   return transaction.Query(sql, params, [&](const SqlRow& row) {
@@ -82,8 +86,17 @@ absl::Status QueryRecords(Transaction& transaction, const char* sql,
     record.serial = row.Int(1);
     record.warmup = row.Int(2) != 0;
     RETURN_IF_ERROR(DecodeHead(row.Bytes(3), head, record));
-    return visit(record, row.Bytes(4));
+    return visit(record, row);
   });
+}
+
+// Its last column is the events.
+absl::Status QueryRecords(Transaction& transaction, const char* sql,
+                          Transaction::Params params, RecordVisitor visit) {
+  return QueryHeads(transaction, sql, params,
+                    [&](const Record& record, const SqlRow& row) {
+                      return visit(record, row.Bytes(4));
+                    });
 }
 
 }  // namespace
@@ -183,6 +196,34 @@ absl::Status ForEachFoldable(Transaction& transaction, int64_t run_id,
       "WHERE run_id = $1 AND worker_id = $2 AND warmup <> 1 "
       "ORDER BY serial LIMIT $3",
       {run_id, worker_id, limit}, visit);
+}
+
+absl::Status ForEachTraceFrom(
+    Transaction& transaction, int64_t run_id, const SerialScan& scan,
+    absl::FunctionRef<void(const Record&, uint64_t bytes)> visit) {
+  return QueryHeads(
+      transaction,
+      "SELECT worker_id, serial, warmup, head, CAST(length(events) AS BIGINT) "
+      "FROM records WHERE run_id = $1 AND warmup = $2 AND serial >= $3 "
+      "AND time_us >= $4 AND time_us < $5 AND length(events) > 0",
+      {run_id, int64_t{scan.warmup}, scan.first_serial, scan.range.start_us,
+       scan.range.end_us},
+      [&](const Record& record, const SqlRow& row) {
+        if (record.figures) visit(record, row.Int(4));
+        return absl::OkStatus();
+      });
+}
+
+absl::Status VisitRecordOrKeptStep(Transaction& transaction, int64_t run_id,
+                                   int64_t worker_id, int64_t serial,
+                                   RecordVisitor visit) {
+  return QueryRecords(
+      transaction,
+      "SELECT worker_id, serial, warmup, head, events FROM records "
+      "WHERE run_id = $1 AND worker_id = $2 AND serial = $3 UNION ALL "
+      "SELECT worker_id, serial, 0, head, events FROM kept_steps "
+      "WHERE run_id = $1 AND worker_id = $2 AND serial = $3",
+      {run_id, worker_id, serial}, visit);
 }
 
 void DeleteRecord(Transaction& transaction, int64_t run_id, int64_t worker_id,

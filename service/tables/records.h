@@ -31,6 +31,8 @@ struct Record {
   StepKey key;  // Of the step, or of the earliest timing.
   std::optional<StepFigures> figures;  // Of a traced step.
   std::vector<Timing> timings;
+  bool has_timeline = false;  // A traced step has, unless it is from format 1.
+  uint64_t capture_id = 0;
 };
 
 // Adds stored records to a calculator, which is complete once this is
@@ -96,6 +98,15 @@ absl::Status ForEachRecordFrom(Transaction& transaction, int64_t run_id,
 absl::Status ForEachFoldable(Transaction& transaction, int64_t run_id,
                              int64_t worker_id, int64_t limit,
                              RecordVisitor visit);
+// The traced steps among those that ForEachRecordFrom visits, with the size of
+// their events.
+absl::Status ForEachTraceFrom(
+    Transaction& transaction, int64_t run_id, const SerialScan& scan,
+    absl::FunctionRef<void(const Record&, uint64_t bytes)> visit);
+// One record, which may have been folded since if its step is kept.
+absl::Status VisitRecordOrKeptStep(Transaction& transaction, int64_t run_id,
+                                   int64_t worker_id, int64_t serial,
+                                   RecordVisitor visit);
 void DeleteRecord(Transaction& transaction, int64_t run_id, int64_t worker_id,
                   int64_t serial);
 

@@ -22,6 +22,15 @@
 namespace stepscope {
 namespace {
 
+void PutCapture(const Capture& capture, rows::Capture& row) {
+  row.set_id(capture.id);
+  row.set_steps(capture.steps);
+  row.set_stack(capture.stack);
+  row.set_requested_us(capture.requested_us);
+  if (capture.first_index) row.set_first_index(*capture.first_index);
+  row.mutable_numbers()->Add(capture.numbers.begin(), capture.numbers.end());
+}
+
 absl::Status DecodeState(std::string_view block, RunRow& run) {
   rows::Run state;
   RETURN_IF_ERROR(ParseBlock(block, "a run", state));
@@ -36,6 +45,15 @@ absl::Status DecodeState(std::string_view block, RunRow& run) {
   run.device = FromRow(state.device());
   run.device_changed = state.device_changed();
   if (state.has_plan()) run.plan = FromRow(state.plan());
+  const rows::Capture& capture = state.capture();
+  run.capture = {
+      .id = capture.id(),
+      .steps = capture.steps(),
+      .stack = capture.stack(),
+      .requested_us = capture.requested_us(),
+      .numbers = {capture.numbers().begin(), capture.numbers().end()}};
+  if (capture.has_first_index())
+    run.capture.first_index = capture.first_index();
   return absl::OkStatus();
 }
 
@@ -163,6 +181,7 @@ void PutRun(Transaction& transaction, const RunRow& run) {
   ToRow(run.device, *state.mutable_device());
   state.set_device_changed(run.device_changed);
   if (run.plan.has_value()) ToRow(run.plan, *state.mutable_plan());
+  if (run.capture.id != 0) PutCapture(run.capture, *state.mutable_capture());
   transaction.Execute(
       "INSERT INTO runs VALUES ($1, $2, $3, 0, $4) "
       "ON CONFLICT (id) DO UPDATE SET state = excluded.state",

@@ -11,6 +11,7 @@
 
 #include "absl/status/statusor.h"
 #include "service/store/store.h"
+#include "service/tables/capture.h"
 
 namespace stepscope {
 
@@ -75,6 +76,7 @@ struct RunRow {
   // Whether descriptions ever differed. If so, ask the workers whether they do.
   bool device_changed = false;
   Newest plan;  // A serialized TracePlan.
+  Capture capture;
 };
 
 // For Transaction::Lock. It exists before the run does, and after.

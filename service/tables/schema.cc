@@ -118,6 +118,17 @@ CREATE TABLE kept_traces (
   data BYTEA NOT NULL,
   PRIMARY KEY (run_id, worker_id, day_us));
 
+CREATE TABLE kept_steps (
+  run_id BIGINT NOT NULL,
+  worker_id BIGINT NOT NULL,
+  serial BIGINT NOT NULL,
+  time_us BIGINT NOT NULL,
+  head BYTEA NOT NULL,
+  events BYTEA NOT NULL,
+  PRIMARY KEY (run_id, worker_id, serial, time_us));
+
+CREATE TABLE kept_step_lists (run_id BIGINT PRIMARY KEY, data BYTEA NOT NULL);
+
 CREATE TABLE conversions (format BIGINT PRIMARY KEY);
 INSERT INTO conversions SELECT 2 FROM globals WHERE next_run_id > 1;
 )sql";

@@ -1,5 +1,6 @@
 #include "service/tables/workers.h"
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -10,9 +11,11 @@
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
+#include "core/model/op.h"
 #include "core/record/stint.h"
 #include "service/store/sql.h"
 #include "service/store/store.h"
+#include "service/tables/calendar.h"
 #include "service/tables/rows.h"
 
 namespace stepscope {
@@ -77,6 +80,12 @@ absl::StatusOr<WorkerRow> DecodeWorker(std::string_view name,
   worker.warmups = WarmupsOf(state);
   for (const rows::Stint& row : state.stints())
     worker.stints.push_back(StintOf(row));
+  const rows::CaptureShare& share = state.capture();
+  worker.capture = {.id = share.id(),
+                    .stored_steps = share.stored_steps(),
+                    .reason = share.reason()};
+  if (share.has_granted_steps())
+    worker.capture.granted_steps = share.granted_steps();
   return worker;
 }
 
@@ -89,6 +98,31 @@ void WorkerRow::ForEachWarmup(
   for (const Stint& stint : stints) {
     if (const auto& key = stint.warmups.*kind) visit(*key);
   }
+}
+
+std::optional<int64_t> WorkerRow::PatienceUs() const {
+  constexpr int64_t kLeastUs = 30 * kUsPerSecond;
+  constexpr int64_t kSteps = 4;
+  if (stints.empty() || stints.back().timed_steps == 0) return std::nullopt;
+  const Stint& stint = stints.back();
+  const int64_t step_us = stint.timed_steps == 1
+                              ? stint.first_duration_ps / kPsPerUs
+                              : (stint.last_step_us - stint.first_step_us) /
+                                    static_cast<int64_t>(stint.timed_steps - 1);
+  return std::max(kLeastUs, kSteps * step_us);
+}
+
+bool WorkerRow::IsAwaitedIn(const Capture& newest, int64_t now_us) const {
+  const std::optional<int64_t> patience_us = PatienceUs();
+  if (newest.id == 0 || !patience_us ||
+      now_us - activity.last_push_us > *patience_us)
+    return false;
+  const int64_t waited_us = now_us - newest.requested_us;
+  if (capture.id != newest.id || !capture.granted_steps)
+    return waited_us <= *patience_us;
+  // A worker may be restarted after its answer, and then never keep its word.
+  return capture.stored_steps < *capture.granted_steps &&
+         waited_us <= (2 + int64_t{newest.steps}) * *patience_us;
 }
 
 absl::StatusOr<std::optional<WorkerRow>> FindWorker(Transaction& transaction,
@@ -130,6 +164,13 @@ void PutWorker(Transaction& transaction, int64_t run_id,
   }
   PutWarmups(worker.warmups, state);
   for (const Stint& stint : worker.stints) PutStint(stint, *state.add_stints());
+  if (const CaptureShare& share = worker.capture; share.id != 0) {
+    rows::CaptureShare& row = *state.mutable_capture();
+    row.set_id(share.id);
+    if (share.granted_steps) row.set_granted_steps(*share.granted_steps);
+    row.set_stored_steps(share.stored_steps);
+    row.set_reason(share.reason);
+  }
   transaction.Execute(
       "INSERT INTO workers VALUES ($1, $2, $3) "
       "ON CONFLICT (run_id, name) DO UPDATE SET state = excluded.state",

@@ -17,6 +17,7 @@
 #include "core/record/step_record.h"
 #include "core/record/stint.h"
 #include "service/store/store.h"
+#include "service/tables/capture.h"
 #include "service/tables/runs.h"
 
 namespace stepscope {
@@ -28,6 +29,11 @@ struct WorkerRow {
   // Calls `visit` with the key of each warm-up step of a kind.
   void ForEachWarmup(std::optional<StepKey> Warmups::* kind,
                      absl::FunctionRef<void(const StepKey&)> visit) const;
+  // How long it may be silent and still be running. Nothing if it sends no
+  // timings, since only their acknowledgements bring commands.
+  std::optional<int64_t> PatienceUs() const;
+  // Whether more of `newest`, its run's capture, may come from it.
+  bool IsAwaitedIn(const Capture& newest, int64_t now_us) const;
 
   std::string name;
   int64_t id = 0;  // From 1, within its run.
@@ -37,6 +43,7 @@ struct WorkerRow {
   Newest device;              // A serialized DeviceProperties.
   Warmups warmups;            // Of what it sent without a start time.
   std::vector<Stint> stints;  // By start.
+  CaptureShare capture;       // In the last that it took part in.
 };
 
 absl::StatusOr<std::optional<WorkerRow>> FindWorker(Transaction& transaction,

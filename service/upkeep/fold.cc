@@ -20,6 +20,7 @@
 #include "core/stats/stats_calculator.h"
 #include "core/stats/step_summary.h"
 #include "service/tables/calendar.h"
+#include "service/tables/kept_steps.h"
 #include "service/tables/records.h"
 #include "service/tables/runs.h"
 #include "service/tables/step_blocks.h"
@@ -157,10 +158,16 @@ class Folder {
     return absl::OkStatus();
   }
 
-  // Writes `run_windows_`, and what `write` adds. False if another fold came
-  // first.
+  // Writes `run_windows_`, `kept_steps_` and what `write` adds. False if
+  // another fold came first.
   absl::StatusOr<bool> Commit(absl::FunctionRef<void(Transaction&)> write) {
     RETURN_IF_ERROR(Read([&](Transaction& transaction) {
+      const Options& options = context_.options;
+      ASSIGN_OR_RETURN(kept_steps_,
+                       KeptStepList::Read(
+                           transaction, *run_,
+                           {KeptStepsFromUs(calendar_, options.kept_steps_age),
+                            options.kept_steps_bytes}));
       return run_windows_.Read(transaction, run_id_);
     }));
     if (!IsStillValid()) return false;
@@ -171,6 +178,7 @@ class Folder {
       ASSIGN_OR_RETURN(run_, FindRun(transaction, run_id_));
       written = IsStillValid();
       if (!written) return absl::OkStatus();
+      kept_steps_.Write(transaction);
       write(transaction);
       run_windows_.Write(transaction, run_id_);
       run_->unfolded_weight -= run_weight_;
@@ -188,6 +196,7 @@ class Folder {
   Calendar calendar_;
   DictionarySnapshot dictionary_;
   WindowUpdate run_windows_;
+  KeptStepList kept_steps_;
   // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
@@ -304,6 +313,7 @@ class WorkersFolder : Folder {
   void Write(Transaction& transaction) {
     // Deletions first, so that the windows can reuse their space.
     for (const auto& [worker_id, serial] : folded_) {
+      kept_steps_.RescueRecord(transaction, worker_id, serial);
       DeleteRecord(transaction, run_id_, worker_id, serial);
       run_->reload_below_serial =
           std::max(run_->reload_below_serial, serial + 1);

@@ -314,8 +314,8 @@ bool Upkeep::Purge(KeepGoing keep_going) {
 }
 
 absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
-  absl::StatusOr<bool> found =
-      WriteValue(context_.store, PurgeAgedOfRun, run_id);
+  absl::StatusOr<bool> found = WriteValue(
+      context_.store, PurgeAgedOfRun, run_id, context_.options.kept_steps_age);
   // A run whose windows cannot be purged still expires.
   if (!found.value_or(false) && context_.options.retention)
     RETURN_IF_ERROR(RemoveIfExpired(run_id));

@@ -1,5 +1,6 @@
 #include "client/cli/commands/changes.h"
 
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -101,17 +102,22 @@ void StepChanges::Add(const v1::MemoryChange& peak) {
 Table OpChangeTable(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
                     std::string base, std::string other,
                     std::string name_title) {
-  Table table({{"SIDE", Column::kWord, Need::kHigh},
-               {std::move(base), Column::kFigure, Need::kHigh},
-               {std::move(other), Column::kFigure, Need::kHigh},
-               {"CHANGE"},
-               {"%", Column::kFigure, Need::kMedium},
-               {"95% INTERVAL", Column::kFigure, Need::kMedium},
-               {"SHARE", Column::kFigure, Need::kMedium},
-               {"CALLS", Column::kFigure, Need::kLow},
-               {"ALLOC", Column::kFigure, Need::kLow},
-               {"VERDICT", Column::kWord},
-               {std::move(name_title), Column::kName}});
+  const bool has_verdicts =
+      std::ranges::any_of(ops, [](const v1::OpChange& op) {
+        return op.self_time().verdict() != v1::VERDICT_UNSPECIFIED;
+      });
+  Table table(
+      {{"SIDE", Column::kWord, Need::kHigh},
+       {std::move(base), Column::kFigure, Need::kHigh},
+       {std::move(other), Column::kFigure, Need::kHigh},
+       {"CHANGE"},
+       {"%", Column::kFigure, Need::kMedium},
+       {"95% INTERVAL", Column::kFigure, Need::kMedium},
+       {"SHARE", Column::kFigure, Need::kMedium},
+       {"CALLS", Column::kFigure, Need::kLow},
+       {"ALLOC", Column::kFigure, Need::kLow},
+       {"VERDICT", Column::kWord, has_verdicts ? Need::kEssential : Need::kLow},
+       {std::move(name_title), Column::kName}});
   for (const v1::OpChange& op : ops) {
     const v1::TimeChange& time = op.self_time();
     const bool has_memory = op.has_base_allocated_bytes_per_step() &&

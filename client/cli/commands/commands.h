@@ -7,14 +7,16 @@
 
 #include "absl/status/statusor.h"
 #include "client/cli/commands/query.h"
+#include "client/cli/render/table.h"
 #include "client/cli/terminal.h"
+#include "stepscope/v1/op_table.pb.h"
 
 namespace stepscope {
 namespace v1 {
-class GetOpTableRequest;
 class GetReportRequest;
 class GetTimeSeriesRequest;
 class ListStepsRequest;
+class StepRow;
 }  // namespace v1
 
 namespace cli {
@@ -27,7 +29,8 @@ absl::StatusOr<Output> Workers(const Query& query);
 // summary.cc
 absl::StatusOr<Output> Summary(const Query& query);
 
-// top.cc
+// top.cc. `of_ops` is the title for rows that are not grouped.
+const char* GroupTitle(v1::GroupBy group_by, const char* of_ops);
 absl::StatusOr<Output> Top(const Query& query,
                            const v1::GetOpTableRequest& request);
 
@@ -39,7 +42,9 @@ absl::StatusOr<Output> Outputs(const Query& query);
 // tensors.cc
 absl::StatusOr<Output> Tensors(const Query& query, bool verbose);
 
-// history.cc
+// history.cc. With `slowest`, a step's own parts matter more than its trace.
+Table StepTable(const google::protobuf::RepeatedPtrField<v1::StepRow>& steps,
+                bool slowest);
 absl::StatusOr<Output> Steps(const Query& query, v1::ListStepsRequest request);
 absl::StatusOr<Output> Series(const Query& query,
                               v1::GetTimeSeriesRequest request);

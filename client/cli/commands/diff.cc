@@ -4,6 +4,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "client/cli/commands/changes.h"
+#include "client/cli/commands/commands.h"
 #include "client/cli/commands/diagnoses.h"
 #include "client/cli/render/units.h"
 #include "core/text/csv.h"
@@ -60,9 +61,8 @@ void Draw(const Query& query, const v1::CompareRequest& request,
   steps.Add(reply.breakdown());
   if (reply.has_peak_memory()) steps.Add(reply.peak_memory());
   page.AddTable(steps.table());
-  page.AddTable(
-      OpChangeTable(reply.rows(), "BASE", "NEW",
-                    request.group_by() == v1::GROUP_BY_TYPE ? "TYPE" : "OP"));
+  page.AddTable(OpChangeTable(reply.rows(), "BASE", "NEW",
+                              GroupTitle(request.group_by(), "OP")));
   AddHiddenCount(reply.rows_size(), reply.total_rows(), page);
 }
 

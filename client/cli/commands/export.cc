@@ -1,11 +1,8 @@
 #include "client/cli/commands/export.h"
 
-#include <cerrno>
 #include <cstdio>
-#include <fstream>
 #include <utility>
 
-#include "absl/strings/str_cat.h"
 #include "core/views/pprof.h"
 
 namespace stepscope::cli {
@@ -27,17 +24,7 @@ absl::StatusOr<Output> Export(const Query& query,
                      if (reply.ok()) notes = reply->notes();
                      return reply;
                    }));
-  Output output = PresentText("", notes);
-  if (path.empty()) {
-    output.text = std::move(profile);
-    return output;
-  }
-  std::ofstream file(path, std::ios::binary);
-  file << profile;
-  file.close();
-  if (!file)
-    return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path));
-  return output;
+  return PresentFile(std::move(profile), notes, path);
 }
 
 }  // namespace stepscope::cli

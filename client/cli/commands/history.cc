@@ -15,55 +15,6 @@
 namespace stepscope::cli {
 namespace {
 
-// A row's own time in `slowest` matters more than its trace.
-Table StepTable(const v1::ListStepsResponse& reply, bool slowest) {
-  const Need cause = slowest ? Need::kHigh : Need::kLow;
-  const Need traced = slowest ? Need::kLow : Need::kHigh;
-  Table table({{"TIME", Column::kWord, traced},
-               {"RUN", Column::kName, slowest ? Need::kLow : Need::kMedium},
-               {"WORKER", Column::kName},
-               {"STEP"},
-               {"DURATION"},
-               {"EXAMPLES", Column::kFigure, Need::kLow},
-               {"TOKENS", Column::kFigure, Need::kLow},
-               {"COMPUTE", Column::kFigure, traced},
-               {"COMM", Column::kFigure, Need::kLow},
-               {"COPY", Column::kFigure, Need::kLow},
-               {"INPUT", Column::kFigure, cause},
-               {"IDLE", Column::kFigure, slowest ? Need::kLow : Need::kMedium},
-               {"UNKNOWN", Column::kFigure, Need::kMedium},
-               {"BETWEEN", Column::kFigure, cause},
-               {"GC", Column::kFigure, cause},
-               {"COMPILE", Column::kFigure, cause},
-               {"WARM-UP", Column::kWord, cause},
-               {"WHERE", Column::kName, cause}});
-  for (const v1::StepRow& row : reply.steps()) {
-    const auto part = [&](double part_us) {
-      return CellIf(row.has_breakdown(), part_us, FormatMicros);
-    };
-    // Every step has a trifle of these.
-    const auto notable = [&](double part_us) {
-      return CellIf(part_us > row.duration_us() / 100, part_us, FormatMicros);
-    };
-    const v1::Breakdown& parts = row.breakdown();
-    table.AddRow(
-        {FormatTimestamp(row.time()), row.run(), row.worker(),
-         row.has_step() ? absl::StrCat(row.step()) : "",
-         FormatMicros(row.duration_us()),
-         CellIf(row.has_examples(), row.examples(), FormatCount),
-         CellIf(row.has_tokens(), row.tokens(), FormatCount),
-         part(parts.compute_us()), part(parts.communication_us()),
-         part(parts.copy_us()),
-         row.has_input_us() ? notable(row.input_us()) : part(parts.input_us()),
-         part(parts.idle_us()),
-         CellIf(parts.unknown_us() > 0, parts.unknown_us(), FormatMicros),
-         notable(row.between_steps_us()), notable(row.garbage_collection_us()),
-         notable(row.compilation_us()), row.warmup() ? "yes" : "",
-         row.location()});
-  }
-  return table;
-}
-
 std::string FormatPoint(double value, std::string_view unit) {
   if (unit == "us") return FormatMicros(value);
   return unit == "bytes" ? FormatBytes(value) : FormatNumber(value);
@@ -133,6 +84,55 @@ std::string SeriesCsv(const v1::GetTimeSeriesResponse& reply) {
 
 }  // namespace
 
+Table StepTable(const google::protobuf::RepeatedPtrField<v1::StepRow>& steps,
+                bool slowest) {
+  const Need cause = slowest ? Need::kHigh : Need::kLow;
+  const Need traced = slowest ? Need::kLow : Need::kHigh;
+  Table table({{"TIME", Column::kWord, traced},
+               {"RUN", Column::kName, slowest ? Need::kLow : Need::kMedium},
+               {"WORKER", Column::kName},
+               {"STEP"},
+               {"DURATION"},
+               {"EXAMPLES", Column::kFigure, Need::kLow},
+               {"TOKENS", Column::kFigure, Need::kLow},
+               {"COMPUTE", Column::kFigure, traced},
+               {"COMM", Column::kFigure, Need::kLow},
+               {"COPY", Column::kFigure, Need::kLow},
+               {"INPUT", Column::kFigure, cause},
+               {"IDLE", Column::kFigure, slowest ? Need::kLow : Need::kMedium},
+               {"UNKNOWN", Column::kFigure, Need::kMedium},
+               {"BETWEEN", Column::kFigure, cause},
+               {"GC", Column::kFigure, cause},
+               {"COMPILE", Column::kFigure, cause},
+               {"WARM-UP", Column::kWord, cause},
+               {"WHERE", Column::kName, cause}});
+  for (const v1::StepRow& row : steps) {
+    const auto part = [&](double part_us) {
+      return CellIf(row.has_breakdown(), part_us, FormatMicros);
+    };
+    // Every step has a trifle of these.
+    const auto notable = [&](double part_us) {
+      return CellIf(part_us > row.duration_us() / 100, part_us, FormatMicros);
+    };
+    const v1::Breakdown& parts = row.breakdown();
+    table.AddRow(
+        {FormatTimestamp(row.time()), row.run(), row.worker(),
+         row.has_step() ? absl::StrCat(row.step()) : "",
+         FormatMicros(row.duration_us()),
+         CellIf(row.has_examples(), row.examples(), FormatCount),
+         CellIf(row.has_tokens(), row.tokens(), FormatCount),
+         part(parts.compute_us()), part(parts.communication_us()),
+         part(parts.copy_us()),
+         row.has_input_us() ? notable(row.input_us()) : part(parts.input_us()),
+         part(parts.idle_us()),
+         CellIf(parts.unknown_us() > 0, parts.unknown_us(), FormatMicros),
+         notable(row.between_steps_us()), notable(row.garbage_collection_us()),
+         notable(row.compilation_us()), row.warmup() ? "yes" : "",
+         row.location()});
+  }
+  return table;
+}
+
 absl::StatusOr<Output> Steps(const Query& query, v1::ListStepsRequest request) {
   // Someone who asks for no particular rows wants to see the latest.
   const bool latest = query.format == Format::kTable && !query.limit &&
@@ -146,7 +146,7 @@ absl::StatusOr<Output> Steps(const Query& query, v1::ListStepsRequest request) {
   }
   const auto draw = [&](Page& page) {
     if (reply.steps().empty()) page.AddLine("No steps match.");
-    page.AddTable(StepTable(reply, request.slowest()));
+    page.AddTable(StepTable(reply.steps(), request.slowest()));
     if (!reply.next_page_token().empty()) {
       page.AddLine(absl::StrCat(request.newest_first() ? "Earlier" : "Later",
                                 " steps are hidden; --limit 0 shows all."));

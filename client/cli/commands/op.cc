@@ -148,6 +148,31 @@ Table CallTimeTable(const v1::OpRow& row) {
   return table;
 }
 
+void AddInputShapes(const v1::OpDetail& detail, int32_t limit, Page& page) {
+  const int shown = limit == kEveryRow
+                        ? detail.by_shape_size()
+                        : std::min(limit, detail.by_shape_size());
+  Table table({{"TOTAL"},
+               {"CALLS", Column::kFigure, Need::kHigh},
+               {"AVG", Column::kFigure, Need::kMedium},
+               {"RATE", Column::kFigure, Need::kHigh},
+               {"OF PEAK", Column::kFigure, Need::kLow},
+               {"INPUT SHAPES", Column::kName}});
+  for (int i = 0; i < shown; ++i) {
+    const v1::OpRow& row = detail.by_shape(i);
+    table.AddRow({FormatMicros(row.total_time_us()),
+                  FormatCount(row.occurrences()),
+                  FormatMicros(row.avg_time_us()),
+                  CellIf(row.has_gflops_per_second(), row.gflops_per_second(),
+                         FormatGflopsPerSecond),
+                  CellIf(row.has_flop_utilization(), row.flop_utilization(),
+                         FormatFraction),
+                  row.input_shapes()});
+  }
+  page.AddTable(table, "By input shapes:");
+  AddHiddenCount(shown, detail.by_shape_size(), page);
+}
+
 Table HistogramTable(const v1::OpDetail& detail) {
   uint64_t most = 0;
   for (const auto& bucket : detail.histogram()) {
@@ -196,6 +221,7 @@ void AddShapes(const v1::GetOpResponse& reply, Page& page) {
 
   Table outputs({{"CALLS"}, {"OUTPUTS", Column::kName}});
   for (const v1::OutputShapes& shapes : reply.shapes()) {
+    if (shapes.outputs().empty() && reply.shapes_size() == 1) continue;
     outputs.AddRow(
         {FormatCount(shapes.occurrences()), FormatTensors(shapes.outputs())});
   }
@@ -235,6 +261,7 @@ absl::StatusOr<Output> Op(const Query& query, const std::string& name) {
           absl::StrCat("On the ", FormatSide(detail.row().side()), ":"));
       page.AddTable(CallTimeTable(detail.row()), "Time per call:");
       page.AddTable(HistogramTable(detail));
+      AddInputShapes(detail, query.LimitOr(kWorkersShown), page);
       AddWorkers(detail, query.LimitOr(kWorkersShown), page);
     }
     page.AddTable(KernelTable(reply.kernels()), "Kernels:");

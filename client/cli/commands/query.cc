@@ -1,7 +1,9 @@
 #include "client/cli/commands/query.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <cmath>
+#include <fstream>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
@@ -56,6 +58,17 @@ absl::StatusOr<Output> PresentJson(const google::protobuf::Message& reply) {
 
 Output PresentText(std::string_view text, const Notes& notes) {
   return {PrintableLines(text), Remarks(notes)};
+}
+
+absl::StatusOr<Output> PresentFile(std::string bytes, const Notes& notes,
+                                   const std::string& path) {
+  if (path.empty()) return Output{std::move(bytes), Remarks(notes)};
+  std::ofstream file(path, std::ios::binary);
+  file << bytes;
+  file.close();
+  if (!file)
+    return absl::ErrnoToStatus(errno, absl::StrCat("cannot write ", path));
+  return Output{.remarks = Remarks(notes)};
 }
 
 std::string Title(const Query& query, uint64_t steps,

@@ -111,6 +111,10 @@ absl::StatusOr<Output> PresentJson(const google::protobuf::Message& reply);
 // For a reply that the server has laid out: `text` as it is, notes as remarks.
 Output PresentText(std::string_view text, const Notes& notes);
 
+// Writes `bytes` to `path`, or to standard output if that is empty.
+absl::StatusOr<Output> PresentFile(std::string bytes, const Notes& notes,
+                                   const std::string& path);
+
 // Such as `resnet, run a: 20 steps`.
 std::string Title(const Query& query, uint64_t steps,
                   const v1::TimeRange& range);

@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "client/cli/commands/commands.h"
 #include "client/cli/render/units.h"
@@ -50,7 +51,7 @@ std::vector<OpColumn> MemoryColumns() {
   };
 }
 
-std::vector<OpColumn> TimeColumns(v1::SortBy sort_by) {
+std::vector<OpColumn> TimeColumns(v1::SortBy sort_by, v1::GroupBy group_by) {
   // The column that gives the order always stays.
   const auto need = [sort_by](v1::SortBy key, Need otherwise) {
     return key == sort_by ? Need::kEssential : otherwise;
@@ -72,7 +73,7 @@ std::vector<OpColumn> TimeColumns(v1::SortBy sort_by) {
              OP_FIGURE(total_time_us, FormatMicros)),
       Figure("ALLOC/STEP", Need::kLow,
              OP_FIGURE(allocated_bytes_per_step, FormatBytes)),
-      Figure("RATE", Need::kLow,
+      Figure("RATE", group_by == v1::GROUP_BY_SHAPE ? Need::kHigh : Need::kLow,
              OP_FIGURE(gflops_per_second, FormatGflopsPerSecond)),
       Figure("OF PEAK", Need::kLow,
              OP_FIGURE(flop_utilization, FormatFraction)),
@@ -83,6 +84,14 @@ std::vector<OpColumn> TimeColumns(v1::SortBy sort_by) {
       Figure("TENSOR CORES", Need::kLow,
              OP_FIGURE(tensor_core_utilization, FormatFraction)),
   };
+  // A layer's time is its ops' self time. Their totals count nested ops again.
+  if (group_by == v1::GROUP_BY_NAME_SCOPE || group_by == v1::GROUP_BY_SOURCE ||
+      group_by == v1::GROUP_BY_PASS) {
+    std::erase_if(columns, [](const OpColumn& each) {
+      return each.column.title == "TOTAL" &&
+             each.column.need != Need::kEssential;
+    });
+  }
   if (sort_by == v1::SORT_BY_RUN_ORDER) {
     columns.insert(
         columns.begin(),
@@ -93,27 +102,11 @@ std::vector<OpColumn> TimeColumns(v1::SortBy sort_by) {
 
 #undef OP_FIGURE
 
-const char* NameTitle(v1::GroupBy group_by) {
-  switch (group_by) {
-    case v1::GROUP_BY_TYPE:
-      return "TYPE";
-    case v1::GROUP_BY_NAME_SCOPE:
-      return "SCOPE";
-    case v1::GROUP_BY_DEVICE:
-      return "DEVICE";
-    case v1::GROUP_BY_DEVICE_CLASS:
-      return "CLASS";
-    case v1::GROUP_BY_WORKER:
-      return "WORKER";
-    default:
-      return "NAME";
-  }
-}
-
 std::vector<OpColumn> ColumnsFor(const Request& request) {
-  std::vector<OpColumn> columns = request.sort_by() == v1::SORT_BY_MEMORY
-                                      ? MemoryColumns()
-                                      : TimeColumns(request.sort_by());
+  std::vector<OpColumn> columns =
+      request.sort_by() == v1::SORT_BY_MEMORY
+          ? MemoryColumns()
+          : TimeColumns(request.sort_by(), request.group_by());
   columns.insert(columns.begin(),
                  {{"SIDE", Column::kWord},
                   [](const v1::OpRow& row) { return FormatSide(row.side()); }});
@@ -123,7 +116,7 @@ std::vector<OpColumn> ColumnsFor(const Request& request) {
                        [](const v1::OpRow& row) { return row.type(); }});
   }
   // Last, so that one long name does not push every line apart.
-  columns.push_back({{NameTitle(request.group_by()), Column::kName},
+  columns.push_back({{GroupTitle(request.group_by(), "NAME"), Column::kName},
                      [](const v1::OpRow& row) { return row.name(); }});
   if (request.sort_by() == v1::SORT_BY_GRAPH_ORDER) {
     columns.insert(
@@ -222,6 +215,29 @@ absl::StatusOr<Reply> AskForEachSide(const Query& query, Request request) {
 
 }  // namespace
 
+const char* GroupTitle(v1::GroupBy group_by, const char* of_ops) {
+  switch (group_by) {
+    case v1::GROUP_BY_TYPE:
+      return "TYPE";
+    case v1::GROUP_BY_NAME_SCOPE:
+      return "SCOPE";
+    case v1::GROUP_BY_DEVICE:
+      return "DEVICE";
+    case v1::GROUP_BY_DEVICE_CLASS:
+      return "CLASS";
+    case v1::GROUP_BY_WORKER:
+      return "WORKER";
+    case v1::GROUP_BY_SHAPE:
+      return "OP AND INPUT SHAPES";
+    case v1::GROUP_BY_SOURCE:
+      return "SOURCE";
+    case v1::GROUP_BY_PASS:
+      return "PASS";
+    default:
+      return of_ops;
+  }
+}
+
 absl::StatusOr<Output> Top(const Query& query, const Request& request) {
   const bool each_side = query.format == Format::kTable && !query.limit &&
                          request.side() == v1::SIDE_UNSPECIFIED;
@@ -230,7 +246,9 @@ absl::StatusOr<Output> Top(const Query& query, const Request& request) {
       each_side ? AskForEachSide(query, request)
                 : AskForOps(query, request, query.LimitOr(kDefaultRows)));
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, reply.steps(), reply.range()));
+    page.AddLine(absl::StrCat(Title(query, reply.steps(), reply.range()),
+                              request.scope().empty() ? "" : ", in ",
+                              request.scope()));
     if (reply.rows().empty()) page.AddLine("No ops match.");
     page.AddTable(OpTable(request, reply));
     AddHiddenCount(reply.rows_size(), reply.total_rows(), page);

@@ -24,10 +24,11 @@ void AddTokenCommand(Parser& parser) {
            Into(token->name))
       ->required();
   Repeatable(
-      AddValue(app, "--scope", "SCOPE",
-               "push, read or admin; none implies another, so repeat it",
-               ParseScope,
-               [=](AccessScope scope) { token->scopes.push_back(scope); })
+      AddValue(
+          app, "--scope", "SCOPE",
+          "push, read, capture or admin; none implies another, so repeat it",
+          ParseScope,
+          [=](AccessScope scope) { token->scopes.push_back(scope); })
           ->delimiter(',')
           ->required());
   Repeatable(AddValue(app, "--model", "PATTERN",

@@ -11,6 +11,7 @@ std::variant<Invocation, ExitStatus> ParseCommandLine(int argc,
   AddPack(parser);
   AddQueries(parser);
   AddDiagnoses(parser);
+  AddKeptSteps(parser);
   AddExport(parser);
   AddAdmin(parser);
   return parser.Parse(argc, argv);

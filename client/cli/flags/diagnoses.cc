@@ -83,6 +83,7 @@ void AddDiff(Parser& parser) {
       [flags, &parser] {
         if (!flags->has_base())
           throw CLI::RequiredError("--base, or another --base-* flag,");
+        CheckGroupFlags(flags->request);
         CheckRange(flags->since, flags->until, "--base-");
         if (flags->BaseIsPartOf(parser.invocation()))
           throw CLI::RequiredError("--run, the run to compare with --base,");
@@ -91,10 +92,7 @@ void AddDiff(Parser& parser) {
   AddBaseFlags(app, *flags);
   parser.AddOutputFlags(app, Format::kMarkdown);
   parser.AddLimit(app, "At most N rows; 0 for all [default: 20 in a table]");
-  AddChoice<v1::GroupBy>(
-      app, "--by", "What a row stands for",
-      {{"op", v1::GROUP_BY_OP}, {"type", v1::GROUP_BY_TYPE}},
-      [=](v1::GroupBy by) { flags->request.set_group_by(by); });
+  AddGroupFlags(app, flags->request);
   AddValue(app, "--fail-above", "PERCENT",
            "Exit with 3 if step time is credibly worse by more, as 5%",
            ParseChange,

@@ -21,6 +21,7 @@ void AddExport(Parser& parser) {
            "Where to write it [default: standard output]", ParsePath,
            Into(*path));
   AddOpRowFlags(app, *request);
+  AddScopeFlags(app, *request);
 }
 
 }  // namespace stepscope::cli

@@ -216,7 +216,7 @@ void Parser::AddSelector(CLI::App* app, Warmup warmup) {
   app->option_defaults()->group("OPTIONS");
 }
 
-void Parser::AddOutputFlags(CLI::App* app, std::optional<Format> extra_format) {
+void Parser::AddFormat(CLI::App* app, std::optional<Format> extra_format) {
   Choices<Format> formats = {{"table", Format::kTable},
                              {"json", Format::kJson},
                              {"csv", Format::kCsv}};
@@ -225,6 +225,10 @@ void Parser::AddOutputFlags(CLI::App* app, std::optional<Format> extra_format) {
                          *extra_format);
   AddChoice(app, "--format", "The form of the output", formats,
             Into(run_.format));
+}
+
+void Parser::AddOutputFlags(CLI::App* app, std::optional<Format> extra_format) {
+  AddFormat(app, extra_format);
   AddFlag(app, "--watch", "Redraw until interrupted",
           [this] { run_.watch = true; });
   AddValue(app, "--interval", "DURATION", "The pause of --watch [default: 2s]",

@@ -83,6 +83,44 @@ void AddFilter(CLI::App* app, std::string_view names, std::string& filter);
 // --side, --no-idle and --filter.
 void AddOpRowFlags(CLI::App* app, v1::GetOpTableRequest& request);
 
+void AddScopeFlags(CLI::App* app, auto& request) {
+  AddValue(app, "--scope", "PATH",
+           "Only the ops in this layer, such as 'h/*/mlp'", ParseName,
+           [&](const std::string& scope) { request.set_scope(scope); });
+  AddFlag(app, "--fold", "Make repeated layers one, as h/*/mlp",
+          [&] { request.set_fold_layers(true); });
+}
+
+// --by, with `more` choices, and --scope, --depth and --fold. The request has
+// their fields, as v1::GetOpTableRequest does.
+template <typename Request>
+void AddGroupFlags(CLI::App* app, Request& request,
+                   const Choices<v1::GroupBy>& more = {}) {
+  Choices<v1::GroupBy> choices = {{"op", v1::GROUP_BY_OP},
+                                  {"type", v1::GROUP_BY_TYPE},
+                                  {"scope", v1::GROUP_BY_NAME_SCOPE},
+                                  {"~name-scope", v1::GROUP_BY_NAME_SCOPE},
+                                  {"shape", v1::GROUP_BY_SHAPE},
+                                  {"source", v1::GROUP_BY_SOURCE},
+                                  {"pass", v1::GROUP_BY_PASS}};
+  choices.insert(choices.end(), more.begin(), more.end());
+  AddChoice(app, "--by", "What a row stands for", choices,
+            [&](v1::GroupBy by) { request.set_group_by(by); });
+  AddValue(app, "--depth", "N",
+           "Scope levels, for --by scope [default: one more than --scope has]",
+           ParsePositiveCount,
+           [&](int32_t depth) { request.set_scope_depth(depth); });
+  AddScopeFlags(app, request);
+}
+
+// Throws if those flags do not go together.
+void CheckGroupFlags(const auto& request) {
+  if (request.group_by() == v1::GROUP_BY_NAME_SCOPE) return;
+  if (request.scope_depth() > 0)
+    throw CLI::RequiresError("--depth", "--by scope");
+  if (request.fold_layers()) throw CLI::RequiresError("--fold", "--by scope");
+}
+
 // Throws if the range runs backwards. `prefix` starts the names of its flags.
 void CheckRange(const std::optional<Moment>& since,
                 const std::optional<Moment>& until, std::string_view prefix);
@@ -106,6 +144,8 @@ class Parser {
       std::optional<Format> extra_format = {},
       std::function<void()> check = [] {});
   void AddSelector(CLI::App* app, Warmup warmup);
+  void AddFormat(CLI::App* app, std::optional<Format> extra_format = {});
+  // That, and --watch.
   void AddOutputFlags(CLI::App* app, std::optional<Format> extra_format = {});
   CLI::App* AddLimit(CLI::App* app,
                      const std::string& help = "At most N rows; 0 for all");
@@ -131,6 +171,7 @@ void AddPush(Parser& parser);
 void AddPack(Parser& parser);
 void AddQueries(Parser& parser);
 void AddDiagnoses(Parser& parser);
+void AddKeptSteps(Parser& parser);
 void AddExport(Parser& parser);
 void AddAdmin(Parser& parser);
 

@@ -3,6 +3,7 @@
 #include <string>
 
 #include "client/cli/commands/commands.h"
+#include "client/cli/commands/kept_steps.h"
 #include "client/cli/flags/parser.h"
 #include "stepscope/v1/compat.pb.h"
 #include "stepscope/v1/history.pb.h"
@@ -26,27 +27,15 @@ void AddTop(Parser& parser) {
   CLI::App* app = parser.AddQuery(
       "top", "Where the time and memory go, by op or by group",
       [=](const Query& query) { return Top(query, *request); }, {},
-      [=] {
-        if (request->scope_depth() > 0 &&
-            request->group_by() != v1::GROUP_BY_NAME_SCOPE)
-          throw CLI::RequiresError("--depth", "--by scope");
-      });
+      [=] { CheckGroupFlags(*request); });
   parser.AddLimit(app,
                   "At most N rows; 0 for all [default: 20 a side in a table]");
   AddOpRowFlags(app, *request);
-  AddChoice<v1::GroupBy>(app, "--by", "What a row stands for",
-                         {{"op", v1::GROUP_BY_OP},
-                          {"type", v1::GROUP_BY_TYPE},
-                          {"scope", v1::GROUP_BY_NAME_SCOPE},
-                          {"~name-scope", v1::GROUP_BY_NAME_SCOPE},
-                          {"device", v1::GROUP_BY_DEVICE},
-                          {"class", v1::GROUP_BY_DEVICE_CLASS},
-                          {"~device-class", v1::GROUP_BY_DEVICE_CLASS},
-                          {"worker", v1::GROUP_BY_WORKER}},
-                         [=](v1::GroupBy by) { request->set_group_by(by); });
-  AddValue(app, "--depth", "N",
-           "Name scope levels, for --by scope [default: 1]", ParsePositiveCount,
-           [=](int32_t depth) { request->set_scope_depth(depth); });
+  AddGroupFlags(app, *request,
+                {{"device", v1::GROUP_BY_DEVICE},
+                 {"class", v1::GROUP_BY_DEVICE_CLASS},
+                 {"~device-class", v1::GROUP_BY_DEVICE_CLASS},
+                 {"worker", v1::GROUP_BY_WORKER}});
   AddChoice<v1::SortBy>(app, "--sort", "The order",
                         {{"self-time", v1::SORT_BY_SELF_TIME},
                          {"~self", v1::SORT_BY_SELF_TIME},
@@ -77,8 +66,8 @@ void AddDetails(Parser& parser) {
                       [=](const Query& query) { return Op(query, *name); });
   AddValue(op, "NAME", "", "The op's exact name", ParseName, Into(*name))
       ->required();
-  parser.AddLimit(op,
-                  "At most N workers in the table; 0 for all [default: 10]");
+  parser.AddLimit(
+      op, "At most N workers and shapes in a table; 0 for all [default: 10]");
 
   const auto filter = std::make_shared<std::string>();
   CLI::App* kernels = parser.AddQuery(
@@ -106,9 +95,11 @@ void AddDetails(Parser& parser) {
 
 void AddHistory(Parser& parser) {
   const auto list = std::make_shared<v1::ListStepsRequest>();
-  CLI::App* steps = parser.AddLimit(
-      parser.AddQuery("steps", "Single steps, of the last 14 days",
-                      [=](const Query& query) { return Steps(query, *list); }));
+  const auto kept = std::make_shared<bool>();
+  CLI::App* steps = parser.AddLimit(parser.AddQuery(
+      "steps", "Single steps, of the last 14 days", [=](const Query& query) {
+        return *kept ? KeptSteps(query) : Steps(query, *list);
+      }));
   CLI::Option* newest = steps->add_flag_callback(
       "--newest-first", [=] { list->set_newest_first(true); },
       "Start with the newest");
@@ -117,6 +108,8 @@ void AddHistory(Parser& parser) {
           "--slowest", [=] { list->set_slowest(true); },
           "The longest steps, and where they were held up")
       ->excludes(newest);
+  steps->add_flag("--kept", *kept, "The steps that have a timeline, and why")
+      ->excludes(newest, "--slowest", "--limit");
 
   const auto request = std::make_shared<v1::GetTimeSeriesRequest>();
   CLI::App* app = parser.AddQuery(

@@ -11,6 +11,7 @@
 
 #include "absl/numeric/int128.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "core/cost/torch_cost.h"
 #include "core/import/accelerator_names.h"
 #include "core/import/json/chrome_trace.h"
@@ -49,6 +50,25 @@ std::optional<std::array<uint32_t, 3>> Triple(json::Value array) {
   return sizes;
 }
 
+// As Python prints a list of lists. An argument may be a list of tensors, one
+// for each of a model's weights, and then only the first few are given.
+void AppendShapes(json::Value list, int depth, std::string& text) {
+  constexpr int kMostTensors = 4;
+  text += '[';
+  for (int count = 0; const json::Value item : list) {
+    if (count++ > 0) text += ", ";
+    if (!item.text().empty() || depth == 2) {
+      text += item.text();
+    } else if (depth == 1 && count > kMostTensors) {
+      text += "...";
+      break;
+    } else {
+      AppendShapes(item, depth + 1, text);
+    }
+  }
+  text += ']';
+}
+
 constexpr int64_t kCpuDeviceType = 0;
 
 // By c10::DeviceType.
@@ -71,7 +91,7 @@ std::string AllocatorName(int64_t type, int64_t index) {
 
 void EventReader::AddSpan(const json::ChromeEvent& event, Category category) {
   if (category == Category::kWholeTrace) return;
-  if (category > Category::kOverhead) {
+  if (category > Category::kFrame) {
     ++trace().anomalies[Anomaly::kRuntimeEventsSkipped];
     return;
   }
@@ -81,6 +101,9 @@ void EventReader::AddSpan(const json::ChromeEvent& event, Category category) {
   if (accelerator_.empty()) accelerator_ = AcceleratorOf(event.category);
   if (category <= Category::kCall) {
     AddHost(event, category, time->start_ps, time->duration_ps);
+  } else if (category == Category::kFrame) {
+    frames_.Add(event.name,
+                {time->start_ps, time->duration_ps, HostLane(event)}, events_);
   } else if (category == Category::kOverhead) {
     events_.overhead.push_back({time->start_ps, time->duration_ps});
   } else {
@@ -120,10 +143,28 @@ void EventReader::AddHost(const json::ChromeEvent& event, Category category,
     trace().markers.push_back({.start_ps = start_ps,
                                .end_ps = host.end_ps(),
                                .number = StepNumber(event.name)});
-  } else if (named.rule != nullptr && ReadArguments(event.args)) {
+  }
+  if (category == Category::kMarker || category == Category::kCall) return;
+  // A node without a number, or an op without a node, may have -1.
+  if (const auto number = event.args["Sequence number"].Integer();
+      number >= 0) {
+    host.sequence = *number % UINT32_MAX + 1;
+    host.forward_thread = event.args["Fwd thread id"].Uint32().value_or(0);
+  }
+  const json::Value shapes = Either(event.args, "Input Dims", "Input dims");
+  if (shapes.begin() == shapes.end()) return;
+  host.input_shapes = ShapesOf(shapes);
+  if (named.rule != nullptr) {
+    ReadArguments(shapes, event.args);
     host.cost = events_.costs.size();
     events_.costs.push_back(TorchCost(*named.rule, arguments_));
   }
+}
+
+StringId EventReader::ShapesOf(json::Value shapes) {
+  shapes_text_.clear();
+  AppendShapes(shapes, /*depth=*/0, shapes_text_);
+  return trace().strings.Intern(shapes_text_);
 }
 
 void EventReader::AddDevice(const json::ChromeEvent& event, Category category,
@@ -213,8 +254,7 @@ TraceOp EventReader::MakeOp(Category category, std::string_view name) {
   return op;
 }
 
-bool EventReader::ReadArguments(json::Value args) {
-  const json::Value shapes = Either(args, "Input Dims", "Input dims");
+void EventReader::ReadArguments(json::Value shapes, json::Value args) {
   arguments_.clear();
   for (const json::Value shape : shapes) {
     TorchDims& dims = arguments_.emplace_back().dims;
@@ -230,13 +270,19 @@ bool EventReader::ReadArguments(json::Value args) {
   };
   fill(args["Input type"], &TorchArgument::type);
   fill(args["Concrete Inputs"], &TorchArgument::value);
-  return !arguments_.empty();
+}
+
+// Old traces have the word in the id: "stream 7".
+StringId EventReader::LaneName(std::string_view word, std::string_view id) {
+  return trace().strings.Intern(
+      absl::StrCat(word, absl::StripPrefix(id, word)));
 }
 
 uint32_t EventReader::HostLane(const json::ChromeEvent& event) {
   const auto found = host_lanes_.find({event.pid, event.tid});
   if (found != host_lanes_.end()) return found->second;
-  trace().lanes.push_back({.device = trace().strings.Intern("/device:CPU:0")});
+  trace().lanes.push_back({.device = trace().strings.Intern("/device:CPU:0"),
+                           .name = LaneName("thread ", event.tid)});
   return host_lanes_[{Keep(event.pid), Keep(event.tid)}] =
              trace().lanes.size() - 1;
 }
@@ -250,7 +296,8 @@ uint32_t EventReader::DeviceLane(const json::ChromeEvent& event) {
   if (found != device_lanes_.end()) return found->second;
   const auto lane = static_cast<uint32_t>(trace().lanes.size());
   device_ids_.push_back({lane, device.Integer().value_or(0)});
-  trace().lanes.push_back({.side = Side::kDevice});
+  trace().lanes.push_back(
+      {.side = Side::kDevice, .name = LaneName("stream ", event.tid)});
   return device_lanes_[{Keep(device.text()), Keep(event.tid)}] = lane;
 }
 

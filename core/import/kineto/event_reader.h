@@ -1,8 +1,10 @@
 #ifndef STEPSCOPE_CORE_IMPORT_KINETO_EVENT_READER_H_
 #define STEPSCOPE_CORE_IMPORT_KINETO_EVENT_READER_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -13,6 +15,7 @@
 #include "core/import/json/chrome_trace.h"
 #include "core/import/json/value.h"
 #include "core/import/kineto/events.h"
+#include "core/import/kineto/frames.h"
 #include "core/import/kineto/names.h"
 #include "core/import/trace/trace.h"
 
@@ -21,6 +24,8 @@ namespace stepscope::kineto {
 // Keeps what counts of one process's events.
 class EventReader {
  public:
+  explicit EventReader(size_t max_frames) : frames_(max_frames) {}
+
   void AddSpan(const json::ChromeEvent& event, Category category);
   void AddMemory(const json::ChromeEvent& event);
   Events Finish() &&;
@@ -61,12 +66,15 @@ class EventReader {
                  absl::int128 start_ps, int64_t duration_ps);
   Named NamedOf(Category category, const json::ChromeEvent& event);
   TraceOp MakeOp(Category category, std::string_view name);
-  // Fills arguments_. False if shapes were not recorded.
-  bool ReadArguments(json::Value args);
+  // `shapes` are those of `args`. Fills arguments_.
+  void ReadArguments(json::Value shapes, json::Value args);
+  StringId ShapesOf(json::Value shapes);
+  StringId LaneName(std::string_view word, std::string_view id);
   uint32_t HostLane(const json::ChromeEvent& event);
   uint32_t DeviceLane(const json::ChromeEvent& event);
 
   Events events_;
+  FrameReader frames_;
   StringTable keys_;
   absl::flat_hash_map<std::pair<Category, std::string_view>, Named> named_;
   absl::flat_hash_map<TextPair, uint32_t> host_lanes_;
@@ -76,6 +84,7 @@ class EventReader {
   std::vector<DeviceId> device_ids_;
   std::string_view accelerator_;
   std::vector<TorchArgument> arguments_;
+  std::string shapes_text_;  // Its memory is reused.
   bool has_ops_ = false;
   bool has_launches_ = false;
 };

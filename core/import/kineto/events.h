@@ -28,7 +28,30 @@ struct HostEvent {
   uint32_t op = 0;  // Without cost or memory.
   // In Events::costs, for an op with a cost rule and recorded shapes.
   uint32_t cost = kNoIndex;
+  StringId input_shapes = 0;
+  // Autograd numbers its nodes by thread. This is 1 more, or 0 for none.
+  uint32_t sequence = 0;
+  // Autograd's id for the thread of the forward op; 0 unless it is a backward.
+  uint32_t forward_thread = 0;
   Category category = Category::kOp;
+};
+
+// A call of a Python function or of a module.
+struct Frame {
+  enum class Kind : uint8_t {
+    kFunction,
+    kModule,      // PyTorch's own, named as "Linear_3".
+    kModulePath,  // A hook's, named as "transformer/h/0".
+  };
+
+  absl::int128 end_ps() const { return start_ps + duration_ps; }
+
+  absl::int128 start_ps = 0;
+  int64_t duration_ps = 0;
+  uint32_t lane = 0;
+  StringId name = 0;
+  uint32_t call = 0;  // In Trace::calls.
+  Kind kind = Kind::kFunction;
 };
 
 struct DeviceEvent {
@@ -64,6 +87,7 @@ struct OverheadEvent {
 struct Events {
   Trace trace;  // Without spans and memory levels.
   std::deque<HostEvent> host;
+  std::deque<Frame> frames;
   std::deque<DeviceEvent> device;
   std::deque<MemoryEvent> memory;
   std::deque<OverheadEvent> overhead;

@@ -11,9 +11,11 @@
 #include "absl/status/statusor.h"
 #include "core/base/status_macros.h"
 #include "core/import/kineto/call_tree.h"
+#include "core/import/kineto/calls.h"
 #include "core/import/kineto/collectives.h"
 #include "core/import/kineto/costs.h"
 #include "core/import/kineto/events.h"
+#include "core/import/kineto/frames.h"
 #include "core/import/kineto/launches.h"
 #include "core/import/kineto/losses.h"
 #include "core/import/kineto/markers.h"
@@ -48,19 +50,36 @@ bool IsLeftOut(const Node& node, const Trace& trace) {
          node.start_ps >= trace.markers.back().end_ps;
 }
 
-void AddHostSpans(const CallTree& tree, std::span<const uint32_t> costs,
-                  std::span<const MemoryUse> memory, Events& events) {
+// What has been worked out of a trace's nodes and device events.
+struct Links {
+  const CallTree& tree;
+  std::vector<Launch> launches;  // By device event.
+  PlacedCosts costs;
+  std::vector<uint32_t> calls;  // By node.
+};
+
+void AddHostSpans(const Links& links, std::span<const MemoryUse> memory,
+                  Events& events) {
   Trace& trace = events.trace;
+  const CallTree& tree = links.tree;
+  const std::span<const uint32_t> costs = links.costs.host;
+  std::vector<bool> is_cause(tree.size());
+  for (const Launch& launch : links.launches) {
+    if (launch.cause != kNoIndex) is_cause[tree[launch.cause].counts_as] = true;
+  }
   const std::vector<OpRole> roles = FindCollectiveRoles(tree, events);
   for (uint32_t i = 0; i < tree.size(); ++i) {
     const Node& node = tree[i];
     if (node.category == Category::kMarker || node.counts_as != i ||
         IsLeftOut(node, trace))
       continue;
-    Span& span = trace.spans.emplace_back(Span{.start_ps = node.start_ps,
-                                               .duration_ps = node.duration_ps,
-                                               .lane = node.lane,
-                                               .op = node.op});
+    Span& span =
+        trace.spans.emplace_back(Span{.start_ps = node.start_ps,
+                                      .duration_ps = node.duration_ps,
+                                      .lane = node.lane,
+                                      .op = node.op,
+                                      .call = links.calls[i],
+                                      .launch = is_cause[i] ? i + 1 : 0});
     const bool has_memory = !memory.empty() && node.category != Category::kCall;
     const OpRole role =
         FollowsTheLastStep(node, trace) ? OpRole::kBackground : roles[i];
@@ -97,9 +116,11 @@ void Charge(const TraceOp& launcher, TraceOp& op) {
     op.kind = OpKind::kCommunication;
 }
 
-void AddDeviceSpans(const CallTree& tree, std::span<const Launch> launches,
-                    std::span<const uint32_t> costs, Events& events) {
+void AddDeviceSpans(const Links& links, Events& events) {
   Trace& trace = events.trace;
+  const CallTree& tree = links.tree;
+  const std::span<const Launch> launches = links.launches;
+  const std::span<const uint32_t> costs = links.costs.device;
   const std::vector<bool> has_kernel = FindLaunchers(tree, launches, events);
   const std::vector<bool> is_backlog = FindBacklog(tree, launches, events);
   const size_t first_span = trace.spans.size();
@@ -119,6 +140,8 @@ void AddDeviceSpans(const CallTree& tree, std::span<const Launch> launches,
     if (launch.cause != kNoIndex) {
       if (IsLeftOut(tree[launch.cause], trace)) continue;
       span.marker = trace.MarkerAt(tree[launch.cause].start_ps);
+      span.call = links.calls[launch.cause];
+      span.launch = tree[launch.cause].counts_as + 1;
     }
     if (event.category == Category::kUnknown) {
       op = {.name = op.name, .role = OpRole::kUnrecorded};
@@ -130,6 +153,7 @@ void AddDeviceSpans(const CallTree& tree, std::span<const Launch> launches,
       Charge(trace.ops[tree[launcher].op], op);
       if (costs[i] != kNoIndex) op.cost = events.costs[costs[i]];
       span.execution = launcher + 1;
+      span.call = links.calls[launcher];
     }
     span.op = trace.ops.Intern(op);
     trace.spans.push_back(span);
@@ -141,19 +165,21 @@ void AddDeviceSpans(const CallTree& tree, std::span<const Launch> launches,
 Trace Link(Events events) {
   Trace& trace = events.trace;
   const CallTree tree = BuildCallTree(std::move(events.host), trace.ops);
-  const std::vector<Launch> launches = FindLaunches(events.device, tree);
+  Links links = {.tree = tree, .launches = FindLaunches(events.device, tree)};
   const bool lacks_device =
       events.device.empty() && UsesAccelerator(tree, events);
   // A job on the CPU lists the GPUs of its machine too.
   if (events.device.empty() && !lacks_device) trace.origin.device.clear();
-  const PlacedCosts costs = PlaceCosts(tree, launches, events);
+  links.costs = PlaceCosts(tree, links.launches, events);
+  links.calls = FindCalls(tree, events);
   Memory memory = AccountMemory(std::move(events.memory), tree);
   trace.memory_levels = std::move(memory.levels);
-  AddHostSpans(tree, costs.host, memory.uses, events);
-  AddDeviceSpans(tree, launches, costs.device, events);
+  AddHostSpans(links, memory.uses, events);
+  AddDeviceSpans(links, events);
   AddOverheadSpans(tree, events);
-  MarkLosses(tree, launches, events);
+  MarkLosses(tree, links.launches, events);
   if (lacks_device) MarkDeviceNotRecorded(trace);
+  AddFrameSpans(tree, events);
   return std::move(trace);
 }
 

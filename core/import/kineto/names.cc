@@ -56,6 +56,7 @@ Category CategoryOf(std::string_view category, std::string_view name,
   const bool is_annotation = is("user_annotation");
   if (is_annotation || is("cpu_op") || is("operator")) {
     if (StepNumber(name)) return Category::kMarker;
+    if (name.starts_with(kModuleRangePrefix)) return Category::kFrame;
     if (IsBookkeeping(name)) return Category::kSkipped;
     // Until 2022, ranges had the category of ops.
     return is_annotation || name.starts_with("Optimizer.") ||
@@ -63,7 +64,7 @@ Category CategoryOf(std::string_view category, std::string_view name,
                ? Category::kAnnotation
                : Category::kOp;
   }
-  if (is("python_function")) return Category::kPythonFrame;
+  if (is("python_function")) return Category::kFrame;
   if (ends("runtime") || ends("_driver")) return Category::kCall;
   if (is("kernel")) return Category::kKernel;
   if (ends("memcpy")) return Category::kCopy;
@@ -136,6 +137,29 @@ bool NeedsAccelerator(std::string_view name) {
       name, {"nccl:", "rccl:", "xccl:", "hccl:", "aten::cudnn_convolution",
              "aten::cudnn_batch", "aten::_cudnn_", "aten::miopen_",
              "aten::_flash_attention_", "aten::_efficient_attention_"});
+}
+
+bool RunsBackwardNode(std::string_view name) {
+  return name.starts_with("autograd::engine::evaluate_function");
+}
+
+bool IsWrapperRange(std::string_view name) {
+  static const LazyRE2 kRange = {
+      R"(\w*DataParallel\b|FSDP::|## |Torch-Compiled Region|TorchDynamo|)"
+      R"(AOTDispatcher|Pregraph bytecode|CompiledFunction|compile_fx|)"
+      R"(.*\(dynamo_timed\)$)"};
+  return RE2::Consume(&name, *kRange);
+}
+
+bool IsLibraryFrame(std::string_view name) {
+  // PyTorch cuts the folders of sys.path off a file's name.
+  static const LazyRE2 kLibrary = {
+      R"(^<|(^|-packages/)(torch|stepscope)/|/lib/python[\d.]+/[^sd]|)"
+      R"(^(_collections_abc|_weakrefset|abc|collections|concurrent|contextlib|)"
+      R"(copy|dataclasses|enum|functools|inspect|logging|multiprocessing|os|)"
+      R"(queue|random|re|runpy|selectors|threading|typing|warnings|weakref))"
+      R"((/|\.py\())"};
+  return RE2::PartialMatch(name, *kLibrary);
 }
 
 std::string_view CopyType(std::string_view name) {

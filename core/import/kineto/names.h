@@ -21,15 +21,18 @@ enum class Category : uint8_t {
   kCopy,
   kMemset,
   kUnknown,
-  // No work: they cover other events, or are the profiler's own.
-  kOverhead,
-  kPythonFrame,
+  kOverhead,  // The profiler's own work.
+  kFrame,     // A call of a Python function or of a module.
+  // No work: they cover other events.
   kSkipped,
   kWholeTrace,
 };
 
 // That of events which their backend calls collectives.
 inline constexpr std::string_view kCollectiveCategory = "collective_comm";
+
+// The hooks name the range around a module with this, and then its path.
+inline constexpr std::string_view kModuleRangePrefix = "stepscope.module: ";
 
 // N, of "ProfilerStep#N".
 std::optional<int64_t> StepNumber(std::string_view name);
@@ -50,6 +53,13 @@ bool IsIteration(std::string_view name);
 bool IsDeviceCollective(std::string_view name);
 // An op that has no form for the CPU.
 bool NeedsAccelerator(std::string_view name);
+
+// What the autograd engine runs for one node of the backward pass.
+bool RunsBackwardNode(std::string_view name);
+// A range that PyTorch or its compiler opens, which tells nothing of the model.
+bool IsWrapperRange(std::string_view name);
+// Whether the frame "path.py(12): function" is PyTorch's or Python's own.
+bool IsLibraryFrame(std::string_view name);
 
 // "MemcpyHToD" for "Memcpy HtoD (Pinned -> Device)".
 std::string_view CopyType(std::string_view name);

@@ -67,8 +67,12 @@ bool HasTwinMarkers(const Trace& trace) {
 
 class Processes {
  public:
-  explicit Processes(const StepMarker& step_marker)
-      : step_marker_(step_marker), current_(&all_.emplace_back()) {}
+  Processes(const StepMarker& step_marker, const ImportLimits& limits)
+      : step_marker_(step_marker),
+        // Frames leave most of the room to ops.
+        max_frames_(std::min(limits.max_step_events, limits.max_trace_events) /
+                    4),
+        current_(&all_.emplace_back(max_frames_)) {}
 
   absl::Status Add(const json::ChromeEvent& event) {
     const bool is_memory = !event.is_span() && event.name == "[memory]";
@@ -133,6 +137,8 @@ class Processes {
 
  private:
   struct Process {
+    explicit Process(size_t max_frames) : reader(max_frames) {}
+
     std::optional<std::string> key;  // Its label, or else its pid.
     bool is_labelled = false;
     EventReader reader;
@@ -142,7 +148,7 @@ class Processes {
     const Category category =
         CategoryOf(event.category, event.name, IsOnDevice(event));
     if (step_marker_.empty() ||
-        (category > Category::kOp && category != Category::kPythonFrame)) {
+        (category > Category::kOp && category != Category::kFrame)) {
       return category;
     }
     const auto [marks, is_new] = marks_.try_emplace(event.name);
@@ -162,7 +168,7 @@ class Processes {
   // op before, as in traces that were joined end to end.
   absl::StatusOr<Process*> Select(const json::ChromeEvent& event,
                                   Category category) {
-    if (category > Category::kOverhead) return current_;
+    if (category > Category::kFrame) return current_;
     const bool is_op = category <= Category::kOp;
     if (is_op && host_pid_ != event.pid) host_pid_ = event.pid;
     // A merger tags every event, whereas an op's argument may be called so too.
@@ -174,7 +180,7 @@ class Processes {
       // A merger may have given all of a rank's events one pid.
       if (category > Category::kCall && current_->key != event.pid &&
           !(are_interleaved_ && by_key_.contains(event.pid))) {
-        has_unlabelled_device_ |= category != Category::kOverhead;
+        has_unlabelled_device_ |= category < Category::kOverhead;
         return current_;
       }
       key = event.pid;
@@ -183,13 +189,16 @@ class Processes {
 
     const auto known = by_key_.find(key);
     if (known == by_key_.end() && !is_labelled && !is_op) return current_;
+    // Frames say nothing of whose turn it is.
+    if (category == Category::kFrame)
+      return known == by_key_.end() ? current_ : known->second;
     Process* process = known == by_key_.end() ? nullptr : known->second;
     if (process == nullptr) {
       if (all_.size() == kMaxProcesses) {
         return absl::ResourceExhaustedError(absl::StrCat(
             "the trace holds more than ", kMaxProcesses, " processes"));
       }
-      process = current_->key ? &all_.emplace_back() : current_;
+      process = current_->key ? &all_.emplace_back(max_frames_) : current_;
       process->key = key;
       process->is_labelled = is_labelled;
       by_key_[key] = process;
@@ -221,6 +230,7 @@ class Processes {
   }
 
   const StepMarker& step_marker_;
+  const size_t max_frames_;
   absl::flat_hash_map<std::string, bool> marks_;  // By name.
   std::deque<Process> all_;
   Process* current_;
@@ -241,7 +251,7 @@ absl::StatusOr<std::deque<Events>> ReadProcesses(std::string json,
                                                  const MoreText& more) {
   // A parameter may live to the end of the caller's statement; a local cannot.
   std::string text = std::move(json);
-  Processes processes(step_marker);
+  Processes processes(step_marker, limits);
   Header header;
   Anomalies anomalies;
   RETURN_IF_ERROR(json::ReadChromeTrace(

@@ -29,6 +29,7 @@
 #include "core/import/trace/unrecorded.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "core/step/step.h"
 
 namespace stepscope {
@@ -154,7 +155,9 @@ class Reader {
       trace_.lanes.push_back(
           {.side = side,
            .device = trace_.strings.Intern(
-               side == Side::kHost ? "/device:CPU:0" : "/device:GPU:0")});
+               side == Side::kHost ? "/device:CPU:0" : "/device:GPU:0"),
+           .name = trace_.strings.Intern(
+               absl::StrCat(side == Side::kHost ? "thread " : "stream ", id))});
     }
     return lane->second;
   }
@@ -171,9 +174,14 @@ class Reader {
                   .type = trace_.strings.Intern(type),
                   .kind = NodeKind(type),
                   .outputs = ort::ReadTensors(event.args["output_type_shape"])};
+    const std::vector<TraceOutput> inputs =
+        ort::ReadTensors(event.args["input_type_shape"]);
+    if (!inputs.empty()) {
+      span.call = trace_.InternCall(
+          {.input_shapes = trace_.strings.Intern(ShapesText(inputs))});
+    }
     if (ort::IsHeavy(type) && !op.outputs.empty()) {
-      const std::optional<Cost> cost = ort::CostOf(
-          type, ort::ReadTensors(event.args["input_type_shape"]), op.outputs);
+      const std::optional<Cost> cost = ort::CostOf(type, inputs, op.outputs);
       // On another provider the node may only launch the work.
       if (!cost) {
         ++trace_.anomalies[Anomaly::kCostUnknown];
@@ -230,13 +238,17 @@ class Reader {
     nodes.Sort();
     for (auto [span, name] : kernels_) {
       const uint32_t node = nodes.Find(name, span.start_ps);
-      if (node != kNoIndex) span.marker = trace_.spans[node].marker;
+      if (node != kNoIndex) {
+        span.marker = trace_.spans[node].marker;
+        span.launch = trace_.spans[node].launch = node + 1;
+      }
       TraceOp op = trace_.ops[span.op];
       if (name != 0 && op.kind != OpKind::kCopy) {
         op.name = name;
         if (node != kNoIndex) {
           op.type = trace_.ops[trace_.spans[node].op].type;
           span.execution = node + 1;
+          span.call = trace_.spans[node].call;
         }
         if (auto cost = launched_costs_.extract(node)) op.cost = cost.mapped();
         span.op = trace_.ops.Intern(op);

@@ -39,6 +39,8 @@ inline constexpr v1::NoteCode kAnomalyCodes[] = {
     v1::NOTE_CODE_JSON_UNCLOSED,
     v1::NOTE_CODE_PROFILER_OVERHEAD,
     v1::NOTE_CODE_QUEUED_UNSEEN,
+    v1::NOTE_CODE_PYTHON_FRAMES,
+    v1::NOTE_CODE_FRAMES_DROPPED,
 };
 static_assert(std::size(kAnomalyCodes) == kAnomalies);
 

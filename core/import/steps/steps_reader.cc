@@ -36,9 +36,26 @@ namespace {
 using Events = v1::StepEvents;
 
 // In the order of their field numbers.
-enum Column { kOp, kLane, kStart, kDuration, kExecution, kColumns };
+enum Column {
+  kOp,
+  kLane,
+  kStart,
+  kDuration,
+  kExecution,
+  kCall,
+  kLaunch,
+  kColumns
+};
 constexpr std::string_view kColumnNames[kColumns] = {
-    "op", "lane", "start_ps", "duration_ps", "execution"};
+    "op", "lane", "start_ps", "duration_ps", "execution", "call", "launch"};
+
+// kColumns for a field that is no column.
+uint32_t ColumnOf(uint32_t field) {
+  if (field == Events::kCallFieldNumber) return kCall;
+  if (field == Events::kLaunchFieldNumber) return kLaunch;
+  const uint32_t column = field - Events::kOpFieldNumber;
+  return column <= kExecution ? column : kColumns;
+}
 
 // A marker's day, and a day for a kernel that outlives it, with room to spare.
 constexpr int64_t kMaxStepPs = 3 * kPsPerDay;
@@ -99,7 +116,7 @@ class StepReader {
 
  private:
   absl::Status ReadField(WireReader& reader) {
-    const uint32_t column = (reader.tag() >> 3) - Events::kOpFieldNumber;
+    const uint32_t column = ColumnOf(reader.tag() >> 3);
     if (column < kColumns) return ReadColumn(reader, columns_[column]);
     switch (reader.tag()) {
       case VarintTag(Events::kStepFieldNumber):
@@ -183,7 +200,7 @@ class StepReader {
     const size_t events = columns_[kOp].size;
     for (int column = 0; column < kColumns; ++column) {
       const size_t size = columns_[column].size;
-      const bool is_optional = column == kLane || column == kExecution;
+      const bool is_optional = column == kLane || column >= kExecution;
       if (size == events || (size == 0 && is_optional)) continue;
       return absl::InvalidArgumentError(absl::StrCat(
           kColumnNames[column], " has ", size, " values, but op has ", events));
@@ -213,10 +230,13 @@ class StepReader {
         const uint64_t op = values[kOp][i];
         const uint64_t lane = values[kLane][i];
         const auto duration_ps = static_cast<int64_t>(values[kDuration][i]);
-        if (!tables_.Has(op, lane)) return tables_.Missing(op, lane);
+        const uint64_t call = values[kCall][i];
+        if (!tables_.Has(op, lane, call))
+          return tables_.Missing(op, lane, call);
         if (!AdmitDuration(duration_ps, step_.anomalies)) continue;
         spans.emplace_back(UnZigZag(values[kStart][i]), duration_ps, lane,
-                           tables_.Op(op), kNoIndex, values[kExecution][i]);
+                           tables_.Op(op), kNoIndex, values[kExecution][i],
+                           call, values[kLaunch][i]);
       }
     }
     return absl::OkStatus();
@@ -267,6 +287,8 @@ absl::StatusOr<StepsReader> StepsReader::Open(
                            [&](auto lane) { return tables.AddLane(lane); }));
   RETURN_IF_ERROR(for_each(v1::Steps::kOpsFieldNumber, "ops",
                            [&](auto op) { return tables.AddOp(op); }));
+  RETURN_IF_ERROR(for_each(v1::Steps::kCallsFieldNumber, "calls",
+                           [&](auto calls) { return tables.AddCalls(calls); }));
   tables.AddDefaultLane();
   RETURN_IF_ERROR(
       for_each(v1::Steps::kStepsFieldNumber, "steps", [&](auto step) {

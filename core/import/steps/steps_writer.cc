@@ -14,6 +14,7 @@
 #include "core/import/trace/span_order.h"
 #include "core/import/wire_reader.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/io/zero_copy_stream_impl_lite.h"
 #include "stepscope/v1/steps.pb.h"
@@ -54,6 +55,11 @@ class StepClock {
   std::vector<Shift> shifts_;
 };
 
+void ClearIfZeros(google::protobuf::RepeatedField<uint32_t>& column) {
+  if (std::ranges::all_of(column, [](uint32_t value) { return value == 0; }))
+    column.Clear();
+}
+
 class Writer {
  public:
   explicit Writer(const Trace& trace) : trace_(trace) {
@@ -69,15 +75,17 @@ class Writer {
     for (const uint32_t i : step.borrowed) spans.push_back(trace_.spans[i]);
     events.set_borrowed_events(step.borrowed.size());
     AddTimes(step, spans, events);
-    bool has_executions = false;
     for (const Span& span : spans) {
       events.add_op(OpOf(span.op));
       events.add_lane(LaneOf(span.lane));
       events.add_duration_ps(span.duration_ps);
       events.add_execution(span.execution);
-      has_executions |= span.execution != 0;
+      events.add_call(CallOf(span.call));
+      events.add_launch(span.launch);
     }
-    if (!has_executions) events.clear_execution();
+    for (auto* column : {events.mutable_execution(), events.mutable_call(),
+                         events.mutable_launch()})
+      ClearIfZeros(*column);
     for (const auto& [allocator, bytes] : step.peaks) {
       v1::AllocatorPeak& peak = *events.add_allocator_peaks();
       peak.set_name_string(StringOf(allocator));
@@ -91,7 +99,13 @@ class Writer {
     }
   }
 
-  std::string Finish() const {
+  std::string Finish() {
+    if (message_.has_calls()) {
+      v1::Calls& calls = *message_.mutable_calls();
+      ClearIfZeros(*calls.mutable_scope_string());
+      ClearIfZeros(*calls.mutable_source_string());
+      ClearIfZeros(*calls.mutable_input_shapes_string());
+    }
     std::string bytes;
     {
       // Generated code would object to strings that are not UTF-8. The server
@@ -140,6 +154,21 @@ class Writer {
       out.set_side(lane.side == Side::kHost ? v1::SIDE_HOST : v1::SIDE_DEVICE);
       out.set_device_string(StringOf(lane.device));
       out.set_nests(lane.nests);
+      out.set_name_string(StringOf(lane.name));
+    }
+    return index->second;
+  }
+
+  uint32_t CallOf(uint32_t id) {
+    if (id == 0) return 0;
+    const auto [index, added] = call_ids_.try_emplace(id, call_ids_.size() + 1);
+    if (added) {
+      const OpCall& call = trace_.calls[id];
+      v1::Calls& out = *message_.mutable_calls();
+      out.add_scope_string(StringOf(call.scope));
+      out.add_source_string(StringOf(call.source));
+      out.add_input_shapes_string(StringOf(call.input_shapes));
+      out.add_pass(static_cast<v1::Pass>(call.pass));
     }
     return index->second;
   }
@@ -192,6 +221,7 @@ class Writer {
   absl::flat_hash_map<StringId, uint32_t> string_ids_;
   absl::flat_hash_map<uint32_t, uint32_t> lane_ids_;
   absl::flat_hash_map<uint32_t, uint32_t> op_ids_;
+  absl::flat_hash_map<uint32_t, uint32_t> call_ids_;
 };
 
 }  // namespace

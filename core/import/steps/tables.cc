@@ -5,13 +5,17 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <span>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "stepscope/v1/steps.pb.h"
 
 namespace stepscope::steps {
@@ -80,7 +84,7 @@ absl::Status Tables::Count(uint64_t entries) {
   if (entries_ <= kMaxEntries) return absl::OkStatus();
   return absl::ResourceExhaustedError(absl::StrCat(
       "the request passes the limit of ", kMaxEntries,
-      " strings, lanes, ops and outputs; send fewer steps in each"));
+      " strings, lanes, ops, calls and outputs; send fewer steps in each"));
 }
 
 absl::Status Tables::AddString(std::string_view text) {
@@ -98,6 +102,7 @@ absl::Status Tables::AddLane(std::string_view bytes) {
   lane.side = in.side() == v1::SIDE_DEVICE ? Side::kDevice : Side::kHost;
   lane.nests = in.nests();
   ASSIGN_OR_RETURN(lane.device, String(in.device_string(), "device_string"));
+  ASSIGN_OR_RETURN(lane.name, String(in.name_string(), "name_string"));
   if (lane.device == 0 && lane.side == Side::kDevice)
     return absl::InvalidArgumentError("a device lane needs a device_string");
   if (lane.device == 0) lane.device = definitions_.strings.Intern(kDefaultHost);
@@ -136,6 +141,41 @@ absl::Status Tables::AddOp(std::string_view bytes) {
   return absl::OkStatus();
 }
 
+absl::Status Tables::AddCalls(std::string_view bytes) {
+  // Four columns of the most entries, which bounds what parsing allocates.
+  if (bytes.size() > 10 * kMaxEntries) return Count(kMaxEntries + 1);
+  v1::Calls in;
+  if (!in.ParseFromString(bytes))
+    return absl::InvalidArgumentError("it is no valid Calls");
+  const auto sizes = {in.scope_string_size(), in.source_string_size(),
+                      in.input_shapes_string_size(), in.pass_size()};
+  const int size = std::max(sizes);
+  if (std::ranges::any_of(sizes,
+                          [&](int own) { return own != 0 && own < size; }))
+    return absl::InvalidArgumentError("its columns differ in length");
+  RETURN_IF_ERROR(Count(size));
+  std::vector<OpCall>& all = definitions_.calls;
+  all.resize(all.size() + size);
+  const std::span calls = std::span(all).last(size);
+  for (const auto& [column, field] :
+       {std::pair(&in.scope_string(), &OpCall::scope),
+        std::pair(&in.source_string(), &OpCall::source),
+        std::pair(&in.input_shapes_string(), &OpCall::input_shapes)}) {
+    for (size_t i = 0; const uint32_t index : *column) {
+      if (index >= strings_.size()) {
+        RETURN_IF_ERROR(String(index, "a call's string").status());
+      }
+      calls[i++].*field = index == 0 ? 0 : strings_[index];
+    }
+  }
+  // A newer client may know more passes.
+  for (size_t i = 0; const int pass : in.pass()) {
+    calls[i++].pass =
+        pass >= 0 && pass < kPasses ? static_cast<Pass>(pass) : Pass::kOther;
+  }
+  return absl::OkStatus();
+}
+
 absl::StatusOr<StringId> Tables::String(uint64_t index,
                                         std::string_view field) const {
   if (index == 0) return 0;
@@ -143,7 +183,9 @@ absl::StatusOr<StringId> Tables::String(uint64_t index,
   return OutOfRange(field, index, strings_.size(), "strings");
 }
 
-absl::Status Tables::Missing(uint64_t op, uint64_t lane) const {
+absl::Status Tables::Missing(uint64_t op, uint64_t lane, uint64_t call) const {
+  if (const size_t calls = definitions_.calls.size() - 1; call > calls)
+    return OutOfRange("a call", call, calls, "calls");
   if (op >= ops_.size()) return OutOfRange("an op", op, ops_.size(), "ops");
   return OutOfRange("a lane", lane, definitions_.lanes.size(), "lanes");
 }

@@ -12,25 +12,27 @@
 
 namespace stepscope::steps {
 
-// Reads the strings, lanes and ops of a v1::Steps, and maps the message's
-// indexes to the definitions' ids. Add every string first.
+// Reads the strings, lanes, ops and calls of a v1::Steps, and maps the
+// message's indexes to the definitions' ids. Add every string first.
 class Tables {
  public:
   absl::Status AddString(std::string_view text);
-  // These two take serialized messages.
+  // These three take serialized messages.
   absl::Status AddLane(std::string_view bytes);
   absl::Status AddOp(std::string_view bytes);
+  absl::Status AddCalls(std::string_view bytes);
   // Call it last.
   void AddDefaultLane();
 
   // An error names `field`.
   absl::StatusOr<StringId> String(uint64_t index, std::string_view field) const;
-  bool Has(uint64_t op, uint64_t lane) const {
-    return op < ops_.size() && lane < definitions_.lanes.size();
+  bool Has(uint64_t op, uint64_t lane, uint64_t call) const {
+    return op < ops_.size() && lane < definitions_.lanes.size() &&
+           call < definitions_.calls.size();
   }
-  // Says which of the two it lacks.
-  absl::Status Missing(uint64_t op, uint64_t lane) const;
-  // Of an index that it has. Lanes keep theirs.
+  // Says which of them it lacks.
+  absl::Status Missing(uint64_t op, uint64_t lane, uint64_t call) const;
+  // Of an index that it has. Lanes and calls keep theirs.
   uint32_t Op(uint64_t index) const { return ops_[index]; }
 
   const Definitions& definitions() const& { return definitions_; }

@@ -155,7 +155,7 @@ void Costing::AddCosts(std::span<const Run> runs,
   for (Event& event :
        std::span(step.events)
            .subspan(runs.empty() ? step.events.size() : runs.back().event)) {
-    if (event.launched_by == kNoIndex) continue;
+    if (!event.is_sum || event.launched_by == kNoIndex) continue;
     KnownNode& node = nodes_[std::ranges::lower_bound(runs, event.launched_by,
                                                       {}, &Run::event)
                                  ->node];

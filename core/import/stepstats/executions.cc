@@ -116,6 +116,7 @@ void Executions::ShareKernels(Step& step) {
       execution.first_kernel = member.event;
     }
     Event& kernel = step.events[member.event];
+    kernel.launched_by = execution.launched_by;
     execution.duration_ps += kernel.duration_ps;
     kernel.kind = KindOfKernels(sites_.text(op.name), sites_.text(op.type));
     // A node that names no op is named after its kernel.
@@ -155,6 +156,7 @@ void Executions::Emit(uint32_t op, Step& step) const {
                                 .name = device_op.name,
                                 .type = device_op.type})});
     event.occupies = false;
+    event.is_sum = true;
     event.launched_by = execution.launched_by;
     step.events.push_back(event);
   }

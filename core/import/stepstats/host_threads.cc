@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_cat.h"
 #include "core/import/op_kind.h"
 #include "core/import/tf_labels.h"
 #include "core/model/anomalies.h"
@@ -42,7 +43,10 @@ void HostThreads::Finish(Step& step) const {
     const auto [lane, is_new] =
         lanes.try_emplace({span.host, span.thread_id}, step.lanes.size());
     const Lane& thread = hosts_[span.host];
-    if (is_new) step.lanes.push_back(thread);
+    if (is_new) {
+      step.lanes.emplace_back(thread).name =
+          sites_.InternName(absl::StrCat("thread ", span.thread_id));
+    }
     const SiteOp op = {.shown_in = ShownIn::kTables,
                        .kind = KindOfOpType(span.type),
                        .device = thread.device,

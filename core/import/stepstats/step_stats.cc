@@ -43,6 +43,7 @@ std::vector<bool> AddLanes(std::span<const EncodedLane> encoded,
     if (name.role == LaneRole::kHostThreads) continue;
     const auto i = static_cast<uint32_t>(step.lanes.size());
     Lane& lane = step.lanes.emplace_back();
+    lane.name = sites.InternName(name.text);
     if (name.role != LaneRole::kExecutor) {
       lane.side = Side::kDevice;
       tracers.AddTracer(name, i);

@@ -75,6 +75,22 @@ StepAssembler::StepAssembler(const Definitions& definitions, SiteTable& sites)
   event.kind = kind;
 }
 
+inline SiteId StepAssembler::CalledAs(const Span& span, SiteId site) {
+  if (span.call == 0) return site;
+  return sites_.InternWithCall(
+      site, definitions_.calls[span.call].WithTexts(
+                [&](StringId id) { return id == 0 ? 0 : TextOf(id); }));
+}
+
+void StepAssembler::NoteLaunch(const Span& span, Side side) {
+  const auto event = static_cast<uint32_t>(step_.events.size() - 1);
+  if (side == Side::kHost) {
+    launchers_[span.launch] = event;
+  } else {
+    launched_.emplace_back(event, span.launch);
+  }
+}
+
 absl::StatusOr<Step> StepAssembler::Assemble(const Trace& trace,
                                              const TraceStep& part) {
   return Assemble(part, SortedSpans(trace, part.spans),
@@ -91,6 +107,8 @@ absl::StatusOr<Step> StepAssembler::Assemble(const StepHeader& header,
   // Unlike clear(), this keeps the room for the next step.
   executions_.erase(executions_.begin(), executions_.end());
   sums_.clear();
+  launchers_.erase(launchers_.begin(), launchers_.end());
+  launched_.clear();
 
   BusyTimes busy_times(step_);
   // A kernel is two events, but most spans are the host's.
@@ -118,8 +136,13 @@ absl::StatusOr<Step> StepAssembler::Assemble(const StepHeader& header,
     if (op.is_kernel) {
       AddKernel(span, op, time.lane);
     } else {
-      AddEvent(span, op.site, op.kind, time.lane);
+      AddEvent(span, CalledAs(span, op.site), op.kind, time.lane);
     }
+    if (span.launch != 0) NoteLaunch(span, lane.side);
+  }
+  for (const auto [event, launch] : launched_) {
+    if (const auto found = launchers_.find(launch); found != launchers_.end())
+      step_.events[event].launched_by = found->second;
   }
   for (auto& [index, site] : sums_) {
     Event& execution = step_.events[index];
@@ -165,7 +188,9 @@ void StepAssembler::Learn(const Span& span, KnownOp& known) {
            .outputs = site.outputs,
            .output_count = static_cast<uint32_t>(from.outputs.size())};
   if (!known.is_kernel) return;
-  op.shown_in = ShownIn::kKernels;
+  // A memset takes its op's time, but has no place among kernels.
+  op.shown_in =
+      from.kind == OpKind::kCopy ? ShownIn::kTimeline : ShownIn::kKernels;
   op.kernel = TextOf(from.kernel);
   op.launch = from.launch;
   known.kernel_site = sites_.InternSite({.op = sites_.InternOp(op)});
@@ -179,7 +204,8 @@ inline uint32_t StepAssembler::LaneOf(uint32_t defined_lane) {
     const TraceLane& lane = definitions_.lanes[defined_lane];
     step_.lanes.push_back({.side = lane.side,
                            .device = TextOf(lane.device),
-                           .nests = lane.nests || lane.side == Side::kHost});
+                           .nests = lane.nests || lane.side == Side::kHost,
+                           .name = TextOf(lane.name)});
   }
   return id;
 }
@@ -208,7 +234,9 @@ void StepAssembler::AddKernel(const Span& span, const KnownOp& known,
       step_.events[execution.event].duration_ps + span.duration_ps >
           kPsPerDay) {
     execution = {.event = static_cast<uint32_t>(step_.events.size())};
-    AddEvent(span, known.site, known.kind, ExecutionLaneOf(span.lane));
+    AddEvent(span, CalledAs(span, known.site), known.kind,
+             ExecutionLaneOf(span.lane));
+    step_.events.back().is_sum = true;
   } else {
     Event& whole = step_.events[execution.event];
     whole.duration_ps += span.duration_ps;
@@ -221,8 +249,6 @@ void StepAssembler::AddKernel(const Span& span, const KnownOp& known,
     if (sum.outputs == 0) sum.outputs = known.outputs;
     AddUsage(op, sum);
   }
-  // A memset takes its op's time, but has no place among kernels.
-  if (op.kind == OpKind::kCopy) return;
   AddEvent(span, known.kernel_site, known.kind, lane);
 }
 

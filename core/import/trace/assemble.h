@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -58,6 +59,9 @@ class StepAssembler {
   uint32_t ExecutionLaneOf(uint32_t defined_lane);
   void AddEvent(const Span& span, SiteId site, OpKind kind, uint32_t lane);
   void AddKernel(const Span& span, const KnownOp& known, uint32_t lane);
+  SiteId CalledAs(const Span& span, SiteId site);
+  // Notes that the last event is `span`, whose `launch` is not 0.
+  void NoteLaunch(const Span& span, Side side);
 
   const Definitions& definitions_;
   SiteTable& sites_;
@@ -74,6 +78,8 @@ class StepAssembler {
                       Execution>
       executions_;
   std::vector<Sum> sums_;
+  absl::flat_hash_map<uint32_t, uint32_t> launchers_;    // By Span::launch.
+  std::vector<std::pair<uint32_t, uint32_t>> launched_;  // With Span::launch.
 };
 
 }  // namespace stepscope

@@ -26,7 +26,8 @@ void AddInputWait(int64_t wait_ps, Trace& trace) {
        .lane = static_cast<uint32_t>(trace.lanes.size()),
        .op = trace.ops.Intern(
            {.name = name, .type = name, .kind = OpKind::kInput})});
-  trace.lanes.push_back({.device = trace.strings.Intern("/device:CPU:0")});
+  trace.lanes.push_back({.device = trace.strings.Intern("/device:CPU:0"),
+                         .name = trace.strings.Intern("input")});
 }
 
 }  // namespace stepscope

@@ -94,12 +94,8 @@ class Splitter {
 
   // Such a range, an epoch say, would make all of its steps look busy.
   bool EnclosesAStep(const Span& span) const {
-    if (trace_.ops[span.op].role != OpRole::kAnnotation) return false;
-    const auto marker = std::ranges::lower_bound(markers_, span.start_ps, {},
-                                                 &Marker::start_ps);
-    // With coarse clocks, a step's only child may be exactly as long as it.
-    return marker != markers_.end() && marker->end_ps <= EndOf(span) &&
-           marker->end_ps - marker->start_ps < span.duration_ps;
+    return trace_.ops[span.op].role == OpRole::kAnnotation &&
+           trace_.EnclosesAStep(span.start_ps, EndOf(span));
   }
 
   void AddHostSpan(uint32_t index) {

@@ -25,6 +25,14 @@ uint32_t TraceOps::Intern(const TraceOp& op) {
   return id->second;
 }
 
+uint32_t Trace::InternCall(const OpCall& call) {
+  if (call.empty()) return 0;
+  const auto [id, added] =
+      call_ids.try_emplace(Fingerprint(call), calls.size());
+  if (added) calls.push_back(call);
+  return id->second;
+}
+
 void Trace::SortMarkers() {
   std::ranges::stable_sort(markers, {}, &Marker::start_ps);
 }
@@ -36,6 +44,14 @@ uint32_t Trace::MarkerAt(absl::int128 time_ps) const {
   return after == markers.begin()
              ? 0
              : static_cast<uint32_t>(after - markers.begin() - 1);
+}
+
+bool Trace::EnclosesAStep(absl::int128 start_ps, absl::int128 end_ps) const {
+  const auto marker =
+      std::ranges::lower_bound(markers, start_ps, {}, &Marker::start_ps);
+  // With coarse clocks, a step's only child may be exactly as long as it.
+  return marker != markers.end() && marker->end_ps <= end_ps &&
+         marker->end_ps - marker->start_ps < end_ps - start_ps;
 }
 
 absl::Status CheckTraceEvents(uint64_t events, const ImportLimits& limits) {

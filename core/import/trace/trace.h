@@ -18,6 +18,7 @@
 #include "core/import/limits.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "core/step/step.h"
 
 namespace stepscope {
@@ -51,6 +52,7 @@ struct TraceLane {
   // name are one accelerator.
   StringId device = 0;
   bool nests = false;  // Of a device lane.
+  StringId name = 0;   // Such as "stream 7".
 };
 
 // As v1::OpRole, which describes them.
@@ -118,6 +120,10 @@ struct Span {
   // Kernels with one op name and device that share a number other than 0 are
   // one execution.
   uint32_t execution = 0;
+  uint32_t call = 0;  // In Definitions::calls.
+  // A span on a device was launched by the host's that has the same number, if
+  // that is not 0.
+  uint32_t launch = 0;
 };
 
 // The range that the user's program called a step. It is no op, and no span.
@@ -149,6 +155,7 @@ struct Definitions {
   StringTable strings;
   TraceOps ops;
   std::vector<TraceLane> lanes;
+  std::vector<OpCall> calls = {{}};  // The first stands for none.
 };
 
 struct Trace : Definitions {
@@ -157,11 +164,15 @@ struct Trace : Definitions {
     return AdmitDuration(duration_ps, anomalies);
   }
 
+  uint32_t InternCall(const OpCall& call);
+
   // Call it once all markers are there, and before MarkerAt.
   void SortMarkers();
   // The last marker that starts no later than `time_ps`, or else the first.
   // kNoIndex if there are none.
   uint32_t MarkerAt(absl::int128 time_ps) const;
+  // Whether a range, an epoch say, holds a whole step and more.
+  bool EnclosesAStep(absl::int128 start_ps, absl::int128 end_ps) const;
 
   // In any order, but of two that are equal in time the first is the parent.
   std::deque<Span> spans;
@@ -171,6 +182,7 @@ struct Trace : Definitions {
   std::deque<MemoryLevel> memory_levels;
   TraceOrigin origin;
   Anomalies anomalies;
+  absl::flat_hash_map<uint64_t, uint32_t> call_ids;  // By hash.
 };
 
 // For a reader to call as it goes, with the events that it has kept so far.

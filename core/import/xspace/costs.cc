@@ -1,6 +1,7 @@
 #include "core/import/xspace/costs.h"
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -24,6 +25,13 @@ bool HasRule(std::string_view type) {
 void Costs::CountUnknown(StringId type_id) {
   if (HasRule(trace_.strings[type_id]))
     ++trace_.anomalies[Anomaly::kCostUnknown];
+}
+
+uint32_t Costs::CallOf(const Tensors& tensors) {
+  return calls_.Get(tensors.inputs, [&] {
+    return trace_.InternCall({.input_shapes = trace_.strings.Intern(
+                                  InputShapesText(texts_[tensors.inputs]))});
+  });
 }
 
 std::optional<Cost> Costs::Of(StringId type_id, const Tensors& tensors) {

@@ -29,6 +29,8 @@ class Costs {
   std::optional<Cost> Of(StringId type_id, const Tensors& tensors);
   // Counts the anomaly for a run without shapes, if the type has a rule.
   void CountUnknown(StringId type_id);
+  // The trace's call for a run with these tensors, which tells their shapes.
+  uint32_t CallOf(const Tensors& tensors);
 
  private:
   using Key = std::tuple<StringId, TextId, TextId, TextId, int32_t>;
@@ -36,6 +38,7 @@ class Costs {
   const Texts& texts_;
   Trace& trace_;
   absl::flat_hash_map<Key, std::optional<Cost>> costs_;
+  Memo<uint32_t> calls_;
 };
 
 }  // namespace stepscope::xspace

@@ -81,7 +81,9 @@ class GpuReader {
     for (const Line& line : plane.lines) {
       if (IsDerived(line) || line.name == kStepsLine) continue;
       const uint32_t lane =
-          context_.AddLane({.side = Side::kDevice, .device = device});
+          context_.AddLane({.side = Side::kDevice,
+                            .device = device,
+                            .name = context_.trace.strings.Intern(line.name)});
       const bool is_stream = line.name.starts_with("Stream");
       RETURN_IF_ERROR(
           context_.space.ForEachEvent(plane, line, [&](const Event& event) {
@@ -214,6 +216,7 @@ class GpuReader {
                  .marker = context_.markers.Of(
                      launch ? std::optional(launch->asked_ps) : std::nullopt,
                      work.group)};
+    if (launch && launch->op != kNoIndex) span.launch = launch->op + 1;
     const KernelName name = NameOf(work);
     if (launch && name.copy_type == 0)
       context_.kernels.push_back({launch->call_ps, work.start_ps, work.lane});
@@ -258,8 +261,9 @@ class GpuReader {
                          : executions_.OfPart(op, work.kernel, 0, span.marker);
     if (span.execution > last) {
       const bool host_knows = is_linked && launch->tensors.inputs != 0;
-      op.cost = context_.costs.Of(op.type,
-                                  host_knows ? launch->tensors : work.tensors);
+      const Tensors& tensors = host_knows ? launch->tensors : work.tensors;
+      op.cost = context_.costs.Of(op.type, tensors);
+      span.call = context_.costs.CallOf(tensors);
     }
     return op;
   }

@@ -55,6 +55,8 @@ absl::Status Host::Read(const Plane& plane) {
     if (IsDerived(line)) continue;
     const uint32_t thread =
         threads_.try_emplace(line.id, threads_.size()).first->second;
+    if (thread == thread_names_.size())
+      thread_names_.push_back(context_.trace.strings.Intern(line.name));
     if (IsPipelineThread(line.name)) {
       context_.causes.AddPipelineFunction(
           {absl::Int128Min(), absl::Int128Max(), thread});
@@ -385,8 +387,9 @@ int64_t Host::RemainderPs(const HostOp& op, uint32_t marker) {
 void Host::AddSpans() {
   Trace& trace = context_.trace;
   const auto first_lane = static_cast<uint32_t>(trace.lanes.size());
-  trace.lanes.resize(first_lane + threads_.size(),
-                     {.device = trace.strings.Intern(kHostDevice)});
+  const StringId host = trace.strings.Intern(kHostDevice);
+  for (const StringId name : thread_names_)
+    trace.lanes.push_back({.device = host, .name = name});
   runs_.ForEachEnd([this](absl::int128 asked_ps, absl::int128 end_ps) {
     const uint32_t marker = context_.markers.Of(asked_ps);
     if (marker != kNoIndex) run_ends_ps_[marker] = end_ps;
@@ -422,14 +425,18 @@ void Host::AddSpans() {
                            .duration_ps = source.duration_ps,
                            .lane = first_lane + source.thread,
                            .op = trace.ops.Intern(op),
-                           .marker = marker});
+                           .marker = marker,
+                           .call = context_.costs.CallOf({source.inputs}),
+                           .launch = source.launches ? i + 1 : 0});
   }
   AddRemainders(std::move(remainders));
 }
 
 // Spans that overlap on a host's lane would nest, so each takes a free lane.
 void Host::AddRemainders(std::vector<Span> spans) {
-  const TraceLane lane = {.device = context_.trace.strings.Intern(kHostDevice)};
+  StringTable& strings = context_.trace.strings;
+  const TraceLane lane = {.device = strings.Intern(kHostDevice),
+                          .name = strings.Intern("asynchronous work")};
   using BusyUntil = std::pair<absl::int128, uint32_t>;
   std::priority_queue<BusyUntil, std::vector<BusyUntil>, std::greater<>> lanes;
   std::ranges::stable_sort(spans, {}, &Span::start_ps);

@@ -104,6 +104,7 @@ class Host {
 
   Context& context_;
   absl::flat_hash_map<int64_t, uint32_t> threads_;  // By line id.
+  std::vector<StringId> thread_names_;
   std::deque<HostOp> ops_;
   std::vector<Nesting> ops_by_thread_;
   std::vector<std::pair<MarkerCandidate, uint32_t>> candidates_;  // And thread.

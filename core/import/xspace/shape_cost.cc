@@ -19,6 +19,7 @@
 #include "core/cost/op_cost.h"
 #include "core/model/dtype.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "stepscope/v1/graph.pb.h"
 
 namespace stepscope::xspace {
@@ -194,6 +195,14 @@ std::optional<Dims> ParseDims(std::string_view text) {
     }
   }
   return dims;
+}
+
+std::string InputShapesText(std::string_view inputs) {
+  if (inputs.size() > kMaxTextBytes || Unwrapped(inputs).empty()) return "";
+  std::vector<Shape> shapes;
+  for (const std::optional<Shape>& input : ParseInputs(inputs))
+    shapes.push_back(input.value_or(Shape()));
+  return ShapesText(shapes);
 }
 
 std::optional<Cost> CostOfCall(const RecordedCall& call) {

@@ -5,6 +5,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -14,6 +15,9 @@ namespace stepscope::xspace {
 
 // Reads "[64,128]" or "[]".
 std::optional<std::vector<int64_t>> ParseDims(std::string_view text);
+
+// "[[64, 128], []]" for "(float[64,128];int32[])". Empty if it has no tensors.
+std::string InputShapesText(std::string_view inputs);
 
 struct RecordedCall {
   std::string_view type;

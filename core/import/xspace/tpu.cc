@@ -143,8 +143,11 @@ class TpuReader {
   // `works` are by start, and the longer first.
   void AddSpans(const std::deque<Work>& works) {
     Trace& trace = context_.trace;
-    const uint32_t lane = context_.AddLane(
-        {.side = Side::kDevice, .device = device_, .nests = true});
+    const uint32_t lane =
+        context_.AddLane({.side = Side::kDevice,
+                          .device = device_,
+                          .nests = true,
+                          .name = trace.strings.Intern("XLA ops")});
     for (size_t i = 0; i < works.size(); ++i) {
       const Work& work = works[i];
       TraceOp op = work.identity.ToOp();

@@ -17,7 +17,6 @@
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
-#include "core/views/parts.h"
 #include "core/views/row_labels.h"
 #include "core/views/units.h"
 
@@ -111,8 +110,7 @@ absl::Status CompareOps(RowLabeller labeller, const Page& page,
                         const Evidence& base, const Evidence& other,
                         v1::CompareResponse& reply) {
   RETURN_IF_ERROR(labeller.CheckScope({&base.aggregate, &other.aggregate}));
-  if (labeller.split() == Parts::Split::kByCall)
-    AddCallLimitNote(other.aggregate, *reply.mutable_notes());
+  labeller.AddNotes(other.aggregate, *reply.mutable_notes());
   const OpChanges changes(base, other, std::move(labeller));
   reply.mutable_base_steps()->set_op_steps(base.op_summary().traced_steps());
   reply.mutable_new_steps()->set_op_steps(other.op_summary().traced_steps());

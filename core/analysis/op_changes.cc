@@ -93,7 +93,7 @@ class Joiner {
     const std::optional<absl::flat_hash_set<Key>> comparable =
         KeysIfIncomplete(opposite.aggregate);
     const Aggregate& aggregate = evidence.aggregate;
-    const uint64_t steps = evidence.op_summary().traced_steps();
+    const uint64_t steps = labeller_.StepsOf(aggregate);
     const bool mixed_roles = WorkersRunDifferentOps(evidence);
     const Parts parts(aggregate, labeller_.split());
     // By entry, and by a call or else a group of ops.
@@ -237,15 +237,22 @@ OpChanges::OpChanges(const Evidence& base, const Evidence& other,
   Joiner joiner(labeller_, entries_);
   joiner.Add(base, other, &Entry::base);
   joiner.Add(other, base, &Entry::other);
+  const auto samples_of = [&](const Evidence& side, const Mean& step) {
+    const uint64_t all = side.op_summary().traced_steps();
+    return (step.samples * labeller_.StepsOf(side.aggregate) + all - 1) / all;
+  };
+  const uint64_t base_samples = samples_of(base, base_step);
+  const uint64_t other_samples = samples_of(other, other_step);
   for (Entry& entry : entries_) {
-    entry.base.self_time.samples = base_step.samples;
-    entry.other.self_time.samples = other_step.samples;
+    entry.base.self_time.samples = base_samples;
+    entry.other.self_time.samples = other_samples;
     DiscountIdleWorkers(entry);
   }
   Judge();
   std::ranges::sort(entries_, {}, [](const Entry& entry) {
     return std::tuple(-entry.credible_us, -std::abs(entry.change_us()),
-                      entry.name, entry.type, entry.side);
+                      -entry.other.self_time.value, entry.name, entry.type,
+                      entry.side);
   });
 }
 

@@ -26,6 +26,9 @@ inline constexpr std::string_view kModuleOp = "nn.Module";
 // The type of an op that is a Python function.
 inline constexpr std::string_view kPythonType = "Python";
 
+// The source of an op that no function of the user's called.
+inline constexpr std::string_view kUnknownSource = "(unknown)";
+
 // Whether ops of `type` are the interpreter's time, which only some traces of
 // the same work show.
 inline bool IsInterpreted(std::string_view type) {

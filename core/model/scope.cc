@@ -139,12 +139,16 @@ std::vector<std::string_view> ScopesDownTo(std::string_view scope) {
 }
 
 std::string FoldLayers(std::string_view scope) {
-  return absl::StrJoin(absl::StrSplit(scope, '/'), "/",
-                       [](std::string* text, std::string_view segment) {
-                         const size_t number = LayerNumberAt(segment);
-                         absl::StrAppend(text, segment.substr(0, number),
-                                         number == kNotFound ? "" : "*");
-                       });
+  // Within an item of a list, "ln_1" and "ln_2" are two parts and no repeats.
+  bool is_in_item = false;
+  const auto fold = [&](std::string* text, std::string_view segment) {
+    size_t number = LayerNumberAt(segment);
+    if (is_in_item && number != 0) number = kNotFound;
+    is_in_item |= number == 0;
+    absl::StrAppend(text, segment.substr(0, number),
+                    number == kNotFound ? "" : "*");
+  };
+  return absl::StrJoin(absl::StrSplit(scope, '/'), "/", fold);
 }
 
 ScopeAndPass LocateByName(std::string_view name, std::string_view type,

@@ -153,7 +153,7 @@ class WorkerWriter {
     if (op.type == kModuleOp && !scope.empty()) name = scope;
     std::string args;
     const auto add = [&](std::string_view key, std::string_view value) {
-      if (value.empty()) return;
+      if (value.empty() || value == kUnknownSource) return;
       absl::StrAppend(&args, args.empty() ? "\"" : ",\"", key,
                       "\":", Quoted(value));
     };

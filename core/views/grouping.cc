@@ -29,8 +29,9 @@ absl::Status Grouping::Build(const v1::GetOpTableRequest& request,
     for (const Side side : sides)
       mutable_rows(side) = LabelledRows(aggregate, side, labeller_);
   }
-  // Idle time is in no scope.
-  if (!labeller_.picks_all()) return labeller_.CheckScope({&aggregate});
+  // Idle time is in no scope, and is not kept apart for steps with frames.
+  if (!labeller_.CoversAll(aggregate))
+    return labeller_.CheckScope({&aggregate});
   for (const Side side : sides) {
     if (request.exclude_idle() || rows(side).empty()) continue;
     mutable_rows(side).push_back(IdleRow(aggregate, side));

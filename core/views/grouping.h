@@ -10,7 +10,6 @@
 #include "absl/status/status.h"
 #include "core/model/op.h"
 #include "core/views/aggregate.h"
-#include "core/views/parts.h"
 #include "core/views/row_labels.h"
 #include "core/views/rows.h"
 #include "stepscope/v1/op_table.pb.h"
@@ -28,7 +27,7 @@ class Grouping {
   const std::vector<Row>& rows(Side side) const {
     return rows_[static_cast<size_t>(side)];
   }
-  bool splits_ops() const { return labeller_.split() == Parts::Split::kByCall; }
+  const RowLabeller& labeller() const { return labeller_; }
 
  private:
   std::vector<Row>& mutable_rows(Side side) {

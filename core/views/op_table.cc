@@ -96,7 +96,7 @@ void AddTableNotes(const v1::GetOpTableRequest& request,
   if (request.scope().empty())
     AddNotRecordedNote(request.group_by(), grouping, notes);
   AddAggregateNotes(aggregate, notes);
-  if (grouping.splits_ops()) AddCallLimitNote(aggregate, notes);
+  grouping.labeller().AddNotes(aggregate, notes);
   AddShapesChangedNote(totals[0].reshaped_ops + totals[1].reshaped_ops, notes);
   AddCostEstimatedNote(
       totals[0].partly_costed_ops + totals[1].partly_costed_ops, notes);
@@ -176,7 +176,7 @@ absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
              {.side = side, .rank = ranked}, request, filter);
     ranked += rows.size();
   }
-  head_.set_steps(aggregate_.stats.summary().traced_steps());
+  head_.set_steps(grouping_.labeller().StepsOf(aggregate_));
   head_.set_total_rows(lines_.size());
   AddTableNotes(request, aggregate_, grouping_, totals_,
                 *head_.mutable_notes());

@@ -1,6 +1,8 @@
 #include "core/views/row_labels.h"
 
+#include <algorithm>
 #include <cstddef>
+#include <cstdint>
 #include <initializer_list>
 #include <optional>
 #include <string>
@@ -12,6 +14,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/model/anomalies.h"
 #include "core/model/op_call.h"
 #include "core/model/text.h"
 #include "core/record/catalog.h"
@@ -45,11 +48,41 @@ bool RowLabeller::makes_groups() const {
          group_by_ != v1::GROUP_BY_SCOPE_AND_OP;
 }
 
+bool RowLabeller::makes_regions() const {
+  return group_by_ == v1::GROUP_BY_NAME_SCOPE ||
+         group_by_ == v1::GROUP_BY_SOURCE || group_by_ == v1::GROUP_BY_PASS;
+}
+
 Parts::Split RowLabeller::split() const {
   return !picks_all() || group_by_ == v1::GROUP_BY_NAME_SCOPE ||
                  group_by_ >= v1::GROUP_BY_SHAPE
              ? Parts::Split::kByCall
              : Parts::Split::kNot;
+}
+
+uint64_t RowLabeller::StepsOf(const Aggregate& aggregate) const {
+  const uint64_t all = aggregate.stats.summary().traced_steps();
+  const uint64_t with_frames =
+      aggregate.stats.anomalies()[Anomaly::kPythonFrames];
+  return group_by_ == v1::GROUP_BY_SOURCE && with_frames > 0
+             ? std::min(with_frames, all)
+             : all;
+}
+
+bool RowLabeller::CoversAll(const Aggregate& aggregate) const {
+  return picks_all() &&
+         StepsOf(aggregate) == aggregate.stats.summary().traced_steps();
+}
+
+void RowLabeller::AddNotes(const Aggregate& aggregate, Notes& notes) const {
+  if (split() == Parts::Split::kByCall) AddCallLimitNote(aggregate, notes);
+  const uint64_t all = aggregate.stats.summary().traced_steps();
+  if (const uint64_t steps = StepsOf(aggregate); steps < all) {
+    AddNote(v1::NOTE_CODE_NOT_RECORDED, all - steps,
+            absl::StrCat("The rows are of the ", steps, " of ", all,
+                         " traced steps that have Python frames."),
+            notes);
+  }
 }
 
 std::optional<RowLabel> RowLabeller::Of(const Aggregate& aggregate,
@@ -75,9 +108,14 @@ std::optional<RowLabel> RowLabeller::Of(const Aggregate& aggregate,
       return RowLabel();
     case v1::GROUP_BY_PASS:
       return RowLabel{PassName(place.pass)};
-    case v1::GROUP_BY_SOURCE:
-      return RowLabel{
-          OrUnknown(aggregate.catalog.text(CallOf(aggregate, part).source))};
+    case v1::GROUP_BY_SOURCE: {
+      const std::string_view source =
+          aggregate.catalog.text(CallOf(aggregate, part).source);
+      if (source.empty() &&
+          StepsOf(aggregate) < aggregate.stats.summary().traced_steps())
+        return std::nullopt;
+      return RowLabel{OrUnknown(source)};
+    }
     case v1::GROUP_BY_NAME_SCOPE: {
       const std::string_view scope =
           FirstSegments(place.scope, depth_ > 0 ? depth_ : *matched + 1);

@@ -15,6 +15,7 @@
 #include "core/model/scope.h"
 #include "core/views/aggregate.h"
 #include "core/views/devices.h"
+#include "core/views/notes.h"
 #include "core/views/parts.h"
 #include "core/views/shapes.h"
 #include "stepscope/v1/op_table.pb.h"
@@ -58,8 +59,18 @@ class RowLabeller {
   bool picks_all() const { return pattern_.picks_all(); }
   // Whether a row may hold several ops.
   bool makes_groups() const;
+  // Whether a row is a part of the program, which holds all that nests in it.
+  bool makes_regions() const;
   // What it needs of the parts.
   Parts::Split split() const;
+
+  // The traced steps that its rows are of. By source, those are only the ones
+  // with Python frames, if there are any: mostly a few that were captured.
+  uint64_t StepsOf(const Aggregate& aggregate) const;
+  // Whether its rows hold all of the steps' time, but for idle time.
+  bool CoversAll(const Aggregate& aggregate) const;
+  // What a reply must say about its rows.
+  void AddNotes(const Aggregate& aggregate, Notes& notes) const;
 
   // Nothing if the part is outside the chosen scope. With GROUP_BY_WORKER, all
   // have the empty label.

@@ -188,6 +188,16 @@ void AddKernels(const Aggregate& aggregate, Side side,
   }
 }
 
+// A layer's total is one figure, in which an op inside another counts once.
+void CountNestedOnce(Row& row) {
+  if (row.total_ps == row.self_ps) return;
+  row.total_ps = row.self_ps;
+  row.time_ps = {};
+  row.ops.clear();
+  // A rate of a few scalar ops would pass for the layer's.
+  row.has_cost &= 2 * row.costed_ps >= static_cast<double>(row.self_ps);
+}
+
 }  // namespace
 
 bool TracksMemory(const Usage& usage, const StatsCalculator& stats) {
@@ -239,8 +249,9 @@ std::vector<Row> LabelledRows(const Aggregate& aggregate, Side side,
   for (const auto& [part, label, row] : members)
     AddPart(*part, parts.UsageOf(*part), aggregate, hints, rows[row]);
   for (Row& row : rows) {
+    if (labeller.makes_regions()) CountNestedOnce(row);
     row.is_group = labeller.makes_groups();
-    row.steps = aggregate.stats.summary().traced_steps();
+    row.steps = labeller.StepsOf(aggregate);
     row.missing_from_graph =
         !row.is_group && !aggregate.graph.empty() && !row.graph_position;
   }

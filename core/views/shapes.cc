@@ -107,7 +107,7 @@ std::string SteadyInputShapes(std::string_view name, const OpsByName& ops,
     const auto producer = ops.find(input.node);
     if (producer != ops.end() &&
         CountShapeChanges(producer->second, aggregate) > 0)
-      return "(varies)";
+      return "";
     const std::optional<Shape> shape = ShapeOf(input, ops, aggregate);
     if (!shape || shape->unknown_rank) return "";
     shapes.push_back(*shape);

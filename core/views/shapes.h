@@ -47,7 +47,7 @@ std::optional<Shape> ShapeOf(const TensorRef& tensor, const OpsByName& ops,
                              const Aggregate& aggregate);
 
 // The shapes of the inputs of the op `name`, from their producers. Empty if one
-// is unknown, and "(varies)" if one changes.
+// is unknown, or its producer changes its outputs.
 std::string SteadyInputShapes(std::string_view name, const OpsByName& ops,
                               const Aggregate& aggregate);
 

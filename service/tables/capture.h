@@ -20,6 +20,8 @@ struct Capture {
   int64_t requested_us = 0;
   std::optional<uint64_t> first_index;
   std::vector<int64_t> numbers;  // Of the steps that are stored, ascending.
+
+  friend bool operator==(const Capture&, const Capture&) = default;
 };
 
 // One worker's part in a capture.
@@ -28,6 +30,8 @@ struct CaptureShare {
   std::optional<uint32_t> granted_steps;  // Unset until it answers.
   uint32_t stored_steps = 0;
   std::string reason;
+
+  friend bool operator==(const CaptureShare&, const CaptureShare&) = default;
 };
 
 }  // namespace stepscope

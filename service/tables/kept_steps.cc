@@ -160,7 +160,8 @@ absl::StatusOr<std::vector<TracedStep>> ReadWarmupSteps(
   std::vector<TracedStep> steps;
   GroupSteps(std::move(arrivals), steps);
   for (TracedStep& step : steps) {
-    step.reasons = 1 << TracedStep::kWarmup;
+    step.reasons = 1 << TracedStep::kWarmup |
+                   (step.capture_id != 0 ? 1 << TracedStep::kCaptured : 0);
     for (WorkerTrace& trace : step.workers) trace.is_kept = true;
   }
   return steps;

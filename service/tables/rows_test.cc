@@ -62,14 +62,18 @@ absl::StatusOr<Record> Stored(const Record& record) {
 }
 
 TEST(RowsTest, ARunComesBack) {
-  const RunRow full{1,           "m",  "a",     0, 2, 3,
-                    4,           5,    6,       7, 8, {9, 10, 11, 12, 13},
-                    {"\xff", 0}, true, {"p", 1}};
+  const RunRow full{
+      1,           "m",  "a",      0,
+      2,           3,    4,        5,
+      6,           7,    8,        {9, 10, 11, 12, 13},
+      {"\xff", 0}, true, {"p", 1}, {14, 15, true, 16, 0, {-17, 18}}};
   for (const RunRow& run : {full, RunRow{.id = 1}}) {
     EXPECT_TRUE(InNewStore([&](Transaction& transaction) {
                   PutRun(transaction, run);
                   EXPECT_EQ(Tied(FindRun(transaction, 1).value().value()),
                             Tied(run));
+                  EXPECT_EQ(FindRun(transaction, 1).value().value().capture,
+                            run.capture);
                   return absl::OkStatus();
                 }).ok());
   }
@@ -83,13 +87,15 @@ TEST(RowsTest, AWorkerComesBack) {
                        {{"k\xff", {"v", 7}}},
                        {"d", 8},
                        {StepKey{9, -10, "w", 11, 12}, StepKey{}},
-                       {}};
+                       {},
+                       {13, 0, 14, "why"}};
   for (const WorkerRow& worker : {full, WorkerRow{.name = "w"}}) {
     EXPECT_TRUE(InNewStore([&](Transaction& transaction) {
                   PutWorker(transaction, 1, worker);
                   const WorkerRow stored =
                       FindWorker(transaction, 1, "w").value().value();
                   EXPECT_EQ(stored.id, worker.id);
+                  EXPECT_EQ(stored.capture, worker.capture);
                   EXPECT_EQ(Tied(stored.activity), Tied(worker.activity));
                   EXPECT_EQ(stored.last_step, worker.last_step);
                   EXPECT_EQ(Tied(stored.device), Tied(worker.device));

@@ -57,9 +57,14 @@ void DrawStep(const Query& query, const v1::GetStepRequest& request,
   page.AddTable(StepTable(reply.workers(), /*slowest=*/true));
   if (!reply.has_kept()) return;
   page.AddGap();
-  page.AddLine(absl::StrCat(
-      "Its trace against that of ", NameOf(reply.base()),
-      reply.kept().workers_size() > 1 ? ", for an average worker:" : ":"));
+  const bool is_alone =
+      reply.base().SerializeAsString() == reply.kept().SerializeAsString();
+  page.AddLine(is_alone ? "The run has no other step to compare it with."
+                        : absl::StrCat("Its trace against that of ",
+                                       NameOf(reply.base()),
+                                       reply.kept().workers_size() > 1
+                                           ? ", for an average worker:"
+                                           : ":"));
   StepChanges parts("BASE", "THIS");
   parts.Add(reply.breakdown());
   page.AddTable(parts.table());

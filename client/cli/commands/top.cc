@@ -84,14 +84,6 @@ std::vector<OpColumn> TimeColumns(v1::SortBy sort_by, v1::GroupBy group_by) {
       Figure("TENSOR CORES", Need::kLow,
              OP_FIGURE(tensor_core_utilization, FormatFraction)),
   };
-  // A layer's time is its ops' self time. Their totals count nested ops again.
-  if (group_by == v1::GROUP_BY_NAME_SCOPE || group_by == v1::GROUP_BY_SOURCE ||
-      group_by == v1::GROUP_BY_PASS) {
-    std::erase_if(columns, [](const OpColumn& each) {
-      return each.column.title == "TOTAL" &&
-             each.column.need != Need::kEssential;
-    });
-  }
   if (sort_by == v1::SORT_BY_RUN_ORDER) {
     columns.insert(
         columns.begin(),

@@ -68,13 +68,17 @@ class CallFinder {
         if (is_backward[i] == backward) Locate(i);
       }
     }
+    // This tells the ops of a trace with frames from those of one without.
+    const bool has_functions = !is_library_.empty();
+    const StringId no_source =
+        has_functions ? trace_.strings.Intern(kUnknownSource) : 0;
     std::vector<uint32_t> calls(tree_.size());
     for (uint32_t i = 0; i < items_.size(); ++i) {
       const auto [is_frame, index, parent] = items_[i];
       const Place& place = places_[i];
       (is_frame ? events_.frames[index].call : calls[index]) =
           trace_.InternCall({place.scope != 0 ? place.scope : place.service,
-                             place.source,
+                             place.source != 0 ? place.source : no_source,
                              is_frame ? 0 : tree_[index].input_shapes,
                              place.pass != Pass::kUnknown ? place.pass
                              : trains                     ? Pass::kOther

@@ -10,6 +10,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/numeric/int128.h"
+#include "absl/strings/match.h"
 #include "absl/strings/strip.h"
 #include "core/import/kineto/names.h"
 #include "core/import/trace/trace.h"
@@ -77,8 +78,10 @@ void FrameReader::Add(std::string_view name, Frame frame, Events& events) {
     frame.kind = Frame::Kind::kModulePath;
   } else if (absl::ConsumePrefix(&name, "nn.Module: ")) {
     frame.kind = Frame::Kind::kModule;
-  } else if (name.starts_with("<built-in ")) {
-    // Such as time.sleep: its caller is the one to mend.
+  } else if (name.starts_with("<built-in ") || name.starts_with("stepscope/") ||
+             absl::StrContains(name, "/stepscope/_")) {
+    // For time.sleep, its caller is the one to mend. The hook's own frames are
+    // noise.
     return;
   }
   if (frame.duration_ps < least_ps_) {

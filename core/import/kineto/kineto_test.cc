@@ -194,14 +194,7 @@ TEST_F(Kineto, NeverCountsAnAnnotationAsDeviceTime) {
   EXPECT_EQ(SelfTimes(steps_, kDevice), (Times{{"bare", 3}, {"Custom", 4}}));
   EXPECT_EQ(Row(kHost, "forward").self_time_us(), 19);
   EXPECT_EQ(TableOf(steps_).steps(), 1);
-  EXPECT_EQ(Noted(steps_, v1::NOTE_CODE_RUNTIME_EVENTS_SKIPPED), 4);
-}
-
-TEST_F(Kineto, KeepsPythonFunctionsInTheSelfTimeAroundThem) {
-  Read({SpanText("user_annotation", "forward", 0, 50),
-        SpanText("python_function", "nn.Module: Net_0", 1, 48),
-        SpanText("cpu_op", "a", 10, 5)});
-  EXPECT_EQ(SelfTimes(steps_, kHost), (Times{{"forward", 45}, {"a", 5}}));
+  EXPECT_EQ(Noted(steps_, v1::NOTE_CODE_RUNTIME_EVENTS_SKIPPED), 3);
 }
 
 TEST_F(Kineto, GivesAKernelToTheStepOfItsLaunch) {

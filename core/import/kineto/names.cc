@@ -154,7 +154,7 @@ bool IsWrapperRange(std::string_view name) {
 bool IsLibraryFrame(std::string_view name) {
   // PyTorch cuts the folders of sys.path off a file's name.
   static const LazyRE2 kLibrary = {
-      R"(^<|(^|-packages/)(torch|stepscope)/|/lib/python[\d.]+/[^sd]|)"
+      R"(^<|(^|-packages/)torch/|/lib/python[\d.]+/[^sd]|)"
       R"(^(_collections_abc|_weakrefset|abc|collections|concurrent|contextlib|)"
       R"(copy|dataclasses|enum|functools|inspect|logging|multiprocessing|os|)"
       R"(queue|random|re|runpy|selectors|threading|typing|warnings|weakref))"

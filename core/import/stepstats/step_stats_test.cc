@@ -122,7 +122,8 @@ class StepStatsTest : public testing::Test {
     return step_.events[i];
   }
   NamedLane LaneOf(std::string_view name) const {
-    const auto [side, device, task, nests] = step_.lanes[Find(name).lane];
+    const auto [side, device, task, nests, title] =
+        step_.lanes[Find(name).lane];
     return {side, std::string(sites_.text(device)),
             std::string(sites_.text(task)), nests};
   }

@@ -116,7 +116,7 @@ def test_only_the_devices_in_use_are_touched(make_torch, used):
     devices, tracer = _devices.TorchDevices(), _tracers.TorchTracer()
     devices.drain()
     assert (cuda.drained, devices.has_fences()) == (list(used), bool(used))
-    tracer.start()
+    tracer.start(_tracers.Wishes())
     tracer.stop()
     assert (cuda.drained[len(used) :], tracer.stays) == (list(used)[-1:], bool(used))
 
@@ -139,13 +139,13 @@ def test_a_fence_tells_when_the_device_finished_without_waiting(make_torch):
 def test_a_profiler_that_cannot_start_leaves_nothing_behind(make_torch):
     torch = make_torch({0: 1}, fails=True)
     with pytest.raises(RuntimeError, match="CUPTI"):
-        _tracers.TorchTracer().start()
+        _tracers.TorchTracer().start(_tracers.Wishes())
     assert not torch.autograd.profiler.KinetoStepTracker._step_dict
 
 
 def test_rocm_leaks_and_does_not_stay(make_torch):
     make_torch({0: 1}, hip="6.4")
     tracer = _tracers.TorchTracer()
-    tracer.start()
+    tracer.start(_tracers.Wishes())
     tracer.stop()
     assert (tracer.leaked_bytes, tracer.stays) == (3 * 1024, False)

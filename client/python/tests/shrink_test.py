@@ -99,7 +99,7 @@ def test_packing_counts_against_the_budget(server, model):
         with profiler.step():
             pass
         charges_s = []
-        profiler._hook.loop().schedule.charge = charges_s.append
+        profiler._hook.loop().traces.schedule.charge = charges_s.append
         profiler.pusher.push_trace(gpu_trace())
         assert profiler.pusher.flush(60)
         for _ in range(2):

@@ -4,7 +4,7 @@ import collections
 import threading
 
 from harness import kineto
-from stepscope import _devices, _hook, _ledger, _loop, _meter, _probes, _report, _tracers
+from stepscope import _capture, _devices, _hook, _ledger, _loop, _meter, _probes, _report, _tracers
 
 
 class Machine(_devices.Devices, _tracers.Tracer):
@@ -15,11 +15,12 @@ class Machine(_devices.Devices, _tracers.Tracer):
         self.depth = 32
         self.tracing = None
         self.broken = None
+        self.stacks = []  # Whether each trace had Python frames.
         self._ends = collections.deque([0.0], maxlen=1000)
         self._fences = []
         monkeypatch.setitem(_tracers.TRACERS, "torch", lambda: self)
         monkeypatch.setitem(_devices.DEVICES, "torch", lambda: self)
-        for module in (_hook, _loop, _meter, _report):
+        for module in (_capture, _hook, _loop, _meter, _report):
             monkeypatch.setattr(module, "perf_counter", lambda: self.now)
         # What the real threads would do depends on the real clock.
         monkeypatch.setattr(_meter, "_sample", lambda _: None)
@@ -71,10 +72,11 @@ class Machine(_devices.Devices, _tracers.Tracer):
 
     drain = wait
 
-    def start(self):
+    def start(self, wishes):
         assert self.tracing is None
         if self.broken == "start":
             raise RuntimeError("cannot start")
+        self.stacks.append(wishes.stack)
         self.host(3)
 
     def mark(self, number):

@@ -15,6 +15,7 @@ from stepscope._profiler import Profiler
 from stepscope._pusher import Pusher, PusherOptions
 from stepscope._rows import Rows
 from stepscope._sender import Stats
+from stepscope._timeline import Timeline
 
 __all__ = [
     "Client",
@@ -27,6 +28,7 @@ __all__ = [
     "Rows",
     "Selection",
     "Stats",
+    "Timeline",
     "replies",
 ]
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import gzip
+import time
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Literal, TypedDict, TypeVar
 
 from stepscope import _channel, _convert, _protos, _pusher, replies
 from stepscope._rows import Rows
+from stepscope._timeline import Timeline
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -17,6 +20,9 @@ _Reply = TypeVar("_Reply")
 _MAX_PAGE_ROWS = 10_000
 # How often a table is read from its first page, if the server loses it between two.
 _MAX_TABLE_TRIES = 4
+_CAPTURE_POLL_S = 0.2
+# What two sets of steps can be compared by.
+_ChangeBy = Literal["op", "type", "name_scope", "shape", "source", "pass"]
 
 
 class Selection(TypedDict, total=False):
@@ -105,14 +111,21 @@ class Client:
         side: replies.Side | None = None,
         exclude_idle: bool = False,
         group_by: replies.GroupBy = "op",
-        scope_depth: int = 1,
+        scope: str | None = None,
+        scope_depth: int | None = None,
+        fold_layers: bool = False,
         sort_by: replies.SortBy = "self_time",
         name_filter: str | None = None,
         cdf_cutoff: float | None = None,
         limit: int | None = None,
         **selection: Unpack[Selection],
     ) -> replies.GetOpTableResponse:
-        """Where the time and memory go, by op or by group."""
+        """Where the time and memory go, by op or by group.
+
+        `scope` picks the ops in a scope and below it, such as "transformer/h/*/mlp". A row of
+        "name_scope" is a path of `scope_depth` segments; by default, one more than `scope` has.
+        `fold_layers` makes repeated layers one scope.
+        """
         return self._paged(
             replies.GetOpTableResponse,
             "rows",
@@ -121,7 +134,9 @@ class Client:
             side=side,
             exclude_idle=exclude_idle,
             group_by=group_by,
+            scope=scope,
             scope_depth=scope_depth,
+            fold_layers=fold_layers,
             sort_by=sort_by,
             name_filter=name_filter,
             cdf_cutoff=cdf_cutoff,
@@ -200,13 +215,107 @@ class Client:
             slowest=slowest,
         )
 
+    def kept_steps(
+        self, model: str, **selection: Unpack[Selection]
+    ) -> replies.ListKeptStepsResponse:
+        """The steps whose events the server keeps, for `step` and `timeline`."""
+        return self._ask(replies.ListKeptStepsResponse, selector={"model": model, **selection})
+
+    def step(
+        self,
+        model: str,
+        step: int | None = None,
+        *,
+        base_step: int | None = None,
+        group_by: _ChangeBy = "op",
+        scope: str | None = None,
+        scope_depth: int | None = None,
+        fold_layers: bool = False,
+        limit: int | None = None,
+        **selection: Unpack[Selection],
+    ) -> replies.GetStepResponse:
+        """A step's timing and, if it is kept, its ops against those of another.
+
+        By default that is the newest kept step against the typical one.
+        """
+        return self._paged(
+            replies.GetStepResponse,
+            "rows",
+            limit,
+            selector={"model": model, **selection},
+            step=step,
+            base_step=base_step,
+            group_by=group_by,
+            scope=scope,
+            scope_depth=scope_depth,
+            fold_layers=fold_layers,
+        )
+
+    def timeline(
+        self, model: str, step: int | None = None, **selection: Unpack[Selection]
+    ) -> Timeline:
+        """A kept step's events, by default the newest's: `timeline("gpt").save("step.json")`."""
+        fields = {"selector": {"model": model, **selection}, "step": step}
+
+        def read() -> Timeline:
+            pages = [self.call("GetTimeline", **fields)]
+            while token := pages[-1].next_page_token:
+                pages.append(self.call("GetTimeline", page_token=token, **fields))
+            return Timeline(
+                _convert.from_message(pages[0].kept),
+                b"".join(gzip.decompress(page.data) for page in pages),
+                Rows(replies.Note, map(_convert.from_message, pages[0].notes)),
+            )
+
+        return _read_whole(read)
+
+    def capture(
+        self,
+        model: str,
+        *,
+        run: str | None = None,
+        steps: int = 1,
+        stack: bool = False,
+        wait_s: float = 120.0,
+    ) -> replies.RequestCaptureResponse:
+        """Makes a running job trace its next steps on all workers, and waits until they are stored.
+
+        A worker may refuse or do less, and its `reason` then says why. If `done` is false after
+        `wait_s`, the capture goes on, and `capture_status` tells how.
+
+        Args:
+            run: by default the one that pushed last.
+            stack: with Python frames.
+        """
+        deadline = time.monotonic() + wait_s
+        reply = self._ask(
+            replies.RequestCaptureResponse, model=model, run=run, steps=steps, stack=stack
+        )
+        while not reply.done and (left_s := deadline - time.monotonic()) > 0:
+            time.sleep(min(_CAPTURE_POLL_S, left_s))
+            reply = self.capture_status(model, reply.run, reply.capture_id)
+        return reply
+
+    def capture_status(
+        self, model: str, run: str, capture_id: int
+    ) -> replies.RequestCaptureResponse:
+        """How an earlier capture is doing."""
+        if not capture_id:  # The server would start one.
+            raise ValueError("capture_id must be that of a reply of `capture`")
+        return self._ask(
+            replies.RequestCaptureResponse, model=model, run=run, capture_id=capture_id
+        )
+
     def compare(
         self,
         model: str,
         base: str | Selection | None = None,
         *,
         base_model: str | None = None,
-        group_by: Literal["op", "type"] = "op",
+        group_by: _ChangeBy = "op",
+        scope: str | None = None,
+        scope_depth: int | None = None,
+        fold_layers: bool = False,
         fail_above: float | None = None,
         limit: int | None = None,
         **selection: Unpack[Selection],
@@ -216,6 +325,7 @@ class Client:
         As in `stepscope diff`, the base takes the other side's model, run and workers unless it
         names its own, but never its times. Of another model it takes all runs.
         `fail_above`, such as 0.05, asks for a gate on time per token, example or step.
+        The scope options are those of `op_table`, and change only the rows.
         """
         own: Selection = {"run": base} if isinstance(base, str) else base.copy() if base else {}
         if not own and not base_model:
@@ -235,6 +345,9 @@ class Client:
             selector={"model": model, **selection},
             base={"model": base_model, **own},
             group_by=group_by,
+            scope=scope,
+            scope_depth=scope_depth,
+            fold_layers=fold_layers,
             fail_above=fail_above,
         )
 
@@ -301,13 +414,7 @@ class Client:
     ) -> _Reply:
         if limit is not None and limit < 1:
             raise ValueError(f"limit must be 1 or more, or None for every row, not {limit}")
-        for _ in range(_MAX_TABLE_TRIES - 1):
-            try:
-                return self._join_pages(reply_class, rows_field, limit, fields)
-            except QueryError as error:
-                if error.code != "ABORTED":
-                    raise
-        return self._join_pages(reply_class, rows_field, limit, fields)
+        return _read_whole(lambda: self._join_pages(reply_class, rows_field, limit, fields))
 
     def _join_pages(
         self, reply_class: type[_Reply], rows_field: str, limit: int | None, fields: dict[str, Any]
@@ -324,3 +431,13 @@ class Client:
             token = page.next_page_token
         getattr(reply, rows_field)[:] = rows
         return reply
+
+
+def _read_whole(read: Callable[[], _Reply]) -> _Reply:
+    for _ in range(_MAX_TABLE_TRIES - 1):
+        try:
+            return read()
+        except QueryError as error:
+            if error.code != "ABORTED":
+                raise
+    return read()

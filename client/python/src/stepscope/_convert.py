@@ -53,13 +53,13 @@ def from_message(message: Any) -> Any:
     if descriptor.full_name == "google.protobuf.Timestamp":
         return _EPOCH + timedelta(seconds=message.seconds, microseconds=message.nanos // 1000)
     reply_class = getattr(replies, descriptor.name)
-    return reply_class(**{field.name: _value(message, field) for field in _fields(descriptor)})
+    return reply_class(*(_value(message, field) for field in _fields(descriptor)))
 
 
 @functools.cache
 def _fields(descriptor: Any) -> list[Any]:
     kept = dataclasses.fields(getattr(replies, descriptor.name))
-    return [descriptor.fields_by_name[field.name] for field in kept]
+    return [descriptor.fields_by_name[field.name.removesuffix("_")] for field in kept]
 
 
 def _value(message: Any, field: Any) -> Any:
@@ -67,7 +67,10 @@ def _value(message: Any, field: Any) -> Any:
     if field.has_presence and not message.HasField(field.name):
         return None
     if field.enum_type:
-        return _words(field.enum_type).get(value)
+        words = _words(field.enum_type)
+        if isinstance(value, int):
+            return words.get(value)
+        return [words[number] for number in value if number in words]
     if isinstance(value, int | float | str):
         return value
     if isinstance(value, Mapping):

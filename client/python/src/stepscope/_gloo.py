@@ -6,7 +6,6 @@ Only a profiler of all threads, from PyTorch 2.14, drops what ends after it has 
 """
 
 import contextlib
-import inspect
 import time
 from pathlib import Path
 from typing import Any
@@ -15,16 +14,13 @@ _POLL_S = 0.001
 _MOST_POLLS = 500
 
 
-def protect(profile: Any = None) -> None:
-    """Call before a trace starts. By default, `profile` is the one that is calling its schedule.
+def protect(profile: Any) -> None:
+    """Call before a trace starts.
 
     In a job with a gloo group, the trace gains the ops of other threads, and loses its memory
     events.
     """
     if not (_uses_gloo() and _drops_late_ends()):
-        return
-    profile = profile or _calling_profile()
-    if profile is None:
         return
     profile.experimental_config = _for_all_threads(profile.experimental_config)
     # With acc_events, that of the last trace is used again.
@@ -60,19 +56,6 @@ def _drops_late_ends() -> bool:
     import torch
 
     return tuple(map(int, torch.__version__.split(".")[:2])) >= (2, 14)
-
-
-def _calling_profile() -> Any:
-    """A schedule is told only the step's number, and the job may have wrapped it."""
-    import torch
-
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        if frame.f_globals.get("__name__") == torch.profiler.profile.__module__:
-            caller = frame.f_locals.get("self")
-            if isinstance(caller, torch.profiler.profile):
-                return caller
-    return None
 
 
 def _for_all_threads(config: Any) -> Any:

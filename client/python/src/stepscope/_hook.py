@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from stepscope import _relay
+from stepscope import _capture, _relay
 from stepscope._loop import Loop
 from stepscope._pusher import Pusher, PusherOptions
 from stepscope._timing import clean
@@ -24,6 +24,8 @@ class HookOptions(PusherOptions, total=False):
             traced.
         warmup_steps: how many steps pass before the first trace; 5.
         trace_every: traces one step in so many, whatever that costs.
+        capture_steps: the most steps that one `stepscope capture` may trace; 8. With 0 the job
+            refuses captures, as it does by default if it traces no other step.
         flops_per_token: the model's, forward and backward, for MFU.
         peak_tflops: of each device, for MFU; else that of the device's model, if it is known.
     """
@@ -31,6 +33,7 @@ class HookOptions(PusherOptions, total=False):
     overhead: float
     warmup_steps: int
     trace_every: int | None
+    capture_steps: int | None
     flops_per_token: float | None
     peak_tflops: float | None
 
@@ -46,6 +49,7 @@ class Hook:
         overhead: float = 0.01,
         warmup_steps: int = 5,
         trace_every: int | None = None,
+        capture_steps: int | None = None,
         flops_per_token: float | None = None,
         peak_tflops: float | None = None,
         **options: Unpack[PusherOptions],
@@ -56,6 +60,10 @@ class Hook:
             raise ValueError(f"warmup_steps must be a count, not {warmup_steps!r}")
         if trace_every is not None and (not isinstance(trace_every, int) or trace_every < 1):
             raise ValueError(f"trace_every must be a count of 1 or more, not {trace_every!r}")
+        if capture_steps is None:
+            capture_steps = _capture.DEFAULT_STEPS if overhead or trace_every else 0
+        if not isinstance(capture_steps, int) or capture_steps < 0:
+            raise ValueError(f"capture_steps must be a count, not {capture_steps!r}")
         for name, value in (("flops_per_token", flops_per_token), ("peak_tflops", peak_tflops)):
             if value is not None and not 0 < float(value) < 1e18:
                 raise ValueError(f"{name} must be a number above 0, not {value!r}")
@@ -64,6 +72,9 @@ class Hook:
         self.overhead = overhead
         self.warmup_steps = warmup_steps
         self.trace_every = trace_every
+        self.capture_steps = capture_steps
+        # Why its traces cannot have Python frames, if so.
+        self.no_stack: str | None = None
         self.flops_per_token = float(flops_per_token or 0)
         self.peak_tflops = float(peak_tflops or 0)
         # Phases before the first step. The loop waits for that, by when the rank is known.

@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from stepscope._capture import Claim
 from stepscope._stacks import Sample
 from stepscope._timing import Timing
 
@@ -45,7 +46,9 @@ class Step:
     began: float
     ended: float = 0.0
     is_open: bool = True
-    is_traced: bool = False
+    # For the schedule, for a capture, or for both.
+    is_due: bool = False
+    claim: Claim | None = None
     # The phase that takes its time, if it raised.
     failed_as: str | None = None
     is_async: bool = False
@@ -58,6 +61,14 @@ class Step:
     fetches: Fetches | None = None
     samples: Sequence[Sample] = ()
     fence: Fence | None = None
+
+    @property
+    def is_traced(self) -> bool:
+        return self.is_due or self.claim is not None
+
+    @property
+    def has_stack(self) -> bool:
+        return self.claim is not None and self.claim.capture.stack
 
 
 @dataclass(slots=True)
@@ -74,6 +85,7 @@ class Sink(Protocol):
 
 
 IDLE = "(idle)"
+PROFILING = "(profiling)"
 
 
 class Ledger:

@@ -22,7 +22,8 @@ class LineUp:
     def __init__(self) -> None:
         self._store: Any = None
         self._key = ""
-        self._misses = 0
+        # By capture, or under 0 for the schedule: a rank may refuse one, or hear of it late.
+        self._misses: collections.Counter[int] = collections.Counter()
 
     def enrol(self, model: str) -> None:
         """Only ranks that have a hook are waited for."""
@@ -34,11 +35,11 @@ class LineUp:
         store.add(self._key, 1)
         self._store = store
 
-    def meet(self, index: int, step_s: float) -> None:
+    def meet(self, index: int, step_s: float, capture_id: int) -> None:
         # A group that has been destroyed may have taken its store's server along.
-        if self._store is None or self._misses >= _MOST_MISSES or torch_store() is None:
+        if self._store is None or self._misses[capture_id] >= _MOST_MISSES or torch_store() is None:
             return
-        self._misses += 1
+        self._misses[capture_id] += 1
         began = time.monotonic()
         key = f"{self._key}/{index}"
         arrived, ranks = self._store.add(key, 1), self._store.add(self._key, 0)
@@ -49,4 +50,4 @@ class LineUp:
             # The store's own wait would log its timeout into the job's output.
             time.sleep(max(ranks * 50e-6, min(waited_s, step_s) / 100))
             arrived = self._store.add(key, 0)
-        self._misses = 0
+        del self._misses[capture_id]

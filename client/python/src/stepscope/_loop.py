@@ -15,18 +15,15 @@ from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from stepscope import _devices, _probes, _tracers
-from stepscope._ledger import Crowd, Fence, Ledger, Phase, Step
-from stepscope._line_up import LineUp
-from stepscope._log import Warnings
+from stepscope._ledger import PROFILING, Crowd, Fence, Ledger, Phase, Step
 from stepscope._meter import Meter
 from stepscope._report import Report
-from stepscope._schedule import BudgetSchedule, Schedule
 from stepscope._timing import Timing
+from stepscope._traces import Traces
 
 if TYPE_CHECKING:
     from stepscope._hook import Hook
 
-PROFILING = "(profiling)"
 FAILED = "(failed steps)"
 # A fence costs about 0.2 ms, so there is one for each so much time of steps.
 _FENCE_EVERY_S = 0.15
@@ -37,15 +34,6 @@ _LAST_FENCE_WAIT_S = 2.0
 _PHASE_PART_S = 2.0
 
 
-@contextlib.contextmanager
-def guard(warnings: Warnings) -> Iterator[None]:
-    """Keeps a framework's failure to trace out of the training loop."""
-    try:
-        yield
-    except Exception as error:
-        warnings.once("tracing", f"could not trace a step: {error!r}")
-
-
 class Loop:
     """One process's steps and phases. Any thread may run them, also several at once."""
 
@@ -53,22 +41,13 @@ class Loop:
         self.sender = hook.pusher._sender or hook.pusher._start()
         self.warnings = hook.pusher._warnings
         self.framework = hook.framework
-        self._overhead = hook.overhead
-        self.schedule = (
-            BudgetSchedule(hook.warmup_steps, hook.overhead, self.sender, perf_counter())
-            if hook.overhead and not hook.trace_every
-            else Schedule(hook.warmup_steps, hook.trace_every)
-        )
-        self.report = Report(self.sender, self.schedule)
+        self.traces = Traces(hook, self.sender, perf_counter())
+        self.report = Report(self.sender, self.traces)
         self.sender.facts.flops_per_token = hook.flops_per_token
         self.sender.facts.peak_tflops = hook.peak_tflops
         for name, duration_s in hook.early_phases_s.items():
             self.report.add_phase(name, duration_s, perf_counter())
         hook.early_phases_s = {}
-        self.line_up = LineUp()
-        if hook.overhead or hook.trace_every:
-            with contextlib.suppress(Exception):
-                self.line_up.enrol(hook.pusher._model)
         self._devices: _devices.Devices | None = None
         self._has_fences = True
         self._probe()
@@ -181,12 +160,9 @@ class Loop:
         """Moves the time since then from the steps to the budget."""
         with self._lock:
             now = perf_counter()
-            self.schedule.charge(now - since)
+            self.traces.charge(now - since)
             if not self._crowd and not (self._phases and self._phases[-1]):
                 self._add_phase(PROFILING, since, now)
-
-    def guard(self) -> contextlib.AbstractContextManager[None]:
-        return guard(self.warnings)
 
     @contextlib.contextmanager
     def tracing(self) -> Iterator[None]:
@@ -194,12 +170,12 @@ class Loop:
         began = perf_counter()
         is_open = self.open_phase(PROFILING)
         try:
-            with self.guard():
+            with self.traces.guard():
                 yield
         finally:
             if is_open:
                 self.close_phase(PROFILING)
-            self.schedule.charge(perf_counter() - began)
+            self.traces.charge(perf_counter() - began)
 
     def drain(self) -> None:
         """Waits for the device, so that a trace holds all of a step's work and no other."""
@@ -215,24 +191,11 @@ class Loop:
             self._poll()
 
     def line_up_ranks(self) -> None:
-        self.line_up.meet(self._index, self._ledger.mean_step_s)
+        self.traces.line_up(self._index, self._ledger.mean_step_s)
 
-    def keeps_trace(self) -> bool:
+    def keeps_trace(self, step: Step) -> bool:
         """Asked as a traced step is about to end."""
-        return not self._crowd and self.schedule.is_typical(_probes.totals.ran_optimizer)
-
-    def count_side_effects(self, profiler_stays: bool, leaked_bytes: int) -> None:
-        """Of a trace that has just ended."""
-        schedule = self.schedule
-        schedule.profiler_stays = profiler_stays
-        schedule.leaked_bytes += leaked_bytes
-        if schedule.lasting_slowdown > self._overhead:
-            self.warnings.once(
-                "lasting",
-                f"steps have been {schedule.lasting_slowdown:.0%} slower since the first trace, "
-                "because CUDA's profiler stays attached. Traces are now rarer. `overhead=0` never "
-                "starts it, and TEARDOWN_CUPTI=1 detaches it, which is not safe with CUDA graphs.",
-            )
+        return not self._crowd and self.traces.keeps(step, _probes.totals.ran_optimizer)
 
     def close(self) -> None:
         self._meter.is_closed = True
@@ -243,6 +206,8 @@ class Loop:
         if problem := step.timing.count(examples, tokens):
             self.sender.refuse(problem)
         step.failed_as = FAILED if problem else failed_as
+        if failed_as:
+            self.traces.abandon(step, "a step did not finish")
         # Finding them takes a moment, which is the hook's and not the job's.
         if self._devices is None and self._steps_to_look <= 1 and self._find_framework():
             with self.tracing():
@@ -259,6 +224,7 @@ class Loop:
         with self._lock:
             step.ended, step.is_open = step.ended or perf_counter(), False
             self._meter.is_in_step = False
+            self.traces.abandon(step, "a step was interrupted")
             if self._crowd:
                 self._crowd.forget(step)
             elif None in self._phases:
@@ -279,7 +245,7 @@ class Loop:
         if index & (index - 1) == 0 or index % 256 == 0:
             meter.callers.learn()
             self._probe()
-        step.is_traced = self.schedule.due(index, step.began)
+        self.traces.choose(step, index)
 
     def _end_alone(self, step: Step) -> None:
         meter, phases = self._meter, self._phases
@@ -292,7 +258,7 @@ class Loop:
         meter.read(step)
         meter.is_in_step = False
         self._leave(None)
-        self.schedule.ended(self._index, step.ended, step.is_traced, step.timing.ran_optimizer)
+        self.traces.schedule.ended(self._index, step.ended, step.is_due, step.timing.ran_optimizer)
         self._fresh.append(step)
         step.is_async = self._is_async
         self._steps_to_look -= 1
@@ -317,7 +283,7 @@ class Loop:
             self._ledger.add_step(item)
         self._meter.step_s = self._ledger.mean_step_s
         while self.sender.shrinking_s:
-            self.schedule.charge(self.sender.shrinking_s.popleft())
+            self.traces.schedule.charge(self.sender.shrinking_s.popleft())
 
     def _fence_last(self) -> None:
         with self._lock:
@@ -412,6 +378,7 @@ class Loop:
         self._ledger.settle_overdue(open_step.began, finally_=True)
         self._crowd = Crowd(self.report, self._ledger.ended or open_step.began)
         self._crowd.begin(open_step)
+        self.sender.captures.forbid("its steps overlap, so none can be traced")
         self._meter.is_closed = self._meter.is_paused = True
 
     def _catch_up(self, flush_timeout_s: float | None) -> None:

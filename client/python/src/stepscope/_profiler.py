@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from stepscope import _tracers
 from stepscope._hook import Hook, HookOptions
+from stepscope._lane import Request
 from stepscope._ledger import Step
 from stepscope._loop import Loop
 from stepscope._pusher import Pusher
@@ -109,7 +110,7 @@ class Block:
         try:
             step = self._step = loop.begin(self._number)
             if step.is_traced:
-                self._trace = _Trace(loop, self._hook.pusher, step.timing.step)
+                self._trace = _Trace(loop, step)
                 self._trace.start()
         except BaseException:  # Ctrl-C, after which a notebook goes on.
             self.end(completed=False)
@@ -136,10 +137,9 @@ class _Trace:
     # A process has one profiler, and a second would crash it.
     _turn: Any = threading.Lock()
 
-    def __init__(self, loop: Loop, pusher: Pusher, number: int) -> None:
-        self._pusher = pusher
+    def __init__(self, loop: Loop, step: Step) -> None:
         self._loop = loop
-        self._number = number
+        self._step = step
         self._held_turn: Any = None
         self._tracer: _tracers.Tracer | None = None
         self._watch: Watch | None = None
@@ -147,20 +147,21 @@ class _Trace:
     def start(self) -> None:
         loop = self._loop
         if not _Trace._turn.acquire(blocking=False):
+            loop.traces.abandon(self._step, "another hook of this process was tracing")
             return
         self._held_turn = _Trace._turn
-        with loop.guard():
+        with loop.traces.guard():
             loop.drain()
             if loop.framework is None:
                 raise RuntimeError("none of TensorFlow, PyTorch and JAX is in use")
             tracer = _tracers.TRACERS[loop.framework]()
             with loop.tracing():
-                tracer.start()
+                tracer.start(loop.traces.wishes(self._step))
                 self._tracer = tracer
-                with loop.guard():
+                with loop.traces.guard():
                     loop.line_up_ranks()
                 self._watch = Watch(tracer.entries(), lambda: self.stop(completed=False))
-                tracer.mark(self._number)
+                tracer.mark(self._step.timing.step)
 
     def stop(self, completed: bool) -> None:
         loop = self._loop
@@ -169,13 +170,15 @@ class _Trace:
             if self._watch:
                 self._watch.close()
             if tracer and completed:
-                with loop.guard():
+                with loop.traces.guard():
                     loop.drain()
         finally:
             try:
                 if tracer:
-                    self._deliver(tracer, completed and loop.keeps_trace())
+                    self._deliver(tracer, completed and loop.keeps_trace(self._step))
             finally:
+                reason = "a step raised, or started a profiler of its own"
+                loop.traces.abandon(self._step, None if completed else reason)
                 turn, self._held_turn = self._held_turn, None
                 if turn:
                     turn.release()
@@ -184,9 +187,10 @@ class _Trace:
         loop = self._loop
         with loop.tracing():
             data = tracer.stop()
-            loop.count_side_effects(tracer.stays, tracer.leaked_bytes)
+            loop.traces.count_side_effects(tracer.stays, tracer.leaked_bytes)
             if is_kept:
-                self._pusher.push_trace(data, self._number, loop.report.take_usual_wait_s())
+                wait_us = loop.report.take_usual_wait_s() * 1e6
+                loop.traces.push(self._step, Request("trace", data, input_wait_us=wait_us))
 
 
 if hasattr(os, "register_at_fork"):

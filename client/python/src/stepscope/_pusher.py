@@ -12,8 +12,9 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
 from stepscope import _channel, _launch, _launcher, _protos, _relay
+from stepscope._lane import Request
 from stepscope._log import Warnings
-from stepscope._sender import Request, Sender, Stats
+from stepscope._sender import Sender, Stats
 from stepscope._timing import INT64, Timing, clean
 
 if TYPE_CHECKING:

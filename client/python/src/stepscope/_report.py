@@ -3,10 +3,10 @@
 import time
 from time import perf_counter
 
-from stepscope._ledger import Step
-from stepscope._schedule import Schedule
+from stepscope._ledger import PROFILING, Step
 from stepscope._sender import Sender
 from stepscope._stacks import Doing, Locator, heaviest
+from stepscope._traces import Traces
 
 # Work between steps that takes this share of them gets a location, so often.
 _LOCATED_SHARE = 0.05
@@ -14,9 +14,9 @@ _LOCATE_EVERY_S = 0.5
 
 
 class Report:
-    def __init__(self, sender: Sender, schedule: Schedule) -> None:
+    def __init__(self, sender: Sender, traces: Traces) -> None:
         self._sender = sender
-        self._schedule = schedule
+        self._traces = traces
         self._locator = Locator()
         self._located_at = 0.0
         self._steps = 0
@@ -36,6 +36,9 @@ class Report:
 
     def add_step(self, step: Step, ended: float, gap_input_s: float) -> None:
         timing = step.timing
+        if self._steps and (slowed_s := self._traces.timed(step, ended)):
+            timing.duration_s -= slowed_s
+            self.add_phase(PROFILING, slowed_s, ended)
         work_s = timing.duration_s - (timing.input_s or 0.0)
         self._steps += 1
         # A compilation behind the device's queue can outlast its step. The next ones get the rest.
@@ -45,7 +48,6 @@ class Report:
         if self._steps > 1:
             self._waits_s += gap_input_s
             self._waits += 1
-            self._schedule.timed(timing.duration_s, step.is_traced, ended)
             samples = step.samples
             # Those in a loader may then be of the input, which is no part of the work.
             if samples and 4 * (timing.input_s or 0.0) > work_s:

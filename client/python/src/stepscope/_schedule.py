@@ -85,6 +85,9 @@ class Schedule:
     def charge(self, cost_s: float) -> None:
         """Counts time spent starting, stopping, exporting or shrinking a trace."""
 
+    def overlook(self, cost_s: float) -> None:
+        """Leaves out time that a capture took, which would pass for slower steps."""
+
 
 class BudgetSchedule(Schedule):
     """Traces as often as a share of the loop's time pays for.
@@ -168,6 +171,9 @@ class BudgetSchedule(Schedule):
 
     def charge(self, cost_s: float) -> None:
         self._cost_s += cost_s
+
+    def overlook(self, cost_s: float) -> None:
+        self._ended += cost_s
 
     def _is_accumulating(self, index: int) -> bool:
         """Whether the optimizer has yet to run for the step at `index`."""

@@ -1,9 +1,6 @@
 """One process's stream to the server: bounded queues, and the threads that empty them."""
 
 import collections
-import dataclasses
-import enum
-import functools
 import itertools
 import math
 import threading
@@ -14,7 +11,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from stepscope import _protos, _shrink, _timing
+from stepscope._capture import Captures, Command
 from stepscope._channel import Target
+from stepscope._lane import Lane, Request
 from stepscope._launcher import Place
 from stepscope._log import Warnings, logger
 from stepscope._relay import Relay, Reply
@@ -29,11 +28,6 @@ _TIMINGS_DELAY_S = 0.44
 # Names beyond these add up under one.
 _MAX_PHASES = 31
 _OTHER_PHASES = "(other phases)"
-_IN_FLIGHT = 16
-# The server holds only so much of one connection's unfinished requests.
-_IN_FLIGHT_BYTES = 24 << 20
-_MIN_BACKOFF_S = 0.1
-_MAX_BACKOFF_S = 5.0
 _TRANSIENT = {"UNAVAILABLE", "DEADLINE_EXCEEDED"}
 # No fault of the request, which waits for a better token.
 _REFUSED = {"UNAUTHENTICATED", "PERMISSION_DENIED"}
@@ -58,73 +52,6 @@ class Stats:
     last_error: str | None = None
 
 
-class GraphShare(enum.IntEnum):
-    """How much of the run's graph a request brings.
-
-    The server counts FLOPs as a step arrives, so no request may overtake one that brings more.
-    """
-
-    NONE = 0
-    OF_ITS_STEP = 1
-    WHOLE = 2
-
-
-@dataclass(eq=False)
-class Request:
-    field: str  # Of PushRequest.
-    payload: bytes  # That field's message; for a trace, only its data.
-    step: int | None = None
-    input_wait_us: float = 0.0
-    pushes: int = 1
-    time_ns: int = 0
-    # Given when it is first sent, so that drops leave no gaps.
-    sequence: int = 0
-    doubts: int = 0
-    is_shrunk: bool = False
-
-    @functools.cached_property
-    def graph_share(self) -> GraphShare:
-        if self.field == "graph":
-            return GraphShare.WHOLE
-        if self.field == "run_metadata" and _protos.has_any(
-            "RunMetadata", ("partition_graphs", "function_graphs"), self.payload
-        ):
-            return GraphShare.OF_ITS_STEP
-        return GraphShare.NONE
-
-
-@dataclass(eq=False)
-class _Lane:
-    """Timings have one to themselves, so that they never wait behind a large trace."""
-
-    queue: collections.deque[Request] = dataclasses.field(default_factory=collections.deque)
-    paused_until: float = 0.0
-    backoff_s: float = _MIN_BACKOFF_S
-    is_refused: bool = False
-    failing_since: float | None = None
-
-    def pace(self, failed: bool) -> None:
-        if failed:
-            now = time.monotonic()
-            self.failing_since = self.failing_since or now
-            self.paused_until = now + self.backoff_s
-            self.backoff_s = min(2 * self.backoff_s, _MAX_BACKOFF_S)
-        else:
-            self.failing_since = None
-            self.backoff_s = _MIN_BACKOFF_S
-
-    def batch(self) -> list[Request]:
-        # One request is enough to learn whether a token is still refused.
-        batch = list(itertools.islice(self.queue, 1 if self.is_refused else _IN_FLIGHT))
-        # The calls of a batch run at once, and any of them may have to be made again.
-        for index in range(1, len(batch)):
-            if batch[index].graph_share < batch[index - 1].graph_share:
-                del batch[index:]
-                break
-        sizes = itertools.accumulate(len(request.payload) for request in batch)
-        return batch[: max(1, sum(size <= _IN_FLIGHT_BYTES for size in sizes))]
-
-
 class Sender:
     """Only `wait` and `close` block."""
 
@@ -146,6 +73,7 @@ class Sender:
         self.before_packing: Callable[[float | None], object] = bool
         # The newest plan of rank 0's that was seen.
         self.heard_plan: Plan | None = None
+        self.captures = Captures()
         # The CPU time of shrinking each trace, until the loop takes it for its budget.
         self.shrinking_s: collections.deque[float] = collections.deque(maxlen=MAX_QUEUED_REQUESTS)
         self._source = _protos.message("PushRequest")(source=source).SerializeToString()
@@ -160,7 +88,7 @@ class Sender:
         # Guards all below.
         self._lock = threading.RLock()
         self._changed = threading.Condition(self._lock)
-        self._profile_lane, self._timing_lane = self._lanes = _Lane(), _Lane()
+        self._profile_lane, self._timing_lane = self._lanes = Lane(), Lane()
         # Each lane's thread sleeps through what concerns only the other.
         self._wakers = {lane: threading.Condition(self._lock) for lane in self._lanes}
         self._phases_s: dict[str, float] = {}
@@ -256,6 +184,7 @@ class Sender:
         """
         if is_here:
             self.before_packing(self._flush_timeout_s)
+        self.captures.forbid("the job ended")
         with self._lock:
             self._close_at = self._close_at or time.monotonic() + self._flush_timeout_s
             self._hurry()
@@ -274,7 +203,9 @@ class Sender:
 
     def _has_unpacked(self) -> bool:
         # A phase goes by the time of a step.
-        return bool(self._timings or (self._phases_s and self._last_step_ns))
+        return bool(
+            self._timings or self.captures.answers or (self._phases_s and self._last_step_ns)
+        )
 
     def _is_empty(self) -> bool:
         return not self._has_unpacked() and not any(lane.queue for lane in self._lanes)
@@ -288,12 +219,17 @@ class Sender:
             condition.notify_all()
 
     def _is_exempt(self, request: Request) -> bool:
-        """More steps will come, but a description is given only once: a full queue takes one."""
+        """More steps will come, but a description is given only once: a full queue takes one.
+
+        It takes captured steps too, which someone waits for and the job's limits keep few.
+        """
+        if request.claim:
+            return True
         return request.field in ("graph", "device") and all(
             queued.field != request.field for queued in self._profile_lane.queue
         )
 
-    def _enqueue(self, request: Request, time_ns: int, lane: _Lane) -> None:
+    def _enqueue(self, request: Request, time_ns: int, lane: Lane) -> None:
         # Steps and labels keep their order even if the clock stands still or is set back a
         # little. After a leap back, it is the last stamp that was wrong.
         if self._last_time_ns - time_ns <= _CLOCK_LEAP_NS:
@@ -318,6 +254,7 @@ class Sender:
             self._counts["dropped"] += self.stats().pending
             self._timings.clear()
             self._phases_s.clear()
+            self.captures.answers.clear()
             for lane in self._lanes:
                 lane.queue.clear()
             self._wake_all()
@@ -329,7 +266,7 @@ class Sender:
             else:
                 self._warnings.once("delivery", text)
 
-    def _run(self, lane: _Lane) -> None:
+    def _run(self, lane: Lane) -> None:
         try:
             path = _protos.rpc_path("Push")
             while (batch := self._next_batch(lane)) is not None:
@@ -344,7 +281,7 @@ class Sender:
             self._abandon()
             self.relay.reset()
 
-    def _next_batch(self, lane: _Lane) -> list[Request] | None:
+    def _next_batch(self, lane: Lane) -> list[Request] | None:
         """Waits for work, or for a while. None means that the thread should end."""
         is_timing = lane is self._timing_lane
         # Not under the lock, which the hook takes under its own.
@@ -390,7 +327,7 @@ class Sender:
             request = Request("timings", timings.SerializeToString(), pushes=len(timings.steps))
             self._enqueue(request, time_ns, self._timing_lane)
             self.has_timings = True
-        if not self._timings:
+        if not self._timings and not self.captures.answers:
             self._timings_due = now + _TIMINGS_DELAY_S
 
     def _pack_rest(self, timings: Any, time_ns: int) -> None:
@@ -401,6 +338,9 @@ class Sender:
         if self._plan:
             timings.plan.last_index, timings.plan.next_index = self._plan
             self._plan = None
+        if self.captures.answers:
+            answer = self.captures.answers.popleft()
+            timings.capture.CopyFrom(_protos.message("CaptureAnswer")(**answer._asdict()))
 
     def _shrink(self, request: Request) -> None:
         is_large = request.field == "trace" and len(request.payload) > _shrink.LEAST_BYTES
@@ -408,7 +348,7 @@ class Sender:
             return
         if not (shrunk := self.relay.shrink(request.payload, request.input_wait_us)):
             return
-        self.shrinking_s.append(shrunk.cpu_s)
+        (self.captures.charge if request.claim else self.shrinking_s.append)(shrunk.cpu_s)
         with self._lock:
             self._queued_bytes += len(shrunk.payload) - len(request.payload)
             request.field, request.payload, request.is_shrunk = shrunk.field, shrunk.payload, True
@@ -422,11 +362,13 @@ class Sender:
         header = _protos.message("PushRequest")(
             stream_id=self._stream_id, sequence=request.sequence, step=request.step
         )
+        if request.claim:
+            header.capture_id = request.claim.capture.id
         header.time.seconds, header.time.nanos = divmod(request.time_ns, 1_000_000_000)
         embedded = _protos.embed("PushRequest", request.field, payload)
         return b"".join((self._source, header.SerializeToString(), embedded))
 
-    def _settle(self, lane: _Lane, batch: list[Request], replies: list[Reply]) -> None:
+    def _settle(self, lane: Lane, batch: list[Request], replies: list[Reply]) -> None:
         obstacle = refusal = rejection = None
         with self._lock:
             if self._closed:
@@ -447,8 +389,10 @@ class Sender:
                 self._counts["committed" if reply.code == "OK" else "rejected"] += request.pushes
                 if reply.code != "OK":
                     rejection = self._last_error = reply.details
-                elif self.place.rank > 0:
-                    self._hear_plan(reply.body)
+                    if request.claim:
+                        self.captures.lose(request.claim, f"a trace was rejected: {rejection}")
+                elif request.field == "timings":
+                    self._hear(reply.body)
             lane.is_refused = refusal is not None
             lane.pace(failed=lane.is_refused or obstacle is not None)
         # Logging may block, so it waits until the lock is free.
@@ -471,7 +415,13 @@ class Sender:
         if any(reply.code == "DEADLINE_EXCEEDED" for reply in replies):
             self.relay.reset()
 
-    def _hear_plan(self, acknowledgement: bytes) -> None:
+    def _hear(self, acknowledgement: bytes) -> None:
         reply = _protos.message("PushResponse").FromString(acknowledgement)
-        if reply.HasField("plan"):
+        if reply.HasField("plan") and self.place.rank > 0:
             self.heard_plan = Plan(reply.plan.last_index, reply.plan.next_index)
+        if reply.HasField("capture"):
+            asked = reply.capture
+            first_index = asked.first_index if asked.HasField("first_index") else None
+            self.captures.hear(Command(asked.id, asked.steps, asked.stack, first_index))
+            if self.captures.answers:
+                self._timings_due = 0.0

@@ -8,15 +8,24 @@ import sys
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from stepscope import _gloo, _quiet
 from stepscope._devices import main_cuda_device
 from stepscope._launcher import jax_is_up
 from stepscope._log import Warnings
+from stepscope._scopes import Scopes
 from stepscope._watch import Entry
 
 Framework = Literal["jax", "tensorflow", "torch"]
+
+
+class Wishes(NamedTuple):
+    """What a trace should have besides ops."""
+
+    stack: bool = False
+    # PyTorch's modules. The others name their scopes themselves.
+    scopes: Scopes | None = None
 
 
 class Tracer(abc.ABC):
@@ -27,7 +36,7 @@ class Tracer(abc.ABC):
     leaked_bytes = 0
 
     @abc.abstractmethod
-    def start(self) -> None: ...
+    def start(self, wishes: Wishes) -> None: ...
 
     @abc.abstractmethod
     def mark(self, number: int) -> None:
@@ -45,9 +54,10 @@ class Tracer(abc.ABC):
 class TorchTracer(Tracer):
     _marker: Any = None
 
-    def start(self) -> None:
+    def start(self, wishes: Wishes) -> None:
         import torch
 
+        self._scopes = wishes.scopes
         # A second one would end the first, or crash it. The tracker knows of one that only waits
         # or warms up.
         tracker = torch.autograd.profiler.KinetoStepTracker
@@ -59,7 +69,10 @@ class TorchTracer(Tracer):
         self.stays = self._device is not None and torch_profiler_stays()
         # The CPU allocator misses what is freed between traces, so its total would only grow.
         self._profile = torch.profiler.profile(
-            activities=activities, record_shapes=True, profile_memory=len(activities) > 1
+            activities=activities,
+            record_shapes=True,
+            profile_memory=len(activities) > 1,
+            with_stack=wishes.stack,
         )
         try:
             _gloo.protect(self._profile)
@@ -72,6 +85,8 @@ class TorchTracer(Tracer):
     def mark(self, number: int) -> None:
         import torch
 
+        if self._scopes:
+            self._scopes.open()
         self._marker = torch.profiler.record_function(f"ProfilerStep#{number}")
         self._marker.__enter__()
 
@@ -85,6 +100,8 @@ class TorchTracer(Tracer):
         ]
 
     def stop(self) -> bytes:
+        if self._scopes:
+            self._scopes.close()
         if self._marker:
             self._marker.__exit__(None, None, None)
         _gloo.wait_for_threads()
@@ -165,14 +182,14 @@ class _Integer:
 class TensorFlowTracer(Tracer):
     _marker: Any = None
 
-    def start(self) -> None:
+    def start(self, wishes: Wishes) -> None:
         import tensorflow as tf
 
         self._folder = f"ram://stepscope-{uuid.uuid4().hex}"
         # Below level 3, ops that are thought to be cheap go unrecorded.
         options = tf.profiler.experimental.ProfilerOptions(
             host_tracer_level=_Integer(3),
-            python_tracer_level=_Integer(0),
+            python_tracer_level=_Integer(int(wishes.stack)),
             device_tracer_level=_Integer(1),
             delay_ms=_Integer(0),
         )
@@ -209,14 +226,14 @@ class TensorFlowTracer(Tracer):
 class JaxTracer(Tracer):
     _marker: Any = None
 
-    def start(self) -> None:
+    def start(self, wishes: Wishes) -> None:
         import jax
 
         options = {}
         # Without it, older releases trace Python's calls too.
         if hasattr(jax.profiler, "ProfileOptions"):
             options["profiler_options"] = jax.profiler.ProfileOptions()
-            options["profiler_options"].python_tracer_level = 0
+            options["profiler_options"].python_tracer_level = int(wishes.stack)
         self._folder = tempfile.TemporaryDirectory(prefix="stepscope-")
         jax.profiler.start_trace(self._folder.name, **options)
 

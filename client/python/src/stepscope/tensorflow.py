@@ -9,9 +9,10 @@ import tensorflow as tf
 
 from stepscope import _quiet
 from stepscope._hook import Hook, HookOptions
+from stepscope._lane import Request
 from stepscope._ledger import Step
-from stepscope._loop import guard
 from stepscope._pusher import Pusher
+from stepscope._traces import guard
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -34,6 +35,7 @@ class SessionRunHook(tf.compat.v1.train.SessionRunHook):
         self, model: str, *, batch_size: int | None = None, **options: Unpack[HookOptions]
     ) -> None:
         self._hook = Hook(model, "tensorflow", **options)
+        self._hook.no_stack = "a session's traces have no Python frames"
         self._batch_size = batch_size
         self._described = False
         self._step: Step | None = None
@@ -73,9 +75,11 @@ class SessionRunHook(tf.compat.v1.train.SessionRunHook):
         loop = self._hook.loop()
         if not (step := self._step):
             return
-        if step.is_traced and loop.keeps_trace():
+        if step.is_traced and loop.keeps_trace(step):
             with loop.tracing():
-                self._described |= self.pusher.push(run_values.run_metadata, step.timing.step)
+                request = Request("run_metadata", run_values.run_metadata.SerializeToString())
+                self._described |= loop.traces.push(step, request)
+            loop.traces.abandon(step)
         loop.end(step, self._batch_size)
 
     def end(self, session: Any) -> None:

@@ -2,18 +2,22 @@
 
 from __future__ import annotations
 
-from contextlib import AbstractContextManager
+import inspect
+from contextlib import AbstractContextManager, ExitStack
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from torch.autograd.profiler import profile as autograd_profile
 from torch.profiler import ProfilerAction
+from torch.profiler import profile as torch_profile
 
 from stepscope import _gloo, _quiet, _tracers
 from stepscope._hook import Hook, HookOptions
+from stepscope._lane import Request
 from stepscope._ledger import Step
-from stepscope._loop import Loop, guard
+from stepscope._loop import Loop
 from stepscope._pusher import Pusher
+from stepscope._traces import guard
 from stepscope._watch import Watch
 
 if TYPE_CHECKING:
@@ -45,15 +49,18 @@ class TraceHandler:
         self._hook = Hook(model, "torch", **options)
         self._batch_size = batch_size
         self._step: Step | None = None
-        # When a traced step ended, until its trace is ready; and whether to keep that.
-        self._stopping: tuple[float, bool] | None = None
+        # A traced step that has ended, until its trace is ready; when; and whether to keep that.
+        self._stopping: tuple[Step, float, bool] | None = None
         # When the profiler was left to start.
         self._starting_since = 0.0
         self._watch: Watch | None = None
+        # Takes back what a traced step has changed.
+        self._undo = ExitStack()
         _quiet.hush_kineto()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_step": None, "_stopping": None, "_watch": None}
+        unset = dict.fromkeys(("_step", "_stopping", "_watch"))
+        return {**self.__dict__, **unset, "_undo": ExitStack()}
 
     @property
     def pusher(self) -> Pusher:
@@ -68,18 +75,28 @@ class TraceHandler:
         """Called by `profile.step()`, which so tells how long each step takes."""
         loop = self._hook.loop()
         self._end_watch()
+        self._undo.close()
+        # The profile may have another `on_trace_ready`.
+        if self._stopping:
+            loop.traces.abandon(self._stopping[0], "the handler is not its `on_trace_ready`")
         # Step 0 is that of a new profile, such as the next epoch's.
         if self._step:
             self._end(loop, self._step, completed=step > 0)
         self._step = loop.begin(step, is_own_number=False)
         if not self._step.is_traced:
             return ProfilerAction.NONE
-        with loop.guard():
+        with loop.traces.guard():
             loop.drain()
         with loop.tracing():
-            _gloo.protect()
+            wishes = loop.traces.wishes(self._step)
+            if profile := _calling_profile():
+                _gloo.protect(profile)
+                if wishes.stack:
+                    self._add_stack(profile)
             # By then it has done all that takes time.
-            self._watch = Watch([(autograd_profile, "_start_trace")], lambda: self._start(loop))
+            self._watch = Watch(
+                [(autograd_profile, "_start_trace")], lambda: self._start(loop, wishes)
+            )
         self._starting_since = perf_counter()
         return ProfilerAction.RECORD_AND_SAVE
 
@@ -90,33 +107,46 @@ class TraceHandler:
                 self.pusher.push_trace(_tracers.export_kineto(profile))
         # Otherwise it is of the step that the last `profile.step()` began, which never ran.
         elif stopping:
-            since, is_kept = stopping
+            step, since, is_kept = stopping
             loop = self._hook.loop()
-            with loop.guard():
+            with loop.traces.guard():
                 trace = _tracers.export_kineto(profile)
-                loop.count_side_effects(
+                loop.traces.count_side_effects(
                     _tracers.torch_profiler_stays(), _tracers.torch_profiler_leak(trace)
                 )
                 if is_kept:
-                    self.pusher.push_trace(trace)
+                    loop.traces.push(step, Request("trace", trace))
+            loop.traces.abandon(step)
             loop.charge(max(since, self._starting_since if self._watch else 0))
             self._starting_since = perf_counter()
+        else:
+            self._undo.close()
 
     def _end(self, loop: Loop, step: Step, completed: bool) -> None:
         is_stopping = step.is_traced and completed
         if is_stopping:
-            with loop.guard():
+            with loop.traces.guard():
                 loop.drain()
             with loop.tracing():
                 _gloo.wait_for_threads()
-        is_kept = is_stopping and loop.keeps_trace()
+        is_kept = is_stopping and loop.keeps_trace(step)
         # The last `profile.step()` of an epoch begins a step that never runs.
         loop.end(step, self._batch_size, completed=completed, unfinished_as="between profiles")
-        self._stopping = (perf_counter(), is_kept) if is_stopping else None
+        self._stopping = (step, perf_counter(), is_kept) if is_stopping else None
 
-    def _start(self, loop: Loop) -> None:
+    def _add_stack(self, profile: Any) -> None:
+        # With acc_events, the inner profiler of the last trace is used again.
+        for each in (profile, profile.profiler):
+            if each is not None and not each.with_stack:
+                each.with_stack = True
+                self._undo.callback(setattr, each, "with_stack", False)
+
+    def _start(self, loop: Loop, wishes: _tracers.Wishes) -> None:
         self._end_watch()
-        with loop.guard():
+        with loop.traces.guard():
+            if wishes.scopes:
+                self._undo.callback(wishes.scopes.close)
+                wishes.scopes.open()
             loop.line_up_ranks()
         loop.charge(self._starting_since)
 
@@ -124,3 +154,14 @@ class TraceHandler:
         if self._watch:
             self._watch.close()
             self._watch = None
+
+
+def _calling_profile() -> Any:
+    """A schedule is told only the step's number, and the job may have wrapped it."""
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if frame.f_globals.get("__name__") == torch_profile.__module__:
+            caller = frame.f_locals.get("self")
+            if isinstance(caller, torch_profile):
+                return caller
+    return None

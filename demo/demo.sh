@@ -62,6 +62,12 @@ suggest_commands() {
 
 Try these in another terminal, from the repository's root:
 
+  $cli top gpt --by scope --depth 4 --fold
+  $cli top gpt --by shape
+  $cli top gpt --by pass
+  $cli doctor gpt
+  $cli step gpt $gpt_step
+  $cli timeline gpt --step $gpt_step --output gpt-step.json.gz
   $cli doctor transformer --run staged-regression
   $cli diff transformer --base baseline --run staged-regression
   $cli stragglers convnet
@@ -94,13 +100,15 @@ if [[ -z $address ]]; then
 fi
 
 echo "Started a server on $address, with its store in memory. Pushing recorded steps."
-"$root/external/env/bin/python" "$root/demo/replay.py" "$address" "$root"
+gpt_step=$("$root/external/env/bin/python" "$root/demo/replay.py" "$address" "$root")
 push_files parameter-server recorded 3h "$testdata"/distributed/step-*
 push_files torch-convnet recorded 4h "$testdata"/torch_convnet/trace.*
 push_files gpu made-up 5h "$testdata/gpu_step.json"
 
 show models
-show top transformer --run baseline --no-idle --by type --limit 10
+show top gpt --by scope --depth 4 --fold --limit 10
+show top gpt --by shape --no-idle --limit 5
+show doctor gpt
 show top gpu
 
 if [[ $* == --once ]]; then
@@ -110,7 +118,7 @@ fi
 
 suggest_commands
 if [[ $http_address != off ]]; then
-  echo "The dashboard is at http://$http_address/"
+  echo "The dashboard is at http://$http_address/#model=gpt&run=staged-slow-layer"
   echo "Runs named staged-* are recordings, slowed on purpose so that there is something to find."
 fi
 echo "Serving until Ctrl-C."

@@ -1,3 +1,5 @@
+import gzip
+import json
 import re
 import signal
 import socket
@@ -54,7 +56,8 @@ def test_once_prints_the_tables_even_if_its_port_is_taken(variable):
     assert (result.returncode, result.stderr) == (0, "")
     assert f"{taken} is taken" in result.stdout
     assert served_address(result.stdout) != taken
-    assert "BatchMatMulV2" in result.stdout
+    assert "transformer/h/*/mlp" in result.stdout
+    assert "in transformer/h/2/mlp" in result.stdout
     assert "dense/MatMul" in result.stdout
 
 
@@ -72,6 +75,7 @@ def demo():
 
 def test_prints_the_address_of_the_dashboard(demo):
     address = re.search(r"dashboard is at (\S+)", demo.logs)[1]
+    assert address.endswith("/#model=gpt&run=staged-slow-layer")
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address) as page:
         assert b"<title>Stepscope</title>" in page.read()
 
@@ -88,10 +92,11 @@ def test_only_the_runs_labelled_as_staged_have_a_straggler_or_a_slowdown(demo):
                 reply = client.GetFindings(selector={"model": model.name, "run": run.name})
                 for finding in reply.findings:
                     if finding.kind in faults:
-                        found[run.name] = (finding.kind, finding.worker)
+                        found[run.name] = (finding.kind, finding.worker, finding.layer.scope)
     assert found == {
-        "staged-regression": (pb.FINDING_KIND_SLOWDOWN, ""),
-        "staged-slow-worker": (pb.FINDING_KIND_STRAGGLER, "worker-11"),
+        "staged-regression": (pb.FINDING_KIND_SLOWDOWN, "", "layer_3/ffn"),
+        "staged-slow-layer": (pb.FINDING_KIND_SLOWDOWN, "", "transformer/h/2/mlp"),
+        "staged-slow-worker": (pb.FINDING_KIND_STRAGGLER, "worker-11", ""),
     }
     assert labelled == set(found)
 
@@ -107,7 +112,11 @@ def test_suggested_commands_work(demo, tmp_path):
     assert len(commands) >= 5
     for command in commands:
         assert served_address(demo.logs) in command
-        assert subprocess.check_output(command, shell=True, cwd=tmp_path, timeout=60), command
+        output = subprocess.check_output(command, shell=True, cwd=tmp_path, timeout=60)
+        assert output or "--output" in command, command
+    timeline = json.loads(gzip.decompress((tmp_path / "gpt-step.json.gz").read_bytes()))
+    # Four in each of four blocks, and eight more in the slowed one, on two ranks.
+    assert sum(event["name"] == "aten::addmm" for event in timeline["traceEvents"]) == 48
 
 
 @pytest.mark.parametrize(

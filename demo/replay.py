@@ -1,11 +1,13 @@
-"""Replays recorded TensorFlow steps as if jobs had been running for the last hours.
+"""Replays recorded steps as if jobs had been running for the last hours.
 
 Usage: replay.py ADDRESS ROOT, where ROOT holds tests/testdata and proto/stepscope.binpb.
-Runs whose times were altered are named `staged-...`, and their label `staged` says how.
+Runs that were slowed on purpose are named `staged-...`, and their label `staged` says how.
+It prints the number of the last traced step of the model `gpt`.
 """
 
 import dataclasses
 import gzip
+import json
 import random
 import sys
 import time
@@ -20,6 +22,8 @@ MINUTES = 60
 STEPS_PER_MINUTE = 20  # The first of them is traced.
 # Typical of a 2-core x86-64, not measured where the steps were recorded.
 DEVICE = {"type": "CPU", "peak_gflops_per_second": 160, "peak_memory_gb_per_second": 40}
+GPT_RUN = "staged-slow-layer"
+GPT_BATCH = {"examples": 8, "tokens": 512}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -131,6 +135,68 @@ def requests(run: Run, testdata: Path, push_request: Any) -> Iterator[Any]:
             yield push_request(source=source, timings={"steps": timings})
 
 
+class GptRecording:
+    """A PyTorch job, one of whose layers really became slower. No time in it is altered."""
+
+    MINUTES, SLOW_MINUTE, TRACE_EVERY_S = 20, 12, 30
+
+    def __init__(self, folder: Path) -> None:
+        self.last_traced = 0
+        timings = json.loads(gzip.decompress((folder / "timings.json.gz").read_bytes()))
+        self._slow_from = timings["slow_from"]
+        self._durations_us = {
+            worker: dict(rows) for worker, rows in sorted(timings["step_and_duration_us"].items())
+        }
+        self._traces: dict[int, dict[str, bytes]] = {}
+        for path in sorted(folder.glob("step-*.gz")):
+            step, worker = path.name.removeprefix("step-").split(".")[:2]
+            self._traces.setdefault(int(step), {})[worker] = gzip.decompress(path.read_bytes())
+
+    def requests(self, push_request: Any) -> Iterator[Any]:
+        """Steps of both ranks at once, drawn from before the slowdown and then from after it."""
+        warm_up, *traced = self._traces
+        # Sending a trace slowed the next few, since the job had no core to spare.
+        touched = {step + after for step in self._traces for after in range(6)}
+        plain = [step for step in self._durations_us["rank-0"] if step > warm_up]
+        plain = [step for step in plain if step not in touched]
+        draw = random.Random(0)
+        start_us = now_us = (int(time.time()) // 60 - self.MINUTES) * 60_000_000
+        number = 0
+        for part in range(self.MINUTES * 60 // self.TRACE_EVERY_S):
+            is_slow = part * self.TRACE_EVERY_S >= self.SLOW_MINUTE * 60
+            traces, steps = (
+                [step for step in each if (step >= self._slow_from) == is_slow]
+                for each in (traced, plain)
+            )
+            trace = step = traces[part % len(traces)] if part else warm_up
+            rows = []
+            while now_us < start_us + (part + 1) * self.TRACE_EVERY_S * 1_000_000:
+                now_us += self._durations_us["rank-0"][step]
+                rows.append((number, step, timestamp(now_us)))
+                number, step = number + 1, draw.choice(steps)
+            self.last_traced, _, ended = rows[0]
+            for worker, durations_us in self._durations_us.items():
+                labels = {
+                    "source": "replayed recording",
+                    "peaks": "assumed",
+                    "staged": f"transformer/h/2/mlp does more from minute {self.SLOW_MINUTE}",
+                }
+                source = {"model": "gpt", "run": GPT_RUN, "worker": worker, "labels": labels}
+                data = self._traces[trace][worker].replace(
+                    b'"ProfilerStep#%d"' % trace, b'"ProfilerStep#%d"' % self.last_traced
+                )
+                yield push_request(source=source, time=ended, device=DEVICE, trace={"data": data})
+                timings = [
+                    {"step": own, "duration_us": durations_us[step], "time": at, **GPT_BATCH}
+                    for own, step, at in rows
+                ]
+                yield push_request(source=source, timings={"steps": timings})
+
+
+def timestamp(epoch_us: int) -> dict[str, int]:
+    return {"seconds": epoch_us // 1_000_000, "nanos": epoch_us % 1_000_000 * 1000}
+
+
 def main() -> None:
     address, root = sys.argv[1], Path(sys.argv[2])
     descriptors = (root / "proto/stepscope.binpb").read_bytes()
@@ -142,10 +208,14 @@ def main() -> None:
         push = channel.stream_stream(
             "/stepscope.v1.IngestService/PushStream", request.SerializeToString, response.FromString
         )
-        for run in RUNS:
-            for acknowledgement in push(requests(run, root / "tests/testdata", request)):
+        testdata = root / "tests/testdata"
+        gpt = GptRecording(testdata / "torch_gpt")
+        streams = [(run.model, requests(run, testdata, request)) for run in RUNS]
+        for model, stream in [*streams, ("gpt", gpt.requests(request))]:
+            for acknowledgement in push(stream):
                 if acknowledgement.reason:
-                    sys.exit(f"a step of {run.model} was refused: {acknowledgement.reason}")
+                    sys.exit(f"a step of {model} was refused: {acknowledgement.reason}")
+    print(gpt.last_traced)
 
 
 if __name__ == "__main__":

@@ -7,6 +7,9 @@ With `--slow-from 500`, one layer does more work from that step on, and `stepsco
 names it.
 """
 
+# PyTorch is not among the packages that mypy sees.
+# mypy: allow-subclassing-any
+
 import argparse
 import gc
 import os

@@ -103,6 +103,18 @@ def torch_loop(clock, model):
     with_profiler(clock, model, torch_step())
 
 
+def torch_gpt(clock, model):
+    """Some fifty modules, each of which a traced step records."""
+    import torch
+
+    from examples.torch_gpt import Gpt, train_step
+
+    torch.set_num_threads(1)
+    network = Gpt()
+    optimizer = torch.optim.AdamW(network.parameters())
+    with_profiler(clock, model, lambda: train_step(network, optimizer))
+
+
 def torch_handler(clock, model):
     import torch
 
@@ -216,6 +228,7 @@ CASES = {
         tensorflow_loop,
         tensorflow_session,
         torch_loop,
+        torch_gpt,
         torch_handler,
         jax_loop,
     )

@@ -175,6 +175,7 @@ def test_a_profiler_can_be_sent_to_another_process(make_profiler, framework, cli
         {"overhead": 1},
         {"trace_every": 0},
         {"warmup_steps": -1},
+        {"capture_steps": -1},
         {"framework": "caffe"},
         {"peak_tflops": 0},
     ],

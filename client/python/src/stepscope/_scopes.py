@@ -51,7 +51,7 @@ class Scopes:
     _open: Scopes | None = None
 
     def __init__(self, roots: Roots, warnings: Warnings) -> None:
-        self._roots = roots
+        self._paths = Paths(roots)
         self._warnings = warnings
         self._thread = _Thread()
         self._lock = threading.RLock()
@@ -70,7 +70,6 @@ class Scopes:
         if not (self._range and self._switch and hasattr(self._module, _CALL)):
             self._warnings.once("scopes", f"cannot record modules in PyTorch {torch.__version__}")
             return
-        self._paths = Paths(self._roots)
         eval_frame.skip_code(self._on_switch.__code__)
         Scopes._open = self
         setattr(eval_frame, _SWITCH, self._on_switch)

@@ -16,6 +16,7 @@ import torch.distributed as dist
 
 import stepscope.torch
 from stepscope import _gloo
+from stepscope.torch import _calling_profile
 
 # For each rank, hook and spacing.
 TRACES = int(os.getenv("STEPSCOPE_TEST_GLOO_TRACES", "12"))
@@ -120,7 +121,7 @@ def test_a_job_without_gloo_is_left_alone():
 
 def test_the_options_of_a_profile_are_kept(monkeypatch):
     def schedule(_):
-        _gloo.protect()
+        _gloo.protect(_calling_profile())
         return torch.profiler.ProfilerAction.RECORD
 
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")

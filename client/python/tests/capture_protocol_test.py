@@ -1,5 +1,7 @@
 """Ranks that agree on a capture, on a made-up clock and with a made-up server."""
 
+import threading
+
 import pytest
 
 from stepscope import _capture
@@ -15,7 +17,7 @@ class Job:
     def __init__(self, monkeypatch, step_s, ranks=3):
         self.now, self.index, self.step_s = 100.0, -1, step_s
         monkeypatch.setattr(_capture, "perf_counter", lambda: self.now)
-        self.ranks = [Captures() for _ in range(ranks)]
+        self.ranks = [Captures(threading.RLock()) for _ in range(ranks)]
         for captures in self.ranks:
             captures.allow(8)
         self.command = None

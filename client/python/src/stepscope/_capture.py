@@ -65,16 +65,19 @@ class Claim:
 
 
 class Captures:
-    """Thread-safe. The sender brings commands and takes `answers`; the loop claims steps."""
+    """Thread-safe. The sender brings commands and takes `answers`; the loop claims steps.
 
-    def __init__(self) -> None:
+    Args:
+        lock: the sender's. A second could deadlock with a signal's handler that closes the pusher.
+    """
+
+    def __init__(self, lock: threading.RLock) -> None:
         self.answers: collections.deque[Answer] = collections.deque(maxlen=64)
         # Why no capture is possible, and why none with Python frames is.
         self._obstacle: str | None = NO_HOOK
         self._no_stack: str | None = None
         self._most_steps = 0
-        # A signal's handler may close the pusher while it is held.
-        self._lock = threading.RLock()
+        self._lock = lock
         self._seen: collections.deque[int] = collections.deque(maxlen=64)
         self._capture: _Capture | None = None
         self._claims: list[Claim] = []
@@ -108,10 +111,9 @@ class Captures:
         """Called as each step begins."""
         self._latest = index, now
         if now >= self._marked[1] + _PACE_S:
-            with self._lock:
-                if self._marked[0] >= 0:
-                    self._paces_s.append((now - self._marked[1]) / (index - self._marked[0]))
-                self._marked = self._latest
+            if self._marked[0] >= 0:
+                self._paces_s.append((now - self._marked[1]) / (index - self._marked[0]))
+            self._marked = self._latest
         if self._capture is None:
             return None
         with self._lock:

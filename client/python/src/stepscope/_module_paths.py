@@ -13,6 +13,7 @@ import re
 import threading
 import weakref
 from collections.abc import Iterator
+from types import FrameType
 from typing import Any, NamedTuple
 
 # Where torch.compile, FSDP and checkpoint_wrapper keep what they wrap.
@@ -167,7 +168,7 @@ def _modules_in_sight() -> list[Any]:
     while frame := frame and frame.f_back:
         if frame.f_globals.get("__package__") == __package__:
             continue
-        variables = dict(frame.f_locals)
+        variables = _variables(frame)
         owner = variables.get("self")
         attributes = vars(owner) if type(owner).__dictoffset__ else {}
         for value in (*variables.values(), *attributes.values()):
@@ -175,3 +176,12 @@ def _modules_in_sight() -> list[Any]:
             if issubclass(type(value), torch.nn.Module) and "_modules" in vars(value):
                 found[id(value)] = value
     return list(found.values())
+
+
+def _variables(frame: FrameType) -> dict[str, Any]:
+    own = frame.f_locals
+    variables = dict(own)
+    # Before Python 3.13 a function keeps this snapshot, and so its tensors, until it returns.
+    if type(own) is dict and frame.f_code.co_flags & inspect.CO_OPTIMIZED:
+        own.clear()
+    return variables

@@ -73,7 +73,6 @@ class Sender:
         self.before_packing: Callable[[float | None], object] = bool
         # The newest plan of rank 0's that was seen.
         self.heard_plan: Plan | None = None
-        self.captures = Captures()
         # The CPU time of shrinking each trace, until the loop takes it for its budget.
         self.shrinking_s: collections.deque[float] = collections.deque(maxlen=MAX_QUEUED_REQUESTS)
         self._source = _protos.message("PushRequest")(source=source).SerializeToString()
@@ -87,6 +86,7 @@ class Sender:
 
         # Guards all below.
         self._lock = threading.RLock()
+        self.captures = Captures(self._lock)
         self._changed = threading.Condition(self._lock)
         self._profile_lane, self._timing_lane = self._lanes = Lane(), Lane()
         # Each lane's thread sleeps through what concerns only the other.

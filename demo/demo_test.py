@@ -57,7 +57,7 @@ def test_once_prints_the_tables_even_if_its_port_is_taken(variable):
     assert f"{taken} is taken" in result.stdout
     assert served_address(result.stdout) != taken
     assert "transformer/h/*/mlp" in result.stdout
-    assert "in transformer/h/2/mlp" in result.stdout
+    assert "in `transformer/h/2/mlp`" in result.stdout
     assert "dense/MatMul" in result.stdout
 
 

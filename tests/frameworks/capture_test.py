@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import subprocess
 import sys
 import textwrap
 import time
@@ -17,7 +18,8 @@ from tests.support.server import Server
 
 def has_workers(client, model, count):
     with contextlib.suppress(stepscope.QueryError):
-        return sum(worker.timed_steps > 20 for worker in client.workers(model)) == count
+        timed = [client.summary(model, workers=[f"rank-{n}"]).timed_steps for n in range(count)]
+        return min(timed) > 20
 
 
 @contextlib.contextmanager
@@ -32,11 +34,19 @@ def running(stop_file, *arguments, **variables):
             assert job.wait() == 0 and "stepscope:" not in job.logs, job.logs
 
 
+@pytest.fixture
+def database(tmp_path, monkeypatch):
+    # The build's environment has PostgreSQL.
+    prefix = subprocess.check_output([ROOT / "tools/env", "printenv", "BUILD_ENV_PREFIX"], text=True)
+    monkeypatch.setenv("PATH", f"{prefix.strip()}/bin", prepend=os.pathsep)
+    with Postgres(tmp_path / "database") as database:
+        yield database
+
+
 @pytest.mark.tried_twice
-def test_every_rank_is_captured_in_5_s_through_two_replicas(tmp_path):
+def test_every_rank_is_captured_in_5_s_through_two_replicas(database, tmp_path):
     stop_file = tmp_path / "stop"
     with (
-        Postgres(tmp_path / "database") as database,
         Server(store=database.url) as first,
         Server(store=database.url) as second,
         stepscope.Client(first.address) as asking,

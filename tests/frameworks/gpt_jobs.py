@@ -104,7 +104,7 @@ def ranges():
 
 
 def slowed(direction):
-    """From step 60, h/3/mlp waits in one pass for as long as a step took."""
+    """From step 48, h/3/mlp waits in one pass for as long as a step took."""
     model, delays_s = Gpt(), {"forward": 0.0, "backward": 0.0}
     mlp, began = model.transformer.h[3].mlp, []
     forward = mlp.forward
@@ -113,10 +113,10 @@ def slowed(direction):
 
     def before_step(step):
         began.append(time.perf_counter())
-        if step == 60:
-            delays_s[direction] = (began[60] - began[10]) / 50
+        if step == 48:
+            delays_s[direction] = (began[48] - began[10]) / 38
 
-    train(model, profiler(trace_every=8), 120, before_step)
+    train(model, profiler(trace_every=8), 96, before_step)
     return {"delay_s": delays_s[direction]}
 
 

@@ -77,9 +77,9 @@ def test_doctor_names_the_layer_that_became_slower(job, client, direction):
     findings = client.findings(model).findings
     [finding] = [each for each in findings if each.kind == "slowdown" and each.layer]
     assert (finding.layer.scope, finding.layer.pass_) == ("transformer/h/3/mlp", direction)
-    assert f"in transformer/h/3/mlp, {direction}" in finding.message
+    assert f"in `transformer/h/3/mlp`, {direction}" in finding.message
     assert finding.layer.self_time.change_us == pytest.approx(delay_s * 1e6, rel=0.3)
-    assert finding.kept_step_before < 60 <= finding.kept_step
+    assert finding.kept_step_before < 48 <= finding.kept_step
 
 
 @pytest.mark.parametrize("is_reentrant", [False, True])

@@ -37,7 +37,9 @@ def running(stop_file, *arguments, **variables):
 @pytest.fixture
 def database(tmp_path, monkeypatch):
     # The build's environment has PostgreSQL.
-    prefix = subprocess.check_output([ROOT / "tools/env", "printenv", "BUILD_ENV_PREFIX"], text=True)
+    prefix = subprocess.check_output(
+        [ROOT / "tools/env", "printenv", "BUILD_ENV_PREFIX"], text=True
+    )
     monkeypatch.setenv("PATH", f"{prefix.strip()}/bin", prepend=os.pathsep)
     with Postgres(tmp_path / "database") as database:
         yield database

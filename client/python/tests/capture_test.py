@@ -161,10 +161,11 @@ def test_python_frames_make_no_slow_step(make_profiler, framework, ask, client, 
     profiler, status = make_profiler(), ask(stack=True)
     train(profiler, framework, 8, traced_s=2.5)
     assert outcome(status()) == (1, "")
-    assert {row.duration_us for row in client.steps(model).steps} == {500_000}
-    # Three seconds to start, three to stop, and two of slower work.
-    [phase] = client.summary(model).wall_time.phases
-    assert (phase.name, phase.time_us) == ("(profiling)", 8e6)
+    summary = client.summary(model)
+    assert (summary.timed_steps, summary.step_time.max_us) == (11, 500_000)
+    # With three seconds to start, and three to stop.
+    [phase] = summary.wall_time.phases
+    assert (phase.name, phase.time_us) == ("(profiling)", 8.5e6)
 
 
 def test_the_schedule_goes_on_as_without_a_capture(make_profiler, framework, ask, client, model):

@@ -36,9 +36,12 @@ class Report:
 
     def add_step(self, step: Step, ended: float, gap_input_s: float) -> None:
         timing = step.timing
-        if self._steps and (slowed_s := self._traces.timed(step, ended)):
-            timing.duration_s -= slowed_s
-            self.add_phase(PROFILING, slowed_s, ended)
+        if self._steps:
+            self._traces.timed(step, ended)
+        # Python frames can make a step several times as long, which is no stall of the job's.
+        if step.has_stack:
+            self.add_phase(PROFILING, timing.duration_s, ended)
+            return
         work_s = timing.duration_s - (timing.input_s or 0.0)
         self._steps += 1
         # A compilation behind the device's queue can outlast its step. The next ones get the rest.

@@ -106,17 +106,14 @@ class Traces:
         else:
             self.schedule.charge(cost_s)
 
-    def timed(self, step: Step, now: float) -> float:
-        """Called for every step but the first. Returns how much of it was profiling."""
+    def timed(self, step: Step, now: float) -> None:
+        """Called for every step but the first."""
         duration_s = step.timing.duration_s
         if step.claim is None:
             self.schedule.timed(duration_s, step.is_due, now)
             self._usual_s.append(duration_s)
-            return 0.0
-        slowed_s = max(duration_s - statistics.median(self._usual_s or [duration_s]), 0.0)
-        self._charge_captures(slowed_s)
-        # Python frames can make a step several times as long, which is no stall of the job's.
-        return slowed_s if step.has_stack else 0.0
+        elif self._usual_s:
+            self._charge_captures(max(duration_s - statistics.median(self._usual_s), 0.0))
 
     def count_side_effects(self, profiler_stays: bool, leaked_bytes: int) -> None:
         """Of a trace that has just ended."""

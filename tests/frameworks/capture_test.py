@@ -11,7 +11,7 @@ import pytest
 
 import stepscope
 from tests.support.database import Postgres
-from tests.support.paths import ROOT
+from tests.support.paths import ROOT, built
 from tests.support.process import Process, free_port, wait_until
 from tests.support.server import Server
 
@@ -60,6 +60,8 @@ def test_every_rank_is_captured_in_5_s_through_two_replicas(database, tmp_path):
             *("-m", "tests.frameworks.gpt_jobs", "until_told", stop_file),
             *(first.address, second.address),
             MODEL="gpt",
+            # So the traces travel packed.
+            PATH=str(built("client/cli/stepscope").parent),
         ),
     ):
         wait_until(lambda: has_workers(asking, "gpt", 2), "both ranks")
@@ -95,6 +97,17 @@ LOOP = """
 JOBS = {
     "tensorflow": "\n    import tensorflow as tf" + LOOP.format(work="tf.tanh(tf.ones((9, 9)))"),
     "jax": "\n    import jax\n    x = jax.numpy.ones((99, 99))" + LOOP.format(work="x @ x"),
+    "session": """
+    import tensorflow.compat.v1 as tf
+
+    tf.disable_eager_execution()
+    work = tf.tanh(tf.random.normal((9, 9)))
+    hook = stepscope.tensorflow.SessionRunHook(model, warmup_steps=10**6)
+    with tf.train.MonitoredSession(hooks=[hook]) as session:
+        while not os.path.exists(stop_file):
+            session.run(work)
+            time.sleep(0.02)
+    """,
     "handler": """
     import torch
 
@@ -113,17 +126,32 @@ JOBS = {
 }
 
 
-@pytest.mark.parametrize("name", JOBS)
-def test_other_hooks_capture_with_python_frames(server, client, tmp_path, name):
-    model, stop_file, script = f"captured-{name}", tmp_path / "stop", tmp_path / "job.py"
-    start = f"import os, time, stepscope\nmodel, stop_file = {model!r}, {str(stop_file)!r}"
-    script.write_text(start + textwrap.dedent(JOBS[name]))
-    with running(stop_file, script, STEPSCOPE_SERVER=server.address):
-        wait_until(lambda: has_workers(client, model, 1), "the job")
-        [worker] = client.capture(model, steps=2, stack=True, wait_s=60).workers
-    assert (worker.stored_steps, worker.reason) == (2, "")
+@pytest.fixture
+def captured(server, client, tmp_path):
+    """Captures two steps with Python frames, and gives the model and the worker's reason."""
+
+    def captured(name):
+        model, stop_file, script = f"captured-{name}", tmp_path / "stop", tmp_path / "job.py"
+        start = f"import os, time, stepscope\nmodel, stop_file = {model!r}, {str(stop_file)!r}"
+        script.write_text(start + textwrap.dedent(JOBS[name]))
+        with running(stop_file, script, STEPSCOPE_SERVER=server.address):
+            wait_until(lambda: has_workers(client, model, 1), "the job")
+            [worker] = client.capture(model, steps=2, stack=True, wait_s=60).workers
+        assert worker.stored_steps == 2
+        return model, worker.reason
+
+    return captured
+
+
+@pytest.mark.parametrize("name", ["tensorflow", "jax", "handler"])
+def test_other_hooks_capture_with_python_frames(captured, client, name):
+    model, reason = captured(name)
     sources = [row.name for row in client.op_table(model, group_by="source").rows]
-    assert [source for source in sources if source.endswith("multiply")], sources
+    assert not reason and [source for source in sources if source.endswith("multiply")], sources
     if name == "handler":
         ops = client.op_table(model, scope="0").rows
         assert [row.occurrences for row in ops if row.name == "aten::addmm"] == [2]
+
+
+def test_a_session_is_captured_without_frames(captured):
+    assert captured("session")[1] == "a session's traces have no Python frames"

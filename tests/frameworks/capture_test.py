@@ -84,19 +84,16 @@ def test_every_rank_is_captured_in_5_s_through_two_replicas(database, tmp_path):
         assert not [row.name for row in rows if "stepscope/_" in row.name]
 
 
-LOOP = """
-    def multiply():
-        {work}
-        time.sleep(0.02)
+JOBS = {
+    "jax": """
+    import jax
 
-    profiler = stepscope.Profiler(model, warmup_steps=10**6)
+    profiler, ones = stepscope.Profiler(model, warmup_steps=10**6), jax.numpy.ones((99, 99))
     while not os.path.exists(stop_file):
         with profiler.step():
-            multiply()
-"""
-JOBS = {
-    "tensorflow": "\n    import tensorflow as tf" + LOOP.format(work="tf.tanh(tf.ones((9, 9)))"),
-    "jax": "\n    import jax\n    x = jax.numpy.ones((99, 99))" + LOOP.format(work="x @ x"),
+            ones @ ones
+            time.sleep(0.02)
+    """,
     "session": """
     import tensorflow.compat.v1 as tf
 
@@ -143,15 +140,14 @@ def captured(server, client, tmp_path):
     return captured
 
 
-@pytest.mark.parametrize("name", ["tensorflow", "jax", "handler"])
-def test_other_hooks_capture_with_python_frames(captured, client, name):
-    model, reason = captured(name)
+def test_a_trace_handler_captures_with_frames_and_modules(captured, client):
+    model, reason = captured("handler")
     sources = [row.name for row in client.op_table(model, group_by="source").rows]
     assert not reason and [source for source in sources if source.endswith("multiply")], sources
-    if name == "handler":
-        ops = client.op_table(model, scope="0").rows
-        assert [row.occurrences for row in ops if row.name == "aten::addmm"] == [2]
+    ops = client.op_table(model, scope="0").rows
+    assert [row.occurrences for row in ops if row.name == "aten::addmm"] == [2]
 
 
-def test_a_session_is_captured_without_frames(captured):
-    assert captured("session")[1] == "a session's traces have no Python frames"
+@pytest.mark.parametrize("name", ["session", "jax"])
+def test_other_frameworks_are_captured_without_frames(captured, name):
+    assert captured(name)[1] == "Python frames are recorded only in PyTorch"

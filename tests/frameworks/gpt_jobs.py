@@ -88,18 +88,18 @@ def ranges():
 
     for number, block in enumerate(model.transformer.h):
         block.forward = wrap(number, block.forward)
-    times_us, shapes = collections.Counter(), collections.defaultdict(lambda: [0, 0.0])
+    times_us, shapes = collections.defaultdict(list), collections.defaultdict(lambda: [0, 0.0])
 
     def look(profile):
         for row in profile.key_averages(group_by_input_shape=True):
             if row.key.startswith(("forward-", "backward-")):
-                times_us[row.key] += row.cpu_time_total
+                times_us[row.key].append(row.cpu_time_total)
             elif row.key == "aten::mm":
                 shapes[str(row.input_shapes)][0] += row.count
                 shapes[str(row.input_shapes)][1] += row.self_cpu_time_total
 
     with each_profile(look):
-        train(model, profiler(warmup_steps=2, trace_every=2), 9)
+        train(model, profiler(warmup_steps=2, trace_every=2), 15)
     return {"times_us": times_us, "shapes": shapes}
 
 

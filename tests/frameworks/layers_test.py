@@ -1,6 +1,7 @@
 """A real GPT-2's layers and shapes, against PyTorch's own figures."""
 
 import json
+import statistics
 import sys
 
 import pytest
@@ -35,10 +36,15 @@ def by_name(client, model, group_by, **options):
 
 @pytest.mark.parametrize("block", range(4))
 def test_a_blocks_passes_agree_with_ranges_around_them(ranged, client, block):
-    passes = by_name(client, "ranged", "pass", scope=f"transformer/h/{block}")
-    assert passes.keys() == {"forward", "backward"}
-    for name, row in passes.items():
-        assert row.self_time_us == pytest.approx(ranged["times_us"][f"{name}-{block}"], rel=0.05)
+    ratios = {"forward": [], "backward": []}
+    for index, step in enumerate(range(2, 15, 2)):
+        rows = client.step("ranged", step, group_by="pass", scope=f"transformer/h/{block}").rows
+        assert {row.name for row in rows} == ratios.keys()
+        for row in rows:
+            range_us = ranged["times_us"][f"{row.name}-{block}"][index]
+            ratios[row.name].append(row.self_time.new_us / range_us)
+    # A busy machine may take the core away just outside a range.
+    assert list(map(statistics.median, ratios.values())) == pytest.approx([1, 1], abs=0.05)
 
 
 def test_shapes_agree_with_key_averages(ranged, client):

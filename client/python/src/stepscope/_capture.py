@@ -18,6 +18,7 @@ from stepscope._timing import clean
 
 DEFAULT_STEPS = 8
 NO_HOOK = "this worker only pushes: it needs a hook, such as stepscope.Profiler, to trace"
+_NO_STACK = "Python frames are recorded only in PyTorch"
 # A proposal reaches every rank within two rounds of timings, and the step that is under way.
 _NOTICE_S = 1.2
 # A proposal this many times further off than one's own is of a worker with other step counts.
@@ -73,9 +74,9 @@ class Captures:
 
     def __init__(self, lock: threading.RLock) -> None:
         self.answers: collections.deque[Answer] = collections.deque(maxlen=64)
-        # Why no capture is possible, and why none with Python frames is.
+        self.can_stack = True
+        # Why no capture is possible.
         self._obstacle: str | None = NO_HOOK
-        self._no_stack: str | None = None
         self._most_steps = 0
         self._lock = lock
         self._seen: collections.deque[int] = collections.deque(maxlen=64)
@@ -86,8 +87,8 @@ class Captures:
         self._latest = self._marked = (-1, 0.0)
         self._paces_s: collections.deque[float] = collections.deque(maxlen=5)
 
-    def allow(self, most_steps: int, no_stack: str | None = None) -> None:
-        self._most_steps, self._no_stack, self._obstacle = most_steps, no_stack, None
+    def allow(self, most_steps: int) -> None:
+        self._most_steps, self._obstacle = most_steps, None
 
     def forbid(self, reason: str) -> None:
         """Gives up what has not been sent, and refuses from now on."""
@@ -149,13 +150,13 @@ class Captures:
             self.answers.append(Answer(command.id, 0, refusal))
             return
         steps = min(command.steps, self._most_steps)
-        reasons = [self._no_stack] if command.stack and self._no_stack else []
+        reasons = [_NO_STACK] if command.stack and not self.can_stack else []
         if steps < command.steps:
             reasons.append(f"the job's hook has capture_steps={steps}")
         index, notice = self._latest[0], 1 + math.ceil(_NOTICE_S / self._pace_s())
         capture = _Capture(
             command.id,
-            stack=command.stack and not self._no_stack,
+            stack=command.stack and self.can_stack,
             granted=steps,
             left=steps,
             first_index=index + notice,

@@ -73,8 +73,6 @@ class Hook:
         self.warmup_steps = warmup_steps
         self.trace_every = trace_every
         self.capture_steps = capture_steps
-        # Why its traces cannot have Python frames, if so.
-        self.no_stack: str | None = None
         self.flops_per_token = float(flops_per_token or 0)
         self.peak_tflops = float(peak_tflops or 0)
         # Phases before the first step. The loop waits for that, by when the rank is known.

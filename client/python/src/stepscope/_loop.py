@@ -333,6 +333,7 @@ class Loop:
     def _find_framework(self) -> str | None:
         """Not before the first step's end, by when it has shown itself."""
         self.framework = self.framework or _tracers.detect(self.warnings)
+        self.sender.captures.can_stack = self.framework in (None, "torch")
         return self.framework
 
     def _find_devices(self) -> _devices.Devices:

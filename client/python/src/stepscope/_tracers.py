@@ -21,10 +21,9 @@ Framework = Literal["jax", "tensorflow", "torch"]
 
 
 class Wishes(NamedTuple):
-    """What a trace should have besides ops."""
+    """What a trace of PyTorch should have besides ops. The others name scopes themselves."""
 
     stack: bool = False
-    # PyTorch's modules. The others name their scopes themselves.
     scopes: Scopes | None = None
 
 
@@ -189,7 +188,7 @@ class TensorFlowTracer(Tracer):
         # Below level 3, ops that are thought to be cheap go unrecorded.
         options = tf.profiler.experimental.ProfilerOptions(
             host_tracer_level=_Integer(3),
-            python_tracer_level=_Integer(int(wishes.stack)),
+            python_tracer_level=_Integer(0),
             device_tracer_level=_Integer(1),
             delay_ms=_Integer(0),
         )
@@ -233,7 +232,7 @@ class JaxTracer(Tracer):
         # Without it, older releases trace Python's calls too.
         if hasattr(jax.profiler, "ProfileOptions"):
             options["profiler_options"] = jax.profiler.ProfileOptions()
-            options["profiler_options"].python_tracer_level = int(wishes.stack)
+            options["profiler_options"].python_tracer_level = 0
         self._folder = tempfile.TemporaryDirectory(prefix="stepscope-")
         jax.profiler.start_trace(self._folder.name, **options)
 

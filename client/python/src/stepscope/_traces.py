@@ -57,7 +57,7 @@ class Traces:
             with contextlib.suppress(Exception):
                 self._line_up.enrol(hook.pusher._model)
         if hook.capture_steps:
-            self._captures.allow(hook.capture_steps, hook.no_stack)
+            self._captures.allow(hook.capture_steps)
         else:
             self._captures.forbid("the job takes no captures: give its hook capture_steps=N")
 

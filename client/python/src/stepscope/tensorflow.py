@@ -35,7 +35,6 @@ class SessionRunHook(tf.compat.v1.train.SessionRunHook):
         self, model: str, *, batch_size: int | None = None, **options: Unpack[HookOptions]
     ) -> None:
         self._hook = Hook(model, "tensorflow", **options)
-        self._hook.no_stack = "a session's traces have no Python frames"
         self._batch_size = batch_size
         self._described = False
         self._step: Step | None = None

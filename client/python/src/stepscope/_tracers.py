@@ -8,15 +8,23 @@ import sys
 import tempfile
 import uuid
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from stepscope import _gloo, _quiet
 from stepscope._devices import main_cuda_device
 from stepscope._launcher import jax_is_up
 from stepscope._log import Warnings
+from stepscope._scopes import Scopes
 from stepscope._watch import Entry
 
 Framework = Literal["jax", "tensorflow", "torch"]
+
+
+class Wishes(NamedTuple):
+    """What a trace of PyTorch should have besides ops. The others name scopes themselves."""
+
+    stack: bool = False
+    scopes: Scopes | None = None
 
 
 class Tracer(abc.ABC):
@@ -27,7 +35,7 @@ class Tracer(abc.ABC):
     leaked_bytes = 0
 
     @abc.abstractmethod
-    def start(self) -> None: ...
+    def start(self, wishes: Wishes) -> None: ...
 
     @abc.abstractmethod
     def mark(self, number: int) -> None:
@@ -45,9 +53,10 @@ class Tracer(abc.ABC):
 class TorchTracer(Tracer):
     _marker: Any = None
 
-    def start(self) -> None:
+    def start(self, wishes: Wishes) -> None:
         import torch
 
+        self._scopes = wishes.scopes
         # A second one would end the first, or crash it. The tracker knows of one that only waits
         # or warms up.
         tracker = torch.autograd.profiler.KinetoStepTracker
@@ -59,7 +68,10 @@ class TorchTracer(Tracer):
         self.stays = self._device is not None and torch_profiler_stays()
         # The CPU allocator misses what is freed between traces, so its total would only grow.
         self._profile = torch.profiler.profile(
-            activities=activities, record_shapes=True, profile_memory=len(activities) > 1
+            activities=activities,
+            record_shapes=True,
+            profile_memory=len(activities) > 1,
+            with_stack=wishes.stack,
         )
         try:
             _gloo.protect(self._profile)
@@ -72,6 +84,8 @@ class TorchTracer(Tracer):
     def mark(self, number: int) -> None:
         import torch
 
+        if self._scopes:
+            self._scopes.open()
         self._marker = torch.profiler.record_function(f"ProfilerStep#{number}")
         self._marker.__enter__()
 
@@ -85,6 +99,8 @@ class TorchTracer(Tracer):
         ]
 
     def stop(self) -> bytes:
+        if self._scopes:
+            self._scopes.close()
         if self._marker:
             self._marker.__exit__(None, None, None)
         _gloo.wait_for_threads()
@@ -165,7 +181,7 @@ class _Integer:
 class TensorFlowTracer(Tracer):
     _marker: Any = None
 
-    def start(self) -> None:
+    def start(self, wishes: Wishes) -> None:
         import tensorflow as tf
 
         self._folder = f"ram://stepscope-{uuid.uuid4().hex}"
@@ -209,7 +225,7 @@ class TensorFlowTracer(Tracer):
 class JaxTracer(Tracer):
     _marker: Any = None
 
-    def start(self) -> None:
+    def start(self, wishes: Wishes) -> None:
         import jax
 
         options = {}

@@ -110,6 +110,13 @@ absl::Status CompareOps(RowLabeller labeller, const Page& page,
                         const Evidence& base, const Evidence& other,
                         v1::CompareResponse& reply) {
   RETURN_IF_ERROR(labeller.CheckScope({&base.aggregate, &other.aggregate}));
+  if (labeller.group_by() == v1::GROUP_BY_SOURCE &&
+      FramesDiffer(base.aggregate, other.aggregate)) {
+    AddNote(v1::NOTE_CODE_NOT_RECORDED, 1,
+            "Only one side has Python frames, so sources cannot be compared.",
+            *reply.mutable_notes());
+    return absl::OkStatus();
+  }
   labeller.AddNotes(other.aggregate, *reply.mutable_notes());
   const OpChanges changes(base, other, std::move(labeller));
   reply.mutable_base_steps()->set_op_steps(base.op_summary().traced_steps());

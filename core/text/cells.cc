@@ -5,6 +5,7 @@
 #include <charconv>
 #include <cmath>
 
+#include "absl/strings/escaping.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/strings/strip.h"
@@ -56,9 +57,13 @@ std::string ValueText(const Message& message, const FieldDescriptor& field,
       return MessageText(single
                              ? get.GetMessage(message, &field)
                              : get.GetRepeatedMessage(message, &field, index));
-    case FieldDescriptor::CPPTYPE_STRING:
-      return single ? get.GetString(message, &field)
-                    : get.GetRepeatedString(message, &field, index);
+    case FieldDescriptor::CPPTYPE_STRING: {
+      std::string text = single ? get.GetString(message, &field)
+                                : get.GetRepeatedString(message, &field, index);
+      if (field.type() == FieldDescriptor::TYPE_BYTES)
+        return absl::Base64Escape(text);
+      return text;
+    }
     case FieldDescriptor::CPPTYPE_DOUBLE:
       return ShortestDigits(
           single ? get.GetDouble(message, &field)

@@ -155,7 +155,12 @@ class StepReader {
                      ReadEvidence(run, dictionary, base));
     ASSIGN_OR_RETURN(const Evidence after, ReadEvidence(run, dictionary, step));
     AddAggregateNotes(after.aggregate, notes);
-    return CompareOps(before, after);
+    if (request_.group_by() != v1::GROUP_BY_SOURCE ||
+        !FramesDiffer(before.aggregate, after.aggregate))
+      return CompareOps(before, after);
+    // Only one of them has sources.
+    *reply_.mutable_base() = reply_.kept();
+    return CompareOps(after, after);
   }
 
   absl::StatusOr<Evidence> ReadEvidence(const RunRow& run,

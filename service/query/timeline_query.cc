@@ -13,9 +13,11 @@
 #include "absl/strings/str_format.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
+#include "core/model/op.h"
 #include "core/record/kept_steps.h"
 #include "core/text/gzip.h"
 #include "core/views/chrome_json.h"
+#include "core/views/notes.h"
 #include "core/views/paging.h"
 #include "re2/re2.h"
 #include "service/query/selection.h"
@@ -93,6 +95,12 @@ class TimelineReader {
       reply.set_next_page_token(next.Token());
     *reply.mutable_kept() = kept_;
     NoteMissingWorkers(run_, kept_, *reply.mutable_notes());
+    if (host_leads_) {
+      AddNote(v1::NOTE_CODE_LAUNCHED_BEFORE_TRACE, 1,
+              "The host began this step while the device was still running the "
+              "one before, which is not drawn.",
+              *reply.mutable_notes());
+    }
     return reply;
   }
 
@@ -109,6 +117,9 @@ class TimelineReader {
           const StepRecord record,
           ReadStepEvents(context_, transaction_, run_.row.id,
                          traces_[cursor.worker], dictionary_.catalog));
+      host_leads_ |=
+          record.figures.devices[static_cast<size_t>(Side::kDevice)] > 0 &&
+          !record.samples.empty() && record.samples[0].start_ps == kUnplaced;
       RETURN_IF_ERROR(AppendChromeItems(
           kept_.workers(static_cast<int>(cursor.worker)), record,
           dictionary_.catalog, dictionary_.graph, max_bytes, cursor, json));
@@ -123,6 +134,7 @@ class TimelineReader {
   const v1::KeptStep kept_;
   std::vector<WorkerTrace> traces_;  // Beside its workers.
   DictionarySnapshot dictionary_;
+  bool host_leads_ = false;
 };
 
 absl::StatusOr<v1::GetTimelineResponse> Read(

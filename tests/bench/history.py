@@ -34,7 +34,7 @@ class History:
 
     def add(self, start_s: int, end_s: int, period_s: int) -> int:
         """Has each worker send a step every `period_s`. Returns the bytes that this added."""
-        before = self.stored_bytes()
+        before = stored_bytes(self.folder)
         load = replace(
             self.load,
             steps=len(range(start_s, end_s, period_s)),
@@ -46,19 +46,20 @@ class History:
             send(load, server)
             stop(server)
         self.steps_per_worker += load.steps
-        return self.stored_bytes() - before
+        return stored_bytes(self.folder) - before
 
-    def stored_bytes(self) -> int:
-        """Without the free pages that folded records leave, which later records reuse."""
-        path = self.folder / "stepscope.db"
-        if not path.exists():
-            return 0
-        with closing(sqlite3.connect(path)) as database:
-            (size,) = database.execute(
-                "SELECT (page_count - freelist_count) * page_size"
-                " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
-            ).fetchone()
-        return int(size)
+
+def stored_bytes(folder: Path) -> int:
+    """Without the free pages that folded records leave, which later records reuse."""
+    path = folder / "stepscope.db"
+    if not path.exists():
+        return 0
+    with closing(sqlite3.connect(path)) as database:
+        (size,) = database.execute(
+            "SELECT (page_count - freelist_count) * page_size"
+            " FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
+        ).fetchone()
+    return int(size)
 
 
 def history(bench: Bench) -> None:
@@ -82,7 +83,7 @@ def _fill(store: History, now_s: int) -> None:
     store.add(hours_s, minutes_s, HOUR_S)
     store.add(minutes_s, now_s, MINUTE_S)
 
-    total_bytes = store.stored_bytes()
+    total_bytes = stored_bytes(store.folder)
     old_days = (hours_s - first_s) // DAY_S - 1
     print(
         f"30 days of {workers} workers, {store.steps_per_worker:,} traced steps each: 4 a day "

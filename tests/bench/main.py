@@ -18,6 +18,7 @@ from tests.bench import (
     overload,
     release,
     scenarios,
+    scopes,
     soak,
     traces,
 )
@@ -28,6 +29,7 @@ SCENARIOS = {
     "durable": scenarios.durable,
     "workers": scenarios.workers,
     "history": history.history,
+    "scopes": scopes.scopes,
     "scale": scenarios.scale,
     "diagnosis": diagnosis.diagnosis,
     "traces": traces.traces,

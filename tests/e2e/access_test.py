@@ -22,6 +22,7 @@ from tests.support.server import Server
 
 UNAUTHENTICATED, DENIED = grpc.StatusCode.UNAUTHENTICATED, grpc.StatusCode.PERMISSION_DENIED
 SCOPES = {"IngestService": "push", "QueryService": "read", "AdminService": "admin"}
+ALL_SCOPES = [*SCOPES.values(), "capture"]
 OURS, THEIRS = "ours-1", "theirs-secret"
 
 
@@ -29,11 +30,11 @@ OURS, THEIRS = "ours-1", "theirs-secret"
 def site(tmp_path_factory):
     """A server with two teams' models."""
     tokens = Tokens(tmp_path_factory.mktemp("access") / "tokens")
-    every = ",".join(SCOPES.values())
+    every = ",".join(ALL_SCOPES)
     secrets = {"root": tokens.add("root", every), "ours": tokens.add("ours", every, "x,ours-*")}
-    for scope in SCOPES.values():
+    for scope in ALL_SCOPES:
         secrets[scope] = tokens.add(scope, scope)
-        others = ",".join(other for other in SCOPES.values() if other != scope)
+        others = ",".join(other for other in ALL_SCOPES if other != scope)
         secrets[f"not-{scope}"] = tokens.add(f"not-{scope}", others)
     with Server("--tokens", tokens.path, "--log-level", "debug") as server:
         with Client(server.address, secrets["root"]) as root:
@@ -111,7 +112,7 @@ def test_every_rpc_refuses_all_but_the_right_token(reflected, connect):
     nobody, stranger, ours = connect(None), connect("stepscope_guess"), connect("ours")
     without_model = set()
     for service, name in guarded:
-        scope = SCOPES[service.rpartition(".")[2]]
+        scope = "capture" if name == "RequestCapture" else SCOPES[service.rpartition(".")[2]]
         own, foreign = requests_for(name)
         assert code_of(nobody, name, own) == UNAUTHENTICATED, name
         assert code_of(stranger, name, own) == UNAUTHENTICATED, name
@@ -153,7 +154,8 @@ def test_every_http_route_refuses_all_but_the_right_token(site, reflected):
         return http.get(f"{path}?{query}").status
 
     names = [name for service, name in reflected if service.endswith("QueryService")]
-    routes = [(f"/api/v1/{name}", name) for name in names] + [("/pprof", "GetSummary")]
+    routes = [(f"/api/v1/{name}", name) for name in names if name != "RequestCapture"]
+    routes.append(("/pprof", "GetSummary"))
     for verb in ("GET", "POST"):
         for path, name in routes:
             own, foreign = requests_for(name)
@@ -161,6 +163,15 @@ def test_every_http_route_refuses_all_but_the_right_token(site, reflected):
             assert status("not-read", verb, path, own) == 403, path
             assert status("ours", verb, path, own) in (200, 400, 404), path
             assert all(status("ours", verb, path, request) == 403 for request in foreign), path
+
+    own, [foreign] = requests_for("RequestCapture")
+    asked = [(None, own), ("not-capture", own), ("ours", foreign), ("capture", own)]
+    assert [status(token, "POST", "/api/v1/RequestCapture", each) for token, each in asked] == [
+        401,
+        403,
+        403,
+        404,
+    ]
 
     by_token = {name: status(name, "GET", "/metrics") for name in (None, "x", "not-read", "read")}
     assert by_token == {None: 401, "x": 401, "not-read": 403, "read": 200}
@@ -273,7 +284,7 @@ def test_the_command_line_makes_and_uses_tokens(tmp_path, serve):
     assert job.strip() not in path.read_text()
     assert path.stat().st_mode & 0o777 == 0o600
     assert "has a token named job" in error_line(Cli("").run(*make, "read", "job"))
-    assert "push, read or admin" in error_line(Cli("").run(*make, "write", "x"), 2)
+    assert "push, read, capture or admin" in error_line(Cli("").run(*make, "write", "x"), 2)
     assert "letters" in error_line(Cli("").run(*make, "read", "two words"), 2)
 
     cli = Cli(serve("--tokens", path)[0].address)

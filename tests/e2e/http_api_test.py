@@ -12,9 +12,10 @@ from tests.e2e.harness.jobs import LAYERS, START, push_job, push_timings, scaled
 from tests.e2e.harness.steps import MINUTE, commit, push_request
 from tests.support import pb
 
-QUERIES = [
+OFFERED = [
     name for name, method in pb.METHODS.items() if method.containing_service.name == "QueryService"
 ]
+QUERIES = [name for name in OFFERED if name != "RequestCapture"]
 JOB = "job"
 OWN_FIELDS = {
     "GetOp": {"name": "layer_0"},
@@ -69,7 +70,7 @@ def test_every_table_is_flat_and_the_same_as_rows_and_as_csv(http, name):
             assert not any(isinstance(cell, list | dict) for cell in row.values())
 
 
-@pytest.mark.parametrize("name", sorted(set(pb.METHODS) - set(QUERIES)))
+@pytest.mark.parametrize("name", sorted(set(pb.METHODS) - set(OFFERED)))
 def test_nothing_that_writes_is_offered(http, name):
     assert "GetOpTable" in http.post(name, {"model": JOB}).error(404, "NOT_FOUND")
 

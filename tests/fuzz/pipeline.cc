@@ -16,6 +16,7 @@
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/bytes.h"
+#include "core/base/status_macros.h"
 #include "core/import/steps/steps_reader.h"
 #include "core/import/steps/steps_writer.h"
 #include "core/import/stepstats/step_stats.h"
@@ -23,6 +24,7 @@
 #include "core/import/trace/assemble.h"
 #include "core/model/text.h"
 #include "core/record/measure.h"
+#include "core/views/chrome_json.h"
 #include "core/views/kernel_table.h"
 #include "core/views/op_in_depth.h"
 #include "core/views/op_table.h"
@@ -32,7 +34,9 @@
 #include "core/views/tensor_sizes.h"
 #include "core/views/tf_stats.h"
 #include "google/protobuf/descriptor.h"
+#include "google/protobuf/json/json.h"
 #include "google/protobuf/message.h"
+#include "google/protobuf/struct.pb.h"
 #include "service/tables/rows.h"
 #include "stepscope/v1/device.pb.h"
 #include "tests/fuzz/fuzzer.h"
@@ -125,6 +129,7 @@ std::string Pipeline::Add(const Step& step) {
           ours.nested_ps == theirs.nested_ps);
   }
   CHECK(decoded.EncodeEvents() == events);
+  if (draws_views_) CHECK_OK(CheckTimeline(decoded, loaded_.catalog()));
 
   ++steps_;
   aggregate_.stats.Add({.time_us = steps_, .number = steps_}, decoded,
@@ -199,6 +204,17 @@ void CheckCalculator(const Aggregate& aggregate) {
            2 * aggregate.stats.summary().traced_steps());
 }
 
+absl::Status CheckTimeline(const StepRecord& record, const Catalog& catalog) {
+  std::string json = ChromeHead("model", "run", 1);
+  ChromeCursor cursor;
+  RETURN_IF_ERROR(AppendChromeItems("worker", record, catalog, Graph(),
+                                    SIZE_MAX, cursor, json));
+  json += kChromeTail;
+  google::protobuf::Value parsed;
+  CHECK_OK(google::protobuf::json::JsonStringToMessage(json, &parsed));
+  return absl::OkStatus();
+}
+
 void CheckViews(const Aggregate& aggregate) {
   const auto workers = [&](WorkerVisitor visit) {
     visit("run", "worker", aggregate);
@@ -206,6 +222,14 @@ void CheckViews(const Aggregate& aggregate) {
   };
   const v1::GetOpTableResponse table = OpTable({}, aggregate, workers).value();
   CheckReply(table);
+  for (const v1::GroupBy by :
+       {v1::GROUP_BY_NAME_SCOPE, v1::GROUP_BY_SHAPE, v1::GROUP_BY_SOURCE,
+        v1::GROUP_BY_PASS, v1::GROUP_BY_SCOPE_AND_OP}) {
+    v1::GetOpTableRequest request;
+    request.set_group_by(by);
+    request.set_fold_layers(true);
+    CheckReply(OpTable(request, aggregate, workers).value());
+  }
   CheckReply(Summary(aggregate));
   CheckReply(TfStats(aggregate));
   CheckReply(Report({}, aggregate));

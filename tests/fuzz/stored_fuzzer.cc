@@ -153,7 +153,12 @@ absl::Status LoadRecord(std::string_view head, std::string_view events,
   RecordBatch batch(aggregate.stats, aggregate.catalog);
   return ForEachRecord(table, 1, {}, {}, Events::kRead,
                        [&](const Record& record, std::string_view block) {
-                         return batch.Add(record, block);
+                         RETURN_IF_ERROR(batch.Add(record, block));
+                         StepRecord step;
+                         if (!record.has_timeline || !record.figures)
+                           return absl::OkStatus();
+                         CHECK_OK(step.DecodeEvents(block, aggregate.catalog));
+                         return CheckTimeline(step, aggregate.catalog);
                        });
 }
 

@@ -59,12 +59,13 @@ void DrawStep(const Query& query, const v1::GetStepRequest& request,
   page.AddGap();
   const bool is_alone =
       reply.base().SerializeAsString() == reply.kept().SerializeAsString();
-  page.AddLine(is_alone ? "The run has no other step to compare it with."
-                        : absl::StrCat("Its trace against that of ",
-                                       NameOf(reply.base()),
-                                       reply.kept().workers_size() > 1
-                                           ? ", for an average worker:"
-                                           : ":"));
+  page.AddLine(is_alone
+                   ? "The run keeps no other step like it to compare it with."
+                   : absl::StrCat("Its trace against that of ",
+                                  NameOf(reply.base()),
+                                  reply.kept().workers_size() > 1
+                                      ? ", for an average worker:"
+                                      : ":"));
   StepChanges parts("BASE", "THIS");
   parts.Add(reply.breakdown());
   page.AddTable(parts.table());

@@ -38,6 +38,7 @@ struct Place {
   // ops: an optimizer may run the whole model, through a closure.
   StringId service = 0;
   Pass pass = Pass::kUnknown;
+  bool stores_gradient = false;
 };
 
 class CallFinder {
@@ -110,6 +111,9 @@ class CallFinder {
       if (place.pass != Pass::kBackward) place.pass = Pass::kOptimizer;
     } else if (op.kind == OpKind::kCommunication) {
       if (place.pass == Pass::kUnknown) place.pass = Pass::kOther;
+      // The gradient that fills one of DDP's buckets sends those of many
+      // layers.
+      if (place.stores_gradient) place.scope = 0;
     } else if (is_range && !is_wrapper_[node.op] &&
                !trace_.EnclosesAStep(node.start_ps, node.end_ps())) {
       place.scope = Join(place.scope, op.name);
@@ -130,6 +134,7 @@ class CallFinder {
     } else if (node.sequence == 0 && node.lane == last_backward_.first) {
       // A weight's gradient is stored just after the node that computed it.
       place = last_backward_.second;
+      place.stores_gradient = true;
     }
     place.pass = Pass::kBackward;
     place.service = 0;

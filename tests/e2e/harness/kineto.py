@@ -46,6 +46,25 @@ class KinetoTrace:
         args = {"External id": next(self._ids), **(args or {})}
         return self.add("cpu_op", name, start, duration, args, **place)
 
+    def module(self, path, start, duration, **place):
+        """A hook's range around a module."""
+        return self.op(f"stepscope.module: {path}", start, duration, **place)
+
+    def frame(self, name, start, duration, **place):
+        return self.add("python_function", name, start, duration, **place)
+
+    def forward(self, name, start, duration, sequence, dims=None, **place):
+        args = {"Sequence number": sequence, "Fwd thread id": 0}
+        if dims:
+            args |= {"Input Dims": dims, "Input type": ["float"] * len(dims)}
+        return self.op(name, start, duration, args, **place)
+
+    def backward(self, name, start, duration, sequence=None, thread=1, **place):
+        """The engine's event for one node, without the node's own."""
+        args = {} if sequence is None else {"Sequence number": sequence, "Fwd thread id": thread}
+        name = f"autograd::engine::evaluate_function: {name}"
+        return self.op(name, start, duration, args, **place)
+
     def call(self, start, duration=4, name=None, category="cuda_runtime", **place):
         """Gives its correlation."""
         args = {"correlation": next(self._ids)}

@@ -42,7 +42,16 @@ export const test = base.extend<Fixtures>({
   },
 });
 
-export const VIEWS = ["Overview", "Ops", "Flame graph", "Roofline", "Memory", "Workers", "Compare"];
+export const VIEWS = [
+  "Overview",
+  "Ops",
+  "Flame graph",
+  "Step",
+  "Roofline",
+  "Memory",
+  "Workers",
+  "Compare",
+];
 
 export async function settled(page: Page): Promise<void> {
   await expect(page.locator("main .answer").first()).toBeAttached();

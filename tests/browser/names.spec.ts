@@ -44,6 +44,14 @@ for (const name of ["<img src=x onerror=alert(1)>", "{a|b} {c}&run=#%zz", "__pro
     await expect(page.getByRole("tooltip")).toContainText(name);
     await expect(injected).toHaveCount(0);
 
+    await openView(page, "Step");
+    await panel(page, "Timeline").getByRole("button", { name: "b", exact: true }).click();
+    await expect(page.getByRole("application").getByRole("heading")).toHaveCount(3);
+    await page.getByLabel("Search names and scopes").fill(name);
+    await page.keyboard.press("Enter");
+    await expect(panel(page, "Selected event").getByRole("heading")).toHaveText(name);
+    await expect(injected).toHaveCount(0);
+
     await openView(page, "Ops");
     await page.getByLabel("Search names").fill(name);
     await expect(rows(page, "Ops").locator(".name")).toHaveText([name]);

@@ -28,8 +28,10 @@ test("sorts, searches, groups and leaves out idle, all kept in the URL", async (
   await page.getByLabel("Search names").fill("");
   await page.getByLabel("Group by").selectOption("Type");
   await expect(rows(page, "Ops")).toHaveText([/MatMul.*650 µs/, /Relu/, /Sum/]);
-  await page.getByLabel("Group by").selectOption("Name scope");
+  await page.getByLabel("Group by").selectOption("Scope");
   await page.getByRole("link", { name: "encoder", exact: true }).click();
+  await expect(names).toHaveText(["encoder", "encoder/dense"]);
+  await rows(page, "Ops").first().click();
   await expect(names).toHaveText(["encoder/Relu", encoder]);
   await page.getByRole("button", { name: "Device" }).click();
   await expect(page.getByText("No row matches")).toBeVisible();

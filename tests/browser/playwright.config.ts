@@ -12,7 +12,12 @@ export default defineConfig({
     screenshot: "only-on-failure",
     launchOptions: {
       executablePath: process.env.STEPSCOPE_CHROMIUM,
-      args: ["--disable-gpu", "--disable-quic"],
+      // No name resolves, so that a test cannot reach Perfetto's site past its mock.
+      args: [
+        "--disable-gpu",
+        "--disable-quic",
+        "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+      ],
     },
   },
 });

@@ -2,7 +2,13 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { resolve } from "node:path";
 
-export function built(path: string): string {
+/** As much of a PushResponse as tests read. */
+export interface Acknowledgement {
+  outcome: string;
+  capture?: { id: string; steps: number; stack?: boolean };
+}
+
+function built(path: string): string {
   return resolve(import.meta.dirname, "../../bazel-bin", path);
 }
 
@@ -17,6 +23,13 @@ export class Server {
   static start(...flags: string[]): Promise<Server> {
     const ready = / address=(\S+).* http_address=(\S+) /;
     return Server.run("service/stepscoped", ["--store", "memory", ...flags], ready);
+  }
+
+  /** A server that wants tokens, and one with `scopes`, which it keeps in `file`. */
+  static async guarded(file: string, scopes: string): Promise<[Server, token: string]> {
+    const flags = ["token", "tester", "--scope", scopes, "--model", "*", "--tokens", file];
+    const token = execFileSync(built("client/cli/stepscope"), flags, { stdio: "pipe" });
+    return [await Server.start("--tokens", file), token.toString().trim()];
   }
 
   static demo(): Promise<Server> {
@@ -42,7 +55,7 @@ export class Server {
   }
 
   /** Sends the JSON of PushRequests, all of which must be committed. */
-  push(requests: object[], token?: string): void {
+  push(requests: object[], token?: string): Acknowledgement[] {
     const header = token ? ["-H", `authorization: Bearer ${token}`] : [];
     const method = "stepscope.v1.IngestService/PushStream";
     const replies = execFileSync(
@@ -51,6 +64,7 @@ export class Server {
       { input: requests.map((each) => JSON.stringify(each)).join("\n"), maxBuffer: Infinity },
     ).toString();
     if (replies.match(/OUTCOME_COMMITTED/g)?.length !== requests.length) throw new Error(replies);
+    return replies.split(/^(?=\{)/m).map((reply) => JSON.parse(reply) as Acknowledgement);
   }
 
   link(settings: Record<string, string>): string {

@@ -1,4 +1,3 @@
-import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
@@ -6,7 +5,7 @@ import { gunzipSync } from "node:zlib";
 
 import { download, expect, openView, rows, stat, test, VIEWS } from "./fixtures";
 import { job } from "./jobs";
-import { built, Server } from "./server";
+import { Server } from "./server";
 
 test("with no data it gives the lines to paste, until a push arrives", async ({ page, server }) => {
   await page.goto(server.url);
@@ -59,7 +58,10 @@ test("every view bears a run with only timings, and an empty range", async ({ pa
       await openView(page, view);
       await expect(page.getByRole("alert")).toHaveCount(0);
       await expect(page.locator("main")).not.toContainText(/NaN|undefined|Infinity/);
-      if (view !== "Workers") await expect(page.locator(".empty").first()).toBeVisible();
+      // Step has all kept steps, whatever the range.
+      if (view === "Step" && "since" in scope)
+        await expect(stat(page, "Trace")).toHaveText("1.00 ms");
+      else if (view !== "Workers") await expect(page.locator(".empty").first()).toBeVisible();
     }
   }
 });
@@ -141,13 +143,7 @@ test.describe("when requests fail", () => {
   });
 
   test("asks for a token, and sends it only as a header", async ({ page }, info) => {
-    const file = info.outputPath("tokens");
-    const flags = ["--scope", "push,read", "--model", "*", "--tokens", file];
-    const token = execFileSync(built("client/cli/stepscope"), ["token", "tester", ...flags], {
-      encoding: "utf8",
-      stdio: "pipe",
-    }).trim();
-    const guarded = await Server.start("--tokens", file);
+    const [guarded, token] = await Server.guarded(info.outputPath("tokens"), "push,read");
     try {
       guarded.push(job("main", 2), token);
       const urls: string[] = [];

@@ -76,7 +76,7 @@ test("walks to a comparison of two runs", async ({ page, server }) => {
   await expect(rows(page, "Changes").first()).toContainText(
     "encoder/dense/MatMulslowerhost400 µs600 µs+200 µs+50.0%",
   );
-  await page.getByRole("button", { name: "By type" }).click();
+  await page.getByLabel("Group by").selectOption("Type");
   await expect(rows(page, "Changes").first()).toContainText("MatMulslowerhost650 µs850 µs");
 });
 
@@ -123,7 +123,7 @@ test("drags choose two ranges of one run to compare", async ({ page, server }) =
 test("the flame graph sums scopes, zooms, and opens an op", async ({ page, server }) => {
   server.push(job("main", 2));
   await page.goto(server.link({ model: "net", view: "flame" }));
-  const graph = page.getByRole("navigation", { name: "Name scopes" });
+  const graph = page.getByRole("navigation", { name: "Scopes" });
   const width = async (name: string) =>
     (await graph.getByRole("link", { name }).boundingBox())?.width ?? NaN;
   const whole = await width("all: 900 µs a step");

@@ -27,18 +27,22 @@ import { Ops } from "./views/ops";
 import { Overview } from "./views/overview";
 import { Roofline } from "./views/roofline";
 import { SignIn } from "./views/sign_in";
+import { Step } from "./views/step";
 import { Workers } from "./views/workers";
 
 interface View {
   id: string;
   title: string;
   Page: FunctionComponent<{ subject: Subject }>;
+  /** Neither the time range nor warm-up applies to it. */
+  timeless?: boolean;
 }
 
 const VIEWS: [View, ...View[]] = [
   { id: "overview", title: "Overview", Page: Overview },
   { id: "ops", title: "Ops", Page: Ops },
   { id: "flame", title: "Flame graph", Page: Flame },
+  { id: "step", title: "Step", Page: Step, timeless: true },
   { id: "roofline", title: "Roofline", Page: Roofline },
   { id: "memory", title: "Memory", Page: Memory },
   { id: "workers", title: "Workers", Page: Workers },
@@ -106,13 +110,17 @@ function Tabs({ route }: { route: Route }) {
       <div class="tools">
         <Filter name="worker" value={route.worker} />
         <Filter name="label" value={route.label} />
-        <Switch
-          label="Skip warm-up"
-          hint="Leaves out each worker's first trace and first timing. Findings, stragglers and comparisons always do."
-          on={route.warmup === "skip"}
-          onChange={(on) => change({ warmup: on ? "skip" : undefined })}
-        />
-        <RangePicker label="Time range" subject={route} recent onChange={change} />
+        {!viewOf(route).timeless && (
+          <>
+            <Switch
+              label="Skip warm-up"
+              hint="Leaves out each worker's first trace and first timing. Findings, stragglers and comparisons always do."
+              on={route.warmup === "skip"}
+              onChange={(on) => change({ warmup: on ? "skip" : undefined })}
+            />
+            <RangePicker label="Time range" subject={route} recent onChange={change} />
+          </>
+        )}
       </div>
     </div>
   );

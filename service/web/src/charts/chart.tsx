@@ -42,6 +42,7 @@ export function tooltip(title: string, rows: TooltipRow[]): HTMLElement {
 
 /** What ECharts tells a tooltip's formatter about a point. */
 export interface Hovered {
+  seriesId?: string;
   seriesIndex?: number;
   dataIndex: number;
 }

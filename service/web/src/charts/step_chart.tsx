@@ -2,31 +2,51 @@
 import type { EChartsOption } from "echarts";
 
 import { call } from "../data/api";
-import type { GetTimeSeriesResponse, ListStepsResponse, Shift } from "../data/protos";
+import { stepLink } from "../data/kept_steps";
+import type {
+  GetTimeSeriesResponse,
+  KeptStep,
+  ListStepsResponse,
+  Shift,
+  StepRow,
+} from "../data/protos";
 import { type Query, useQuery } from "../data/query";
-import { rangeOf, type Subject, selectorOf } from "../data/route";
+import { follow, rangeOf, type Subject, selectorOf } from "../data/route";
 import { count, duration, moment, percent, signed } from "../ui/format";
-import { Answer, Empty, Notes, OtherRange } from "../ui/panel";
+import { Answer, Empty, Legend, Notes, OtherRange } from "../ui/panel";
 import { useTheme } from "../ui/theme";
 import { axisStyle, axisUpTo, Chart, type Hovered, tooltip } from "./chart";
+import { KEPT_LEGEND, keptMarks } from "./kept_marks";
 import { type Line, TimeChart } from "./time_chart";
 
 const LEAST_WINDOWS = 4;
 const MOST_STEPS = 5000;
+/** The times of one step's timing and its trace differ by less. */
+const MOST_APART_MS = 60_000;
 
-export type StepTimes = { windows: GetTimeSeriesResponse } | { steps: ListStepsResponse };
+export type StepTimes = { kept: KeptStep[] } & (
+  { windows: GetTimeSeriesResponse } | { steps: ListStepsResponse }
+);
 
 /** `axis` is "time", "step", or unset for whichever suits the run. */
 export function useStepTimes(subject: Subject, axis?: string): Query<StepTimes> {
   return useQuery([subject, axis], async (signal) => {
     const selector = selectorOf(subject);
-    const windows = await call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal);
+    const [windows, { steps: kept }] = await Promise.all([
+      call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal),
+      // Of the whole run, since a later step may have the number of one in the range.
+      call(
+        "listKeptSteps",
+        { selector: { ...selector, start_time: undefined, end_time: undefined } },
+        signal,
+      ),
+    ]);
     const enough = (windows.series[0]?.points.length ?? 0) >= LEAST_WINDOWS;
-    if (axis === "time" || (axis !== "step" && enough)) return { windows };
+    if (axis === "time" || (axis !== "step" && enough)) return { kept, windows };
     const request = { selector, page_size: MOST_STEPS, newest_first: true };
     const steps = await call("listSteps", request, signal);
     // Windows outlive single steps.
-    return steps.steps.length > 0 || axis === "step" ? { steps } : { windows };
+    return steps.steps.length > 0 || axis === "step" ? { kept, steps } : { kept, windows };
   });
 }
 
@@ -48,12 +68,27 @@ interface Props {
 
 const NO_STEPS = <Empty>No steps fall in this range.</Empty>;
 
-function ByStep({ reply, heightPx, topUs, onRange }: Props & { reply: ListStepsResponse }) {
+type Drawn<Reply> = Props & { reply: Reply; kept: KeptStep[] };
+
+function ByStep({ reply, kept, heightPx, topUs, onRange }: Drawn<ListStepsResponse>) {
   const theme = useTheme();
   const steps = reply.steps.toReversed();
   if (steps.length === 0) return NO_STEPS;
   const numbered = steps.every((step) => step.step !== undefined);
   const xOf = (index: number) => (numbered ? (steps[index]?.step ?? 0) : index);
+  const marks = keptMarks(theme, kept, ({ step, time, workers }) => {
+    const apartMs = (row: StepRow) => Math.abs(Number(row.time) - Number(time));
+    const [index] =
+      [...steps.entries()]
+        .filter(([, row]) => row.step === step && workers.includes(row.worker))
+        .filter(([, row]) => apartMs(row) < (step === undefined ? 1 : MOST_APART_MS))
+        .sort(([, a], [, b]) => b.duration_us - a.duration_us)[0] ?? [];
+    return index === undefined ? undefined : [xOf(index), steps[index]?.duration_us ?? 0];
+  });
+  const onPick = (point: Hovered) => {
+    const step = steps[point.dataIndex];
+    follow(marks.linkOf(point) ?? (step?.step === undefined ? undefined : stepLink(step, kept)));
+  };
   const option: EChartsOption = {
     grid: { left: 64, right: 16, top: 12, bottom: 40 },
     xAxis: {
@@ -69,7 +104,7 @@ function ByStep({ reply, heightPx, topUs, onRange }: Props & { reply: ListStepsR
     },
     yAxis: {
       ...axisStyle(theme, duration),
-      ...axisUpTo(topUs ?? highestUs({ steps: reply }), heightPx / 30),
+      ...axisUpTo(topUs ?? highestUs({ kept, steps: reply }), heightPx / 30),
       type: "value",
     },
     tooltip: {
@@ -83,13 +118,16 @@ function ByStep({ reply, heightPx, topUs, onRange }: Props & { reply: ListStepsR
         ]);
       },
     },
-    series: {
-      type: "scatter",
-      color: theme.blue,
-      symbolSize: steps.length > 300 ? 4 : 8,
-      progressive: 0,
-      data: steps.map((step, index) => [xOf(index), step.duration_us]),
-    },
+    series: [
+      {
+        type: "scatter",
+        color: theme.blue,
+        symbolSize: steps.length > 300 ? 4 : 8,
+        progressive: 0,
+        data: steps.map((step, index) => [xOf(index), step.duration_us]),
+      },
+      marks.series,
+    ],
   };
   const onDrag = (from: number, to: number) => {
     const times = steps
@@ -100,14 +138,21 @@ function ByStep({ reply, heightPx, topUs, onRange }: Props & { reply: ListStepsR
   };
   return (
     <>
-      <Chart label="Step time by step" heightPx={heightPx + 24} option={option} onDrag={onDrag} />
+      <Chart
+        label="Step time by step"
+        heightPx={heightPx + 24}
+        option={option}
+        onDrag={onDrag}
+        onPick={onPick}
+      />
+      {marks.any && <Legend items={[KEPT_LEGEND]} />}
       {reply.next_page_token && <p class="notes">These are the newest {count(steps.length)}.</p>}
       <Notes of={{ notes: reply.notes }} />
     </>
   );
 }
 
-function ByTime({ reply, shifts = [], ...props }: Props & { reply: GetTimeSeriesResponse }) {
+function ByTime({ reply, shifts = [], ...props }: Drawn<GetTimeSeriesResponse>) {
   if (!reply.series.some((series) => series.points.length > 0)) return NO_STEPS;
   const named = (name: string) => reply.series.find((series) => series.name === name);
   const lines: Line[] = [
@@ -140,9 +185,9 @@ export function StepChart({ query, ...props }: Props & { query: Query<StepTimes>
     <Answer query={query} heightPx={props.heightPx + 24}>
       {(times) =>
         "steps" in times ? (
-          <ByStep reply={times.steps} {...props} />
+          <ByStep reply={times.steps} kept={times.kept} {...props} />
         ) : (
-          <ByTime reply={times.windows} {...props} />
+          <ByTime reply={times.windows} kept={times.kept} {...props} />
         )
       }
     </Answer>

@@ -1,11 +1,12 @@
 import type { EChartsOption, SeriesOption } from "echarts";
 
-import type { GetTimeSeriesResponse, Resolution, Series } from "../data/protos";
-import { rangeOf, type Subject } from "../data/route";
+import type { GetTimeSeriesResponse, KeptStep, Resolution, Series } from "../data/protos";
+import { follow, rangeOf, type Subject } from "../data/route";
 import { bytes, clock, day, type Format, moment } from "../ui/format";
 import { Legend } from "../ui/panel";
 import { type Hue, useTheme } from "../ui/theme";
 import { axisStyle, axisUpTo, Chart, type Hovered, tooltip } from "./chart";
+import { KEPT_LEGEND, keptMarks } from "./kept_marks";
 
 export function windowMs(resolution: Resolution): number {
   if (resolution === "RESOLUTION_MINUTE") return 60_000;
@@ -44,6 +45,8 @@ interface TimeChartProps {
   /** The axis reaches at least this. */
   topUs?: number;
   marks?: { timeMs: number; label: string }[];
+  /** Marked along the axis, since the lines are of many steps. */
+  kept?: KeptStep[];
   onRange: (range: Subject) => void;
 }
 
@@ -93,6 +96,9 @@ export function TimeChart(props: TimeChartProps) {
   });
 
   const highest = Math.max(0, ...values.map((each) => Math.max(...each.values())));
+  const kept = keptMarks(theme, props.kept ?? [], ({ time }) =>
+    Number(time) >= startMs && Number(time) <= endMs ? [Number(time), 0] : undefined,
+  );
 
   const option: EChartsOption = {
     grid: { left: 64, right: 16, top: marks.length > 0 ? 20 : 12, bottom: 26 },
@@ -123,7 +129,7 @@ export function TimeChart(props: TimeChartProps) {
         );
       },
     },
-    series,
+    series: [...series, kept.series],
   };
   const onDrag = (fromMs: number, toMs: number) => {
     const from = Math.floor(Math.max(fromMs, startMs) / stepMs) * stepMs;
@@ -132,8 +138,16 @@ export function TimeChart(props: TimeChartProps) {
   };
   return (
     <>
-      <Chart label={label} heightPx={heightPx} option={option} onDrag={onDrag} />
-      {lines.length > 1 && !stacked && <Legend items={lines} />}
+      <Chart
+        label={label}
+        heightPx={heightPx}
+        option={option}
+        onDrag={onDrag}
+        onPick={(point) => follow(kept.linkOf(point))}
+      />
+      {lines.length > 1 && !stacked && (
+        <Legend items={kept.any ? [...lines, KEPT_LEGEND] : lines} />
+      )}
     </>
   );
 }

@@ -93,14 +93,18 @@ export function allPages<M extends PagedMethod>(
   });
 }
 
-/** Fetches and then saves, because a plain link could not carry the token. */
-async function download(path: string, request: object, fileName: string): Promise<void> {
-  const response = await send(path, request);
+export function save(content: Blob, fileName: string): void {
   const link = document.createElement("a");
-  link.href = URL.createObjectURL(await response.blob());
+  link.href = URL.createObjectURL(content);
   link.download = fileName;
   link.click();
   setTimeout(() => URL.revokeObjectURL(link.href), 60_000);
+}
+
+/** Fetches and then saves, because a plain link could not carry the token. */
+async function download(path: string, request: object, fileName: string): Promise<void> {
+  const response = await send(path, request);
+  save(await response.blob(), fileName);
 }
 
 export function downloadCsv<M extends Method>(method: M, request: Request<M>, stem: string) {
@@ -108,8 +112,8 @@ export function downloadCsv<M extends Method>(method: M, request: Request<M>, st
   return download(`api/v1/${name}?format=csv`, request, `${stem}.csv`);
 }
 
-export function downloadPprof(selector: Partial<Selector>, stem: string) {
-  return download("pprof", { selector }, `${stem}.pb.gz`);
+export function downloadPprof(request: Request<"getOpTable">, stem: string) {
+  return download("pprof", request, `${stem}.pb.gz`);
 }
 
 /** Escapes text for the RE2 patterns that filters take. */

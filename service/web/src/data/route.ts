@@ -1,4 +1,6 @@
 // All that a link must reproduce lives in the URL's fragment, which works under any path prefix.
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+
 import type { Selector } from "./protos";
 import { Store, useStore } from "./store";
 
@@ -26,6 +28,8 @@ type Setting =
   | "idle"
   | "group"
   | "depth"
+  | "scope"
+  | "fold"
   | "sort"
   | "order"
   | "columns"
@@ -36,7 +40,12 @@ type Setting =
   | "device"
   | "base"
   | "base_from"
-  | "base_to";
+  | "base_to"
+  | "step"
+  | "until"
+  | "base_step"
+  | "workers"
+  | "event";
 
 export type Route = Subject & Partial<Record<Setting, string>>;
 
@@ -78,6 +87,31 @@ export function viewLink(view: string, settings: Route = {}): string {
 export function change(settings: Route, how: "push" | "replace" = "push"): void {
   history[how === "push" ? "pushState" : "replaceState"](null, "", changed(settings));
   route.set(parse());
+}
+
+export function follow(link?: string): void {
+  if (link) location.hash = link;
+}
+
+/** A setting that may change with every key. The URL follows once the changes pause. */
+export function useSetting(name: Setting): [string, (value: string) => void] {
+  const stored = useRoute()[name] ?? "";
+  const [value, setValue] = useState(stored);
+  // When our own change comes back, more keys may have been pressed, which it must not undo.
+  const sent = useRef(stored);
+  useLayoutEffect(() => {
+    if (stored !== sent.current) setValue(stored);
+    sent.current = stored;
+  }, [stored]);
+  useEffect(() => {
+    if (value === stored) return undefined;
+    const timer = setTimeout(() => {
+      sent.current = value;
+      change({ [name]: value }, "replace");
+    }, 150);
+    return () => clearTimeout(timer);
+  }, [name, value, stored]);
+  return [value, setValue];
 }
 
 export function subjectOf({ model, run, worker, label, since, from, to, warmup }: Route): Subject {

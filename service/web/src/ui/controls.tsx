@@ -1,7 +1,7 @@
-import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useRef, useState } from "preact/hooks";
 
 import { messageOf } from "../data/query";
-import { change, useRoute } from "../data/route";
+import { useSetting } from "../data/route";
 import { hinted } from "./hint";
 
 interface ChoiceProps {
@@ -10,6 +10,11 @@ interface ChoiceProps {
   /** Values and their titles. The value "" stands for the default, which stays out of the URL. */
   options: [string, string][];
   onChange: (value: string) => void;
+}
+
+/** The option with this value, or else the first. */
+export function chosen<T extends [string, ...unknown[]]>(options: T[], value = ""): T {
+  return (options.find(([each]) => each === value) ?? options[0]) as T;
 }
 
 export function Segments({ label, value = "", options, onChange }: ChoiceProps) {
@@ -63,25 +68,17 @@ export function Switch({ label, hint, on, onChange }: SwitchProps) {
   );
 }
 
-/** Edits the URL's `search` once typing pauses. The key / focuses it. */
-export function Search({ label }: { label: string }) {
-  const { search = "" } = useRoute();
-  const [text, setText] = useState(search);
+interface SearchBoxProps {
+  label: string;
+  value: string;
+  onInput: (value: string) => void;
+  /** `back` is whether Shift was held. */
+  onEnter?: (back: boolean) => void;
+}
+
+/** The key / focuses it. */
+export function SearchBox({ label, value, onInput, onEnter }: SearchBoxProps) {
   const input = useRef<HTMLInputElement>(null);
-  // When our own change comes back, more keys may have been pressed, which it must not undo.
-  const sent = useRef(search);
-  useLayoutEffect(() => {
-    if (search !== sent.current) setText(search);
-    sent.current = search;
-  }, [search]);
-  useEffect(() => {
-    if (text === search) return undefined;
-    const timer = setTimeout(() => {
-      sent.current = text;
-      change({ search: text }, "replace");
-    }, 150);
-    return () => clearTimeout(timer);
-  }, [text, search]);
   useEffect(() => {
     const focus = (event: KeyboardEvent) => {
       if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
@@ -99,24 +96,34 @@ export function Search({ label }: { label: string }) {
       aria-keyshortcuts="/"
       placeholder={`${label}  /`}
       spellcheck={false}
-      value={text}
-      onInput={(event) => setText(event.currentTarget.value)}
+      value={value}
+      onInput={(event) => onInput(event.currentTarget.value)}
+      onKeyDown={(event) => {
+        if (event.key === "Enter") onEnter?.(event.shiftKey);
+      }}
     />
   );
+}
+
+/** Edits the URL's `search`. */
+export function Search({ label }: { label: string }) {
+  const [text, setText] = useSetting("search");
+  return <SearchBox label={label} value={text} onInput={setText} />;
 }
 
 interface DownloadProps {
   label: string;
   hint: string;
-  start: () => Promise<void>;
+  icon?: keyof typeof ICONS;
+  start: () => Promise<void> | void;
 }
 
-export function Download({ label, hint, start }: DownloadProps) {
+export function Download({ label, hint, icon = "download", start }: DownloadProps) {
   const [{ busy, error }, setState] = useState<{ busy?: boolean; error?: string }>({});
   const run = () => {
     if (busy) return;
     setState({ busy: true });
-    start().then(
+    Promise.resolve(start()).then(
       () => setState({}),
       (cause: unknown) => setState({ error: messageOf(cause) }),
     );
@@ -124,7 +131,7 @@ export function Download({ label, hint, start }: DownloadProps) {
   return (
     <>
       <button aria-busy={busy} onClick={run} {...hinted(hint)}>
-        <Icon name="download" /> {label}
+        <Icon name={icon} /> {label}
       </button>
       {error && (
         <span class="bad" role="alert">
@@ -139,6 +146,12 @@ const ICONS = {
   clock: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 5v3l2 2",
   close: "M4 4l8 8M12 4l-8 8",
   download: "M8 2v8M5 7l3 3 3-3M3 13h10",
+  fit: "M2 3v10M14 3v10M4.5 8h7M6.5 6l-2 2 2 2M9.5 6l2 2-2 2",
+  minus: "M3 8h10",
+  next: "M6 3l5 5-5 5",
+  open: "M7 3H3v10h10V9M10 2h4v4M14 2L8 8",
+  plus: "M3 8h10M8 3v10",
+  previous: "M10 3L5 8l5 5",
   refresh: "M13.5 8a5.5 5.5 0 1 1-1.8-4.1L13.5 5.5M13.5 2v3.5H10",
   theme: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zv12M10 3v10M12 4v8",
 };

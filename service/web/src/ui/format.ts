@@ -1,5 +1,5 @@
 // Figures as the command line shows them: three digits and a unit. Unknown ones are a dash.
-import type { Side, TensorInfo } from "../data/protos";
+import type { Pass, Side, TensorInfo } from "../data/protos";
 
 export const UNKNOWN = "–";
 
@@ -111,6 +111,10 @@ function words(value: string, prefix: string): string {
 
 export function sideName(side: Side): string {
   return words(side, "SIDE");
+}
+
+export function passName(pass: Pass): string {
+  return words(pass, "PASS");
 }
 
 export function tensor(info?: TensorInfo): string {

@@ -27,6 +27,13 @@ function apply() {
 export type Theme = ReturnType<typeof apply>;
 export type Hue = "blue" | "orange" | "violet" | "green" | "rose" | "grey";
 
+/** For colours that are the same for equal names. */
+export function hashOf(name: string): number {
+  let hash = 0;
+  for (let i = 0; i < name.length; i++) hash = (hash * 31 + name.charCodeAt(i)) % 65_521;
+  return hash;
+}
+
 const theme = new Store(apply());
 systemIsDark.addEventListener("change", () => theme.set(apply()));
 

@@ -3,10 +3,9 @@ import { call, downloadCsv, type Request } from "../data/api";
 import { useRuns } from "../data/listings";
 import type * as pb from "../data/protos";
 import { type Query, useQuery } from "../data/query";
-import { change, type Subject, selectorOf, useRoute } from "../data/route";
-import { opLink, ScopedName } from "../ui/cells";
-import { Download, Segments, Select } from "../ui/controls";
-import { bytes, count, counted, duration, percent, sideName, signed, UNKNOWN } from "../ui/format";
+import { change, type Route, type Subject, selectorOf, useRoute } from "../data/route";
+import { Download, Select } from "../ui/controls";
+import { bytes, count, counted, duration, percent, signed } from "../ui/format";
 import {
   Answer,
   Empty,
@@ -18,79 +17,25 @@ import {
   Stats,
 } from "../ui/panel";
 import { RangePicker } from "../ui/range_picker";
-import { type Column, figure, ListTable, minor, text } from "../ui/table";
-import { PARTS } from "./breakdown";
+import { type Column, ListTable, minor } from "../ui/table";
+import { CHANGE, changedParts, changeName, interval, VERDICTS } from "./changes";
+import { GroupControls, groupingOf, ScopeTrail } from "./grouping";
 
 const MOST_ROWS = 2000;
 
-const VERDICTS: Record<pb.Verdict, [string, Stat["tone"]?]> = {
-  VERDICT_INCREASED: ["slower", "bad"],
-  VERDICT_DECREASED: ["faster", "good"],
-  VERDICT_ADDED: ["added", "bad"],
-  VERDICT_REMOVED: ["removed", "good"],
-  VERDICT_WITHIN_NOISE: ["noise"],
-  VERDICT_UNSPECIFIED: ["unclear"],
-  UNRECOGNIZED: [UNKNOWN],
-};
-
-function interval(time?: pb.TimeChange): string {
-  if (time?.change_low_us === undefined) return UNKNOWN;
-  return `${signed(duration)(time.change_low_us)} to ${signed(duration)(time.change_high_us)}`;
-}
-
-function columnsOf(byType: boolean): Column<pb.OpChange>[] {
-  const verdict = (row: pb.OpChange) => VERDICTS[row.self_time?.verdict ?? "UNRECOGNIZED"];
+function columnsOf(route: Route): Column<pb.OpChange>[] {
   return [
-    {
-      title: "Name",
-      hint: "In order of the size of the change, less its noise.",
-      value: (row) => row.name,
-      cell: ({ name, kind, self_time: time }) => {
-        const opens = !byType && kind !== "OP_KIND_IDLE" && time?.verdict !== "VERDICT_REMOVED";
-        return <ScopedName name={name} link={opens ? opLink(name) : undefined} />;
-      },
-    },
-    {
-      ...text(
-        "Verdict",
-        "Of the rows called slower or faster, at most 5% are expected to be so by chance. Unclear means too few steps.",
-        (row) => verdict(row)[0],
-        96,
-      ),
-      cell: (row) => <span class={`badge ${verdict(row)[1] ?? ""}`}>{verdict(row)[0]}</span>,
-    },
-    minor(text("Side", "The accelerator, or its host.", (row) => sideName(row.side), 64)),
-    minor(
-      figure("Base", "Self time per step in the base.", (row) => row.self_time?.base_us, duration),
-    ),
-    minor(
-      figure(
-        "New",
-        "Self time per step in the new steps.",
-        (row) => row.self_time?.new_us,
-        duration,
-      ),
-    ),
-    figure("Change", "New less base.", (row) => row.self_time?.change_us, signed(duration), 92),
-    figure("%", "Of the base.", (row) => row.self_time?.relative_change, signed(percent), 88),
-    {
-      title: "95% interval",
-      hint: "Where the true change lies, by Welch's method.",
-      widthPx: 184,
-      numeric: true,
-      cell: (row) => <span class="muted">{interval(row.self_time)}</span>,
-    },
-    figure(
-      "Share",
-      "Of the change in traced step time. Ops overlap, so shares need not add up to 100%.",
-      (row) => row.share_of_change,
-      percent,
-      76,
-    ),
+    changeName(route, "In order of the size of the change, less its noise."),
+    CHANGE.verdict,
+    CHANGE.side,
+    CHANGE.base,
+    minor(CHANGE.new),
+    CHANGE.change,
+    CHANGE.relative,
+    CHANGE.interval,
+    CHANGE.share,
   ];
 }
-
-const [OP_COLUMNS, TYPE_COLUMNS] = [columnsOf(false), columnsOf(true)];
 
 function Changes({ reply }: { reply: pb.CompareResponse }) {
   const { step_time: step, breakdown, peak_memory: memory } = reply;
@@ -112,10 +57,7 @@ function Changes({ reply }: { reply: pb.CompareResponse }) {
     <Stats
       stats={[
         stat("Step time", "The mean, without warm-up.", step),
-        ...PARTS.filter(({ name }) => name !== "unknown" || breakdown?.unknown).map(
-          ({ name, hint }) =>
-            stat(name.charAt(0).toUpperCase() + name.slice(1), hint, breakdown?.[name]),
-        ),
+        ...changedParts(breakdown).map(({ title, hint, time }) => stat(title, hint, time)),
         memory !== undefined && {
           title: "Peak memory",
           hint: "The most that one allocator held in an average step.",
@@ -134,13 +76,14 @@ function stepsOf({ rows }: pb.CompareResponse, side?: pb.ComparedSteps): number 
 }
 
 function Result({ subject, base }: { subject: Subject; base: Subject }) {
-  const byType = useRoute().group === "type";
+  const route = useRoute();
+  const grouping = groupingOf(route);
   const request = (): Request<"compare"> => ({
     selector: selectorOf(subject),
     base: selectorOf(base),
-    group_by: byType ? "GROUP_BY_TYPE" : "GROUP_BY_OP",
+    ...grouping,
   });
-  const query = useQuery([subject, base, byType], (signal) =>
+  const query = useQuery([subject, base, grouping], (signal) =>
     call("compare", { ...request(), page_size: MOST_ROWS }, signal),
   );
   const save = () => downloadCsv("compare", request(), [base.run, "to", subject.run].join("-"));
@@ -153,26 +96,19 @@ function Result({ subject, base }: { subject: Subject; base: Subject }) {
         hint="Each op's self time per step, counting 0 for a step in which it did not run."
         tools={
           <>
-            <Segments
-              label="Group by"
-              value={byType ? "type" : ""}
-              options={[
-                ["", "By op"],
-                ["type", "By type"],
-              ]}
-              onChange={(group) => change({ group })}
-            />
+            <GroupControls />
             <Download label="CSV" hint="Saves these rows with every column." start={save} />
           </>
         }
       >
+        <ScopeTrail />
         <Answer query={query} heightPx={320} lead={false}>
           {(reply) => (
             <>
               {reply.rows.length > 0 ? (
                 <ListTable
                   label="Changes"
-                  columns={byType ? TYPE_COLUMNS : OP_COLUMNS}
+                  columns={columnsOf(route)}
                   rows={reply.rows}
                   maxRows={16}
                 />
@@ -180,7 +116,9 @@ function Result({ subject, base }: { subject: Subject; base: Subject }) {
                 <Empty>
                   {reply.notes.some(isOtherRange)
                     ? "Ops cannot be compared for these ranges."
-                    : "Ops can be compared only if both sides have traced steps."}
+                    : route.scope && reply.traced_step_time
+                      ? "No op is in this scope."
+                      : "Ops can be compared only if both sides have traced steps."}
                 </Empty>
               )}
               <p class="notes">

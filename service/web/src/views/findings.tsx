@@ -5,6 +5,7 @@ import { opLink } from "../ui/cells";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
 import { Answer, Notes, Panel } from "../ui/panel";
+import { KeptLinks } from "./layer";
 
 /** Each kind's title, and the view that has its evidence, unless that is the overview. */
 const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compare")?]> = {
@@ -83,6 +84,7 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
           ) : (
             view && <a href={viewLink(view)}>{view === "compare" ? "Compare" : `See ${view}`}</a>
           )}
+          <KeptLinks {...finding} />
           <OpLinks names={finding.ops} />
         </p>
       </div>

@@ -1,15 +1,17 @@
 import { useMemo } from "preact/hooks";
 
-import { allPages, downloadPprof } from "../data/api";
+import { allPages, downloadPprof, type Request } from "../data/api";
 import type { OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
-import { change, changed, type Subject, selectorOf, useRoute } from "../data/route";
+import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
 import { opLink, ScopedName, Share } from "../ui/cells";
 import { Download, Search, Segments } from "../ui/controls";
 import { bytes, duration, percent, sideName } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
 import { type Column, figure, ListTable } from "../ui/table";
+import { hashOf } from "../ui/theme";
 import { type Frame, layOut, type Placed, trail, treeOf } from "./flame_tree";
+import { FoldSwitch } from "./grouping";
 
 const FRAME_PX = 26;
 /** About a pixel of a wide screen. */
@@ -19,9 +21,14 @@ const HUES = ["blue", "green", "violet", "orange", "rose"];
 
 /** Equal names get equal colours, so that a layer is known again among the gradients. */
 function hueOf({ segment }: Frame): string | undefined {
-  let hash = 0;
-  for (let i = 0; i < segment.length; i++) hash = (hash * 31 + segment.charCodeAt(i)) % 65_521;
-  return HUES[hash % HUES.length];
+  return HUES[hashOf(segment) % HUES.length];
+}
+
+/** The page of a frame's op or, if it has several, their rows. */
+function opsLink({ ops, path, segment }: Frame): string {
+  const [only] = ops;
+  if (only && ops.size === 1) return opLink(only);
+  return viewLink("ops", { scope: path.slice(0, -segment.length - 1), search: segment });
 }
 
 function Graph({ rows }: { rows: OpRow[] }) {
@@ -43,8 +50,8 @@ function Graph({ rows }: { rows: OpRow[] }) {
   const top = above.at(-1) ?? root;
   const within = [...top.children.values()].sort((a, b) => b.value - a.value);
   const linkOf = (frame: Frame) =>
-    frame.isOp && (frame.children.size === 0 || frame === top)
-      ? opLink(frame.path)
+    frame.ops.size > 0 && (frame.children.size === 0 || frame === top)
+      ? opsLink(frame)
       : changed({ zoom: frame.path });
   const columns: Column<Frame>[] = [
     {
@@ -63,7 +70,7 @@ function Graph({ rows }: { rows: OpRow[] }) {
   ];
   return (
     <>
-      <nav class="flame" aria-label="Name scopes" style={{ height: `${(depth + 1) * FRAME_PX}px` }}>
+      <nav class="flame" aria-label="Scopes" style={{ height: `${(depth + 1) * FRAME_PX}px` }}>
         {placed.map(({ frame, depth, left, width }) => {
           const name = frame.path || frame.segment;
           const figures = `${format(frame.value)} a step, ${percent(frame.value / root.value)}`;
@@ -101,23 +108,29 @@ function Graph({ rows }: { rows: OpRow[] }) {
 
 export function Flame({ subject }: { subject: Subject }) {
   const route = useRoute();
-  const query = useQuery(subject, async (signal) => {
-    const request = { selector: selectorOf(subject), exclude_idle: true };
-    const pages = await allPages("getOpTable", request, signal);
+  const fold_layers = Boolean(route.fold);
+  const request = (): Request<"getOpTable"> => ({
+    selector: selectorOf(subject),
+    group_by: "GROUP_BY_SCOPE_AND_OP",
+    fold_layers,
+  });
+  const query = useQuery([subject, fold_layers], async (signal) => {
+    const pages = await allPages("getOpTable", { ...request(), exclude_idle: true }, signal);
     const rows = pages.flatMap((page) => page.rows);
     const notes = pages[0].notes.filter((note) => note.code !== "NOTE_CODE_REPLY_CUT");
     return { sides: Map.groupBy(rows, (row) => sideName(row.side)), notes, range: pages[0].range };
   });
   const sides = [...(query.data?.sides.keys() ?? [])];
   const side = sides.find((each) => each === route.side) ?? sides[0] ?? "";
-  const save = () => downloadPprof(selectorOf(subject), [subject.model, subject.run].join("-"));
+  const save = () => downloadPprof(request(), [subject.model, subject.run].join("-"));
   return (
     <Panel
-      title="Name scopes"
+      title="Scopes"
       hint="A frame is as wide as all the ops in its scope, per step and without idle. Colours only tell names apart."
       tools={
         <>
           <Search label="Highlight names" />
+          <FoldSwitch />
           {sides.length > 1 && (
             <Segments
               label="Side"

@@ -1,22 +1,24 @@
 import type { OpRow } from "../data/protos";
+import { levelsOf } from "../data/scopes";
 
 export interface Frame {
-  /** The whole name, of which `segment` is the end. */
+  /** Its scope and then `segment`. */
   path: string;
   segment: string;
-  /** Of the op with this name and of all within its scope. */
+  /** Of its own ops and of all within it. */
   value: number;
-  isOp: boolean;
+  /** Several if their names end alike, as those of folded layers do. */
+  ops: Set<string>;
   children: Map<string, Frame>;
 }
 
-/** Stacks ops by the segments of their names. A leading slash is part of the first segment. */
+/** Stacks each op, by the last segment of its name, on the segments of its scope. */
 export function treeOf(rows: OpRow[], valueOf: (row: OpRow) => number | undefined): Frame {
   const frame = (path: string, segment: string): Frame => ({
     path,
     segment,
     value: 0,
-    isOp: false,
+    ops: new Set(),
     children: new Map(),
   });
   const root = frame("", "all");
@@ -25,16 +27,14 @@ export function treeOf(rows: OpRow[], valueOf: (row: OpRow) => number | undefine
     if (value <= 0) continue;
     let parent = root;
     root.value += value;
-    for (let start = 0; start < row.name.length;) {
-      const slash = row.name.indexOf("/", start + 1);
-      const end = slash < 0 || slash === row.name.length - 1 ? row.name.length : slash;
-      const segment = row.name.slice(start, end);
-      const child = parent.children.get(segment) ?? frame(row.name.slice(0, end), segment);
+    const leaf = levelsOf(row.op_name).at(-1)?.segment ?? "";
+    for (const { path, segment } of levelsOf(row.scope ? `${row.scope}/${leaf}` : leaf)) {
+      const child = parent.children.get(segment) ?? frame(path, segment);
       parent.children.set(segment, child);
       child.value += value;
-      [parent, start] = [child, end + 1];
+      parent = child;
     }
-    parent.isOp = true;
+    parent.ops.add(row.op_name);
   }
   return root;
 }

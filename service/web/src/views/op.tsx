@@ -9,7 +9,7 @@ import { change, type Subject } from "../data/route";
 import { IconButton } from "../ui/controls";
 import * as format from "../ui/format";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
-import { type Column, figure, ListTable, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, text } from "../ui/table";
 import { OP, PRECISIONS } from "./op_columns";
 
 const { count, duration, percent, sideName, tensor, UNKNOWN } = format;
@@ -52,6 +52,15 @@ const WORKERS: Column<pb.WorkerOpTime>[] = [
   figure("Calls", "Executions on this worker.", (row) => row.time?.count, count),
   figure("Mean", "Of one execution.", (row) => row.time?.avg_us, duration),
   figure("p99", "99% of executions took no longer.", (row) => row.time?.p99_us, duration),
+];
+
+const BY_SHAPE: Column<pb.OpRow>[] = [
+  OP.shapes,
+  minor(OP.side),
+  OP.selfPerStep,
+  minor(OP.calls),
+  minor(OP.average),
+  OP.rate,
 ];
 
 function hueOf(side: pb.Side) {
@@ -146,6 +155,7 @@ function History({ subject, name }: { subject: Subject; name: string }) {
 
 function Details({ subject, name, op }: { subject: Subject; name: string; op: pb.GetOpResponse }) {
   const shapes = op.shapes.filter((each) => each.outputs.length > 0);
+  const byShape = op.sides.flatMap((side) => side.by_shape);
   const [main] = op.sides;
   return (
     <div class="grid">
@@ -154,9 +164,12 @@ function Details({ subject, name, op }: { subject: Subject; name: string; op: pb
       ))}
       <History subject={subject} name={name} />
       <Panel title="Shapes">
+        {byShape.length > 0 && (
+          <ListTable label="By input shape" columns={BY_SHAPE} rows={byShape} />
+        )}
         {op.inputs.length > 0 && <ListTable label="Inputs" columns={INPUTS} rows={op.inputs} />}
         {shapes.length > 0 && <ListTable label="Outputs" columns={OUTPUTS} rows={shapes} />}
-        {op.inputs.length + shapes.length === 0 && (
+        {byShape.length + op.inputs.length + shapes.length === 0 && (
           <p class="muted">The profile records no tensors for this op.</p>
         )}
       </Panel>

@@ -50,7 +50,7 @@ export function nameColumn(link: (row: OpRow) => string | undefined): Column<OpR
       row.kind === "OP_KIND_IDLE" ? (
         <ScopedName name={idleName(row)} />
       ) : (
-        <ScopedName name={row.name} link={link(row)} />
+        <ScopedName name={row.op_name || row.name} link={link(row)} />
       ),
   };
 }
@@ -66,6 +66,11 @@ export const OP = {
   ),
   type: minor(
     text<OpRow>("Type", "Empty if unknown, or if a group mixes types.", (row) => row.type, 140),
+  ),
+  shapes: text<OpRow>(
+    "Input shapes",
+    "Of each input, as the profile recorded them.",
+    (row) => row.input_shapes || format.UNKNOWN,
   ),
   selfPerStep: of(
     "self_time_per_step_us",

@@ -2,21 +2,20 @@
 import { useCallback, useRef, useState } from "preact/hooks";
 
 import { call, downloadCsv, literalPattern, ofOneTable, type Request } from "../data/api";
-import type { GroupBy, OpRow, Side, SortBy } from "../data/protos";
+import type { OpRow, Side, SortBy } from "../data/protos";
 import { useQuery } from "../data/query";
-import { change, changed, type Route, type Subject, selectorOf, useRoute } from "../data/route";
-import { Download, Search, Segments, Select, Switch } from "../ui/controls";
+import { change, type Route, type Subject, selectorOf, useRoute } from "../data/route";
+import { chosen, Download, Search, Segments, Switch } from "../ui/controls";
 import { counted } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, OtherRange } from "../ui/panel";
 import { type Column, Table } from "../ui/table";
+import { type Group, GroupControls, groupingOf, GROUPS, rowLink, ScopeTrail } from "./grouping";
 import { nameColumn, OP } from "./op_columns";
 
 const PAGE_ROWS = 500;
 
-const GROUPS: [string, string, GroupBy][] = [
-  ["", "Op", "GROUP_BY_OP"],
-  ["type", "Type", "GROUP_BY_TYPE"],
-  ["scope", "Name scope", "GROUP_BY_NAME_SCOPE"],
+const OP_GROUPS: Group[] = [
+  ...GROUPS,
   ["device", "Device", "GROUP_BY_DEVICE"],
   ["class", "Device class", "GROUP_BY_DEVICE_CLASS"],
   ["worker", "Worker", "GROUP_BY_WORKER"],
@@ -44,10 +43,6 @@ const COLUMN_SETS: [string, string, Column<OpRow>[]][] = [
   ],
 ];
 
-function chosen<T extends [string, ...unknown[]]>(options: T[], value = ""): T {
-  return (options.find(([each]) => each === value) ?? options[0]) as T;
-}
-
 function sideOf(name?: string): Side | undefined {
   return name === "host" ? "SIDE_HOST" : name === "device" ? "SIDE_DEVICE" : undefined;
 }
@@ -57,34 +52,18 @@ function requestOf(route: Route): Request<"getOpTable"> {
   return {
     side: sideOf(route.side),
     exclude_idle: route.idle === "off",
-    group_by: chosen(GROUPS, route.group)[2],
-    scope_depth: Number(route.depth) || 1,
+    ...groupingOf(route, OP_GROUPS),
     sort_by: chosen(SORTS, route.sort)[2],
     name_filter: search && (regex ? search : `(?i)${literalPattern(search)}`),
   };
 }
 
-/** A group's row leads to its ops, where the server can pick those out. */
-const GROUP_NAME = new Map([
-  [
-    "scope",
-    nameColumn(({ name }) =>
-      changed({
-        group: undefined,
-        regex: "on",
-        search: name === "(root)" ? "^[^/]*$" : `^${literalPattern(name)}/`,
-      }),
-    ),
-  ],
-  ["worker", nameColumn(({ name }) => changed({ group: undefined, search: "", worker: name }))],
-]);
-const PLAIN_NAME = nameColumn(() => undefined);
-
 function columnsOf(route: Route): Column<OpRow>[] {
-  const [group] = chosen(GROUPS, route.group);
+  const [group] = chosen(OP_GROUPS, route.group);
   return [
     OP.rank,
-    ...(group ? [GROUP_NAME.get(group) ?? PLAIN_NAME] : [OP.name, OP.type]),
+    nameColumn((row) => rowLink(route, row, OP_GROUPS)),
+    ...(group === "" ? [OP.type] : group === "shape" ? [OP.shapes] : []),
     OP.side,
     OP.selfPerStep,
     OP.selfShare,
@@ -108,20 +87,7 @@ function Toolbar({ subject, route }: { subject: Subject; route: Route }) {
         on={Boolean(route.regex)}
         onChange={(on) => change({ regex: on ? "on" : undefined })}
       />
-      <Select
-        label="Group by"
-        value={route.group}
-        options={GROUPS.map(([value, title]) => [value, title])}
-        onChange={(group) => change({ group })}
-      />
-      {route.group === "scope" && (
-        <Select
-          label="Depth"
-          value={route.depth ?? "1"}
-          options={["1", "2", "3", "4", "5", "6"].map((depth) => [depth, depth])}
-          onChange={(depth) => change({ depth })}
-        />
-      )}
+      <GroupControls groups={OP_GROUPS} />
       <Segments
         label="Side"
         value={route.side}
@@ -200,6 +166,7 @@ export function Ops({ subject }: { subject: Subject }) {
   return (
     <section class="panel" aria-label="Ops">
       <Toolbar subject={subject} route={route} />
+      <ScopeTrail />
       <Answer
         query={{ ...query, loading: query.loading && query.data?.question !== question }}
         heightPx={400}
@@ -220,7 +187,7 @@ export function Ops({ subject }: { subject: Subject }) {
               />
             ) : (
               <Empty>
-                {reply.steps > 0 ? "No row matches the search and the side." : NO_TRACES}
+                {reply.steps > 0 ? "No row matches the search, scope and side." : NO_TRACES}
               </Empty>
             )}
             <p class="notes" role="status">

@@ -9,6 +9,7 @@ import * as format from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
 import { Breakdown } from "./breakdown";
 import { Findings, shiftLink } from "./findings";
+import { KeptLinks, Layer } from "./layer";
 import { WallTime } from "./wall_time";
 
 const { bytes, count, decimal, duration, flopRate, moment, percent, signed } = format;
@@ -185,10 +186,14 @@ export function Overview({ subject }: { subject: Subject }) {
         <StepChart query={times} heightPx={190} shifts={shifts} onRange={change} />
         <ul class="notes">
           {shifts.slice(-3).map((shift) => (
-            <li key={shift.message}>
-              {moment(shift.time)}: from {duration(shift.before_us)} to {duration(shift.after_us)} (
-              {signed(percent)(shift.relative_change)}).{" "}
+            <li key={shift.message} class="links">
+              <span>
+                {moment(shift.time)}: from {duration(shift.before_us)} to {duration(shift.after_us)}{" "}
+                ({signed(percent)(shift.relative_change)}).
+              </span>
+              <Layer layer={shift.layer} />
               <a href={shiftLink(shift, shifts)}>See what changed</a>
+              <KeptLinks {...shift} kept_step={shift.kept_step_after} />
             </li>
           ))}
         </ul>

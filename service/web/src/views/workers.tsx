@@ -13,6 +13,7 @@ import { OpLinks } from "./findings";
 import { loadHeat } from "./heat";
 import { HeatMap } from "./heat_map";
 import { lastPushColumn, Refusal } from "./home";
+import { Layer } from "./layer";
 
 const MOST_VERDICTS = 4;
 
@@ -95,6 +96,7 @@ function Verdicts({ reply }: { reply: FindStragglersResponse }) {
               <p>{straggler.message}</p>
               <p class="links">
                 <a href={viewLink("ops", { worker: straggler.worker })}>See its ops</a>
+                <Layer layer={straggler.layer} within={{ worker: straggler.worker }} />
                 <OpLinks names={straggler.ops.slice(0, 3).map((op) => op.name)} />
               </p>
             </div>

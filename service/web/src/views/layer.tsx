@@ -1,0 +1,38 @@
+import type { Finding, ScopeChange } from "../data/protos";
+import { type Route, route, viewLink } from "../data/route";
+import { layerSearch } from "../data/scopes";
+import { duration, passName, sideName } from "../ui/format";
+
+/** The scope that holds a change, which leads to its ops among the steps of `within`. */
+export function Layer({ layer, within }: { layer?: ScopeChange; within?: Route }) {
+  if (!layer) return null;
+  const { scope, self_time: time } = layer;
+  const pass = passName(layer.pass);
+  return (
+    <span class="layer">
+      In <a href={viewLink("ops", { ...within, scope, side: sideName(layer.side) })}>{scope}</a>
+      {pass && `, ${pass}`}
+      {time && time.base_us > 0 && `: ${duration(time.base_us)} → ${duration(time.new_us)}`}
+    </span>
+  );
+}
+
+type Evidence = Pick<Finding, "run" | "layer" | "kept_step" | "kept_step_before">;
+
+/** Links to the kept steps that show a finding or a shift, with its layer picked out. */
+export function KeptLinks({ run, layer, kept_step: step, kept_step_before: before }: Evidence) {
+  const link = (to: number, base?: number) =>
+    viewLink("step", {
+      run: run || route.value.run,
+      step: String(to),
+      base_step: base?.toString(),
+      until: route.value.to,
+      search: layerSearch(layer),
+    });
+  return (
+    <>
+      {step !== undefined && <a href={link(step, before)}>See step {step}</a>}
+      {before !== undefined && <a href={link(before)}>Step {before}, from before</a>}
+    </>
+  );
+}

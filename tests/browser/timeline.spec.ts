@@ -186,7 +186,7 @@ test("reaches any of 100,000 events", async ({ page, server }) => {
   }));
   server.push([traced(MAIN, 1, events)]);
   await page.goto(server.link(STEP));
-  await expect(tally(page)).toHaveText("100,000 events");
+  await expect(tally(page)).toHaveText("100,000 events in 1 lane");
   await page.getByLabel("Search names and scopes").fill("needle");
   await page.keyboard.press("Enter");
   await expect(panel(page, "Selected event")).toContainText(/Start778 ms.*Scopenet\/é777/);

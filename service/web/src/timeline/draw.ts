@@ -11,6 +11,7 @@ import {
 } from "./model";
 
 const LEAST_LABELLED_PX = 28;
+const LEAST_TWO_ENDED_LETTERS = 15;
 /** More arrows than this would hide the events. */
 const MOST_ARROWS = 60;
 const ARROWHEAD_PX = 6;
@@ -55,12 +56,14 @@ function topOf({ layout, scrollPx }: Scene, row: Row): number {
   return (layout.rows.get(row) ?? 0) - scrollPx;
 }
 
-/** Keeps both ends, since kernels differ at the start and scopes at the end. */
-function shortened(context: Context, text: string, roomPx: number): string {
-  const fullPx = context.measureText(text).width;
-  if (fullPx <= roomPx) return text;
-  const half = Math.max(1, Math.floor(((text.length * roomPx) / fullPx - 2) / 2));
-  return `${text.slice(0, half)}…${text.slice(-half)}`;
+/** A path or namespace gives way first, and then the middle, since names differ at both ends. */
+function shortened(context: Context, name: string, roomPx: number): string {
+  if (context.measureText(name).width <= roomPx) return name;
+  const text = name.replace(/^(\S*\/|\w+::)(?=.)/, "");
+  const fitting = Math.floor((text.length * roomPx) / context.measureText(text).width);
+  if (fitting >= text.length) return text;
+  const tail = fitting >= LEAST_TWO_ENDED_LETTERS ? Math.floor(fitting / 3) : 0;
+  return `${text.slice(0, Math.max(1, fitting - tail - 1))}…${text.slice(text.length - tail)}`;
 }
 
 function drawEvents(
@@ -116,8 +119,9 @@ function drawLaunches(context: Context, scene: Scene) {
   const { view, launches, selected } = scene;
   const inView = ({ fromUs, toUs }: Span) => toUs >= view.fromUs && fromUs <= view.toUs;
   const near = launches.filter(({ host, device }) => inView(host) || inView(device));
+  const whole = near.filter(({ host, device }) => inView(host) && inView(device));
   context.globalAlpha = 0.25;
-  if (near.length <= MOST_ARROWS) drawArrows(context, scene, near);
+  if (whole.length <= MOST_ARROWS) drawArrows(context, scene, whole);
   if (!selected) return;
   const own = near.filter(({ host, device }) => device === selected || isWithin(host, selected));
   const every = Math.ceil(own.length / MOST_ARROWS);

@@ -114,17 +114,23 @@ export function Lanes(props: LanesProps) {
               if (event) onView(() => around(event, 0.8));
             }}
           />
-          {layout.lanes.map(({ lane, topPx }, index) => (
-            <h3 key={index} style={{ top: `${topPx}px` }}>
-              <button
-                tabIndex={-1}
-                disabled={lane.rows.length === 1}
-                aria-expanded={lane.rows.length === 1 ? undefined : !layout.flattened.has(lane)}
-                onClick={() => props.onFlatten(lane)}
-              >
-                <b>{lane.process}</b> <span>{lane.name}</span>
-              </button>
-            </h3>
+          {layout.lanes.map(({ lane, ...place }, index) => (
+            <div
+              key={index}
+              class="lane"
+              style={{ top: `${place.topPx}px`, height: `${place.heightPx}px` }}
+            >
+              <h3>
+                <button
+                  tabIndex={-1}
+                  disabled={lane.rows.length === 1}
+                  aria-expanded={lane.rows.length === 1 ? undefined : !layout.flattened.has(lane)}
+                  onClick={() => props.onFlatten(lane)}
+                >
+                  <b>{lane.process}</b> <span>{lane.name}</span>
+                </button>
+              </h3>
+            </div>
           ))}
         </div>
       </div>

@@ -7,7 +7,7 @@ export const TITLE_PX = 20;
 const GAP_PX = 4;
 
 export interface Layout {
-  lanes: { lane: Lane; topPx: number }[];
+  lanes: { lane: Lane; topPx: number; heightPx: number }[];
   /** Each row's top, in the order drawn. The rows of a flattened lane lie on each other. */
   rows: Map<Row, number>;
   flattened: ReadonlySet<Lane>;
@@ -18,12 +18,12 @@ export function layOut(lanes: Lane[], flattened: ReadonlySet<Lane>): Layout {
   const layout: Layout = { lanes: [], rows: new Map(), flattened, heightPx: 0 };
   for (const lane of lanes) {
     const topPx = layout.heightPx;
-    layout.lanes.push({ lane, topPx });
     for (const [depth, row] of lane.rows.entries()) {
       const rowPx = topPx + TITLE_PX + (flattened.has(lane) ? 0 : depth * ROW_PX);
       layout.rows.set(row, rowPx);
       layout.heightPx = rowPx + ROW_PX + GAP_PX;
     }
+    layout.lanes.push({ lane, topPx, heightPx: layout.heightPx - topPx });
   }
   return layout;
 }

@@ -18,7 +18,9 @@ function longest(events: TraceEvent[] = []): TraceEvent | undefined {
 }
 
 function tally(trace: Trace, matches?: TraceEvent[], selected?: TraceEvent): string {
-  if (!matches) return counted(trace.events.length, "event");
+  if (!matches) {
+    return `${counted(trace.events.length, "event")} in ${counted(trace.lanes.length, "lane")}`;
+  }
   const place = selected ? matches.indexOf(selected) + 1 : 0;
   return place > 0
     ? `${count(place)} of ${count(matches.length)}`

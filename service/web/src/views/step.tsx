@@ -78,7 +78,9 @@ function Figures({ reply }: { reply: GetStepResponse }) {
   const { workers, kept, base } = reply;
   const [longest] = workers;
   const against = (us: number, baseUs = 0) =>
-    base && hasBase(reply) ? `${signed(duration)(us - baseUs)} against ${nameOf(base)}` : undefined;
+    base && hasBase(reply)
+      ? `${signed(duration)(us - baseUs)} against step ${nameOf(base)}`
+      : undefined;
   return (
     <Stats
       stats={[

@@ -84,7 +84,7 @@ test("stops asking when told to", async ({ page, server }) => {
   await page.clock.runFor("00:10");
   await expect.poll(() => asked.join()).toContain("ListKeptSteps");
   expect(asked.join()).not.toContain("RequestCapture");
-  await expect(progress(page)).toBeEmpty();
+  await expect(progress(page)).toBeHidden();
 });
 
 test.describe("when the server refuses", () => {
@@ -94,7 +94,7 @@ test.describe("when the server refuses", () => {
     server.push(job("main", 2));
     await page.goto(server.link(STEP));
     await button(page).click();
-    await expect(page.getByRole("alert")).toContainText(/running/);
+    await expect(page.getByRole("alert")).toContainText("needs a job that is training");
   });
 
   test("says which scope the token lacks", async ({ page }, info) => {

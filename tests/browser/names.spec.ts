@@ -45,7 +45,7 @@ for (const name of ["<img src=x onerror=alert(1)>", "{a|b} {c}&run=#%zz", "__pro
     await expect(injected).toHaveCount(0);
 
     await openView(page, "Step");
-    await panel(page, "Timeline").getByRole("button", { name: "b", exact: true }).click();
+    await panel(page, "Timeline").getByRole("switch", { name: "b", exact: true }).click();
     await expect(page.getByRole("application").getByRole("heading")).toHaveCount(3);
     await page.getByLabel("Search names and scopes").fill(name);
     await page.keyboard.press("Enter");

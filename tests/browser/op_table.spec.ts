@@ -29,6 +29,9 @@ test("sorts, searches, groups and leaves out idle, all kept in the URL", async (
   await page.getByLabel("Group by").selectOption("Type");
   await expect(rows(page, "Ops")).toHaveText([/MatMul.*650 µs/, /Relu/, /Sum/]);
   await page.getByLabel("Group by").selectOption("Scope");
+  await page.getByRole("link", { name: "(root)" }).click();
+  await expect(names).toHaveText(["loss"]);
+  await page.goBack();
   await page.getByRole("link", { name: "encoder", exact: true }).click();
   await expect(names).toHaveText(["encoder", "encoder/dense"]);
   await rows(page, "Ops").first().click();

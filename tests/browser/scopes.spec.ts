@@ -1,6 +1,6 @@
 // Layers, shapes, passes and lines in the tables and the flame graph.
 import { download, expect, panel, rows, test } from "./fixtures";
-import { job } from "./jobs";
+import { job, step } from "./jobs";
 import { gptJob } from "./layers";
 
 const MAIN = { model: "net", run: "main" };
@@ -78,6 +78,20 @@ test("a name scope is not repeated in the flame graph's leaf", async ({ page, se
     "dense",
     "MatMul",
   ]);
+});
+
+test("a folded leaf of name scopes leads to all its ops", async ({ page, server }) => {
+  const names = ["layer_0/Add_1", "layer_1/Add_2", "layer_1/Mul", "head/Add_1"];
+  server.push([
+    step(
+      MAIN,
+      0,
+      names.map((name, index) => ({ name, us: 100 - index })),
+    ),
+  ]);
+  await page.goto(server.link({ ...MAIN, view: "flame", fold: "on" }));
+  await page.getByRole("link", { name: "layer_*/Add_*: 199 µs" }).click();
+  await expect(rows(page, "Ops").locator(".name")).toHaveText(names.slice(0, 2));
 });
 
 test("a straggler's layer leads to its ops on that worker", async ({ page, server }) => {

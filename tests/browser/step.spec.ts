@@ -36,6 +36,14 @@ test("a shift links to a step on each side, and any can be the base", async ({ p
   await expect(rows(page, "Ops in this step").first()).toContainText("1.80 ms1.20 ms−600 µs");
 });
 
+test("a step's layer narrows its timeline and its ops", async ({ page, server }) => {
+  server.push(gptJob(MAIN, 6, (minute) => (minute === 5 ? 600 : 0)));
+  await page.goto(server.link({ ...MAIN, view: "step" }));
+  await panel(page, "Step").getByRole("link", { name: "gpt/h/1/mlp" }).click();
+  await expect(panel(page, "Timeline").getByRole("status")).toHaveText("1 found");
+  await expect(rows(page, "Ops in this step")).toHaveText([/30\.0 µs630 µs/, /^aten::mm/]);
+});
+
 test("opens the newest step, and stays on it while the job goes on", async ({ page, server }) => {
   server.push(gptJob(MAIN, 3));
   await page.goto(server.link(MAIN));

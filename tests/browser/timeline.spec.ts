@@ -1,6 +1,6 @@
 import type { Page } from "@playwright/test";
 
-import { download, expect, panel, test } from "./fixtures";
+import { download, expect, panel, rows, test } from "./fixtures";
 import { times } from "./jobs";
 import { gpt, ON_GPU, traced } from "./layers";
 
@@ -170,11 +170,41 @@ test("shows ranks side by side, or those chosen", async ({ page, server }) => {
   await page.getByRole("switch", { name: "Flatten" }).check();
   await click(page, "rank-1 host", 0, 0.3);
   await expect(panel(page, "Selected event")).toContainText(/^aten::addmm.*Lanerank-1 host/);
-  await page.getByRole("button", { name: "rank-1", exact: true }).click();
+  await page.getByRole("switch", { name: "rank-1" }).click();
   await page.reload();
   await expect(titles).toHaveText([/^rank,0 host/, /^rank,0 .*GPU/]);
-  await page.getByRole("button", { name: "rank-1", exact: true }).click();
+  await page.getByRole("switch", { name: "rank-1" }).click();
   await expect(titles).toHaveCount(4);
+});
+
+test("leads from a module to its ops, and can hide Python frames", async ({ page, server }) => {
+  const event = (cat: string, name: string, ts: number, dur: number) => ({
+    ph: "X",
+    pid: 1,
+    tid: 1,
+    cat,
+    name,
+    ts,
+    dur,
+  });
+  const traceEvents = [
+    event("python_function", "train.py(3): main", 0, 1000),
+    event("python_function", "nn.Module: Linear_0", 100, 500),
+    event("python_function", "linear.py(9): forward", 110, 480),
+    event("cpu_op", "aten::mm", 200, 300),
+    event("cpu_op", "aten::add", 800, 200),
+  ];
+  const data = Buffer.from(JSON.stringify({ schemaVersion: 1, traceEvents })).toString("base64");
+  server.push([{ source: MAIN, step: 1, trace: { format: "TRACE_FORMAT_KINETO", data } }]);
+  await page.goto(server.link({ ...STEP, search: "aten::mm" }));
+  const details = panel(page, "Selected event");
+  await expect(details).toContainText(/^aten::mm.*Insidelinear\.py\(9\): forward$/);
+  await page.getByRole("switch", { name: "Python", exact: true }).uncheck();
+  await expect(details).toContainText(/^aten::mm.*InsideLinear_0$/);
+  await details.getByRole("button").click();
+  await details.getByRole("link", { name: "See its ops" }).click();
+  await expect(rows(page, "Ops").first()).toContainText("aten::mm");
+  await expect(rows(page, "Ops").filter({ hasText: "aten::add" })).toHaveCount(0);
 });
 
 test("reaches any of 100,000 events", async ({ page, server }) => {
@@ -186,6 +216,13 @@ test("reaches any of 100,000 events", async ({ page, server }) => {
   }));
   server.push([traced(MAIN, 1, events)]);
   await page.goto(server.link(STEP));
+  // Polled each frame, since an assertion's retries are too far apart to time it.
+  const drawn = await page.waitForFunction(
+    () => document.querySelector(".axis li") && performance.now(),
+  );
+  console.log(
+    `100,000 events were drawn ${Math.round(Number(await drawn.jsonValue()))} ms after the page was asked for`,
+  );
   await expect(tally(page)).toHaveText("100,000 events in 1 lane");
   await page.getByLabel("Search names and scopes").fill("needle");
   await page.keyboard.press("Enter");

@@ -45,6 +45,7 @@ type Setting =
   | "until"
   | "base_step"
   | "workers"
+  | "frames"
   | "event";
 
 export type Route = Subject & Partial<Record<Setting, string>>;

@@ -1,5 +1,8 @@
-import type { ScopeChange } from "./protos";
 import { passName } from "../ui/format";
+import type { ScopeChange } from "./protos";
+
+/** The scope of the ops that have none. */
+export const ROOT_SCOPE = "(root)";
 
 export interface Level {
   /** From the root, up to and with `segment`. */

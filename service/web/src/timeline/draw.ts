@@ -59,7 +59,7 @@ function topOf({ layout, scrollPx }: Scene, row: Row): number {
 /** A path or namespace gives way first, and then the middle, since names differ at both ends. */
 function shortened(context: Context, name: string, roomPx: number): string {
   if (context.measureText(name).width <= roomPx) return name;
-  const text = name.replace(/^(\S*\/|\w+::)(?=.)/, "");
+  const text = name.replace(/^(\S*\/|\w+::)(?=\D)/, "");
   const fitting = Math.floor((text.length * roomPx) / context.measureText(text).width);
   if (fitting >= text.length) return text;
   const tail = fitting >= LEAST_TWO_ENDED_LETTERS ? Math.floor(fitting / 3) : 0;
@@ -75,7 +75,7 @@ function drawEvents(
 ) {
   const { theme, view, layout } = scene;
   const top = topOf(scene, row);
-  const labelled = row.lane.rows.length === 1 || !layout.flattened.has(row.lane);
+  const labelled = row.lane.rows.length === 1 || !layout.flattened.has(row.lane.id);
   let drawnTo = -Infinity;
   for (let i = firstFrom(events, view.fromUs), event; (event = events[i]); i++) {
     if (event.fromUs > view.toUs) break;
@@ -94,7 +94,9 @@ function drawEvents(
     if (!hasLabel) continue;
     context.globalAlpha = faded ? 0.5 : 1;
     context.fillStyle = theme.text;
-    const label = shortened(context, event.name, width - 8);
+    // A module's own name may be just a number.
+    const name = (event.category === "module" && event.args.scope) || event.name;
+    const label = shortened(context, name, width - 8);
     context.fillText(label, Math.max(0, left) + 3, top + ROW_PX / 2, width - 6);
   }
 }

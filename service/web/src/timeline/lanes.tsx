@@ -11,6 +11,7 @@ import { type Lane, lengthUs, type Span, type Trace, type TraceEvent } from "./m
 import { around, panned, ticksOf, timeAt, zoomed } from "./view";
 
 const TICK_PX = 100;
+const LETTER_PX = 7;
 const MOUSE_REACH_PX = 3;
 const FINGER_REACH_PX = 12;
 
@@ -84,10 +85,13 @@ export function Lanes(props: LanesProps) {
     },
   });
 
+  const ticks = ticksOf(view, widthPx / TICK_PX).filter(
+    ({ at, label }) => (1 - at) * widthPx > label.length * LETTER_PX,
+  );
   return (
     <>
       <ul class="axis" aria-label="Time from the step's start" style={{ width: `${widthPx}px` }}>
-        {ticksOf(view, widthPx / TICK_PX).map(({ at, label }) => (
+        {ticks.map(({ at, label }) => (
           <li key={label} style={{ left: `${at * 100}%` }}>
             {label}
           </li>
@@ -114,9 +118,9 @@ export function Lanes(props: LanesProps) {
               if (event) onView(() => around(event, 0.8));
             }}
           />
-          {layout.lanes.map(({ lane, ...place }, index) => (
+          {layout.lanes.map(({ lane, ...place }) => (
             <div
-              key={index}
+              key={lane.id}
               class="lane"
               style={{ top: `${place.topPx}px`, height: `${place.heightPx}px` }}
             >
@@ -124,7 +128,9 @@ export function Lanes(props: LanesProps) {
                 <button
                   tabIndex={-1}
                   disabled={lane.rows.length === 1}
-                  aria-expanded={lane.rows.length === 1 ? undefined : !layout.flattened.has(lane)}
+                  aria-expanded={
+                    lane.rows.length === 1 ? undefined : !layout.flattened.has(lane.id)
+                  }
                   onClick={() => props.onFlatten(lane)}
                 >
                   <b>{lane.process}</b> <span>{lane.name}</span>

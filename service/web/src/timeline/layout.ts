@@ -10,16 +10,17 @@ export interface Layout {
   lanes: { lane: Lane; topPx: number; heightPx: number }[];
   /** Each row's top, in the order drawn. The rows of a flattened lane lie on each other. */
   rows: Map<Row, number>;
-  flattened: ReadonlySet<Lane>;
+  /** The ids of such lanes. */
+  flattened: ReadonlySet<number>;
   heightPx: number;
 }
 
-export function layOut(lanes: Lane[], flattened: ReadonlySet<Lane>): Layout {
+export function layOut(lanes: Lane[], flattened: ReadonlySet<number>): Layout {
   const layout: Layout = { lanes: [], rows: new Map(), flattened, heightPx: 0 };
   for (const lane of lanes) {
     const topPx = layout.heightPx;
     for (const [depth, row] of lane.rows.entries()) {
-      const rowPx = topPx + TITLE_PX + (flattened.has(lane) ? 0 : depth * ROW_PX);
+      const rowPx = topPx + TITLE_PX + (flattened.has(lane.id) ? 0 : depth * ROW_PX);
       layout.rows.set(row, rowPx);
       layout.heightPx = rowPx + ROW_PX + GAP_PX;
     }

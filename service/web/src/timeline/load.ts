@@ -1,10 +1,10 @@
 import { allPages, type Request } from "../data/api";
 import type { Note } from "../data/protos";
-import { parseTrace, type Trace } from "./model";
+import type { Entry } from "./model";
 
 export interface LoadedTimeline {
   json: Blob;
-  trace: Trace;
+  entries: Entry[];
   notes: Note[];
 }
 
@@ -21,5 +21,6 @@ export async function loadTimeline(
   // Joined as bytes, since a page may end within a character.
   const pieces = await Promise.all(pages.map((page) => gunzip(page.data)));
   const json = new Blob(pieces, { type: "application/json" });
-  return { json, trace: parseTrace(await json.text()), notes: pages[0].notes };
+  const { traceEvents } = JSON.parse(await json.text()) as { traceEvents: Entry[] };
+  return { json, entries: traceEvents, notes: pages[0].notes };
 }

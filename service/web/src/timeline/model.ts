@@ -17,7 +17,7 @@ interface EventArgs {
 }
 
 export interface TraceEvent extends Span {
-  /** Its index in Trace.events. */
+  /** Its place among the JSON's events, whichever of them are shown. */
   id: number;
   name: string;
   category: string;
@@ -33,6 +33,7 @@ export interface Row {
 }
 
 export interface Lane {
+  id: number;
   /** The worker and its host or device. */
   process: string;
   name: string;
@@ -50,7 +51,8 @@ export interface Trace extends Span {
   launches: Launch[];
 }
 
-type Entry = { pid: number; tid: number; name: string } & (
+/** One of the JSON's `traceEvents`. */
+export type Entry = { pid: number; tid: number; name: string } & (
   | { ph: "M"; args: { name?: string } }
   | { ph: "X"; cat: string; ts: number; dur: number; args?: EventArgs }
   | { ph: "s" | "f"; id: number | string; ts: number }
@@ -119,33 +121,38 @@ function lanesOf(entries: Entry[]): Map<number, Lane> {
       .sort((a, b) => a.pid - b.pid || a.tid - b.tid)
       .map(({ pid, tid, args }) => [
         tid,
-        { process: processes.get(pid) ?? "", name: args.name ?? "", rows: [] },
+        { id: tid, process: processes.get(pid) ?? "", name: args.name ?? "", rows: [] },
       ]),
   );
 }
 
-/** Within a lane, events must nest and come by their start, parents first. */
-export function parseTrace(json: string): Trace {
-  const { traceEvents: entries } = JSON.parse(json) as { traceEvents: Entry[] };
+/**
+ * Within a lane, events must nest and come by their start, parents first. The children of an event
+ * of the category `without` take its place.
+ */
+export function traceOf(entries: Entry[], without?: string): Trace {
   const lanes = lanesOf(entries);
   const events: TraceEvent[] = [];
   const whole = { fromUs: 0, toUs: 0 };
   const last = new Map<Lane, TraceEvent>();
+  let id = -1;
   for (const entry of entries) {
     const lane = lanes.get(entry.tid);
     if (entry.ph !== "X" || !lane) continue;
     const { name, cat: category, ts: fromUs, args = {} } = entry;
+    const toUs = fromUs + entry.dur;
+    whole.fromUs = Math.min(whole.fromUs, fromUs);
+    whole.toUs = Math.max(whole.toUs, toUs);
+    id++;
+    if (category === without) continue;
     let parent = last.get(lane);
     while (parent && parent.toUs < fromUs + SLACK_US) parent = parent.parent;
     const depth = parent ? lane.rows.indexOf(parent.row) + 1 : 0;
     const row = (lane.rows[depth] ??= { lane, events: [] });
-    const toUs = fromUs + entry.dur;
-    const event = { id: events.length, name, category, fromUs, toUs, args, row, parent };
+    const event = { id, name, category, fromUs, toUs, args, row, parent };
     events.push(event);
     row.events.push(event);
     last.set(lane, event);
-    whole.fromUs = Math.min(whole.fromUs, fromUs);
-    whole.toUs = Math.max(whole.toUs, toUs);
   }
   return {
     ...whole,

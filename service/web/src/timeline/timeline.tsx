@@ -1,7 +1,7 @@
 // A step's timeline with its controls. The URL holds the search and the selected event.
 import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 
-import { follow, useSetting } from "../data/route";
+import { change, follow, useRoute, useSetting } from "../data/route";
 import { IconButton, SearchBox, Switch } from "../ui/controls";
 import { count, counted } from "../ui/format";
 import { Legend } from "../ui/panel";
@@ -9,7 +9,16 @@ import { Details, eventLink } from "./details";
 import { CATEGORY_HUES } from "./draw";
 import { Lanes } from "./lanes";
 import { across, beside, layOut } from "./layout";
-import { type Lane, lengthUs, nearest, type Span, type Trace, type TraceEvent } from "./model";
+import {
+  type Entry,
+  type Lane,
+  traceOf,
+  lengthUs,
+  nearest,
+  type Span,
+  type Trace,
+  type TraceEvent,
+} from "./model";
 import { findEvents, nextMatch } from "./search";
 import { around, confined, panned, showing, timeAt, zoomed } from "./view";
 
@@ -27,18 +36,26 @@ function tally(trace: Trace, matches?: TraceEvent[], selected?: TraceEvent): str
     : `${count(matches.length)} found`;
 }
 
-export function Timeline({ trace }: { trace: Trace }) {
+export function Timeline({ entries }: { entries: Entry[] }) {
+  const without = useRoute().frames === "off" ? "python" : undefined;
+  const trace = useMemo(() => traceOf(entries, without), [entries, without]);
   const [search, setSearch] = useSetting("search");
   const [id, setId] = useSetting("event");
   const [view, setView] = useState(() => confined(trace, trace));
-  const [flattened, setFlattened] = useState<ReadonlySet<Lane>>(new Set());
+  const [flattened, setFlattened] = useState<ReadonlySet<number>>(new Set());
   const layout = useMemo(() => layOut(trace.lanes, flattened), [trace, flattened]);
   const matches = useMemo(() => findEvents(trace, search), [trace, search]);
-  const legend = useMemo(() => {
-    const present = new Set(trace.events.map((event) => event.category));
-    return [...CATEGORY_HUES].flatMap(([name, hue]) => (present.has(name) ? { name, hue } : []));
-  }, [trace]);
-  const selected = id ? trace.events[Number(id)] : undefined;
+  const categories = useMemo(
+    () => new Set(entries.map((entry) => entry.ph === "X" && entry.cat)),
+    [entries],
+  );
+  const legend = [...CATEGORY_HUES].flatMap(([name, hue]) =>
+    categories.has(name) ? { name, hue } : [],
+  );
+  const selected = useMemo(
+    () => (id ? trace.events.find((event) => event.id === Number(id)) : undefined),
+    [trace, id],
+  );
 
   const move = (to: (view: Span) => Span) => setView((last) => confined(to(last), trace));
   const select = (event?: TraceEvent) => setId(event ? String(event.id) : "");
@@ -59,7 +76,7 @@ export function Timeline({ trace }: { trace: Trace }) {
     });
   const flatten = (lane: Lane) => {
     const next = new Set(flattened);
-    if (!next.delete(lane)) next.add(lane);
+    if (!next.delete(lane.id)) next.add(lane.id);
     setFlattened(next);
   };
   const walk = (next: (from: TraceEvent) => TraceEvent | undefined) => () => {
@@ -105,11 +122,19 @@ export function Timeline({ trace }: { trace: Trace }) {
         </span>
         <div class="tools">
           <Legend items={legend} />
+          {categories.has("python") && (
+            <Switch
+              label="Python"
+              hint="Shows Python frames. Without them, modules and ops move up."
+              on={!without}
+              onChange={(on) => change({ frames: on ? undefined : "off" })}
+            />
+          )}
           <Switch
             label="Flatten"
             hint="Draws each lane in one row, to see many at once. A lane's name does so for that lane."
-            on={trace.lanes.every((lane) => flattened.has(lane))}
-            onChange={(on) => setFlattened(new Set(on ? trace.lanes : []))}
+            on={trace.lanes.every((lane) => flattened.has(lane.id))}
+            onChange={(on) => setFlattened(new Set(on ? trace.lanes.map((lane) => lane.id) : []))}
           />
           <span>
             <IconButton icon="minus" label="Zoom out" onClick={() => zoom(1 / 2)} />

@@ -48,12 +48,13 @@ export function Select({ label, value = "", options, onChange }: ChoiceProps) {
 
 interface SwitchProps {
   label: string;
-  hint: string;
+  hint?: string;
   on: boolean;
+  disabled?: boolean;
   onChange: (on: boolean) => void;
 }
 
-export function Switch({ label, hint, on, onChange }: SwitchProps) {
+export function Switch({ label, hint, on, disabled, onChange }: SwitchProps) {
   return (
     <label class="switch" data-hint={hint}>
       <input
@@ -61,6 +62,7 @@ export function Switch({ label, hint, on, onChange }: SwitchProps) {
         role="switch"
         aria-description={hint}
         checked={on}
+        disabled={disabled}
         onChange={(event) => onChange(event.currentTarget.checked)}
       />
       {label}

@@ -59,7 +59,7 @@ export function OpLinks({ names }: { names: string[] }) {
   );
 }
 
-function withCode(text: string) {
+export function withCode(text: string) {
   return text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part));
 }
 

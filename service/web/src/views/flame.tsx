@@ -1,9 +1,10 @@
 import { useMemo } from "preact/hooks";
 
-import { allPages, downloadPprof, type Request } from "../data/api";
+import { allPages, downloadPprof, literalPattern, type Request } from "../data/api";
 import type { OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
+import { ROOT_SCOPE } from "../data/scopes";
 import { opLink, ScopedName, Share } from "../ui/cells";
 import { Download, Search, Segments } from "../ui/controls";
 import { bytes, duration, percent, sideName } from "../ui/format";
@@ -24,11 +25,15 @@ function hueOf({ segment }: Frame): string | undefined {
   return HUES[hashOf(segment) % HUES.length];
 }
 
-/** The page of a frame's op or, if it has several, their rows. */
+/** The page of a frame's op or, if it stands for several, their rows. */
 function opsLink({ ops, path, segment }: Frame): string {
   const [only] = ops;
-  if (only && ops.size === 1) return opLink(only);
-  return viewLink("ops", { scope: path.slice(0, -segment.length - 1), search: segment });
+  if (only && ops.size === 1 && !only.includes("*")) return opLink(only);
+  return viewLink("ops", {
+    scope: path.slice(0, -segment.length - 1) || ROOT_SCOPE,
+    search: `(^|/)${segment.split("*").map(literalPattern).join(".*")}$`,
+    regex: "on",
+  });
 }
 
 function Graph({ rows }: { rows: OpRow[] }) {

@@ -7,7 +7,7 @@ export interface Frame {
   segment: string;
   /** Of its own ops and of all within it. */
   value: number;
-  /** Several if their names end alike, as those of folded layers do. */
+  /** Several if their names end alike. Folding may put a `*` in them. */
   ops: Set<string>;
   children: Map<string, Frame>;
 }

@@ -1,7 +1,7 @@
 // How the op table, a comparison and a step group their rows, and which scope they look into.
 import type { GroupBy } from "../data/protos";
 import { change, changed, type Route, useRoute } from "../data/route";
-import { levelsOf } from "../data/scopes";
+import { levelsOf, ROOT_SCOPE } from "../data/scopes";
 import { opLink } from "../ui/cells";
 import { chosen, Select, Switch } from "../ui/controls";
 
@@ -41,9 +41,12 @@ export function rowLink(route: Route, row: { name: string; op_name?: string }, g
     case "shape":
       return opLink(row.op_name ?? row.name.replace(/ \[\[.*$/, ""));
     case "scope":
-      if (row.name === "(root)") return undefined;
-      // A scope's own row has no more scopes to show.
-      return changed(row.name === route.scope ? toOps : { scope: row.name, depth: undefined });
+      // The root, and a scope's own row, have no more scopes to show.
+      return changed({
+        ...([route.scope, ROOT_SCOPE].includes(row.name) && toOps),
+        scope: row.name,
+        depth: undefined,
+      });
     case "worker":
       return changed({ ...toOps, worker: row.name });
     default:

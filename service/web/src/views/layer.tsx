@@ -3,14 +3,20 @@ import { type Route, route, viewLink } from "../data/route";
 import { layerSearch } from "../data/scopes";
 import { duration, passName, sideName } from "../ui/format";
 
-/** The scope that holds a change, which leads to its ops among the steps of `within`. */
-export function Layer({ layer, within }: { layer?: ScopeChange; within?: Route }) {
+interface LayerProps {
+  layer?: ScopeChange;
+  /** More settings for its link, which leads to the table of its ops unless they name a `view`. */
+  to?: Route;
+}
+
+/** The scope that holds a change. */
+export function Layer({ layer, to }: LayerProps) {
   if (!layer) return null;
   const { scope, self_time: time } = layer;
   const pass = passName(layer.pass);
   return (
     <span class="layer">
-      In <a href={viewLink("ops", { ...within, scope, side: sideName(layer.side) })}>{scope}</a>
+      In <a href={viewLink("ops", { scope, side: sideName(layer.side), ...to })}>{scope}</a>
       {pass && `, ${pass}`}
       {time && time.base_us > 0 && `: ${duration(time.base_us)} → ${duration(time.new_us)}`}
     </span>

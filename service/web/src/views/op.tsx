@@ -162,7 +162,6 @@ function Details({ subject, name, op }: { subject: Subject; name: string; op: pb
       {op.sides.map((detail, index) => (
         <SideDetail key={index} detail={detail} />
       ))}
-      <History subject={subject} name={name} />
       <Panel title="Shapes">
         {byShape.length > 0 && (
           <ListTable label="By input shape" columns={BY_SHAPE} rows={byShape} />
@@ -173,6 +172,7 @@ function Details({ subject, name, op }: { subject: Subject; name: string; op: pb
           <p class="muted">The profile records no tensors for this op.</p>
         )}
       </Panel>
+      <History subject={subject} name={name} />
       <Panel title="Kernels">
         {op.kernels.length > 0 ? (
           <ListTable label="Kernels" columns={KERNELS} rows={op.kernels} />

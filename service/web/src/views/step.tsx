@@ -13,6 +13,7 @@ import {
 import type { GetStepResponse, KeptStep, StepRow } from "../data/protos";
 import { refreshAll, useQuery, useRpc } from "../data/query";
 import { change, type Route, type Subject, selectorOf, useRoute } from "../data/route";
+import { layerSearch } from "../data/scopes";
 import { Select } from "../ui/controls";
 import { count, counted, duration, moment, signed } from "../ui/format";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
@@ -169,7 +170,8 @@ export function Step({ subject }: { subject: Subject }) {
     [request, baseStep, ready],
     async (signal) => {
       const whole = { ...request, base_step: baseStep, page_size: 1 };
-      return ready ? await call("getStep", whole, signal) : undefined;
+      // With its request, so that nothing more is asked about a step until it is known to be kept.
+      return ready ? { request, ...(await call("getStep", whole, signal)) } : undefined;
     },
     false,
   );
@@ -197,7 +199,10 @@ export function Step({ subject }: { subject: Subject }) {
               step && (
                 <>
                   <Figures reply={step} />
-                  <Layer layer={step.layer} />
+                  <Layer
+                    layer={step.layer}
+                    to={{ ...route, scope: step.layer?.scope, search: layerSearch(step.layer) }}
+                  />
                   {!step.kept && <Notes of={step} />}
                 </>
               )
@@ -215,8 +220,8 @@ export function Step({ subject }: { subject: Subject }) {
       </section>
       {kept && (
         <>
-          <StepTimeline request={request} kept={kept} workers={(listed ?? kept).workers} />
-          <StepOps request={request} baseStep={baseStep} />
+          <StepTimeline request={reply.request} kept={kept} workers={(listed ?? kept).workers} />
+          <StepOps request={reply.request} baseStep={baseStep} />
         </>
       )}
       {reply && reply.workers.length > 0 && (

@@ -6,21 +6,25 @@ import { change } from "../data/route";
 import { loadTimeline } from "../timeline/load";
 import { openInPerfetto } from "../timeline/perfetto";
 import { Timeline } from "../timeline/timeline";
-import { Download } from "../ui/controls";
-import { Answer, Empty, Panel } from "../ui/panel";
+import { Download, Switch } from "../ui/controls";
+import { Answer, Notes, Panel } from "../ui/panel";
 
 /** At least one stays chosen. */
 function Workers({ all, shown }: { all: string[]; shown: string[] }) {
   const toggle = (worker: string) => {
     const next = all.filter((each) => (each === worker) !== shown.includes(each));
-    if (next.length > 0) change({ workers: joinWorkers(next), event: undefined });
+    change({ workers: joinWorkers(next), event: undefined });
   };
   return (
-    <div class="segments" role="group" aria-label="Workers shown">
+    <div class="heading" role="group" aria-label="Workers shown">
       {all.map((worker) => (
-        <button key={worker} aria-pressed={shown.includes(worker)} onClick={() => toggle(worker)}>
-          {worker}
-        </button>
+        <Switch
+          key={worker}
+          label={worker}
+          on={shown.includes(worker)}
+          disabled={shown.every((each) => each === worker)}
+          onChange={() => toggle(worker)}
+        />
       ))}
     </div>
   );
@@ -34,12 +38,7 @@ interface Props {
 }
 
 export function StepTimeline({ request, kept, workers }: Props) {
-  const key = JSON.stringify(request);
-  const query = useQuery(
-    key,
-    async (signal) => ({ key, ...(await loadTimeline(request, signal)) }),
-    false,
-  );
+  const query = useQuery(request, (signal) => loadTimeline(request, signal), false);
   const json = query.loading ? undefined : query.data?.json;
   const stem = [request.selector?.model, kept.run, "step", kept.step ?? []].flat().join("-");
   return (
@@ -69,13 +68,12 @@ export function StepTimeline({ request, kept, workers }: Props) {
     >
       {/* The selected event is known by its number, which means nothing in another timeline. */}
       <Answer query={query.loading ? { loading: true } : query} heightPx={360}>
-        {({ key, trace }) =>
-          trace.events.length > 0 ? (
-            <Timeline key={key} trace={trace} />
-          ) : (
-            <Empty>This step has no events.</Empty>
-          )
-        }
+        {(loaded) => (
+          <>
+            <Timeline entries={loaded.entries} />
+            <Notes of={loaded} />
+          </>
+        )}
       </Answer>
     </Panel>
   );

@@ -9,7 +9,7 @@ import { Search, Segments, Select } from "../ui/controls";
 import { count, duration, moment, percent, signed } from "../ui/format";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
 import { type Column, figure, ListTable } from "../ui/table";
-import { OpLinks } from "./findings";
+import { OpLinks, withCode } from "./findings";
 import { loadHeat } from "./heat";
 import { HeatMap } from "./heat_map";
 import { lastPushColumn, Refusal } from "./home";
@@ -93,10 +93,10 @@ function Verdicts({ reply }: { reply: FindStragglersResponse }) {
               <span class="badge bad">Straggler</span>
             </div>
             <div>
-              <p>{straggler.message}</p>
+              <p>{withCode(straggler.message)}</p>
               <p class="links">
                 <a href={viewLink("ops", { worker: straggler.worker })}>See its ops</a>
-                <Layer layer={straggler.layer} within={{ worker: straggler.worker }} />
+                <Layer layer={straggler.layer} to={{ worker: straggler.worker }} />
                 <OpLinks names={straggler.ops.slice(0, 3).map((op) => op.name)} />
               </p>
             </div>

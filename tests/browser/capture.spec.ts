@@ -105,7 +105,7 @@ test.describe("when the server refuses", () => {
       await page.getByLabel("Token").fill(token);
       await page.keyboard.press("Enter");
       await button(page).click();
-      await expect(page.getByRole("alert")).toContainText("capture");
+      await expect(page.getByRole("alert")).toContainText("lacks the scope capture");
       await expect(stat(page, "Trace")).toHaveText("1.00 ms");
     } finally {
       await guarded.stop();

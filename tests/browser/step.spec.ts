@@ -1,5 +1,5 @@
 // The ways to a step, and what its page says beside the timeline.
-import { expect, openView, panel, point, rows, stat, test } from "./fixtures";
+import { expect, openView, panel, point, rows, settled, stat, test } from "./fixtures";
 import { MINUTE_MS, START_MS, times } from "./jobs";
 import { gpt, gptJob, traced } from "./layers";
 
@@ -83,6 +83,8 @@ test("a point of the chart opens its step, kept or not", async ({ page, server }
   const choose = async (axis: string, x: number, y: number, tip: RegExp) => {
     await page.goto(server.link({ ...MAIN, axis }));
     const chart = page.getByRole("img", { name: axis === "step" ? "by step" : "Step time over" });
+    await expect(chart).toBeVisible();
+    await settled(page);
     const { width = 0, height = 0 } = (await chart.boundingBox()) ?? {};
     const plotPx = height - 12 - (axis === "step" ? 40 : 26);
     await point(chart, (64 + x * (width - 80)) / width, (12 + (1 - y) * plotPx) / height);

@@ -39,8 +39,10 @@ test("draws nested events and launches, and tells of the one chosen", async ({ p
   server.push([traced(MAIN, 1, ON_GPU)]);
   await page.goto(server.link(STEP));
   await expect(lanes(page).getByRole("heading")).toHaveText([/host main/, /GPU:0 stream 7/]);
-  expect(await opacity(page, await spot(page, "main", 1, 0.35))).toBeGreaterThan(80);
-  expect(await opacity(page, await spot(page, "main", 1, 0.15))).toBe(0);
+  await expect
+    .poll(async () => opacity(page, await spot(page, "main", 1, 0.35)))
+    .toBeGreaterThan(80);
+  await expect.poll(async () => opacity(page, await spot(page, "main", 1, 0.15))).toBe(0);
   await click(page, "main", 1, 0.35);
   await expect(panel(page, "Selected event")).toContainText(
     /^aten::addmm.*Duration200 µsStart200 µs.*Scopenet\/fcInsideaten::linearLaunchedsgemm$/,
@@ -48,7 +50,7 @@ test("draws nested events and launches, and tells of the one chosen", async ({ p
   // Half way along its arrow, where no event is.
   const [from, to] = [await spot(page, "main", 1, 0.2), await spot(page, "stream", 0, 0.5)];
   const middle = { x: (from.x + to.x) / 2, y: (from.y + to.y) / 2 };
-  expect(await opacity(page, middle)).toBeGreaterThan(80);
+  await expect.poll(() => opacity(page, middle)).toBeGreaterThan(80);
 
   await page.getByRole("button", { name: "sgemm" }).click();
   await expect(page).toHaveURL(/event=4/);
@@ -146,7 +148,7 @@ test("searches names and scopes, and fades the rest", async ({ page, server }) =
   const search = page.getByLabel("Search names and scopes");
   await search.fill("h/*/MLP forward");
   await expect(tally(page)).toHaveText("12 found");
-  expect(await opacity(page, optimizer)).toBeLessThan(50);
+  await expect.poll(() => opacity(page, optimizer)).toBeLessThan(50);
   await search.press("Enter");
   await page.getByRole("button", { name: "Next match" }).click();
   await expect(tally(page)).toHaveText("2 of 12");
@@ -158,7 +160,7 @@ test("searches names and scopes, and fades the rest", async ({ page, server }) =
   await expect(tally(page)).toHaveText("12 of 12");
   await search.fill("add_");
   await expect(tally(page)).toHaveText("1 found");
-  expect(await opacity(page, optimizer)).toBeGreaterThan(80);
+  await expect.poll(() => opacity(page, optimizer)).toBeGreaterThan(80);
 });
 
 test("shows ranks side by side, or those chosen", async ({ page, server }) => {

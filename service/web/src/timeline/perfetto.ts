@@ -25,10 +25,10 @@ function answered(tab: Window): Promise<void> {
 }
 
 /** Call it within a click, or the browser refuses the tab. */
-export async function openInPerfetto(json: Blob, title: string): Promise<void> {
+export async function openInPerfetto(json: string, title: string): Promise<void> {
   const tab = open(PERFETTO);
   if (!tab) throw new Error("The browser blocked the new tab.");
   await answered(tab);
-  const buffer = await json.arrayBuffer();
+  const { buffer } = new TextEncoder().encode(json);
   tab.postMessage({ perfetto: { buffer, title, fileName: `${title}.json` } }, PERFETTO, [buffer]);
 }

@@ -53,7 +53,7 @@ export function StepTimeline({ request, kept, workers }: Props) {
               <Download
                 label="JSON"
                 hint="Saves the timeline as a Chrome trace."
-                start={() => save(json, `${stem}.json`)}
+                start={() => save(new Blob([json], { type: "application/json" }), `${stem}.json`)}
               />
               <Download
                 icon="open"

@@ -1,5 +1,5 @@
 // Also leaves a screenshot of every view in test-results/.
-import { expect, openView, rows, settled, test, VIEWS } from "./fixtures";
+import { expect, openView, panel, rows, settled, test, VIEWS } from "./fixtures";
 import { Server } from "./server";
 
 let demo: Server;
@@ -34,5 +34,13 @@ for (const [width, colorScheme] of [
     await page.goto(demo.link({ model: "convnet", view: "workers" }));
     await expect(page.getByRole("link", { name: /a straggler/ })).toHaveText(["worker-11"]);
     await check("Straggler");
+
+    await page.goto(demo.link({ model: "gpt" }));
+    await panel(page, "Findings")
+      .locator("li", { hasText: "Slowdown" })
+      .getByText("See step")
+      .click();
+    await expect(panel(page, "Selected event")).toContainText("Scopetransformer/h/2/mlp");
+    await check("Timeline");
   });
 }

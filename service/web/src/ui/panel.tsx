@@ -87,6 +87,11 @@ export function Empty({ children }: { children: ComponentChildren }) {
 export const NO_TRACES =
   "No traced steps are selected. Widen the range, or include warm-up if the run has only one trace.";
 
+/** The server's sentences put commands and scopes in backticks. */
+export function withCode(text: string) {
+  return text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part));
+}
+
 /** What the server dropped or estimated, and the range that it used, which may be wider. */
 export function Notes({ of: { notes, range } }: { of: { notes: Note[]; range?: TimeRange } }) {
   const shown = notes.filter((note) => note.code !== "NOTE_CODE_NO_STEPS" && !isOtherRange(note));
@@ -96,7 +101,7 @@ export function Notes({ of: { notes, range } }: { of: { notes: Note[]; range?: T
     <ul class="notes" aria-label="Notes">
       {limited && <li>Range used: {period(range?.start_time, range?.end_time)}.</li>}
       {shown.map((note) => (
-        <li key={note.message}>{note.message}</li>
+        <li key={note.message}>{withCode(note.message)}</li>
       ))}
     </ul>
   );

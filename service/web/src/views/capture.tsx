@@ -87,7 +87,11 @@ export function Capture({ subject: { model, run }, onCaptured }: CaptureProps) {
         />
         <button
           onClick={waiting ? stop : start}
-          {...hinted("The running job traces its next steps on all workers, and they are kept.")}
+          {...hinted(
+            waiting
+              ? "The job still traces the steps."
+              : "The running job traces its next steps on all workers, and they are kept.",
+          )}
         >
           {waiting ? "Stop waiting" : "Capture"}
         </button>

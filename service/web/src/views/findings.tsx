@@ -4,7 +4,7 @@ import { route, selectorOf, viewLink } from "../data/route";
 import { opLink } from "../ui/cells";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
-import { Answer, Notes, Panel } from "../ui/panel";
+import { Answer, Notes, Panel, withCode } from "../ui/panel";
 import { KeptLinks } from "./layer";
 
 /** Each kind's title, and the view that has its evidence, unless that is the overview. */
@@ -57,10 +57,6 @@ export function OpLinks({ names }: { names: string[] }) {
       ))}
     </>
   );
-}
-
-export function withCode(text: string) {
-  return text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part));
 }
 
 function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {

@@ -44,7 +44,7 @@ export function StepTimeline({ request, kept, workers }: Props) {
   return (
     <Panel
       title="Timeline"
-      hint="Each worker's times count from the start of its own step. An arrow leads from a launch to its kernel."
+      hint="Each worker's times count from the start of its own step. An arrow leads from a launch to its kernel. A device that lags may be busy with the step before where its lane is blank."
       tools={
         <>
           {workers.length > 1 && <Workers all={workers} shown={kept.workers} />}

@@ -4,7 +4,8 @@ import { route, selectorOf, viewLink } from "../data/route";
 import { opLink } from "../ui/cells";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
-import { Answer, Notes, Panel } from "../ui/panel";
+import { Answer, Notes, Panel, withCode } from "../ui/panel";
+import { KeptLinks } from "./layer";
 
 /** Each kind's title, and the view that has its evidence, unless that is the overview. */
 const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compare")?]> = {
@@ -58,10 +59,6 @@ export function OpLinks({ names }: { names: string[] }) {
   );
 }
 
-function withCode(text: string) {
-  return text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part));
-}
-
 function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
   const [title, view] = KINDS[finding.kind];
   const slowdowns = view === "compare" ? shifts.filter((each) => each.is_ongoing_slowdown) : [];
@@ -83,6 +80,7 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
           ) : (
             view && <a href={viewLink(view)}>{view === "compare" ? "Compare" : `See ${view}`}</a>
           )}
+          <KeptLinks {...finding} />
           <OpLinks names={finding.ops} />
         </p>
       </div>

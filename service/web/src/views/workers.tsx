@@ -7,12 +7,13 @@ import { useQuery, useRpc } from "../data/query";
 import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
 import { Search, Segments, Select } from "../ui/controls";
 import { count, duration, moment, percent, signed } from "../ui/format";
-import { Answer, Empty, Notes, Panel } from "../ui/panel";
+import { Answer, Empty, Notes, Panel, withCode } from "../ui/panel";
 import { type Column, figure, ListTable } from "../ui/table";
 import { OpLinks } from "./findings";
 import { loadHeat } from "./heat";
 import { HeatMap } from "./heat_map";
 import { lastPushColumn, Refusal } from "./home";
+import { Layer } from "./layer";
 
 const MOST_VERDICTS = 4;
 
@@ -92,9 +93,10 @@ function Verdicts({ reply }: { reply: FindStragglersResponse }) {
               <span class="badge bad">Straggler</span>
             </div>
             <div>
-              <p>{straggler.message}</p>
+              <p>{withCode(straggler.message)}</p>
               <p class="links">
                 <a href={viewLink("ops", { worker: straggler.worker })}>See its ops</a>
+                <Layer layer={straggler.layer} to={{ worker: straggler.worker }} />
                 <OpLinks names={straggler.ops.slice(0, 3).map((op) => op.name)} />
               </p>
             </div>

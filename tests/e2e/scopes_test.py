@@ -77,9 +77,13 @@ def test_an_op_is_in_the_modules_and_ranges_around_its_forward_op(push):
 
 
 def test_a_layers_total_has_its_children_and_both_passes_once(push):
-    row = push(small_model()).rows("--by", "scope", "--depth", 2, side="host")["h/0"]
+    pushed = push(small_model())
+    row = pushed.rows("--by", "scope", "--depth", 2, side="host")["h/0"]
     assert row.total_time_us == row.self_time_us == 200 + 100 + 130 + 30 - 11
-    assert row.flops == 2 * (2 * 3 * 4 + 2 * 2 * 4 * 8)
+    forward = pushed.rows("--scope", "h/0", "--by", "pass", side="host")["forward"]
+    assert forward.flops == 2 * (2 * 3 * 4 + 2 * 4 * 8)
+    # Under half of its time has FLOPs.
+    assert not row.HasField("flops")
     assert not row.HasField("p99_us")
 
 

@@ -15,7 +15,6 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/analysis/change.h"
-#include "core/analysis/op_changes.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
 #include "core/model/op_call.h"
@@ -33,8 +32,12 @@ namespace {
 constexpr double kLeastShare = 0.5;
 // A narrower scope is named if it holds this much of what the best one does.
 constexpr double kNarrowerShare = 0.8;
-// A single trace may have met a stall, so it must not show far more.
-constexpr double kMostForOneTrace = 3;
+// A scope that shows far more than the known change shows something else too,
+// such as a stall.
+constexpr double kMostShare = 3;
+// If more of all op time changed the other way, time has moved between scopes:
+// they were renamed, or only one side has them.
+constexpr double kMostMoved = 0.25;
 constexpr double kLeastErrors = 2;
 
 // Self time per step of some ops, in the base and on the other side. Their
@@ -60,7 +63,7 @@ struct Times {
 using Layers = absl::flat_hash_map<std::pair<std::string, Pass>, Times>;
 
 void AddOps(const Aggregate& aggregate, Side side, size_t index,
-            bool skips_python, Layers& leaves) {
+            Layers& leaves) {
   // Ops of one name share their squares, whatever their device.
   absl::flat_hash_map<std::pair<CallId, OpId>, Part> joined;
   const Parts parts(aggregate, Parts::Split::kByCall);
@@ -68,7 +71,10 @@ void AddOps(const Aggregate& aggregate, Side side, size_t index,
     const Op& op = aggregate.catalog.op(part.op);
     // A collective mostly waits for what is slow elsewhere.
     if (op.side != side || op.kind == OpKind::kCommunication ||
-        op.kind == OpKind::kInput || (skips_python && op.type == kPythonType))
+        op.kind == OpKind::kInput)
+      continue;
+    // Outside the model, a function's time is idle in a step without frames.
+    if (op.type == kPythonType && Locate(aggregate, part).scope.empty())
       continue;
     const auto [sum, is_new] = joined.try_emplace(
         {part.call, aggregate.catalog.name_group(part.op)}, part);
@@ -95,7 +101,9 @@ Layers WithAncestors(const Layers& leaves) {
     };
     for (const std::string_view scope : ScopesDownTo(leaf.first)) {
       add(scope);
-      if (const std::string folded = FoldLayers(scope); folded != scope)
+      // The items of a bare list, as of nn.Sequential, are no repeats.
+      if (const std::string folded = FoldLayers(scope);
+          folded != scope && !folded.starts_with('*'))
         add(folded);
     }
   }
@@ -105,12 +113,18 @@ Layers WithAncestors(const Layers& leaves) {
 std::optional<v1::ScopeChange> LocateOn(Side side, const Evidence& base,
                                         const Evidence& other,
                                         double change_us) {
-  const bool skips_python = FramesDiffer(base.aggregate, other.aggregate);
   Layers leaves;
-  AddOps(base.aggregate, side, 0, skips_python, leaves);
-  AddOps(other.aggregate, side, 1, skips_python, leaves);
+  AddOps(base.aggregate, side, 0, leaves);
+  AddOps(other.aggregate, side, 1, leaves);
   Times all;
-  for (const auto& [leaf, times] : leaves) all.Merge(times);
+  double against_us = 0;
+  for (const auto& [leaf, times] : leaves) {
+    all.Merge(times);
+    if (times.change_us() * change_us < 0)
+      against_us += std::abs(times.change_us());
+  }
+  if (against_us > kMostMoved * std::ranges::min(all.mean_us))
+    return std::nullopt;
   // As a share of the known change, less what the scope would have changed by
   // had it only kept pace with the rest.
   const auto share_of = [&](const Times& times) {
@@ -147,8 +161,9 @@ std::optional<v1::ScopeChange> LocateOn(Side side, const Evidence& base,
   const Mean before = times.MeanOf(0, base);
   const Mean after = times.MeanOf(1, other);
   const auto doubt = Uncertainty::OfDifference(before, after);
-  if (doubt ? std::abs(times.change_us()) < kLeastErrors * doubt->standard_error
-            : times.change_us() / change_us > kMostForOneTrace)
+  if (times.change_us() / change_us > kMostShare ||
+      (doubt &&
+       std::abs(times.change_us()) < kLeastErrors * doubt->standard_error))
     return std::nullopt;
   v1::ScopeChange change;
   change.set_side(ToProto(side));

@@ -1,6 +1,7 @@
 #include "core/analysis/op_changes.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
@@ -14,6 +15,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "core/analysis/student.h"
 #include "core/base/wide_int.h"
+#include "core/model/anomalies.h"
 #include "core/views/conversions.h"
 #include "core/views/parts.h"
 #include "core/views/rows.h"
@@ -83,8 +85,10 @@ void DiscountIdleWorkers(Entry& entry) {
 // Gathers the entries of both sides.
 class Joiner {
  public:
-  Joiner(RowLabeller& labeller, std::vector<Entry>& entries)
+  Joiner(RowLabeller& labeller, bool lists_functions,
+         std::vector<Entry>& entries)
       : labeller_(labeller),
+        lists_functions_(lists_functions),
         by_type_(labeller.group_by() == v1::GROUP_BY_TYPE),
         entries_(entries) {}
 
@@ -161,6 +165,11 @@ class Joiner {
     const std::optional<RowLabel> label = labeller_.Of(aggregate, part);
     if (!label) return std::nullopt;
     const Op& op = aggregate.catalog.op(part.op);
+    // Without frames, a function's time is its layer's, or else idle.
+    if (op.type == kPythonType && !lists_functions_ &&
+        (labeller_.group_by() != v1::GROUP_BY_NAME_SCOPE ||
+         Locate(aggregate, part).scope.empty()))
+      return std::nullopt;
     if (by_type_) return Key(op.side, label->name, TypeOf(op, aggregate.graph));
     return !labeller_.makes_groups() && op.name == kOtherOps
                ? OtherKey(op)
@@ -198,6 +207,7 @@ class Joiner {
   }
 
   RowLabeller& labeller_;
+  const bool lists_functions_;
   bool by_type_;
   std::vector<Entry>& entries_;
   absl::flat_hash_map<Key, size_t> indexes_;
@@ -226,15 +236,24 @@ bool FramesDiffer(const Aggregate& a, const Aggregate& b) {
   return has_frames(a) != has_frames(b);
 }
 
+bool CanCompareFunctions(const Aggregate& a, const Aggregate& b) {
+  return std::ranges::all_of(std::array{&a, &b}, [](const Aggregate* side) {
+    return side->stats.anomalies()[Anomaly::kPythonFrames] >=
+           side->stats.summary().traced_steps();
+  });
+}
+
 OpChanges::OpChanges(const Evidence& base, const Evidence& other,
                      RowLabeller labeller)
-    : labeller_(std::move(labeller)),
-      frames_differ_(FramesDiffer(base.aggregate, other.aggregate)) {
+    : labeller_(std::move(labeller)) {
   const Mean base_step = Mean::OfOpSteps(base);
   const Mean other_step = Mean::OfOpSteps(other);
   traced_step_time_ = TimeChangeOf(base_step, other_step);
 
-  Joiner joiner(labeller_, entries_);
+  Joiner joiner(labeller_,
+                labeller_.group_by() == v1::GROUP_BY_SOURCE ||
+                    CanCompareFunctions(base.aggregate, other.aggregate),
+                entries_);
   joiner.Add(base, other, &Entry::base);
   joiner.Add(other, base, &Entry::other);
   const auto samples_of = [&](const Evidence& side, const Mean& step) {

@@ -33,9 +33,11 @@ inline std::string_view OpInWords(std::string_view name) {
   return name == kModuleOp ? "nn.Module (Python code between ops)" : name;
 }
 
-// Whether only one of them was traced with Python frames. Its functions are
-// then no change.
+// Whether only one of them has steps with Python frames.
 bool FramesDiffer(const Aggregate& a, const Aggregate& b);
+// Whether all steps of both have them. Otherwise a function's time per step
+// tells how often frames were recorded, and is no change.
+bool CanCompareFunctions(const Aggregate& a, const Aggregate& b);
 
 // Points into the two sides, which must outlive it and have traced steps.
 class OpChanges {
@@ -85,9 +87,7 @@ class OpChanges {
     constexpr int kLeading = 5;
     for (const Entry& entry : entries_) {
       if (out.size() == kLeading) break;
-      if (entry.change_us() * sign <= 0 || !wanted(entry) ||
-          (frames_differ_ && entry.type == kPythonType))
-        continue;
+      if (entry.change_us() * sign <= 0 || !wanted(entry)) continue;
       const size_t rank = out.size() + 1;
       Fill(entry, rank, *out.Add());
     }
@@ -97,7 +97,6 @@ class OpChanges {
   void Judge();
 
   RowLabeller labeller_;
-  bool frames_differ_;
   std::vector<Entry> entries_;
   v1::TimeChange traced_step_time_;
 };

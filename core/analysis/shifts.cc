@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <string_view>
@@ -34,6 +35,21 @@ Evidence EvidenceOf(Aggregate aggregate, const Plateau& plateau) {
   const uint64_t samples = std::min<uint64_t>(
       aggregate.stats.summary().traced_steps(), plateau.end - plateau.begin);
   return Evidence{.aggregate = std::move(aggregate), .traced_samples = samples};
+}
+
+// The plateau at `index`, and those beyond it in `direction` that are within
+// `reach_us` of it.
+Plateau Widened(std::span<const Plateau> plateaus, size_t index, int direction,
+                double reach_us) {
+  Plateau wide = plateaus[index];
+  for (index += direction;
+       index < plateaus.size() &&
+       std::abs(plateaus[index].mean_us - wide.mean_us) <= reach_us;
+       index += direction) {
+    wide.begin = std::min(wide.begin, plateaus[index].begin);
+    wide.end = std::max(wide.end, plateaus[index].end);
+  }
+  return wide;
 }
 
 void Explain(const Evidence& before, const Evidence& after, v1::Shift& shift) {
@@ -104,6 +120,12 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
     ++short_runs_;
     return absl::OkStatus();
   }
+  const auto size_us = [&](size_t i) {
+    return i == 0 ? 0 : std::abs(plateaus[i].mean_us - plateaus[i - 1].mean_us);
+  };
+  const size_t greatest = std::ranges::max(
+      std::views::iota(size_t{0}, plateaus.size()), {}, size_us);
+  const bool is_first_run = explained_ == 0;
   double least_since_us = plateaus.back().mean_us;
   for (size_t i = plateaus.size() - 1; i > 0; --i) {
     const Plateau& before = plateaus[i - 1];
@@ -121,13 +143,31 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
     shift.set_steps_after(after.end - after.begin);
     shift.set_is_ongoing_slowdown(least_since_us / before.mean_us - 1 >=
                                   min_shift_);
-    if (traces && explained_++ < kMostExplained) {
-      ASSIGN_OR_RETURN(
-          Sides<Aggregate> sides,
-          traces->read({Stretch::Of(steps, traces->are_the_series, before),
-                        Stretch::Of(steps, traces->are_the_series, after)}));
-      Explain(EvidenceOf(std::move(sides[0]), before),
-              EvidenceOf(std::move(sides[1]), after), shift);
+    if (traces &&
+        (explained_++ < kMostExplained || (is_first_run && i == greatest))) {
+      const auto read = [&](const Sides<Plateau>& levels) {
+        return traces->read(
+            {Stretch::Of(steps, traces->are_the_series, levels[0]),
+             Stretch::Of(steps, traces->are_the_series, levels[1])});
+      };
+      Sides<Plateau> levels = {before, after};
+      ASSIGN_OR_RETURN(Sides<Aggregate> sides, read(levels));
+      // Small shifts may have cut off a level too short to hold a trace.
+      const double reach_us = kSameSideShare * size_us(i);
+      bool is_wider = false;
+      for (const size_t side : {0, 1}) {
+        if (sides[side].stats.summary().traced_steps() > 0) continue;
+        const Plateau wide =
+            Widened(plateaus, i - 1 + side, side == 0 ? -1 : +1, reach_us);
+        is_wider |=
+            wide.begin != levels[side].begin || wide.end != levels[side].end;
+        levels[side] = wide;
+      }
+      if (is_wider) {
+        ASSIGN_OR_RETURN(sides, read(levels));
+      }
+      Explain(EvidenceOf(std::move(sides[0]), levels[0]),
+              EvidenceOf(std::move(sides[1]), levels[1]), shift);
       if (!shift.has_breakdown()) ++unexplained_;
     }
     shift.set_message(MessageOf(shift, first.time_us));

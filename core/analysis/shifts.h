@@ -20,6 +20,10 @@
 
 namespace stepscope {
 
+// A level is still on a shift's side if it is within this share of the shift
+// of the level next to it.
+inline constexpr double kSameSideShare = 1.0 / 3;
+
 class ShiftSearch {
  public:
   // A run's traced steps.

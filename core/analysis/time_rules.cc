@@ -17,7 +17,6 @@
 #include "core/cost/kernel_names.h"
 #include "core/cost/op_types.h"
 #include "core/model/op.h"
-#include "core/model/op_call.h"
 #include "core/record/timing.h"
 #include "core/views/conversions.h"
 #include "core/views/devices.h"
@@ -88,9 +87,7 @@ class Rules {
   }
 
   void Idle(const StepSummary& busiest) {
-    const double python_us = has_accelerator_ ? 0 : InterpreterUs();
-    const double idle_us =
-        PsToUs(busiest.idle_ps.mean()) + python_us - fit_.excess_us();
+    const double idle_us = PsToUs(busiest.idle_ps.mean()) - fit_.excess_us();
     const double step_us = step_us_ * busiest.traced_ps.stat().mean() /
                            summary_.traced_ps.stat().mean();
     if (!Shows(idle_us,
@@ -101,13 +98,11 @@ class Rules {
     const bool is_all = busiest.traced_steps() == summary_.traced_steps();
     v1::Finding& finding = AddFinding(
         v1::FINDING_KIND_IDLE_DEVICE,
-        absl::StrFormat("The %s for %s%s.",
-                        has_accelerator_ ? "device is idle"
-                        : 2 * python_us > idle_us
-                            ? "CPU runs Python code, and no op,"
-                            : "CPU is idle, running no op,",
-                        PartOfStep(idle_us, step_us),
-                        is_all ? "" : ", even in the busiest group of peers"),
+        absl::StrFormat(
+            "The %s for %s%s.",
+            has_accelerator_ ? "device is idle" : "CPU is idle, running no op,",
+            PartOfStep(idle_us, step_us),
+            is_all ? "" : ", even in the busiest group of peers"),
         has_accelerator_
             ? IdleAcceleratorAction()
             : "Look for Python code, logging or waits between ops. Compile the "
@@ -257,22 +252,6 @@ class Rules {
     return summary_.busy_ps[static_cast<size_t>(kind)];
   }
   double BusyUs(OpKind kind) const { return PsToUs(Busy(kind).mean()); }
-
-  // The part of an average step's compute that is Python code between ops. Its
-  // self time may also be a wait for data or peers, which is not compute.
-  double InterpreterUs() const {
-    double python_us = 0;
-    double ops_us = 0;
-    for (const auto& [id, stats] : aggregate_.stats.ops()) {
-      const Op& op = aggregate_.catalog.op(id);
-      if (InTables(op.shown_in) && op.kind == OpKind::kCompute)
-        (IsInterpreted(op.type) ? python_us : ops_us) +=
-            PsToUs(stats.self_time_ps());
-    }
-    if (python_us == 0) return 0;
-    return std::clamp(BusyUs(OpKind::kCompute) - PerDeviceStep(ops_us), 0.0,
-                      PerDeviceStep(python_us));
-  }
 
   // Whether a wait of `stake_us` reaches `least_us`. Traces that are a sample
   // of a timed run must show that beyond their noise: more of them will come.

@@ -75,6 +75,15 @@ ScopeAndPass LocateJaxOp(std::string_view scope) {
   return located;
 }
 
+// These functions open a scope around their one op, and a tape names the op's
+// gradient after it. Keras's layers are in lower case, and none is among them.
+bool NamesAnOp(std::string_view segment) {
+  constexpr std::string_view kNames[] = {
+      "Add",         "BiasAdd",   "Conv1D", "Conv2D", "Conv3D", "MatMul", "Mul",
+      "convolution", "depthwise", "matmul", "mul",    "sub",    "truediv"};
+  return std::ranges::count(kNames, Stem(segment)) > 0;
+}
+
 // False, with `segments` as they were, unless they are those of a gradient.
 bool RemoveGradientMarks(Segments& segments) {
   // Before "gradients" stands the optimizer's scope, and before
@@ -84,7 +93,9 @@ bool RemoveGradientMarks(Segments& segments) {
   const size_t size = segments.size();
   segments.erase(segments.begin(),
                  last == segments.rend() ? segments.begin() : last.base());
-  std::erase(segments, "gradient_tape");
+  if (std::erase(segments, "gradient_tape") > 0 && !segments.empty() &&
+      NamesAnOp(segments.back()))
+    segments.pop_back();
   if (segments.size() == size) return false;
   segments.erase(std::ranges::find_if(segments,
                                       [](std::string_view segment) {

@@ -39,6 +39,10 @@ class DeviceOccupancy {
   void AddWaitForPeers(uint32_t lane, int64_t start_ps, int64_t end_ps);
   // Likewise. An accelerator may have been busy then.
   void AddUnrecorded(uint32_t lane, int64_t start_ps, int64_t end_ps);
+  // Likewise. See Step::interpreted.
+  void AddInterpreted(uint32_t lane, int64_t start_ps, int64_t end_ps) {
+    devices_[lanes_[lane].device].Occupy(start_ps, end_ps);
+  }
 
   // Sets the figures of time. Without markers, nothing tells whether the time
   // before the accelerators' first event and after their last is the step's.

@@ -1,6 +1,7 @@
 #include "core/record/kept_steps.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -21,7 +22,7 @@ namespace {
 constexpr int64_t kUsPerMinute = 60'000'000;
 // Ranks' files are pushed one by one, and may each get the time of their push.
 constexpr int64_t kOneStepUs = 60 * kUsPerMinute;
-constexpr size_t kSuspects = 4;
+constexpr double kBucketsPerLog = 100;
 constexpr size_t kMostCaptured = 64;
 
 using Number = std::optional<int64_t>;
@@ -55,8 +56,26 @@ void PutSuspectsFirst(TracedStep& step) {
   std::ranges::sort(step.workers, {}, [](const WorkerTrace& trace) {
     return std::pair(-trace.own_ps, trace.worker_id);
   });
-  std::ranges::sort(step.workers | std::views::drop(kSuspects), {},
-                    &WorkerTrace::worker_id);
+  std::ranges::sort(step.workers | std::views::drop(KeptStepLimits::kSuspects),
+                    {}, &WorkerTrace::worker_id);
+}
+
+// The oldest of those nearest to the median, so that it stays the same step.
+TracedStep* Typical(std::span<TracedStep* const> by_time,
+                    const DurationCounts& durations) {
+  if (durations.by_bucket.empty()) return nullptr;
+  const double median_ps = durations.MedianPs();
+  TracedStep* typical = nullptr;
+  double least = HUGE_VAL;
+  for (TracedStep* step : by_time) {
+    const double distance =
+        std::round(kBucketsPerLog *
+                   std::abs(LogOf(step->duration_ps()) - std::log(median_ps)));
+    if (step->is_late || step->capture_id != 0 || distance >= least) continue;
+    least = distance;
+    typical = step;
+  }
+  return typical;
 }
 
 // The steps to keep, the most wanted first. One may come several times.
@@ -115,6 +134,21 @@ int64_t TracedStep::duration_ps() const {
   return std::ranges::max(workers, {}, &WorkerTrace::duration_ps).duration_ps;
 }
 
+void DurationCounts::Add(int64_t duration_ps) {
+  ++by_bucket[static_cast<int32_t>(
+      std::lround(kBucketsPerLog * LogOf(duration_ps)))];
+}
+
+double DurationCounts::MedianPs() const {
+  uint64_t all = 0;
+  for (const auto& [bucket, count] : by_bucket) all += count;
+  auto median = by_bucket.begin();
+  for (uint64_t below = median->second;
+       below < all - below && std::next(median) != by_bucket.end();)
+    below += (++median)->second;
+  return std::exp(median->first / kBucketsPerLog);
+}
+
 void GroupSteps(std::vector<TracedStep> arrivals,
                 std::vector<TracedStep>& steps) {
   std::ranges::sort(arrivals, {}, OrderOf);
@@ -122,7 +156,8 @@ void GroupSteps(std::vector<TracedStep> arrivals,
   // worker's traces join the steps of one number in turn.
   absl::flat_hash_map<Number, std::vector<size_t>> by_number;
   absl::flat_hash_map<std::pair<Number, int64_t>, size_t> turns;
-  for (size_t i = 0; i < steps.size(); ++i) {
+  const size_t known = steps.size();
+  for (size_t i = 0; i < known; ++i) {
     std::vector<size_t>& namesakes = by_number[steps[i].number];
     namesakes.push_back(i);
     for (const WorkerTrace& trace : steps[i].workers)
@@ -130,13 +165,17 @@ void GroupSteps(std::vector<TracedStep> arrivals,
   }
   for (TracedStep& arrival : arrivals) {
     const WorkerTrace trace = arrival.workers.front();
-    const int64_t reach_us = arrival.number ? kOneStepUs : kUsPerMinute;
+    const auto is_near = [&](size_t i) {
+      // A kept step that is full has forgotten which other workers it had, so
+      // theirs may be a second attempt at it.
+      const bool is_full =
+          i < known && steps[i].workers.size() >= KeptStepLimits::kWorkers;
+      return std::abs(steps[i].workers.front().time_us - trace.time_us) <=
+             (arrival.number && !is_full ? kOneStepUs : kUsPerMinute);
+    };
     std::vector<size_t>& namesakes = by_number[arrival.number];
     size_t& turn = turns[{arrival.number, trace.worker_id}];
-    while (turn < namesakes.size() &&
-           std::abs(steps[namesakes[turn]].workers.front().time_us -
-                    trace.time_us) > reach_us)
-      ++turn;
+    while (turn < namesakes.size() && !is_near(namesakes[turn])) ++turn;
     if (turn == namesakes.size()) {
       namesakes.push_back(steps.size());
       steps.push_back(std::move(arrival));
@@ -152,7 +191,8 @@ void GroupSteps(std::vector<TracedStep> arrivals,
 
 std::vector<TracedStep> ChooseKeptSteps(std::vector<TracedStep> kept,
                                         std::vector<TracedStep> arrivals,
-                                        const KeptStepLimits& limits) {
+                                        const KeptStepLimits& limits,
+                                        DurationCounts& durations) {
   const auto is_old = [&](const TracedStep& step) {
     return step.time_us() < limits.from_us;
   };
@@ -185,10 +225,12 @@ std::vector<TracedStep> ChooseKeptSteps(std::vector<TracedStep> kept,
   StepLevels levels(std::move(former));
   for (TracedStep& step : added) {
     // A capture may have Python frames, which slow it down.
-    if (!step.is_late && step.capture_id == 0) levels.Add(step);
+    if (step.is_late || step.capture_id != 0) continue;
+    levels.Add(step);
+    durations.Add(step.duration_ps());
   }
   uint64_t left_bytes = limits.bytes;
-  for (const auto [step, reason] : Wanted(by_time, levels.Typical()))
+  for (const auto [step, reason] : Wanted(by_time, Typical(by_time, durations)))
     Keep(*step, reason, left_bytes);
 
   std::vector<TracedStep> sorted;

@@ -9,6 +9,8 @@
 #include <optional>
 #include <vector>
 
+#include "absl/container/btree_map.h"
+
 namespace stepscope {
 
 // One worker's trace of a step.
@@ -51,9 +53,19 @@ struct TracedStep {
   std::vector<WorkerTrace> workers;  // Suspects first. At least one.
 };
 
+// How many of a run's traces took each time, in buckets of 1%.
+struct DurationCounts {
+  void Add(int64_t duration_ps);
+  // The lower of two. There must be a count.
+  double MedianPs() const;
+
+  absl::btree_map<int32_t, uint64_t> by_bucket;
+};
+
 struct KeptStepLimits {
   // Of a step that was not captured on request.
   static constexpr size_t kWorkers = 16;
+  static constexpr size_t kSuspects = 4;  // Among those.
 
   int64_t from_us = 0;
   uint64_t bytes = 0;
@@ -65,10 +77,12 @@ void GroupSteps(std::vector<TracedStep> arrivals,
                 std::vector<TracedStep>& steps);
 
 // Takes the steps that were kept and the traces that came since. Gives all that
-// are young enough, oldest first, and marks what is kept now.
+// are young enough, oldest first, and marks what is kept now. It adds the new
+// steps to `durations`.
 std::vector<TracedStep> ChooseKeptSteps(std::vector<TracedStep> kept,
                                         std::vector<TracedStep> arrivals,
-                                        const KeptStepLimits& limits);
+                                        const KeptStepLimits& limits,
+                                        DurationCounts& durations);
 
 }  // namespace stepscope
 

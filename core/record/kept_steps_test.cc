@@ -35,8 +35,8 @@ class KeptStepsTest : public testing::Test {
   }
 
   void Fold() {
-    kept_ =
-        ChooseKeptSteps(std::move(kept_), std::exchange(waiting_, {}), limits_);
+    kept_ = ChooseKeptSteps(std::move(kept_), std::exchange(waiting_, {}),
+                            limits_, durations_);
     for (TracedStep& step : kept_)
       std::erase_if(step.workers,
                     [](const WorkerTrace& trace) { return !trace.is_kept; });
@@ -55,6 +55,7 @@ class KeptStepsTest : public testing::Test {
   // NOLINTBEGIN(misc-non-private-member-variables-in-classes)
   KeptStepLimits limits_ = {.bytes = 1 << 20};
   std::vector<TracedStep> kept_;
+  DurationCounts durations_;
   // NOLINTEND(misc-non-private-member-variables-in-classes)
 
  private:
@@ -67,6 +68,7 @@ TEST_F(KeptStepsTest, EachSideOfAShiftKeepsAStepThroughNoiseAndStalls) {
   for (int seed = 0; seed < 50; ++seed) {
     SCOPED_TRACE(seed);
     kept_.clear();
+    durations_ = {};
     std::mt19937 dice(seed);
     std::lognormal_distribution<double> noise(0, 0.03);
     const int64_t lengths[] = {400, 12, 150, 6};
@@ -85,7 +87,7 @@ TEST_F(KeptStepsTest, EachSideOfAShiftKeepsAStepThroughNoiseAndStalls) {
     }
     Fold();
 
-    EXPECT_LE(kept_.size(), 10);
+    EXPECT_LE(kept_.size(), 8 + 3);  // Levels; newest, typical and slowest.
     EXPECT_THAT(Numbers(TracedStep::kNewest), ElementsAre(number - 1));
     EXPECT_THAT(Numbers(TracedStep::kSlowest), ElementsAre(slowest.second));
     const auto is_about = [](const TracedStep& step, double duration_ms) {
@@ -141,6 +143,26 @@ TEST_F(KeptStepsTest, ALargeJobKeepsItsSuspectAndSomePeersButAllOfACapture) {
   EXPECT_EQ(kept_[0].workers[0].worker_id, 77);
   EXPECT_EQ(kept_[1].workers.size(), 100);
   EXPECT_THAT(Numbers(TracedStep::kSlowest), ElementsAre(1));
+}
+
+TEST_F(KeptStepsTest, TheTypicalStepIsTheMedianAlsoOfAFewUnevenOnes) {
+  for (int64_t number = 0;
+       const double duration_ms : {45, 116, 1000, 900, 1100}) {
+    Push(number++, duration_ms);
+  }
+  Fold();
+  EXPECT_THAT(Numbers(TracedStep::kTypical), ElementsAre(3));
+}
+
+TEST_F(KeptStepsTest, ALargeJobsSecondAttemptAtAStepIsAnotherStep) {
+  for (const int64_t time_s : {0, 480}) {
+    for (int64_t worker = 1; worker <= 24; ++worker)
+      Push(5, time_s == 0 && worker == 20 ? 200 : 100, worker, time_s);
+    Fold();
+  }
+  ASSERT_EQ(kept_.size(), 2);
+  EXPECT_EQ(kept_[0].workers[0].worker_id, 20);
+  for (const WorkerTrace& trace : kept_[0].workers) EXPECT_EQ(trace.time_us, 0);
 }
 
 TEST_F(KeptStepsTest, KeepsWithinItsBytesAndAge) {

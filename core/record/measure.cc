@@ -124,6 +124,7 @@ class Meter {
     record.layout = LayOut(step, record, clocks_[0].start_ps);
     PlaceTimes(step.busy, Source::kBusyTime);
     PlaceTimes(step.unrecorded, Source::kUnrecorded);
+    PlaceTimes(step.interpreted, Source::kInterpreted);
     MeasureDevices(step, record);
   }
 
@@ -134,7 +135,7 @@ class Meter {
     Int128 end_ps = 0;
     bool used = false;
   };
-  enum class Source : uint8_t { kEvent, kBusyTime, kUnrecorded };
+  enum class Source : uint8_t { kEvent, kBusyTime, kUnrecorded, kInterpreted };
   struct Interval {
     int64_t start_ps = 0;
     int64_t end_ps = 0;
@@ -292,7 +293,7 @@ void Meter::MeasureDevices(const Step& step, StepRecord& record) {
   // Events' times differ by a unit or more, so the bits below it need no
   // sorting.
   const int shift =
-      step.busy.empty() && step.unrecorded.empty()
+      step.busy.empty() && step.unrecorded.empty() && step.interpreted.empty()
           ? std::bit_width(static_cast<uint64_t>(record.unit_ps)) - 1
           : 0;
   std::vector<Interval> scratch;
@@ -310,6 +311,10 @@ void Meter::MeasureDevices(const Step& step, StepRecord& record) {
     const auto& [start_ps, end_ps, lane, kind, source] = interval;
     if (source == Source::kUnrecorded) [[unlikely]] {
       occupancy.AddUnrecorded(lane, start_ps, end_ps);
+      continue;
+    }
+    if (source == Source::kInterpreted) [[unlikely]] {
+      occupancy.AddInterpreted(lane, start_ps, end_ps);
       continue;
     }
     occupancy.Add(lane, kind, start_ps, end_ps);

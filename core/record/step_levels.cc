@@ -21,11 +21,11 @@ constexpr double kMostPull = 0.2;
 // A level with so many steps is as sure as any.
 constexpr uint64_t kSureSteps = 16;
 
+}  // namespace
+
 double LogOf(int64_t time_ps) {
   return std::log(static_cast<double>(std::max<int64_t>(time_ps, 1)));
 }
-
-}  // namespace
 
 void StepLevels::Add(TracedStep& step) {
   step.level_steps = 1;
@@ -74,25 +74,14 @@ void StepLevels::Merge(size_t index) {
     return std::abs(LogOf(step->duration_ps()) - level);
   };
   TracedStep* const chosen =
-      distance(lesser) < distance(greater) ? lesser : greater;
+      std::abs(pull) < kMostPull && distance(lesser) < distance(greater)
+          ? lesser
+          : greater;
   lesser->level_steps = greater->level_steps = 0;
   chosen->level_steps = steps;
   chosen->level_ps = std::llround(std::exp(level));
   levels_[index] = chosen;
   levels_.erase(std::next(levels_.begin(), static_cast<ptrdiff_t>(index) + 1));
-}
-
-TracedStep* StepLevels::Typical() const {
-  std::vector<TracedStep*> sorted = levels_;
-  std::ranges::stable_sort(sorted, {}, &TracedStep::level_ps);
-  uint64_t all = 0;
-  for (const TracedStep* level : sorted) all += level->level_steps;
-  uint64_t below = 0;
-  for (TracedStep* level : sorted) {
-    below += level->level_steps;
-    if (2 * below >= all) return level;
-  }
-  return nullptr;
 }
 
 }  // namespace stepscope

@@ -2,12 +2,16 @@
 #define STEPSCOPE_CORE_RECORD_STEP_LEVELS_H_
 
 #include <cstddef>
+#include <cstdint>
 #include <utility>
 #include <vector>
 
 #include "core/record/kept_steps.h"
 
 namespace stepscope {
+
+// Step times are compared by their ratios.
+double LogOf(int64_t time_ps);
 
 // Cuts a run into a few stretches of similar step time, one step at a time, by
 // merging the neighbours that differ least. Each has one step to stand for it,
@@ -19,9 +23,6 @@ class StepLevels {
       : levels_(std::move(levels)) {}
 
   void Add(TracedStep& step);
-
-  // That of the level with the median step. Null if there are none.
-  TracedStep* Typical() const;
 
  private:
   // Of merging the level at `index` with the next. Below 0 if they must merge.

@@ -139,7 +139,7 @@ class StatsCalculator {
 
   size_t memory_bytes() const;
 
-  std::string Encode() const;
+  std::string Encode(const Catalog& catalog) const;
   static absl::StatusOr<StatsCalculator> Decode(std::string_view block,
                                                 const Catalog& catalog);
 
@@ -167,6 +167,9 @@ class StatsCalculator {
   }
   // `variant` has this calculator's ids.
   void CountUnlisted(const Variant& variant, uint64_t count);
+  // The end of the stored form: the calls, and the variants that have one.
+  void WriteCalls(const Catalog& catalog, ByteWriter& writer) const;
+  void ReadCalls(const Catalog& catalog, ByteReader& reader);
   void AddToSeries(uint32_t step, int64_t value, StepSeries& series) const;
   template <typename Ids>
   void MergeWith(const StatsCalculator& other, const Ids& ids);

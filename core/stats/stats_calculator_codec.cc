@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <ranges>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -44,20 +45,19 @@ struct Encoder {
     writer.Int(int64_t{op.first.report_order} - op.first.seen.position);
     Catalog::WriteOutputsId(op.first.outputs, writer);
     writer.Round(op.first.duration_ps);
-    writer.Uint(op.variants.size());
-    for (const VariantId variant : op.variants) {
+    // Those with a call are written with their calls.
+    const auto has_no_call = [&](VariantId id) {
+      return catalog.variant(id).call == kNoCall;
+    };
+    writer.Uint(std::ranges::count_if(op.variants, has_no_call));
+    for (const VariantId variant :
+         op.variants | std::views::filter(has_no_call)) {
       writer.Uint(variant);
       writer.Uint(*variant_counts.Find(variant));
     }
     writer.Round(op.start_ps);
     writer.Round(op.nested_ps);
     writer.Uint(op.unplaced);
-  }
-  void Write(const CallStats& call, bool is_one_step) {
-    writer.Uint(call.occurrences << 1 | (call.nested_ps != 0 ? 1 : 0));
-    writer.Round(call.time_ps - call.nested_ps);
-    if (call.nested_ps != 0) writer.Round(call.nested_ps);
-    if (!is_one_step) writer.RoundSquares(call.squares);
   }
 
   template <typename T, typename WriteValue>
@@ -71,6 +71,7 @@ struct Encoder {
     }
   }
 
+  const Catalog& catalog;
   const IdMap<uint64_t>& variant_counts;
   std::vector<uint32_t> key_indexes;
   ByteWriter writer;
@@ -100,45 +101,31 @@ struct Decoder {
     op.first.outputs = catalog.ReadOutputsId(reader);
     op.first.duration_ps = static_cast<int64_t>(reader.Round());
     op.variants.resize(reader.Count());
-    uint64_t uncounted = op.occurrences();
     for (VariantId& variant : op.variants) {
       variant = reader.Below(catalog.variant_count());
       const uint64_t count = reader.Uint();
-      if (count == 0 || count > uncounted ||
+      if (!reader.ok() || count == 0 ||
+          catalog.variant(variant).call != kNoCall ||
           std::exchange(variant_counts[variant], count) != 0) {
-        reader.Fail();
+        op.variants.clear();
+        return reader.Fail();
       }
-      uncounted -= count;
     }
     op.start_ps = reader.Round();
     op.nested_ps = reader.Round();
     op.unplaced = reader.Uint();
     if (op.unplaced > op.occurrences()) reader.Fail();
   }
-  CallStats ReadCall(bool is_one_step) {
-    const uint64_t head = reader.Uint();
-    const Int128 self_ps = reader.Round();
-    const Int128 nested_ps = (head & 1) != 0 ? reader.Round() : 0;
-    if (head < 2 || self_ps < 0 || nested_ps < 0) reader.Fail();
-    const auto step_ps =
-        static_cast<int64_t>(std::min<Int128>(self_ps, INT64_MAX));
-    return {head >> 1, self_ps + nested_ps, nested_ps,
-            is_one_step ? Square(step_ps) : reader.RoundSquares()};
-  }
 
   template <typename T, typename ReadValue>
   void ReadMap(IdMap<T>& map, ReadValue read_value) {
-    ReadMap(map, catalog.op_count(), read_value);
-  }
-  // Its ids are below `end`.
-  template <typename T, typename ReadValue>
-  void ReadMap(IdMap<T>& map, uint32_t end, ReadValue read_value) {
-    const size_t size = reader.Below(uint64_t{end} + 1);
+    const size_t size = reader.Below(uint64_t{catalog.op_count()} + 1);
     map.Reserve(size);
     uint64_t id = 0;
     for (size_t i = 0; i < size && reader.ok(); ++i) {
       id += static_cast<uint64_t>(reader.Int());
-      if (id >= end || map.Find(id) != nullptr) return reader.Fail();
+      if (id >= catalog.op_count() || map.Find(id) != nullptr)
+        return reader.Fail();
       read_value(map[static_cast<OpId>(id)]);
     }
   }
@@ -151,8 +138,10 @@ struct Decoder {
 
 }  // namespace
 
-std::string StatsCalculator::Encode() const {
-  Encoder encoder{.variant_counts = variant_counts_, .key_indexes = UsedKeys()};
+std::string StatsCalculator::Encode(const Catalog& catalog) const {
+  Encoder encoder{.catalog = catalog,
+                  .variant_counts = variant_counts_,
+                  .key_indexes = UsedKeys()};
   ByteWriter& writer = encoder.writer;
   summary_.Write(writer);
   WriteAnomalies(anomalies_, writer);
@@ -175,13 +164,7 @@ std::string StatsCalculator::Encode() const {
   for (const auto* squares : {&name_squares_, &type_squares_}) {
     encoder.WriteMap(*squares, [&](Uint192 sum) { writer.RoundSquares(sum); });
   }
-  if (calls_.size() > 0) {
-    encoder.WriteMap(calls_, [&](const CallStats& call) {
-      encoder.Write(call, summary_.traced_steps() == 1);
-    });
-    encoder.WriteMap(unlisted_by_call_,
-                     [&](const Usage& usage) { usage.Write(writer); });
-  }
+  WriteCalls(catalog, writer);
   return writer.Finish();
 }
 
@@ -214,15 +197,12 @@ absl::StatusOr<StatsCalculator> StatsCalculator::Decode(
     decoder.ReadMap(*squares,
                     [&](Uint192& sum) { sum = reader.RoundSquares(); });
   }
-  if (!reader.AtEnd()) {
-    decoder.ReadMap(result.calls_, catalog.call_count(), [&](CallStats& call) {
-      call = decoder.ReadCall(result.summary_.traced_steps() == 1);
-    });
-    decoder.ReadMap(result.unlisted_by_call_, catalog.call_count(),
-                    [&](Usage& usage) { usage = Usage::Read(reader); });
-  }
-  for (const auto& [id, call] : result.calls_) {
-    if (result.ops_.Find(catalog.call(id).op) == nullptr) reader.Fail();
+  result.ReadCalls(catalog, reader);
+  for (const auto& [id, op] : result.ops_) {
+    Uint128 listed = 0;
+    for (const VariantId variant : op.variants)
+      listed += *result.variant_counts_.Find(variant);
+    if (listed > op.occurrences()) reader.Fail();
   }
   RETURN_IF_ERROR(reader.Finish("a calculator"));
   return result;

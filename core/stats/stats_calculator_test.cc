@@ -69,7 +69,8 @@ NamedStep RandomStep(std::mt19937& random) {
                                  {below(3)}};
     step.events.push_back(
         {.start_ps = below(30) == 0 ? kPsPerDay : below(100) * kPsPerUs,
-         .duration_ps = below(60) * kPsPerUs,
+         .duration_ps =
+             below(60) * kPsPerUs + (below(50) == 0 ? below(3) * 500 : 0),
          .lane = below(3),
          .kind = static_cast<OpKind>(op % kOpKinds),
          .name = std::string(kNames[op]),
@@ -79,7 +80,8 @@ NamedStep RandomStep(std::mt19937& random) {
          .cost = op % 2 == 0
                      ? std::optional(Cost{.flops = static_cast<uint64_t>(
                                               outputs.shapes[0].dims[0])})
-                     : std::nullopt});
+                     : std::nullopt,
+         .scope = std::string(op % 3 == 0 ? 0 : below(3), 's')});
   }
   step.allocator_peaks.emplace_back("bfc", below(1000));
   return step;
@@ -157,6 +159,18 @@ std::map<std::string, std::string> Figures(const StatsCalculator& stats,
         OpFigures(id, stats, catalog);
   }
   ByteWriter writer;
+  const IdMap<Usage> usages = stats.UsageByCall(catalog);
+  for (const auto& [id, call] : stats.calls()) {
+    writer.Uint(call.occurrences);
+    writer.Round(call.time_ps);
+    writer.Round(call.nested_ps);
+    writer.RoundSquares(call.squares);
+    if (const Usage* usage = usages.Find(id)) usage->Write(writer);
+    const Op& op = catalog.op(catalog.call(id).op);
+    figures[absl::StrCat(op.device, "/", op.name, " in ",
+                         catalog.text(catalog.call(id).scope))] =
+        writer.Finish();
+  }
   for (const auto& [id, allocator] : stats.allocators()) {
     WriteSeries(allocator.peak_bytes, writer);
     allocator.peak_by_step_number.Write(writer);
@@ -252,7 +266,7 @@ TEST(StatsCalculatorTest, AnyOrderGroupingAndStoringGivesTheSameFigures) {
       StatsCalculator part = std::move(parts.back());
       parts.pop_back();
       if (random() % 2 == 0) {
-        part = StatsCalculator::Decode(part.Encode(), catalog).value();
+        part = StatsCalculator::Decode(part.Encode(catalog), catalog).value();
       }
       parts[random() % parts.size()].Merge(part);
     }
@@ -290,7 +304,7 @@ TEST(StatsCalculatorTest, TwoRunsMergeAsIfTheyWereOne) {
 
 TEST(StatsCalculatorTest, EveryCutAndEveryFlippedBitIsDataLoss) {
   const Steps steps = RandomSteps(4, 5);
-  const std::string block = steps.Sum().Encode();
+  const std::string block = steps.Sum().Encode(steps.catalog());
   const auto is_lost = [&](std::string_view bytes) {
     return absl::IsDataLoss(
         StatsCalculator::Decode(bytes, steps.catalog()).status());
@@ -311,7 +325,7 @@ TEST(StatsCalculatorTest, EveryCutAndEveryFlippedBitIsDataLoss) {
 TEST(StatsCalculatorTest, WrongBytesUnderAValidChecksumFailOrStayUsable) {
   const Steps steps = RandomSteps(5, 30);
   const Catalog& catalog = steps.catalog();
-  const std::string block = steps.Sum().Encode();
+  const std::string block = steps.Sum().Encode(steps.catalog());
   std::mt19937 random(5);
   int usable = 0;
   for (int trial = 0; trial < 2000; ++trial) {

@@ -89,6 +89,9 @@ struct Step {
   std::vector<BusyTime> busy;
   // On device lanes: when the accelerator may have run work that has no record.
   std::vector<BusyTime> unrecorded;
+  // On host lanes: Python code. It has rows, so it is no part of the row IDLE.
+  // The breakdown calls it idle, just as it would without the frames.
+  std::vector<BusyTime> interpreted;
   std::vector<AllocatorPeak> allocator_peaks;  // One for each allocator.
   // Without them, the step runs from its first event to its last. What lies
   // outside them counts in its op's row, but not in idle or the breakdown.

@@ -25,10 +25,13 @@ Step NamedStep::In(SiteTable& sites) const {
                        .outputs = sites.InternOutputs(event.outputs),
                        .memory = event.memory,
                        .cost = event.cost};
+    SiteId id = sites.InternSite(site);
+    if (!event.scope.empty())
+      id = sites.InternWithCall(id, {.scope = sites.InternName(event.scope)});
     step.events.push_back({.start_ps = event.start_ps,
                            .duration_ps = event.duration_ps,
                            .lane = event.lane,
-                           .site = sites.InternSite(site),
+                           .site = id,
                            .occupies = event.occupies,
                            .kind = event.kind});
   }

@@ -38,6 +38,7 @@ struct NamedEvent {
   SiteOutputs outputs;
   std::optional<MemoryUse> memory;
   std::optional<Cost> cost;
+  std::string scope;
 };
 
 struct NamedStep {

@@ -159,10 +159,8 @@ constexpr Wording kAnomalyWordings[] = {
      "steps were traced with Python frames, which makes Python code slower "
      "than it is."},
     {v1::NOTE_CODE_FRAMES_DROPPED,
-     "short Python frame counts as its caller, because its trace has more than "
-     "a quarter of --max-step-events.",
-     "short Python frames count as their callers, because their trace has more "
-     "than a quarter of --max-step-events."},
+     "Python frame counts as its caller, because its trace has too many.",
+     "Python frames count as their callers, because their trace has too many."},
 };
 static_assert(std::size(kAnomalyWordings) == kAnomalies);
 

@@ -70,7 +70,9 @@ void AddNotRecordedNote(v1::GroupBy group_by, const Grouping& grouping,
   } else if (group_by == v1::GROUP_BY_NAME_SCOPE) {
     advice =
         "No layers were recorded. In PyTorch, trace with a hook or with "
-        "with_stack=True.";
+        "with_stack=True. JAX records them only on a GPU or TPU.";
+  } else if (group_by == v1::GROUP_BY_PASS) {
+    advice = "The profile does not tell forward from backward ops.";
   }
   size_t rows = 0;
   for (const Side side : kSidesInTableOrder) {
@@ -125,7 +127,10 @@ void ExplainIdle(const StepSummary& summary, Side side, v1::OpRow& row) {
       accelerators > 0 ? accelerators : sums[StepSummary::kHosts];
   const Int128 left_ps = summary.summed_idle_ps[static_cast<size_t>(side)] -
                          waiting_ps - sum / steps * summary.idle_ps.sum();
-  if (sum % steps == 0 && std::max(left_ps, -left_ps) <= sum * kPsPerNs)
+  // One host's row also lacks its time in Python code.
+  const bool is_one_host = side == Side::kHost && sum == steps;
+  if (is_one_host ||
+      (sum % steps == 0 && std::max(left_ps, -left_ps) <= sum * kPsPerNs))
     row.set_devices(Ratio(sum, steps).value_or(0));
 }
 

@@ -13,6 +13,7 @@
 #include "core/cost/kernel_names.h"
 #include "core/cost/op_types.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 
 namespace stepscope {
 namespace {
@@ -117,7 +118,7 @@ Work Work::Of(const Op& op, std::string_view type, OpWeight weight,
               const Part& part, const Usage& usage,
               const KernelTimes& kernels) {
   Work work = {.flops = FlopsOf(usage, kernels)};
-  if (op.kind != OpKind::kCompute) return work;
+  if (op.kind != OpKind::kCompute || IsInterpreted(type)) return work;
   const double counted = usage.flops == 0 && IsOpaqueToCompiler(type)
                              ? 0
                              : static_cast<double>(usage.costed) /

@@ -9,11 +9,15 @@
 #include <utility>
 #include <vector>
 
+#include "core/analysis/shifts.h"
 #include "core/record/kept_steps.h"
 #include "service/tables/calendar.h"
 
 namespace stepscope {
 namespace {
+
+// To look through on one side of a shift.
+constexpr size_t kMostLevels = 8;
 
 bool IsAfter(const TracedStep& step, const v1::Shift& shift) {
   const int64_t after_us =
@@ -91,13 +95,25 @@ void LinkShifts(const StepShelf& shelf, v1::FindShiftsResponse& reply) {
     if (shift.run() == shelf.run().row.name) shifts.push_back(&shift);
   }
   shifts.push_back(nullptr);
-  for (size_t i = 1; i < shifts.size(); ++i) {
-    const std::optional<int64_t> number =
-        StepBetween(shelf, shifts[i - 1], shifts[i]);
-    if (number && shifts[i - 1] != nullptr)
-      shifts[i - 1]->set_kept_step_after(*number);
-    if (number && shifts[i] != nullptr)
-      shifts[i]->set_kept_step_before(*number);
+  for (size_t i = 1; i + 1 < shifts.size(); ++i) {
+    v1::Shift& shift = *shifts[i];
+    const double reach_us =
+        kSameSideShare * std::abs(shift.after_us() - shift.before_us());
+    // The nearest level on each side that has a step.
+    for (size_t first = i - 1; !shift.has_kept_step_before(); --first) {
+      if (const auto number = StepBetween(shelf, shifts[first], &shift))
+        shift.set_kept_step_before(*number);
+      if (first == 0 || i - first == kMostLevels ||
+          std::abs(shifts[first]->before_us() - shift.before_us()) > reach_us)
+        break;
+    }
+    for (size_t last = i + 1; !shift.has_kept_step_after(); ++last) {
+      if (const auto number = StepBetween(shelf, &shift, shifts[last]))
+        shift.set_kept_step_after(*number);
+      if (shifts[last] == nullptr || last - i == kMostLevels ||
+          std::abs(shifts[last]->after_us() - shift.after_us()) > reach_us)
+        break;
+    }
   }
 }
 

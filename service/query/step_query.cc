@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 #include <optional>
+#include <ranges>
 #include <span>
 #include <string>
 #include <tuple>
@@ -28,6 +29,7 @@
 #include "service/query/step_shelf.h"
 #include "service/query/step_timings.h"
 #include "service/query/table_pages.h"
+#include "service/tables/calendar.h"
 #include "service/tables/dictionary.h"
 
 namespace stepscope {
@@ -37,7 +39,14 @@ namespace {
 constexpr size_t kMostTimings = 32;
 
 // The typical step, or else the kept one that is most like it.
-const TracedStep& DefaultBase(const StepShelf& shelf, const TracedStep& step) {
+const TracedStep& DefaultBase(const StepShelf& shelf, const TracedStep& step,
+                              v1::GroupBy group_by) {
+  // Only its own capture is sure to have frames too.
+  for (const TracedStep& other : shelf.steps()) {
+    if (group_by == v1::GROUP_BY_SOURCE && step.capture_id != 0 &&
+        other.capture_id == step.capture_id && &other != &step)
+      return other;
+  }
   const TracedStep* typical = shelf.FindBy(TracedStep::kTypical);
   if (typical != nullptr && typical != &step) return *typical;
   const auto unlikeness = [&](const TracedStep& other) {
@@ -48,7 +57,14 @@ const TracedStep& DefaultBase(const StepShelf& shelf, const TracedStep& step) {
   return *std::ranges::min_element(shelf.steps(), {}, unlikeness);
 }
 
-// The two steps, with the same workers if they have any in common.
+Range TimesOf(const TracedStep& step) {
+  return {
+      step.time_us(),
+      std::ranges::max(step.workers, {}, &WorkerTrace::time_us).time_us + 1};
+}
+
+// The two steps, with the same workers if they have any in common. The step's
+// suspects stay in any case, since a large job's base seldom has them.
 std::pair<TracedStep, TracedStep> WithSameWorkers(TracedStep base,
                                                   TracedStep step,
                                                   size_t most) {
@@ -61,7 +77,12 @@ std::pair<TracedStep, TracedStep> WithSameWorkers(TracedStep base,
   step.workers.resize(std::min(step.workers.size(), most));
   if (!std::ranges::all_of(base.workers, lacks(step))) {
     std::erase_if(base.workers, lacks(step));
-    std::erase_if(step.workers, lacks(base));
+    const size_t suspects = step.workers.size() < KeptStepLimits::kWorkers
+                                ? 0
+                                : KeptStepLimits::kSuspects;
+    const auto unmatched = std::ranges::remove_if(
+        step.workers | std::views::drop(suspects), lacks(base));
+    step.workers.erase(unmatched.begin(), unmatched.end());
   }
   base.workers.resize(std::min(base.workers.size(), most));
   return {std::move(base), std::move(step)};
@@ -107,7 +128,7 @@ class StepReader {
           std::vector<v1::StepRow> rows,
           ReadRowsOfStep(
               context_, transaction_, selection_, shelf.run(), *number,
-              step != nullptr ? std::optional(step->time_us()) : std::nullopt));
+              step != nullptr ? std::optional(TimesOf(*step)) : std::nullopt));
       const size_t shown = std::min(rows.size(), kMostTimings);
       for (v1::StepRow& row : std::span(rows).first(shown))
         *reply_.add_workers() = std::move(row);
@@ -132,8 +153,9 @@ class StepReader {
   absl::Status CompareWithBase(const StepShelf& shelf,
                                const TracedStep& whole) {
     const TracedStep* whole_base =
-        request_.has_base_step() ? shelf.FindAnywhere(request_.base_step())
-                                 : &DefaultBase(shelf, whole);
+        request_.has_base_step()
+            ? shelf.FindAnywhere(request_.base_step())
+            : &DefaultBase(shelf, whole, request_.group_by());
     if (whole_base == nullptr) {
       return absl::NotFoundError(
           absl::StrCat("the ops of step ", request_.base_step(),
@@ -168,10 +190,11 @@ class StepReader {
                                         const TracedStep& step) {
     Aggregate aggregate = {.catalog = dictionary.catalog,
                            .graph = dictionary.graph};
+    RETURN_IF_ERROR(ReserveForEvents(context_, step.workers));
     for (const WorkerTrace& trace : step.workers) {
-      ASSIGN_OR_RETURN(const StepRecord record,
-                       ReadStepEvents(context_, transaction_, run.id, trace,
-                                      dictionary.catalog));
+      ASSIGN_OR_RETURN(
+          const StepRecord record,
+          ReadStepEvents(transaction_, run.id, trace, dictionary.catalog));
       aggregate.stats.Add({.time_us = trace.time_us,
                            .number = step.number,
                            .serial = static_cast<uint64_t>(trace.serial)},

@@ -154,14 +154,18 @@ void NoteMissingWorkers(const SelectedRun& run, const v1::KeptStep& step,
           notes);
 }
 
-absl::StatusOr<StepRecord> ReadStepEvents(Context& context,
-                                          Transaction& transaction,
+absl::Status ReserveForEvents(Context& context,
+                              std::span<const WorkerTrace> traces) {
+  // An event is stored in four bytes or more.
+  constexpr size_t kGrowth = 16;
+  return context.reserve_memory(
+      kGrowth * std::ranges::max(traces, {}, &WorkerTrace::bytes).bytes);
+}
+
+absl::StatusOr<StepRecord> ReadStepEvents(Transaction& transaction,
                                           int64_t run_id,
                                           const WorkerTrace& trace,
                                           const Catalog& catalog) {
-  // An event is stored in four bytes or more.
-  constexpr size_t kGrowth = 16;
-  RETURN_IF_ERROR(context.reserve_memory(kGrowth * trace.bytes));
   StepRecord step;
   bool found = false;
   RETURN_IF_ERROR(VisitRecordOrKeptStep(

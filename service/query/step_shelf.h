@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/record/catalog.h"
 #include "core/record/kept_steps.h"
@@ -64,8 +65,10 @@ size_t WorkersShown(const v1::Selector& selector);
 void NoteMissingWorkers(const SelectedRun& run, const v1::KeptStep& step,
                         Notes& notes);
 
-absl::StatusOr<StepRecord> ReadStepEvents(Context& context,
-                                          Transaction& transaction,
+// The memory to read the events of `traces`, one at a time.
+absl::Status ReserveForEvents(Context& context,
+                              std::span<const WorkerTrace> traces);
+absl::StatusOr<StepRecord> ReadStepEvents(Transaction& transaction,
                                           int64_t run_id,
                                           const WorkerTrace& trace,
                                           const Catalog& catalog);

@@ -1,7 +1,9 @@
 #include "service/query/step_timings.h"
 
 #include <algorithm>
+#include <cstddef>
 #include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <numeric>
 #include <optional>
@@ -24,6 +26,9 @@ constexpr uint64_t kFewSteps = 100'000;
 // Workers reach a step at nearly the same time.
 constexpr int64_t kNearUs = 2 * kUsPerMinute;
 
+// Of one step, within that time.
+constexpr size_t kMostAttempts = 4;
+
 // Steps are stored by time. Within an attempt, their numbers rise with it.
 class StepFinder {
  public:
@@ -38,12 +43,20 @@ class StepFinder {
             Intersection(selection.range.value_or(Range()),
                          {.start_us = selection.calendar.StepsKeptFromUs()})) {}
 
-  absl::StatusOr<std::vector<v1::StepRow>> ReadIn(Range range) {
+  // Each worker's newest, or that nearest to `near_us`.
+  absl::StatusOr<std::vector<v1::StepRow>> ReadIn(
+      Range range, std::optional<int64_t> near_us = std::nullopt) {
     StepRowReader reader(context_, transaction_, selection_, bookmark_,
                          Intersection(range, asked_), /*backwards=*/true);
     reader.PickStep(number_);
-    ASSIGN_OR_RETURN(const std::vector<StepRow> rows,
-                     reader.Read(selection_.runs[0].workers.size()));
+    const size_t attempts = near_us ? kMostAttempts : 1;
+    ASSIGN_OR_RETURN(std::vector<StepRow> rows,
+                     reader.Read(attempts * selection_.runs[0].workers.size()));
+    if (near_us) {
+      std::ranges::stable_sort(rows, {}, [&](const StepRow& row) {
+        return std::abs(row.listed.entry.time_us - *near_us);
+      });
+    }
     std::vector<v1::StepRow> newest;
     absl::flat_hash_set<int64_t> seen;
     for (const StepRow& row : rows) {
@@ -82,12 +95,14 @@ class StepFinder {
 
 absl::StatusOr<std::vector<v1::StepRow>> ReadRowsOfStep(
     Context& context, Transaction& transaction, const Selection& selection,
-    const SelectedRun& run, int64_t number, std::optional<int64_t> time_us) {
+    const SelectedRun& run, int64_t number, std::optional<Range> times) {
   StepFinder finder(context, transaction, selection, run, number);
   const Activity& activity = run.row.activity;
+  if (times)
+    return finder.ReadIn({times->start_us - kNearUs, times->end_us + kNearUs},
+                         times->start_us);
   if (activity.traced_steps + activity.timed_steps <= kFewSteps)
     return finder.ReadIn(Range());
-  if (time_us) return finder.ReadIn({*time_us - kNearUs, *time_us + kNearUs});
   const WorkerRow& busiest = *std::ranges::max_element(
       run.workers, {},
       [](const WorkerRow& worker) { return worker.activity.timed_steps; });

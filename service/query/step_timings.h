@@ -9,15 +9,16 @@
 #include "service/query/selection.h"
 #include "service/registry/context.h"
 #include "service/store/store.h"
+#include "service/tables/calendar.h"
 #include "stepscope/v1/history.pb.h"
 
 namespace stepscope {
 
-// Each selected worker's newest row of the step `number` in `run`, the longest
-// first. The step ran at about `time_us`, if that is known.
+// Each selected worker's row of the step `number` in `run`, the longest first.
+// Of several attempts it takes that at `times`, or else the newest.
 absl::StatusOr<std::vector<v1::StepRow>> ReadRowsOfStep(
     Context& context, Transaction& transaction, const Selection& selection,
-    const SelectedRun& run, int64_t number, std::optional<int64_t> time_us);
+    const SelectedRun& run, int64_t number, std::optional<Range> times);
 
 }  // namespace stepscope
 

@@ -80,6 +80,7 @@ class TimelineReader {
     for (const WorkerTrace& trace : traces_) stored_bytes += trace.bytes;
     RETURN_IF_ERROR(context_.reserve_memory(
         3 * std::min(kPageBytes, kGrowth * stored_bytes)));
+    RETURN_IF_ERROR(ReserveForEvents(context_, traces_));
     ASSIGN_OR_RETURN(dictionary_,
                      context_.registry.DictionaryOf(transaction_, run_.row));
     v1::GetTimelineResponse reply;
@@ -115,8 +116,8 @@ class TimelineReader {
     while (cursor.worker < traces_.size() && json.size() < max_bytes) {
       ASSIGN_OR_RETURN(
           const StepRecord record,
-          ReadStepEvents(context_, transaction_, run_.row.id,
-                         traces_[cursor.worker], dictionary_.catalog));
+          ReadStepEvents(transaction_, run_.row.id, traces_[cursor.worker],
+                         dictionary_.catalog));
       host_leads_ |=
           record.figures.devices[static_cast<size_t>(Side::kDevice)] > 0 &&
           !record.samples.empty() && record.samples[0].start_ps == kUnplaced;

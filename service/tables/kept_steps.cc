@@ -42,21 +42,25 @@ absl::StatusOr<std::vector<TracedStep>> ReadArrivals(Transaction& transaction,
   return arrivals;
 }
 
-// Nothing if no step could have such a row.
-std::optional<TracedStep> StepOf(const StepRow& row) {
+bool IsPossible(const StepRow& row) {
+  return !row.workers().empty() && row.level_ps() >= 0 &&
+         std::ranges::all_of(row.workers(), [](const auto& worker) {
+           return Range().Contains(worker.time_us()) &&
+                  worker.own_ps() != INT64_MIN;
+         });
+}
+
+TracedStep StepOf(const StepRow& row) {
   TracedStep step = {.number = IfSet(row.has_number(), row.number()),
                      .capture_id = row.capture_id(),
                      .is_late = row.is_late(),
                      .level_steps = row.level_steps(),
                      .level_ps = row.level_ps()};
   for (const auto& worker : row.workers()) {
-    if (!Range().Contains(worker.time_us()) || worker.own_ps() == INT64_MIN)
-      return std::nullopt;
     step.workers.push_back({worker.worker_id(), worker.serial(),
                             worker.time_us(), worker.duration_ps(),
                             worker.own_ps(), worker.bytes()});
   }
-  if (step.workers.empty() || step.level_ps < 0) return std::nullopt;
   return step;
 }
 
@@ -99,20 +103,22 @@ absl::StatusOr<KeptStepList> KeptStepList::Read(Transaction& transaction,
                "SELECT data FROM kept_step_lists WHERE run_id = $1", {run.id},
                FirstBytes));
   rows::KeptStepList stored;
-  if (block)
-    RETURN_IF_ERROR(ParseBlock(*block, "a list of kept steps", stored));
+  list.is_damaged_ =
+      block && (!ParseBlock(*block, "a list of kept steps", stored).ok() ||
+                !std::ranges::all_of(stored.steps(), IsPossible));
+  if (list.is_damaged_) stored.Clear();
   std::vector<TracedStep> kept;
   for (const StepRow& row : stored.steps()) {
-    std::optional<TracedStep> step = StepOf(row);
-    if (!step) return absl::DataLossError("a list of kept steps is damaged");
-    for (const WorkerTrace& trace : step->workers)
+    for (const WorkerTrace& trace : kept.emplace_back(StepOf(row)).workers)
       list.listed_.emplace(trace.worker_id, trace.serial);
-    kept.push_back(*std::move(step));
   }
+  list.durations_.by_bucket.insert(stored.duration_counts().begin(),
+                                   stored.duration_counts().end());
   ASSIGN_OR_RETURN(std::vector<TracedStep> arrivals,
                    ReadArrivals(transaction, run.id,
                                 {.first_serial = stored.next_serial()}));
-  list.steps_ = ChooseKeptSteps(std::move(kept), std::move(arrivals), limits);
+  list.steps_ = ChooseKeptSteps(std::move(kept), std::move(arrivals), limits,
+                                list.durations_);
   for (const TracedStep& step : list.steps_) {
     for (const WorkerTrace& trace : step.workers) {
       if (trace.is_kept) list.kept_.emplace(trace.worker_id, trace.serial);
@@ -123,6 +129,8 @@ absl::StatusOr<KeptStepList> KeptStepList::Read(Transaction& transaction,
 
 void KeptStepList::Write(Transaction& transaction) const {
   if (!has_traces_) return;
+  if (is_damaged_)
+    transaction.Execute("DELETE FROM kept_steps WHERE run_id = $1", {run_id_});
   for (const auto& record : listed_) {
     if (kept_.contains(record)) continue;
     transaction.Execute(
@@ -132,6 +140,8 @@ void KeptStepList::Write(Transaction& transaction) const {
   }
   rows::KeptStepList stored;
   stored.set_next_serial(next_serial_);
+  stored.mutable_duration_counts()->insert(durations_.by_bucket.begin(),
+                                           durations_.by_bucket.end());
   for (const TracedStep& step : steps_) {
     if (step.reasons != 0) PutStep(step, *stored.add_steps());
   }
@@ -149,6 +159,32 @@ void KeptStepList::RescueRecord(Transaction& transaction, int64_t worker_id,
       "SELECT run_id, worker_id, serial, time_us, head, events FROM records "
       "WHERE run_id = $1 AND worker_id = $2 AND serial = $3",
       {run_id_, worker_id, serial});
+}
+
+absl::Status TrimKeptSteps(Transaction& transaction, int64_t run_id,
+                           const KeptStepLimits& limits) {
+  ASSIGN_OR_RETURN(std::optional<RunRow> run, FindRun(transaction, run_id));
+  if (!run) return absl::OkStatus();
+  transaction.Lock(RunLock(run->model, run->name));
+  ASSIGN_OR_RETURN(run, FindRun(transaction, run_id));
+  if (!run) return absl::OkStatus();
+  ASSIGN_OR_RETURN(const KeptStepList list,
+                   KeptStepList::Read(transaction, *run, limits));
+  list.Write(transaction);
+  // A fold that is under way has read the former list.
+  ++run->folds;
+  PutRun(transaction, *run);
+  return absl::OkStatus();
+}
+
+absl::StatusOr<uint64_t> KeptStepBytes(Transaction& transaction,
+                                       int64_t run_id) {
+  ASSIGN_OR_RETURN(const std::optional<int64_t> bytes,
+                   QueryInt(transaction,
+                            "SELECT CAST(COALESCE(SUM(length(events)), 0) AS "
+                            "BIGINT) FROM kept_steps WHERE run_id = $1",
+                            {run_id}));
+  return bytes.value_or(0);
 }
 
 absl::StatusOr<std::vector<TracedStep>> ReadWarmupSteps(

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "absl/container/flat_hash_set.h"
+#include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/time/time.h"
 #include "core/record/kept_steps.h"
@@ -20,7 +21,8 @@ namespace stepscope {
 // The time of the oldest step that may be kept, given the most `age`.
 int64_t KeptStepsFromUs(const Calendar& calendar, absl::Duration age);
 
-// The stored list, brought up to date with the records that came since.
+// The stored list, brought up to date with the records that came since. One
+// that is damaged starts afresh, since no figure depends on it.
 class KeptStepList {
  public:
   static absl::StatusOr<KeptStepList> Read(Transaction& transaction,
@@ -42,10 +44,20 @@ class KeptStepList {
   int64_t run_id_ = 0;
   int64_t next_serial_ = 0;
   bool has_traces_ = false;
+  bool is_damaged_ = false;
+  DurationCounts durations_;
   std::vector<TracedStep> steps_;
   Records listed_;  // By worker and serial, as stored.
   Records kept_;    // Likewise, from now on.
 };
+
+// Applies `limits` to a run that holds more bytes, as after they were lowered.
+// A fold would do so too, but the run may have ended.
+absl::Status TrimKeptSteps(Transaction& transaction, int64_t run_id,
+                           const KeptStepLimits& limits);
+
+absl::StatusOr<uint64_t> KeptStepBytes(Transaction& transaction,
+                                       int64_t run_id);
 
 // The first traces of the run's attempts, which are never folded.
 absl::StatusOr<std::vector<TracedStep>> ReadWarmupSteps(

@@ -16,7 +16,9 @@
 #include "service/base/log.h"
 #include "service/store/sql.h"
 #include "service/tables/garbage.h"
+#include "service/tables/kept_steps.h"
 #include "service/tables/runs.h"
+#include "service/tables/windows.h"
 #include "service/upkeep/deletion.h"
 #include "service/upkeep/fold.h"
 
@@ -319,7 +321,17 @@ absl::StatusOr<bool> Upkeep::PurgeRun(int64_t run_id) {
   // A run whose windows cannot be purged still expires.
   if (!found.value_or(false) && context_.options.retention)
     RETURN_IF_ERROR(RemoveIfExpired(run_id));
-  return found;
+  if (!found.ok() || *found) return found;
+  const Options& options = context_.options;
+  RETURN_IF_ERROR(context_.store.Write([&](Transaction& transaction) {
+    ASSIGN_OR_RETURN(const uint64_t bytes, KeptStepBytes(transaction, run_id));
+    if (bytes <= options.kept_steps_bytes) return absl::OkStatus();
+    ASSIGN_OR_RETURN(const Calendar calendar, GetCalendar(transaction));
+    return TrimKeptSteps(transaction, run_id,
+                         {KeptStepsFromUs(calendar, options.kept_steps_age),
+                          options.kept_steps_bytes});
+  }));
+  return false;
 }
 
 absl::Status Upkeep::RemoveIfExpired(int64_t run_id) {

@@ -57,14 +57,14 @@ absl::StatusOr<size_t> WindowUpdate::Merge(const Catalog& catalog) {
   size_t bytes = 0;
   for (auto& [windows, leaves, block] : targets_) {
     if (block.empty() && leaves.size() == 1) {
-      block = leaves.front()->Encode();
+      block = leaves.front()->Encode(catalog);
     } else {
       StatsCalculator merged;
       if (!block.empty()) {
         ASSIGN_OR_RETURN(merged, StatsCalculator::Decode(block, catalog));
       }
       for (const StatsCalculator* leaf : leaves) merged.Merge(*leaf);
-      block = merged.Encode();
+      block = merged.Encode(catalog);
     }
     leaves.clear();
     bytes += windows.size() * block.size();

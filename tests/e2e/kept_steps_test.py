@@ -4,6 +4,8 @@ import collections
 import gzip
 import json
 import random
+import sqlite3
+from contextlib import closing
 from datetime import timedelta
 
 import grpc
@@ -243,14 +245,59 @@ def test_kept_steps_go_with_age(serve, model, tmp_path, flag):
 
 
 @pytest.mark.parametrize("limit", [0, 2000])
-def test_kept_steps_stay_within_their_bytes(serve, model, tmp_path, limit):
-    _, client = serve(*FOLD_AT_ONCE, "--kept-steps-bytes", str(limit), store=tmp_path)
+@pytest.mark.parametrize("is_lowered", [False, True])
+def test_kept_steps_stay_within_their_bytes(serve, model, tmp_path, limit, is_lowered):
+    flags = ("--kept-steps-bytes", str(limit))
+    server, client = serve(*FOLD_AT_ONCE, *([] if is_lowered else flags), store=tmp_path)
     for rank in range(4):
         commit(client, layered_job(model, 60, stalls, worker=f"rank-{rank}"))
     wait_until(lambda: folding.Store(tmp_path).waiting_workers() == 0, "a fold")
-    ((stored,),) = ask(tmp_path / "stepscope.db", "SELECT TOTAL(length(events)) FROM kept_steps")
-    assert limit * 0.8 <= stored <= limit
+    server.stop()
+    _, client = serve(*flags, store=tmp_path)
+    sql = "SELECT TOTAL(length(events)) FROM kept_steps"
+    wait_until(lambda: ask(tmp_path / "stepscope.db", sql)[0][0] <= limit, "the bound")
+    assert ask(tmp_path / "stepscope.db", sql)[0][0] >= 0.8 * limit
     assert bool(kept(client, model)) == bool(limit)
+
+
+def test_a_damaged_list_costs_only_the_kept_steps(serve, model, tmp_path):
+    requests = list(layered_job(model, 60, stalls))
+    server, client = serve(*FOLD_AT_ONCE, store=tmp_path)
+    commit(client, requests[:50])
+    server.stop()
+    with closing(sqlite3.connect(tmp_path / "stepscope.db")) as database, database:
+        database.execute("UPDATE kept_step_lists SET data = substr(data, 3)")
+    _, client = serve(*FOLD_AT_ONCE, store=tmp_path)
+    commit(client, requests[50:])
+    wait_until(lambda: folding.Store(tmp_path).waiting_workers() == 0, "a fold")
+    assert client.FindShifts(selector={"model": model}).shifts
+    steps = kept(client, model, skip_warmup=True)
+    assert min(steps) >= 50
+    assert ask(tmp_path / "stepscope.db", "SELECT COUNT(*) FROM kept_steps") == [(len(steps),)]
+
+
+def test_a_large_jobs_slow_step_is_compared_with_its_suspect_in_it(serve, model, tmp_path):
+    server, client = serve(store=tmp_path)
+    for rank in range(24):
+        factor = 30 if rank == 20 else 1
+        job = layered_job(model, 8, lambda n, *_, f=factor: f if n == 3 else 1, worker=f"r{rank}")
+        commit(client, job)
+    server.stop()
+    folding.Store(tmp_path).fold()
+    reply = serve(store=tmp_path)[1].GetStep(selector={"model": model}, step=3)
+    assert "r20" in reply.kept.workers
+    assert reply.rows[0].self_time.change_us == approx(
+        29 * 24_000 / len(reply.kept.workers), rel=0.05
+    )
+
+
+def test_a_steps_timing_and_ops_are_of_one_attempt(client, model):
+    commit(client, layered_job(model, 6))
+    for after_s, duration_us in [(3, 111), (50, 222)]:
+        timing = {"step": 3, "duration_us": duration_us, "time": START + timedelta(seconds=after_s)}
+        commit(client, [pb.PushRequest(source={"model": model}, timings={"steps": [timing]})])
+    reply = client.GetStep(selector={"model": model}, step=3)
+    assert (reply.kept.step, reply.workers[0].duration_us) == (3, 111)
 
 
 def test_a_step_of_a_long_run_is_found_by_its_number(client, model):

@@ -180,6 +180,44 @@ def test_time_in_python_belongs_to_its_function_and_is_not_idle(push):
     }
 
 
+def sleepy_step(number, has_frames):
+    trace = KinetoTrace(None)
+    trace.step(number, 0, 1000)
+    trace.module("fc", 0, 300)
+    trace.forward("aten::mm", 0, 200, 1)
+    if has_frames:
+        trace.frame("train.py(1): main", -10, 1100)
+        trace.frame("model.py(5): forward", 0, 290)
+    return trace
+
+
+@pytest.mark.parametrize("group_by", [pb.GROUP_BY_NAME_SCOPE, pb.GROUP_BY_TYPE])
+def test_frames_change_neither_the_breakdown_nor_a_comparison(client, model, group_by):
+    for run in ("plain", "captured"):
+        traces = [sleepy_step(n, run == "captured" and n > 4).text().encode() for n in range(9)]
+        source = {"model": model, "run": run}
+        commit(client, [pb.PushRequest(source=source, trace={"data": data}) for data in traces])
+        parts = client.GetSummary(selector=source).breakdown
+        assert (parts.compute_us, parts.idle_us) == (200, 800)
+    base = {"model": model, "run": "plain"}
+    rows = client.Compare(base=base, selector=source, group_by=group_by).rows
+    assert {row.name for row in rows} in ({"fc"}, {"aten::mm", "nn.Module"})
+    assert max(row.self_time.change_us for row in rows) == 0
+
+
+def test_a_deep_stack_around_many_steps_keeps_each_steps_own_frames(push):
+    trace = KinetoTrace(None)
+    for depth in range(100):
+        trace.frame(f"a.py({depth}): call", depth - 200, 50_000 - 2 * depth)
+    for number in range(40):
+        trace.step(number, 1000 * number, 1000)
+        trace.frame("model.py(1): layer", 1000 * number + 10, 100)
+        trace.op("aten::relu", 1000 * number + 20, 10)
+    table = push(trace).ask(pb.GetOpTableResponse, "top", "--filter", "layer")
+    assert [(row.occurrences, row.self_time_us) for row in table.rows] == [(40, 40 * 90)]
+    assert pb.NOTE_CODE_FRAMES_DROPPED in note_counts(table)
+
+
 def test_sources_are_of_the_steps_that_have_frames(push):
     pushed = push(with_frames(steps=1), layered_step(7))
     table = pushed.ask(pb.GetOpTableResponse, "top", "--by", "source")
@@ -283,6 +321,35 @@ def test_a_slower_machine_names_no_layer(client, model):
     (shift,) = client.FindShifts(selector={"model": model}).shifts
     assert shift.ops
     assert not shift.HasField("layer")
+
+
+@pytest.mark.parametrize("factor", [1.1, 3])
+def test_scopes_that_only_one_side_has_name_no_layer(client, model, factor):
+    requests = list(layered_job(model, 60, slowed_from(30, PARTS, factor=factor)))
+    for request in requests[:30]:
+        trace = json.loads(request.trace.data)
+        trace["traceEvents"] = [e for e in trace["traceEvents"] if "module" not in e["name"]]
+        request.trace.data = json.dumps(trace).encode()
+    commit(client, requests)
+    (shift,) = client.FindShifts(selector={"model": model}).shifts
+    assert shift.ops
+    assert not shift.HasField("layer")
+
+
+def test_small_shifts_around_a_slowdown_do_not_hide_its_layer(client, model):
+    levels_ms = [25.5, 28, 46, 43.5, 46.5, 43.5, 46.5]
+    slowed = slowed_from(200, PARTS[:1], factor=7)
+    traces = list(layered_job(model, 700, slowed))
+    timings = [
+        {"step": n, "duration_us": 1000 * levels_ms[n // 100], "time": traces[n].time}
+        for n in range(700)
+    ]
+    commit(client, [traces[n] for n in (0, 7, 14, 350, 380)])
+    commit(client, [pb.PushRequest(source={"model": model}, timings={"steps": timings})])
+    shifts = client.FindShifts(selector={"model": model}).shifts
+    (shift,) = [shift for shift in shifts if shift.step == 200]
+    assert (len(shifts), shift.layer.scope) == (6, PARTS[0])
+    assert shift.kept_step_before < 200 <= shift.kept_step_after
 
 
 def test_a_straggler_and_a_diff_name_the_layer(client, cli, model):

@@ -190,11 +190,11 @@ bool SameButForOrder(std::string a, std::string b) {
 }
 
 void CheckCalculator(const Aggregate& aggregate) {
-  const std::string block = aggregate.stats.Encode();
+  const std::string block = aggregate.stats.Encode(aggregate.catalog);
   absl::StatusOr<StatsCalculator> decoded =
       StatsCalculator::Decode(block, aggregate.catalog);
   CHECK_OK(decoded.status());
-  CHECK(SameButForOrder(decoded->Encode(), block));
+  CHECK(SameButForOrder(decoded->Encode(aggregate.catalog), block));
 
   CatalogBuilder other;
   StatsCalculator merged;

@@ -181,8 +181,9 @@ class CallFinder {
     if (name == 0) return scope;
     const auto [joined, is_new] = joined_.try_emplace({scope, name}, scope);
     StringTable& strings = trace_.strings;
-    if (is_new &&
-        strings[scope].size() + strings[name].size() < kMaxScopeBytes) {
+    const size_t bytes = strings[scope].size() + strings[name].size();
+    if (is_new && bytes < std::min(kMaxScopeBytes, scope_room_bytes_)) {
+      scope_room_bytes_ -= bytes;
       joined->second = strings.Intern(
           absl::StrCat(strings[scope], scope == 0 ? "" : "/", strings[name]));
     }
@@ -193,6 +194,8 @@ class CallFinder {
   Events& events_;
   Trace& trace_;
   const std::vector<Nested> items_;
+  // Many short names under one long one must not take more than the trace.
+  size_t scope_room_bytes_ = (4 << 20) + 32 * items_.size();
   const ForwardOps forward_ops_;
   OpFlags runs_backward_node_;
   OpFlags is_wrapper_;

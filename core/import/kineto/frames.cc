@@ -126,7 +126,8 @@ void AddFrameSpans(const CallTree& tree, Events& events) {
   const StringId module = trace.strings.Intern(kModuleOp);
   const StringId python = trace.strings.Intern(kPythonType);
   absl::flat_hash_map<StringId, uint32_t> ops;  // By name.
-  // Real stacks are a few dozen deep. This keeps the work linear for any.
+  // For frames that go on into further steps. Real stacks are a few dozen deep,
+  // and this keeps the work linear for any.
   size_t budget = events.frames.size() + 64 * stretches.size();
   for (; !events.frames.empty(); events.frames.pop_front()) {
     const Frame& frame = events.frames.front();
@@ -139,11 +140,16 @@ void AddFrameSpans(const CallTree& tree, Events& events) {
                                      .type = is_function ? python : module,
                                      .role = OpRole::kAnnotation});
     }
-    for (auto stretch = std::ranges::upper_bound(stretches, frame.start_ps, {},
-                                                 &Stretch::end_ps);
-         stretch != stretches.end() && stretch->start_ps < frame.end_ps() &&
-         budget > 0;
-         ++stretch, --budget) {
+    const auto first = std::ranges::upper_bound(stretches, frame.start_ps, {},
+                                                &Stretch::end_ps);
+    for (auto stretch = first;
+         stretch != stretches.end() && stretch->start_ps < frame.end_ps();
+         ++stretch) {
+      if (stretch != first && budget == 0) {
+        ++trace.anomalies[Anomaly::kFramesDropped];
+        break;
+      }
+      if (stretch != first) --budget;
       const absl::int128 start_ps = std::max(frame.start_ps, stretch->start_ps);
       const absl::int128 end_ps = std::min(frame.end_ps(), stretch->end_ps);
       if (end_ps <= start_ps) continue;

@@ -13,6 +13,7 @@
 #include "core/import/trace/busy_times.h"
 #include "core/import/trace/span_order.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
 #include "core/step/sites.h"
 
 namespace stepscope {
@@ -129,7 +130,15 @@ absl::StatusOr<Step> StepAssembler::Assemble(const StepHeader& header,
       if (lane.side == Side::kDevice) step_.unrecorded.push_back(time);
       continue;
     }
-    busy_times.Add(time, op.role);
+    if (op.is_interpreted) [[unlikely]] {
+      // Most frames lie inside the last one that was listed.
+      std::vector<BusyTime>& frames = step_.interpreted;
+      if (frames.empty() || frames.back().start_ps + frames.back().duration_ps <
+                                time.start_ps + time.duration_ps)
+        frames.push_back(time);
+    } else {
+      busy_times.Add(time, op.role);
+    }
     if (is_borrowed) continue;
     // A record may spell out its outputs.
     sites_.SpendOnList(op.output_count, sizeof(int64_t));
@@ -184,6 +193,8 @@ void StepAssembler::Learn(const Span& span, KnownOp& known) {
            .kind = from.kind,
            .role = from.role,
            .is_kernel = from.kernel != 0 && lane.side == Side::kDevice,
+           .is_interpreted = lane.side == Side::kHost &&
+                             IsInterpreted(definitions_.strings[from.type]),
            .site = sites_.InternSite(site),
            .outputs = site.outputs,
            .output_count = static_cast<uint32_t>(from.outputs.size())};

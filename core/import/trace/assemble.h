@@ -38,6 +38,7 @@ class StepAssembler {
     OpKind kind = OpKind::kCompute;
     OpRole role = OpRole::kWork;
     bool is_kernel = false;
+    bool is_interpreted = false;
     SiteId site = 0;  // Of an execution that is this span alone.
     SiteId kernel_site = 0;
     uint32_t outputs = kNoIndex;

@@ -128,12 +128,12 @@ function lanesOf(entries: Entry[]): Map<number, Lane> {
 
 /**
  * Within a lane, events must nest and come by their start, parents first. The children of an event
- * of the category `without` take its place.
+ * of the category `without` take its place. It lasts at least `stepUs`, so that a wait at the end shows.
  */
-export function traceOf(entries: Entry[], without?: string): Trace {
+export function traceOf(entries: Entry[], stepUs: number, without?: string): Trace {
   const lanes = lanesOf(entries);
   const events: TraceEvent[] = [];
-  const whole = { fromUs: 0, toUs: 0 };
+  const whole = { fromUs: 0, toUs: stepUs };
   const last = new Map<Lane, TraceEvent>();
   let id = -1;
   for (const entry of entries) {

@@ -36,9 +36,9 @@ function tally(trace: Trace, matches?: TraceEvent[], selected?: TraceEvent): str
     : `${count(matches.length)} found`;
 }
 
-export function Timeline({ entries }: { entries: Entry[] }) {
+export function Timeline({ entries, stepUs }: { entries: Entry[]; stepUs: number }) {
   const without = useRoute().frames === "off" ? "python" : undefined;
-  const trace = useMemo(() => traceOf(entries, without), [entries, without]);
+  const trace = useMemo(() => traceOf(entries, stepUs, without), [entries, stepUs, without]);
   const [search, setSearch] = useSetting("search");
   const [id, setId] = useSetting("event");
   const [view, setView] = useState(() => confined(trace, trace));

@@ -70,7 +70,7 @@ export function StepTimeline({ request, kept, workers }: Props) {
       <Answer query={query.loading ? { loading: true } : query} heightPx={360}>
         {(loaded) => (
           <>
-            <Timeline entries={loaded.entries} />
+            <Timeline entries={loaded.entries} stepUs={kept.duration_us} />
             <Notes of={loaded} />
           </>
         )}

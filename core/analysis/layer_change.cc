@@ -179,7 +179,7 @@ std::optional<v1::ScopeChange> LocateChange(const Evidence& base,
                                             const Evidence& other,
                                             double change_us) {
   if (change_us == 0) return std::nullopt;
-  const auto on_device = LocateOn(Side::kDevice, base, other, change_us);
+  auto on_device = LocateOn(Side::kDevice, base, other, change_us);
   if (on_device) return on_device;
   // A host that waits for a slower device does so in whichever layer it is.
   const v1::BreakdownChange parts = BreakdownChangeOf(base, other);

@@ -218,7 +218,8 @@ std::optional<size_t> ScopePattern::Match(std::string_view scope) const {
       if ((states >> i & 1) != 0 && SegmentMatches(segments_[i], segment))
         next |= uint64_t{1} << (segments_[i] == "**" ? i : i + 1);
     }
-    if ((states = next) == 0) return std::nullopt;
+    if (next == 0) return std::nullopt;
+    states = next;
     ++depth;
   }
   return is_done() ? std::optional(depth) : std::nullopt;

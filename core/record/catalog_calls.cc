@@ -47,7 +47,8 @@ CallId CatalogBuilder::InternCall(SpelledCall call, Growth growth) {
 
   call.is_rolled_up = true;
   call.input_shapes = OtherOrEmpty(call.input_shapes);
-  if ((id = FindOrAddCall(call, has_room)) != kNoCall) return id;
+  id = FindOrAddCall(call, has_room);
+  if (id != kNoCall) return id;
 
   call.source = OtherOrEmpty(call.source);
   // Its op's name must not stand in for the scope that it loses.

@@ -12,6 +12,7 @@
 #include "absl/numeric/int128.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
+#include "core/base/wide_int.h"
 
 namespace stepscope::json {
 namespace {
@@ -46,7 +47,8 @@ std::optional<absl::int128> PlainMillionths(std::string_view text) {
     }
   }
   if (decimals > kMillionthsDigits) return std::nullopt;
-  return absl::int128(value) * kScales[decimals];
+  // Abseil's product is a call into its library.
+  return Int128{value} * kScales[decimals];
 }
 
 // A decimal number times a million, to the nearest whole.

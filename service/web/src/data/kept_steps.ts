@@ -12,7 +12,9 @@ const REASONS: Partial<Record<KeptReason, string>> = {
 };
 
 export function reasonsOf({ reasons }: KeptStep): string {
-  return reasons.flatMap((reason) => REASONS[reason] ?? []).join(", ") || "recent";
+  const isTypical = reasons.includes("KEPT_REASON_TYPICAL");
+  const told = reasons.filter((reason) => !isTypical || reason !== "KEPT_REASON_LEVEL");
+  return told.flatMap((reason) => REASONS[reason] ?? []).join(", ") || "recent";
 }
 
 interface Numbered {

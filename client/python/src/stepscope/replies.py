@@ -12,6 +12,15 @@ from typing import Literal
 
 from stepscope._rows import Rows
 
+RunState = Literal[
+    "running",
+    "hung",
+    "finished",
+    "failed",
+    "killed",
+    "silent",
+]
+
 NoteCode = Literal[
     "negative_duration",
     "excessive_duration",
@@ -67,6 +76,8 @@ NoteCode = Literal[
     "call_limit",
     "not_recorded",
     "step_not_kept",
+    "collectives_unmatched",
+    "steps_sampled",
 ]
 
 Side = Literal[
@@ -189,6 +200,20 @@ FindingKind = Literal[
     "slow_steps",
     "work_between_steps",
     "restarts",
+    "hang",
+]
+
+CollectiveKind = Literal[
+    "all_reduce",
+    "all_gather",
+    "reduce_scatter",
+    "all_to_all",
+    "barrier",
+    "broadcast",
+    "reduce",
+    "gather",
+    "scatter",
+    "send_receive",
 ]
 
 
@@ -214,6 +239,7 @@ class ModelInfo:
     runs: int
     workers: int
     activity: Activity | None
+    state: RunState | None
 
 
 @dataclass(frozen=True)
@@ -226,6 +252,7 @@ class RunInfo:
     name: str
     workers: int
     activity: Activity | None
+    state: RunState | None
 
 
 @dataclass(frozen=True)
@@ -260,6 +287,7 @@ class WorkerInfo:
     activity: Activity | None
     last_step: int | None
     device: DeviceProperties | None
+    state: RunState | None
 
 
 @dataclass(frozen=True)
@@ -779,6 +807,12 @@ class Straggler:
     ops: Rows[OpChange]
     message: str
     layer: ScopeChange | None
+    collectives: int
+    last_count: int
+    since_time: datetime | None
+    since_step: int | None
+    step_us: float | None
+    step_at_pace_us: float | None
 
 
 @dataclass(frozen=True)
@@ -787,6 +821,7 @@ class StoppedWorker:
     worker: str
     last_step_time: datetime | None
     behind_us: float
+    state: RunState | None
 
 
 @dataclass(frozen=True)
@@ -868,6 +903,113 @@ class GetFindingsResponse:
     notes: Rows[Note]
     range: TimeRange | None
     op_range: TimeRange | None
+
+
+@dataclass(frozen=True)
+class WorkerStatus:
+    worker: str
+    state: RunState | None
+    step: int | None
+    phase: str
+    age_us: float
+    heartbeat_time: datetime | None
+    stack: int
+    is_blamed: bool
+    detail: str
+    exception: str
+
+
+@dataclass(frozen=True)
+class StackFrame:
+    function: str
+    file: str
+    line: int
+    is_library: bool
+
+
+@dataclass(frozen=True)
+class ThreadStack:
+    name: str
+    frames: Rows[StackFrame]
+
+
+@dataclass(frozen=True)
+class PendingCollective:
+    group_id: str
+    group: str
+    sequence: int
+    name: str
+    inputs: str
+    is_point_to_point: bool
+
+
+@dataclass(frozen=True)
+class StackGroup:
+    workers: list[str]
+    location: str
+    threads: Rows[ThreadStack]
+    waits_in: PendingCollective | None
+
+
+@dataclass(frozen=True)
+class Incident:
+    attempt: int
+    kind: FindingKind | None
+    time: datetime | None
+    workers: list[str]
+    message: str
+    action: str
+
+
+@dataclass(frozen=True)
+class GetRunStatusResponse:
+    run: str
+    state: RunState | None
+    message: str
+    workers: Rows[WorkerStatus]
+    stacks: Rows[StackGroup]
+    attempt: int
+    attempts: int
+    incidents: Rows[Incident]
+    notes: Rows[Note]
+
+
+@dataclass(frozen=True)
+class CollectiveRow:
+    group: str
+    group_size: int
+    kind: CollectiveKind | None
+    bytes: float | None
+    count: int
+    time_us: float
+    transfer_us: float | None
+    waiting_us: float | None
+    algorithm_gb_per_second: float | None
+    bus_gb_per_second: float | None
+    last_worker: str
+    last_count: int
+
+
+@dataclass(frozen=True)
+class WorkerCollectives:
+    worker: str
+    count: int
+    last_count: int
+    waiting_per_step_us: float
+    transfer_per_step_us: float
+
+
+@dataclass(frozen=True)
+class GetCollectivesResponse:
+    run: str
+    steps: int
+    rows: Rows[CollectiveRow]
+    workers: Rows[WorkerCollectives]
+    waiting_per_step_us: float | None
+    transfer_per_step_us: float | None
+    message: str
+    notes: Rows[Note]
+    range: TimeRange | None
 
 
 @dataclass(frozen=True)

@@ -145,6 +145,15 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
           "The timelines that each run keeps of single steps; 0 for none");
   AddDuration(app, "--kept-steps-age", flags.options.kept_steps_age,
               "Drop such a timeline once its step is this old");
+  AddValue(app, "--notify",
+           "Post JSON here when a run hangs, fails, loses a worker or slows "
+           "down, as to a Slack webhook",
+           "an http or https URL",
+           [&flags](const std::string& text) {
+             flags.notify = Webhook::Parse(text);
+             return flags.notify.has_value();
+           })
+      ->type_name("URL");
   AddValue(app, "--confirm-date",
            "Today's date. If the clock agrees, the store's calendar takes the "
            "clock's time at once, and history ages to match",

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_SERVICE_FLAGS_H_
 #define STEPSCOPE_SERVICE_FLAGS_H_
 
+#include <optional>
 #include <string>
 #include <variant>
 
@@ -9,6 +10,7 @@
 #include "service/base/log.h"
 #include "service/base/options.h"
 #include "service/http/options.h"
+#include "service/notify/webhook.h"
 
 namespace stepscope {
 
@@ -18,6 +20,7 @@ struct Flags {
   std::string store = "./stepscope-data";
   std::string tokens;  // A path, or empty.
   TlsFiles tls;
+  std::optional<Webhook> notify;
   bool insecure = false;
   LogLevel log_level = LogLevel::kInfo;
   absl::Duration drain_timeout = absl::Seconds(10);

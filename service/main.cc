@@ -27,6 +27,7 @@
 #include "service/heap.h"
 #include "service/http/server.h"
 #include "service/ingest/ingestor.h"
+#include "service/notify/notifier.h"
 #include "service/registry/context.h"
 #include "service/rpc/server.h"
 #include "service/store/open_store.h"
@@ -128,6 +129,8 @@ absl::Status Serve(const Flags& flags, const sigset_t& signals) {
                    OpenStore(flags.store, SchemaMigrations()));
   Context context(flags.options, *store);
   UpkeepThread upkeep(context);
+  std::optional<Notifier> notifier;
+  if (flags.notify) notifier.emplace(context, *flags.notify);
   Ingestor ingestor(context);
   Dispatcher dispatcher(context);
   ASSIGN_OR_RETURN(

@@ -59,6 +59,8 @@ def _environment_impl(ctx):
         "exports_files(%r)" % ["bin/" + program for program in _PROGRAMS],
         _library("absl", sorted(abseil)),
         _library("cli11", []),
+        # Every file that includes it must see the same options.
+        _library("httplib", ["-DCPPHTTPLIB_OPENSSL_SUPPORT", "-DCPPHTTPLIB_ZLIB_SUPPORT"] + _pkg_config(ctx, prefix, ["openssl", "zlib"])),
         _library("rapidjson", []),
         _library("xxhash", ["-DXXH_INLINE_ALL"]),
     ]

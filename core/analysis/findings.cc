@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <optional>
 #include <ranges>
 #include <span>
 #include <string>
@@ -18,7 +19,9 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 #include "core/analysis/change_points.h"
+#include "core/analysis/collective_table.h"
 #include "core/analysis/drift_rules.h"
 #include "core/analysis/finding.h"
 #include "core/analysis/shell_word.h"
@@ -32,6 +35,7 @@
 #include "core/views/devices.h"
 #include "core/views/notes.h"
 #include "core/views/units.h"
+#include "google/protobuf/util/time_util.h"
 
 namespace stepscope {
 namespace {
@@ -70,7 +74,11 @@ std::string DiffWithPeer(std::string_view run, const v1::Straggler& straggler,
         return std::tuple(!is_faster, other.peer_group() != own->peer_group(),
                           std::abs(other.time_us() - straggler.peer_time_us()));
       });
-  return absl::StrCat(command, " --base-worker ", ShellWord(peer->worker()));
+  absl::StrAppend(&command, " --base-worker ", ShellWord(peer->worker()));
+  if (!straggler.has_since_time()) return command;
+  const std::string since =
+      FormatUtc(absl::FromUnixSeconds(straggler.since_time().seconds() + 1));
+  return absl::StrCat(command, " --since ", since, " --base-since ", since);
 }
 
 std::string ActionFor(std::string_view run, const v1::Straggler& straggler,
@@ -112,8 +120,11 @@ void AddStragglers(std::string_view run,
         AddFinding(v1::FINDING_KIND_STRAGGLER,
                    absl::StrCat("There is a straggler. ", straggler.message()),
                    ActionFor(run, straggler, reply), findings);
-    SetStake(straggler.lost_time_per_step_us(),
-             std::max(step_us, straggler.time_us()), finding);
+    SetStake(
+        straggler.lost_time_per_step_us(),
+        std::max(straggler.has_since_time() ? straggler.step_us() : step_us,
+                 straggler.time_us()),
+        finding);
     finding.set_run(straggler.run());
     finding.set_worker(straggler.worker());
     CopyOpNames(straggler.ops(), finding);
@@ -126,8 +137,12 @@ void AddStragglers(std::string_view run,
 }
 
 void AddStopped(const v1::FindStragglersResponse& reply, Findings& findings) {
-  if (reply.stopped_workers().empty()) return;
-  const v1::StoppedWorker& first = reply.stopped_workers(0);
+  // Those with heartbeats are incidents, which say more.
+  const auto& stopped = reply.stopped_workers();
+  const auto found = std::ranges::find(stopped, v1::RUN_STATE_UNSPECIFIED,
+                                       &v1::StoppedWorker::state);
+  if (found == stopped.end()) return;
+  const v1::StoppedWorker& first = *found;
   std::string message = absl::StrFormat(
       "Worker %s of run %s stopped pushing %s before the run's newest step.",
       first.worker(), first.run(), FormatMicros(first.behind_us()));
@@ -160,7 +175,8 @@ bool MayBeASwing(const v1::Shift& shift, double lost_us,
 
 void PointToSteps(std::string_view run, const v1::Shift& shift,
                   v1::Finding& finding) {
-  if (shift.has_layer()) *finding.mutable_layer() = shift.layer();
+  if (shift.has_layer() && !finding.has_layer())
+    *finding.mutable_layer() = shift.layer();
   if (!shift.has_kept_step_after()) return;
   finding.set_kept_step(shift.kept_step_after());
   if (!shift.has_kept_step_before()) return;
@@ -170,9 +186,56 @@ void PointToSteps(std::string_view run, const v1::Shift& shift,
                   shift.kept_step_before(), "` compares one step of each.");
 }
 
+int64_t ToMicros(const google::protobuf::Timestamp& time) {
+  return google::protobuf::util::TimeUtil::TimestampToMicroseconds(time);
+}
+
+// If a straggler made the shift, its finding takes what the shift knows.
+bool JoinStraggler(std::string_view run, const v1::Shift& shift,
+                   const v1::FindStragglersResponse& stragglers,
+                   Findings& findings) {
+  for (const v1::Straggler& straggler : stragglers.stragglers()) {
+    if (!straggler.has_since_time() ||
+        ToMicros(straggler.since_time()) != ToMicros(shift.time()))
+      continue;
+    for (v1::Finding& finding : findings) {
+      if (finding.kind() != v1::FINDING_KIND_STRAGGLER ||
+          finding.worker() != straggler.worker())
+        continue;
+      PointToSteps(run, shift, finding);
+      return true;
+    }
+  }
+  return false;
+}
+
+// Says so if the same collectives take longer to transfer since the shift.
+void BlameNetwork(const v1::Shift& shift, std::span<const MatchedStep> matched,
+                  v1::Finding& finding) {
+  constexpr double kMostGrowth = 1.1;
+  const auto first_after = std::ranges::lower_bound(
+      matched, ToMicros(shift.time()), {}, &MatchedStep::time_us);
+  const auto before = CollectiveSplit::Of({matched.begin(), first_after});
+  const auto after = CollectiveSplit::Of({first_after, matched.end()});
+  if (!before || !after || after->lacks_ranks ||
+      after->bytes > kMostGrowth * before->bytes ||
+      2 * (after->transfer_us - before->transfer_us) <
+          shift.after_us() - shift.before_us())
+    return;
+  absl::StrAppendFormat(
+      finding.mutable_message(),
+      " The network is slower: once all workers have joined them, "
+      "collectives take %s a step instead of %s.",
+      FormatMicros(after->transfer_us), FormatMicros(before->transfer_us));
+  finding.set_action(
+      "Check the links between the job's hosts for faults and other traffic.");
+}
+
 // Gives whether there is one that is too young to count.
 bool AddSlowdowns(std::string_view run, const StepSummary& steps,
-                  const v1::FindShiftsResponse& reply, Findings& findings) {
+                  const v1::FindShiftsResponse& reply,
+                  const v1::FindStragglersResponse& stragglers,
+                  std::span<const MatchedStep> matched, Findings& findings) {
   if (reply.shifts().empty()) return false;
   bool has_swing = false;
   const double now_us = reply.shifts().rbegin()->after_us();
@@ -181,7 +244,9 @@ bool AddSlowdowns(std::string_view run, const StepSummary& steps,
   double least_since_us = now_us;
   for (const v1::Shift& shift : reply.shifts() | std::views::reverse) {
     least_since_us = std::min(least_since_us, shift.after_us());
-    if (!shift.is_ongoing_slowdown()) continue;
+    if (!shift.is_ongoing_slowdown() ||
+        JoinStraggler(run, shift, stragglers, findings))
+      continue;
     const double lost_us = least_since_us - shift.before_us();
     if (MayBeASwing(shift, lost_us, steps)) {
       has_swing = true;
@@ -207,6 +272,7 @@ bool AddSlowdowns(std::string_view run, const StepSummary& steps,
     SetStake(lost_us, now_us, finding);
     CopyOpNames(shift->ops(), finding);
     finding.set_run(shift->run());
+    BlameNetwork(*shift, matched, finding);
     PointToSteps(run, *shift, finding);
   }
   return has_swing;
@@ -286,17 +352,14 @@ void AddNotes(const Evidence& evidence,
               v1::GetFindingsResponse& reply) {
   Notes& notes = *reply.mutable_notes();
   AddAggregateNotes(evidence.aggregate, notes);
-  if (evidence.is_warmup) {
-    AddNote(v1::NOTE_CODE_TOO_FEW_STEPS, evidence.summary().traced_steps(),
-            "There is only each worker's first trace, which is used although "
-            "it may include warm-up.",
-            notes);
-  }
+  if (evidence.is_warmup)
+    AddFirstTracesNote(evidence.summary().traced_steps(), notes);
   const auto add = [&](const Notes& others) {
     for (const v1::Note& note : others) {
       if (note.code() != v1::NOTE_CODE_NO_STEPS &&
           note.code() != v1::NOTE_CODE_REPLY_CUT &&
-          note.code() != v1::NOTE_CODE_OTHER_RANGE)
+          note.code() != v1::NOTE_CODE_OTHER_RANGE &&
+          std::ranges::count(notes, note.message(), &v1::Note::message) == 0)
         *notes.Add() = note;
     }
   };
@@ -349,6 +412,11 @@ void WeighPhases(const WallTime& wall, v1::GetFindingsResponse& reply) {
   }
 }
 
+std::string NeedAttention(size_t findings) {
+  return absl::StrCat(Counted(findings, "finding needs", "findings need"),
+                      " attention.");
+}
+
 // `doubt` is from AddTimeFindings.
 void SetVerdict(const Evidence& evidence, const TraceFit& fit,
                 std::string_view doubt,
@@ -357,9 +425,7 @@ void SetVerdict(const Evidence& evidence, const TraceFit& fit,
   const bool has_traces = reply.steps() > 0 && !evidence.is_warmup;
   const double unknown = UnknownTimeShare(evidence.summary());
   if (!reply.findings().empty()) {
-    reply.set_message(absl::StrCat(
-        Counted(reply.findings_size(), "finding needs", "findings need"),
-        " attention."));
+    reply.set_message(NeedAttention(reply.findings_size()));
   } else if (unknown >= kMostUnknownShare) {
     const bool has_note =
         LacksDeviceEvents(evidence.aggregate) ||
@@ -416,7 +482,8 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     std::string_view run, const Evidence& evidence,
     std::span<const WorkerSteps> workers, AggregateOfWorkers aggregate_of,
     const TimedRun& timed, const v1::FindStragglersResponse& stragglers,
-    const v1::FindShiftsResponse& shifts) {
+    const v1::FindShiftsResponse& shifts,
+    std::span<const MatchedStep> matched) {
   const StepSummary& summary = evidence.summary();
   Findings findings;
   ASSIGN_OR_RETURN(const double slow_excess_us,
@@ -428,10 +495,11 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     fit = TraceFit::Of(evidence, slow_excess_us);
     doubt = AddTimeFindings(run, evidence, fit,
                             BusiestPeers(summary, workers, stragglers),
-                            stragglers, findings);
+                            stragglers, CollectiveSplit::Of(matched), findings);
   }
   AddStragglers(run, stragglers, fit.step_us, findings);
-  const bool has_swing = AddSlowdowns(run, summary, shifts, findings);
+  const bool has_swing =
+      AddSlowdowns(run, summary, shifts, stragglers, matched, findings);
   AddStopped(stragglers, findings);
   RETURN_IF_ERROR(AddWorkerFindings(workers, aggregate_of, findings));
   std::ranges::stable_sort(findings, std::greater(),
@@ -454,6 +522,56 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
   AddNotes(evidence, stragglers, shifts, reply);
   AddFitNote(fit, summary.traced_steps(), *reply.mutable_notes());
   return reply;
+}
+
+void AddIncidents(std::string_view run, const v1::GetRunStatusResponse& status,
+                  Period period, v1::GetFindingsResponse& reply) {
+  Findings current;
+  Findings earlier;
+  for (const v1::Incident& incident : status.incidents()) {
+    const bool is_current = incident.attempt() == status.attempts();
+    // What stops the newest attempt goes on, however long ago it began.
+    if (ToMicros(incident.time()) >= period.end_us ||
+        (!is_current && ToMicros(incident.time()) < period.start_us) ||
+        (is_current ? current : earlier).size() == kMostOfAKind)
+      continue;
+    const std::string attempt = absl::StrCat(incident.attempt());
+    v1::Finding& finding = AddFinding(
+        incident.kind(),
+        absl::StrCat(is_current ? ""
+                                : absl::StrCat("In attempt ", attempt, " of ",
+                                               status.attempts(), ": "),
+                     incident.message()),
+        absl::StrCat(incident.action(), " `stepscope status ", run,
+                     is_current ? "" : " --attempt " + attempt,
+                     "` has each worker's state and stack."),
+        is_current ? current : earlier);
+    finding.set_run(status.run());
+    if (!incident.workers().empty()) finding.set_worker(incident.workers(0));
+  }
+  if (!current.empty() || !earlier.empty()) {
+    current.insert(current.end(), reply.findings().begin(),
+                   reply.findings().end());
+    current.insert(current.end(), earlier.begin(), earlier.end());
+    reply.clear_findings();
+    for (v1::Finding& finding : current) {
+      finding.set_rank(reply.findings_size() + 1);
+      *reply.add_findings() = std::move(finding);
+    }
+    reply.set_healthy(false);
+    reply.set_message(NeedAttention(reply.findings_size()));
+  }
+  if (period.end_us != Period().end_us) return;
+  const bool is_overdue =
+      status.state() == v1::RUN_STATE_RUNNING && !status.stacks().empty();
+  if (is_overdue && status.incidents().empty()) {
+    absl::StrAppend(reply.mutable_message(), " ", status.message());
+  } else if (status.state() == v1::RUN_STATE_HUNG ||
+             status.state() > v1::RUN_STATE_FINISHED) {
+    // Its first sentence is the state, and the finding has the rest.
+    reply.mutable_message()->insert(
+        0, status.message().substr(0, status.message().find('.') + 1) + " ");
+  }
 }
 
 }  // namespace stepscope

@@ -5,10 +5,13 @@
 #include <string_view>
 
 #include "absl/status/statusor.h"
+#include "core/analysis/attempts.h"
 #include "core/analysis/evidence.h"
+#include "core/analysis/matched_step.h"
 #include "core/analysis/timing_rules.h"
 #include "core/analysis/worker_steps.h"
 #include "stepscope/v1/diagnosis.pb.h"
+#include "stepscope/v1/ranks.pb.h"
 
 namespace stepscope {
 
@@ -19,7 +22,11 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     std::string_view run, const Evidence& evidence,
     std::span<const WorkerSteps> workers, AggregateOfWorkers aggregate_of,
     const TimedRun& timed, const v1::FindStragglersResponse& stragglers,
-    const v1::FindShiftsResponse& shifts);
+    const v1::FindShiftsResponse& shifts, std::span<const MatchedStep> matched);
+
+// Adds what stopped the run's attempts within `period` to what Diagnose gave.
+void AddIncidents(std::string_view run, const v1::GetRunStatusResponse& status,
+                  Period period, v1::GetFindingsResponse& reply);
 
 }  // namespace stepscope
 

@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "absl/time/time.h"
 #include "core/analysis/layer_change.h"
 #include "core/analysis/op_changes.h"
 #include "core/analysis/op_work.h"
@@ -117,6 +118,30 @@ std::string CauseSentence(const v1::Straggler& straggler,
   }
 }
 
+std::string SinceClause(const v1::Straggler& straggler) {
+  if (!straggler.has_since_time()) return "";
+  const std::string time =
+      FormatUtc(absl::FromUnixSeconds(straggler.since_time().seconds()));
+  return straggler.has_since_step()
+             ? absl::StrCat(" since step ", straggler.since_step(), " (", time,
+                            ")")
+             : absl::StrCat(" since ", time);
+}
+
+std::string CollectivesSentence(const v1::Straggler& straggler) {
+  if (straggler.collectives() == 0) return "";
+  std::string sentence =
+      absl::StrCat(" The others wait for it: it comes last in ",
+                   FormatCount(straggler.last_count()), " of ",
+                   CountOf(straggler.collectives(), "collective"), ".");
+  if (straggler.has_step_at_pace_us()) {
+    absl::StrAppend(&sentence, " If it kept pace, a step would take ",
+                    FormatMicros(straggler.step_at_pace_us()), " instead of ",
+                    FormatMicros(straggler.step_us()), ".");
+  }
+  return sentence;
+}
+
 }  // namespace
 
 v1::StragglerCause CauseByBreakdown(const StepSummary& peers,
@@ -186,16 +211,16 @@ WorkEvidence ExplainByOps(const Evidence& peers, const Evidence& own,
 void WriteMessage(bool is_traced, const WorkEvidence& work,
                   v1::Straggler& straggler) {
   straggler.set_message(absl::StrFormat(
-      "Worker %s of run %s is %s slower than its %s: %s a step%s against %s, "
-      "which costs a synchronous job %s a step.%s%s",
+      "Worker %s of run %s is %s slower than its %s%s: %s a step%s against %s, "
+      "which costs a synchronous job %s a step.%s%s%s",
       straggler.worker(), straggler.run(), FormatFraction(straggler.slowdown()),
       straggler.peers() == 1 ? "peer" : CountOf(straggler.peers(), "peer"),
-      FormatMicros(straggler.time_us()),
+      SinceClause(straggler), FormatMicros(straggler.time_us()),
       is_traced ? " outside communication" : "",
       FormatMicros(straggler.peer_time_us()),
       FormatMicros(straggler.lost_time_per_step_us()),
       straggler.has_layer() ? LayerSentence(straggler.layer()) : "",
-      CauseSentence(straggler, work)));
+      CauseSentence(straggler, work), CollectivesSentence(straggler)));
 }
 
 }  // namespace stepscope

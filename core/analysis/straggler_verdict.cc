@@ -154,7 +154,7 @@ void SetVerdict(const SearchRemarks& remarks, size_t stragglers, size_t stopped,
     sentences.push_back(Counted(stragglers, "worker is a straggler.",
                                 "workers are stragglers."));
   }
-  if (stopped > 0) sentences.push_back(Have(stopped, "stopped pushing."));
+  if (stopped > 0) sentences.push_back(Have(stopped, "stopped."));
   if (stragglers == 0 && (remarks.scored == 0 || !gaps.empty())) {
     sentences.emplace_back("Cannot tell yet whether there is a straggler.");
     if (remarks.scored == 0)

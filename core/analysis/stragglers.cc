@@ -74,13 +74,16 @@ class StragglerSearch::RunSearch {
  public:
   RunSearch(StragglerSearch& search, std::string_view run,
             std::span<const WorkerSteps> workers,
-            AggregateOfWorkers aggregate_of)
+            AggregateOfWorkers aggregate_of,
+            std::span<const LateRank> late_ranks)
       : search_(search),
         remarks_(search.remarks_),
         run_(run),
         workers_(workers),
         aggregate_of_(aggregate_of),
-        states_(workers.size()) {}
+        states_(workers.size()) {
+    for (const LateRank& late : late_ranks) states_[late.worker].late = &late;
+  }
 
   absl::Status Run() {
     Peers peers;
@@ -98,6 +101,7 @@ class StragglerSearch::RunSearch {
                        -suspect.score.lost_us());
     });
     for (const Suspect& suspect : suspects_) RETURN_IF_ERROR(Judge(suspect));
+    for (size_t i = 0; i < workers_.size(); ++i) AccuseIfTurnedSlow(i);
     for (size_t i = 0; i < workers_.size(); ++i) List(i);
     return absl::OkStatus();
   }
@@ -114,6 +118,7 @@ class StragglerSearch::RunSearch {
 
   struct WorkerState {
     Role* role = nullptr;
+    const LateRank* late = nullptr;
     // Against its role if that has others, and else against its group.
     std::optional<PeerScore> score;
     uint32_t group = 0;
@@ -181,9 +186,14 @@ class StragglerSearch::RunSearch {
         state.score = score;
         state.group = number;
       }
-      if (score.score && LosesEnough(score, LeastLostUs(score)) &&
-          score.chance * static_cast<double>(workers_.size()) <=
-              kChanceOfFalseAlarm)
+      const bool is_late_all_along = state.late != nullptr &&
+                                     state.late->is_proven &&
+                                     !state.late->figures.has_since_time();
+      const bool is_proven =
+          is_late_all_along ||
+          (score.score && score.chance * static_cast<double>(workers_.size()) <=
+                              kChanceOfFalseAlarm);
+      if (is_proven && LosesEnough(score, LeastLostUs(score)))
         slow.push_back(score);
     }
     if (slow.empty()) return;
@@ -311,11 +321,32 @@ class StragglerSearch::RunSearch {
       AskForLabel(score, remarks_.accused_without_role);
     if (is_in_pipeline && straggler.cause() != v1::STRAGGLER_CAUSE_IDLE)
       pipeline_delay_us_ = std::max(pipeline_delay_us_, score.lost_us());
-    WriteMessage(worker.is_traced(), work, straggler);
-    search_.stragglers_.push_back(std::move(straggler));
     state.score = score;
-    state.is_accused = true;
+    Accuse(score.worker, work, std::move(straggler));
     return absl::OkStatus();
+  }
+
+  void Accuse(size_t worker, const WorkEvidence& work,
+              v1::Straggler straggler) {
+    WorkerState& state = states_[worker];
+    if (state.late != nullptr) state.late->Describe(straggler);
+    WriteMessage(workers_[worker].is_traced(), work, straggler);
+    search_.stragglers_.push_back(std::move(straggler));
+    state.is_accused = true;
+    has_late_straggler_ |= state.late != nullptr;
+  }
+
+  // Its averages hide that for long. Its ops are kept only as averages too, so
+  // they are not asked for the cause.
+  void AccuseIfTurnedSlow(size_t worker) {
+    const WorkerState& state = states_[worker];
+    if (state.is_suspect || state.late == nullptr ||
+        !state.late->figures.has_since_time())
+      return;
+    v1::Straggler straggler;
+    straggler.set_run(run_);
+    straggler.set_worker(workers_[worker].name);
+    Accuse(worker, {}, std::move(straggler));
   }
 
   bool HasPeerGroup(size_t worker) const {
@@ -365,12 +396,16 @@ class StragglerSearch::RunSearch {
     const PeerScore& score = *state.score;
     SetFigures(score, row);
     if (!score.score) {
+      // Its collectives have shown who waits for whom.
+      if (has_late_straggler_ && score.peer_time_us) return;
       ++(score.peer_time_us ? remarks_.too_few_steps : remarks_.alone);
       return;
     }
     ++remarks_.scored;
     remarks_.untraced += worker.is_traced() ? 0 : 1;
-    if (state.is_suspect || !LosesEnough(score, score.lost_us())) return;
+    if (state.is_suspect || state.is_accused ||
+        !LosesEnough(score, score.lost_us()))
+      return;
     if (!LosesEnough(score, LeastLostUs(score))) {
       remarks_.with_unknown_time.Add(worker.name, 0);
     } else if (row.steps() < kStepsToClear ||
@@ -391,6 +426,7 @@ class StragglerSearch::RunSearch {
   std::vector<Suspect> suspects_;
   // The most that an accused worker of a pipeline holds up the rest.
   double pipeline_delay_us_ = 0;
+  bool has_late_straggler_ = false;
   // The ops of one comparison's typical peers.
   const Comparison* read_for_ = nullptr;
   Evidence typical_ops_;
@@ -412,8 +448,9 @@ absl::StatusOr<StragglerSearch> StragglerSearch::For(
 
 absl::Status StragglerSearch::AddRun(std::string_view run,
                                      std::span<const WorkerSteps> workers,
-                                     AggregateOfWorkers aggregate_of) {
-  return RunSearch(*this, run, workers, aggregate_of).Run();
+                                     AggregateOfWorkers aggregate_of,
+                                     std::span<const LateRank> late_ranks) {
+  return RunSearch(*this, run, workers, aggregate_of, late_ranks).Run();
 }
 
 void StragglerSearch::AddStopped(std::span<const v1::StoppedWorker> stopped) {

@@ -11,6 +11,7 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/analysis/late_ranks.h"
 #include "core/analysis/straggler_verdict.h"
 #include "core/analysis/worker_steps.h"
 #include "stepscope/v1/diagnosis.pb.h"
@@ -23,10 +24,14 @@ class StragglerSearch {
   static absl::StatusOr<StragglerSearch> For(
       const v1::FindStragglersRequest& request);
 
-  // Fails only if `profile_of` does.
+  std::string_view peer_label() const { return peer_label_; }
+  double min_slowdown() const { return min_slowdown_; }
+
+  // Fails only if `aggregate_of` does.
   absl::Status AddRun(std::string_view run,
                       std::span<const WorkerSteps> workers,
-                      AggregateOfWorkers aggregate_of);
+                      AggregateOfWorkers aggregate_of,
+                      std::span<const LateRank> late_ranks = {});
   void AddStopped(std::span<const v1::StoppedWorker> stopped);
 
   // Call once. Leaves the range unset.

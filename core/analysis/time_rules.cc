@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -111,7 +112,8 @@ class Rules {
     SetStake(idle_us, step_us, finding);
   }
 
-  void Communication(const v1::FindStragglersResponse& stragglers) {
+  void Communication(const v1::FindStragglersResponse& stragglers,
+                     const std::optional<CollectiveSplit>& split) {
     // What a traced step took in excess is put down to idle time first.
     const double exposed_us =
         BusyUs(OpKind::kCommunication) -
@@ -140,6 +142,24 @@ class Rules {
       action =
           "Even out the workers' parts. In a pipeline, move layers off the "
           "stage that computes longest, and use more micro-batches.";
+    } else if (split && stragglers.stragglers().empty() &&
+               split->waiting_share() > 0.5) {
+      absl::StrAppend(
+          &message, " Of the time in collectives, ",
+          FormatFraction(split->waiting_share()),
+          " is waiting for whichever worker comes last, and not the network.");
+      action = absl::StrCat(
+          "Make the workers' steps more alike: even out their batches, and "
+          "look "
+          "for uneven input and garbage collection. `stepscope collectives ",
+          run_, "` says who comes last.");
+    } else if (split && stragglers.stragglers().empty() &&
+               !split->lacks_ranks) {
+      absl::StrAppend(&message, " Of the time in collectives, ",
+                      FormatFraction(1 - split->waiting_share()),
+                      " is transfer, and not waiting for a late worker.");
+      absl::StrAppend(&action, " `stepscope collectives ", run_,
+                      "` gives the bandwidth.");
     } else if (!stragglers.healthy() && stragglers.stragglers().empty()) {
       absl::StrAppend(&message,
                       " That includes any wait for a slower worker, which has "
@@ -382,13 +402,14 @@ std::string_view AddTimeFindings(std::string_view run, const Evidence& evidence,
                                  const TraceFit& fit,
                                  const StepSummary& busiest,
                                  const v1::FindStragglersResponse& stragglers,
+                                 const std::optional<CollectiveSplit>& split,
                                  Findings& findings) {
   Rules rules(run, evidence, fit, findings);
   rules.Input();
   rules.SmallKernels();
   rules.Idle(busiest);
   if (!LostManyKernels(evidence.aggregate)) {
-    rules.Communication(stragglers);
+    rules.Communication(stragglers, split);
     rules.Copies();
   }
   rules.TensorCores();

@@ -3,8 +3,10 @@
 #define STEPSCOPE_CORE_ANALYSIS_TIME_RULES_H_
 
 #include <algorithm>
+#include <optional>
 #include <string_view>
 
+#include "core/analysis/collective_table.h"
 #include "core/analysis/evidence.h"
 #include "core/analysis/finding.h"
 
@@ -36,6 +38,7 @@ std::string_view AddTimeFindings(std::string_view run, const Evidence& evidence,
                                  const TraceFit& fit,
                                  const StepSummary& busiest,
                                  const v1::FindStragglersResponse& stragglers,
+                                 const std::optional<CollectiveSplit>& split,
                                  Findings& findings);
 
 }  // namespace stepscope

@@ -33,8 +33,8 @@ std::optional<bool> ParseFlag(std::string_view text) {
 
 }  // namespace
 
-int TorchArguments::ElementBytes(size_t i) const {
-  const std::string_view type = absl::StripPrefix(At(i).type, "struct ");
+int TorchElementBytes(std::string_view type) {
+  type = absl::StripPrefix(type, "struct ");
   for (const auto& [name, bytes] : kElementBytes) {
     if (name == type) return bytes;
   }

@@ -21,7 +21,7 @@ class TorchArguments {
       : arguments_(arguments) {}
 
   // 0 for what is no tensor, or has a type that we do not know.
-  int ElementBytes(size_t i) const;
+  int ElementBytes(size_t i) const { return TorchElementBytes(At(i).type); }
   std::span<const int64_t> Dims(size_t i) const { return At(i).dims; }
   // Unknown for what is no tensor.
   Count Elements(size_t i) const {

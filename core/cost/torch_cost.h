@@ -22,6 +22,9 @@ struct TorchArgument {
   std::string_view value;  // "True", "[1, 1]"; empty when not recorded.
 };
 
+// Of a TorchArgument::type. 0 for what is no tensor, or is not known.
+int TorchElementBytes(std::string_view type);
+
 struct TorchRule;
 
 // `op` is a name such as "aten::addmm". Null for one that does little

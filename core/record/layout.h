@@ -23,6 +23,7 @@ struct Layout {
   std::vector<Lane> lanes;
   // Few steps are ever drawn, so these stay packed: see placement.h.
   std::string placements;
+  std::string collectives;  // See step_collectives.h.
 };
 
 }  // namespace stepscope

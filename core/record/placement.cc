@@ -10,6 +10,7 @@
 #include "core/base/status_macros.h"
 #include "core/base/wide_int.h"
 #include "core/model/op.h"
+#include "core/record/step_collectives.h"
 
 namespace stepscope {
 namespace {
@@ -52,7 +53,9 @@ Layout LayOut(const Step& step, const StepRecord& record, Int128 origin_ps) {
       if ((head & kHasStart) != 0) writer.Round(offset_of(i));
     }
   }
-  Layout layout = {.placements = writer.Finish()};
+  Layout layout = {
+      .placements = writer.Finish(),
+      .collectives = StepCollectives::Pack(step.collectives, origin_ps)};
   layout.lanes.reserve(step.lanes.size());
   for (const Lane& lane : step.lanes)
     layout.lanes.push_back({lane.side, lane.nests, lane.device, lane.name});

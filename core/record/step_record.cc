@@ -55,6 +55,7 @@ std::string StepRecord::EncodeEvents() const {
     writer.Uint(lane.name);
   }
   writer.Text(layout.placements);
+  writer.Text(layout.collectives);
   return writer.Finish();
 }
 
@@ -76,6 +77,7 @@ absl::Status StepRecord::DecodeEvents(std::string_view block,
             reader.Below(catalog.text_count())};
   }
   layout.placements = has_layout ? reader.Text() : "";
+  layout.collectives = reader.AtEnd() ? "" : reader.Text();
   return reader.Finish("a step's events");
 }
 

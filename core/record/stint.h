@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <optional>
 
+#include "core/record/pulse.h"
 #include "core/record/step_record.h"
 
 namespace stepscope {
@@ -38,6 +39,7 @@ struct Stint {
   std::optional<int64_t> last_number;  // The highest.
   Warmups warmups;
   LoopFacts loop;
+  std::optional<Pulse> pulse;
 };
 
 }  // namespace stepscope

@@ -10,6 +10,7 @@
 
 #include "absl/numeric/int128.h"
 #include "core/model/anomalies.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 
 namespace stepscope {
@@ -93,6 +94,7 @@ struct Step {
   // The breakdown calls it idle, just as it would without the frames.
   std::vector<BusyTime> interpreted;
   std::vector<AllocatorPeak> allocator_peaks;  // One for each allocator.
+  std::vector<Collective> collectives;
   // Without them, the step runs from its first event to its last. What lies
   // outside them counts in its op's row, but not in idle or the breakdown.
   std::optional<Bounds> bounds;

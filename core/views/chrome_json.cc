@@ -218,9 +218,14 @@ std::string ChromeHead(std::string_view model, std::string_view run,
 
 absl::Status AppendChromeItems(std::string_view worker,
                                const StepRecord& record, const Catalog& catalog,
-                               const Graph& graph, size_t max_bytes,
-                               ChromeCursor& cursor, std::string& json) {
+                               const Graph& graph, int64_t start_ns,
+                               size_t max_bytes, ChromeCursor& cursor,
+                               std::string& json) {
   ASSIGN_OR_RETURN(TimelineRows timeline, TimelineRows::Of(record, catalog));
+  for (Event& event : timeline.events) {
+    event.start_ns += start_ns;
+    event.end_ns += start_ns;
+  }
   WorkerWriter writer(worker, record, catalog, graph, std::move(timeline),
                       cursor);
   for (; cursor.item < writer.items(); ++cursor.item) {

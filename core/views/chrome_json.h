@@ -30,11 +30,13 @@ std::string ChromeHead(std::string_view model, std::string_view run,
 inline constexpr std::string_view kChromeTail = "\n]}\n";
 
 // Appends items of `record`, which is the cursor's worker's, until `json` has
-// `max_bytes`. After the last, the cursor is at the next worker.
+// `max_bytes`. After the last, the cursor is at the next worker. Its events are
+// drawn from `start_ns` on.
 absl::Status AppendChromeItems(std::string_view worker,
                                const StepRecord& record, const Catalog& catalog,
-                               const Graph& graph, size_t max_bytes,
-                               ChromeCursor& cursor, std::string& json);
+                               const Graph& graph, int64_t start_ns,
+                               size_t max_bytes, ChromeCursor& cursor,
+                               std::string& json);
 
 }  // namespace stepscope
 

@@ -302,6 +302,13 @@ void AddCallLimitNote(const Aggregate& aggregate, Notes& notes) {
              executions, notes);
 }
 
+void AddFirstTracesNote(uint64_t traces, Notes& notes) {
+  AddNote(v1::NOTE_CODE_TOO_FEW_STEPS, traces,
+          "There is only each worker's first trace, which is used although it "
+          "may include warm-up.",
+          notes);
+}
+
 void AddShapesChangedNote(uint64_t ops, Notes& notes) {
   AddCounted(
       {v1::NOTE_CODE_SHAPES_CHANGED,

@@ -29,6 +29,9 @@ void AddAggregateNotes(const Aggregate& aggregate, Notes& notes);
 // For a view that goes by scopes, source lines or shapes.
 void AddCallLimitNote(const Aggregate& aggregate, Notes& notes);
 
+// For an answer that has no traces but those of warm-up.
+void AddFirstTracesNote(uint64_t traces, Notes& notes);
+
 // These two add nothing for 0 ops.
 void AddShapesChangedNote(uint64_t ops, Notes& notes);
 void AddCostEstimatedNote(uint64_t ops, Notes& notes);

@@ -80,7 +80,8 @@ absl::StatusOr<TimelineRows> TimelineRows::Of(const StepRecord& record,
     drawn.push_back(i);
     origin_ps = std::min<Int128>(origin_ps, placements[i].start_ps);
   }
-  TimelineRows timeline;
+  TimelineRows timeline = {.origin_ns =
+                               static_cast<int64_t>(origin_ps / kPsPerNs)};
   std::vector<Event>& events = timeline.events;
   events.reserve(drawn.size());
   for (const uint32_t i : drawn) {

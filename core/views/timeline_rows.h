@@ -31,6 +31,8 @@ struct TimelineRows {
   static absl::StatusOr<TimelineRows> Of(const StepRecord& record,
                                          const Catalog& catalog);
 
+  // Of the events' time 0, from the start of the step. Never above 0.
+  int64_t origin_ns = 0;
   // The host's first, and then each device's.
   std::vector<Row> rows;
   std::vector<Event> events;  // By lane and start, parents first.

@@ -112,11 +112,28 @@ groups:
 
   - name: stepscope-runs
     rules:
+      - alert: StepscopeRunHung
+        expr: max by (model, run) (stepscope_run_state{state="hung"})
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }}/{{ $labels.run }} is hung."
+          description: "`stepscope status` names the worker and its line."
+
+      - alert: StepscopeRunFailed
+        expr: |
+          max by (model, run) (stepscope_run_incident{kind=~"failure|hang"})
+            unless on (model, run) stepscope_run_state{state=~"hung|finished"}
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.model }}/{{ $labels.run }} has failed, been killed or fallen silent."
+          description: "`stepscope status` names the first worker to die."
+
       - alert: StepscopeRunSlowedDown
         expr: |
           max by (model, run) (stepscope_run_step_time_seconds{statistic="p50"})
             /
           max by (model, run) (quantile_over_time(0.5, stepscope_run_step_time_seconds{statistic="p50"}[6h])) - 1 > 0.2
+            unless on (model, run) stepscope_run_state{state="finished"}
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -124,7 +141,9 @@ groups:
           description: "`stepscope shifts` says when it changed, and which ops did."
 
       - alert: StepscopeStraggler
-        expr: max by (model, run, worker) (stepscope_run_straggler_slowdown_ratio) > 0.1
+        expr: |
+          max by (model, run, worker) (stepscope_run_straggler_slowdown_ratio) > 0.1
+            unless on (model, run) stepscope_run_state{state="finished"}
         for: 15m
         labels: {severity: warning}
         annotations:
@@ -132,7 +151,9 @@ groups:
           description: "`stepscope stragglers` gives the cause."
 
       - alert: StepscopeWorkerStopped
-        expr: max by (model, run) (stepscope_run_stopped_workers) > 0
+        expr: |
+          max by (model, run) (stepscope_run_stopped_workers) > 0
+            unless on (model, run) stepscope_run_state{state!="running"}
         for: 5m
         labels: {severity: warning}
         annotations:
@@ -144,6 +165,7 @@ groups:
           max by (model, run) (stepscope_run_breakdown_seconds{part="input"})
             /
           sum by (model, run) (max by (model, run, part) (stepscope_run_breakdown_seconds)) > 0.2
+            unless on (model, run) stepscope_run_state{state="finished"}
         for: 30m
         labels: {severity: info}
         annotations:
@@ -151,8 +173,10 @@ groups:
           description: "`stepscope doctor` says what to do."
 
       - alert: StepscopeRunSilent
-        expr: time() - max by (model, run) (stepscope_run_last_push_timestamp_seconds) > 15 * 60
+        expr: |
+          time() - max by (model, run) (stepscope_run_last_push_timestamp_seconds) > 15 * 60
+            unless on (model, run) stepscope_run_state
         labels: {severity: info}
         annotations:
           summary: "{{ $labels.model }}/{{ $labels.run }} has not pushed for 15 minutes."
-          description: It has hung, crashed or finished.
+          description: It sends no heartbeats, so it may have hung, crashed or finished.

@@ -119,3 +119,29 @@ tests:
             exp_annotations:
               summary: w3 of m/ill is 30% slower than its peers.
               description: "`stepscope stragglers` gives the cause."
+
+  # Runs with heartbeats. The one that finished has every other sign of illness.
+  - interval: 1m
+    input_series:
+      - {series: 'stepscope_run_state{instance="a", model="m", run="hung", state="hung"}', values: 1+0x60}
+      - {series: 'stepscope_run_state{instance="b", model="m", run="hung", state="hung"}', values: 1+0x60}
+      - {series: 'stepscope_run_incident{instance="a", model="m", run="hung", kind="hang"}', values: 1+0x60}
+      - {series: 'stepscope_run_stopped_workers{instance="a", model="m", run="hung"}', values: 1+0x60}
+      - {series: 'stepscope_run_state{instance="a", model="m", run="dead", state="killed"}', values: 1+0x60}
+      - {series: 'stepscope_run_incident{instance="a", model="m", run="dead", kind="failure"}', values: 1+0x60}
+      - {series: 'stepscope_run_state{instance="a", model="m", run="cancelled", state="killed"}', values: 1+0x60}
+      - {series: 'stepscope_run_state{instance="a", model="m", run="lessened", state="running"}', values: 1+0x60}
+      - {series: 'stepscope_run_stopped_workers{instance="a", model="m", run="lessened"}', values: 1+0x60}
+      - {series: 'stepscope_run_state{instance="a", model="m", run="done", state="finished"}', values: 1+0x60}
+      - {series: 'stepscope_run_step_time_seconds{instance="a", model="m", run="done", statistic="p50"}', values: 1+0x44 1.5+0x15}
+      - {series: 'stepscope_run_straggler_slowdown_ratio{instance="a", model="m", run="done", worker="w3"}', values: 0.3+0x60}
+      - {series: 'stepscope_run_stopped_workers{instance="a", model="m", run="done"}', values: 1+0x60}
+      - {series: 'stepscope_run_breakdown_seconds{instance="a", model="m", run="done", part="input"}', values: 3+0x60}
+      - {series: 'stepscope_run_last_push_timestamp_seconds{instance="a", model="m", run="done"}', values: 60+0x60}
+    promql_expr_test:
+      - expr: count by (alertname, run) (ALERTS{alertstate="firing"})
+        eval_time: 60m
+        exp_samples:
+          - {labels: '{alertname="StepscopeRunHung", run="hung"}', value: 1}
+          - {labels: '{alertname="StepscopeRunFailed", run="dead"}', value: 1}
+          - {labels: '{alertname="StepscopeWorkerStopped", run="lessened"}', value: 1}

@@ -16,6 +16,7 @@
 #include "service/query/cost_query.h"
 #include "service/query/diagnosis.h"
 #include "service/query/listings.h"
+#include "service/query/rank_queries.h"
 #include "service/query/step_list.h"
 #include "service/query/step_queries.h"
 #include "service/query/summary_query.h"
@@ -55,8 +56,9 @@ const Method* FindMethod(const google::protobuf::Descriptor& request_type) {
       MethodsOf<GetModels, GetRuns, GetWorkers, GetSummary, GetOpTable, GetOp,
                 GetKernelTable, GetTensorSizes, GetOutputs, GetTimeSeries,
                 ListSteps, ListKeptSteps, GetStep, GetTimeline, Compare,
-                FindStragglers, FindShifts, GetFindings, GetTfStats, GetReport,
-                GetOpPerformance>(AccessScope::kRead);
+                FindStragglers, FindShifts, GetFindings, GetRunStatus,
+                GetCollectives, GetTfStats, GetReport, GetOpPerformance>(
+          AccessScope::kRead);
   static const auto kAdministration =
       MethodsOf<HandleDeleteRun, HandleDeleteModel>(AccessScope::kAdmin);
   static const auto kCaptures =

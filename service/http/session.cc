@@ -1,6 +1,5 @@
 #include "service/http/session.h"
 
-#define CPPHTTPLIB_ZLIB_SUPPORT
 #include <httplib.h>
 
 #include <cstddef>

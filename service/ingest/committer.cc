@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
 #include <iterator>
@@ -41,6 +42,9 @@ constexpr size_t kMaxBatchEvents = 1'000'000;
 // Under load, commits start no more often than this: each has a fixed cost, and
 // a quick store would pay it for nearly every push.
 constexpr absl::Duration kBusyPeriod = absl::Milliseconds(2);
+
+// A large fleet's heartbeats would otherwise pay for a sync every few.
+constexpr std::chrono::milliseconds kRoutineDelay(50);
 
 size_t EventsOf(const Push& push) {
   return (push.timings ? push.timings->by_time.size() : 0) + push.events();
@@ -106,8 +110,13 @@ Committer::~Committer() {
 
 void Committer::Commit(std::unique_ptr<Push> push) {
   const absl::MutexLock lock(mutex_);
+  const Clock::time_point now = Clock::now();
+  const Clock::time_point due =
+      now + (push->is_routine() ? kRoutineDelay : Clock::duration::zero());
+  // Unless the thread is to wake for an earlier routine one anyway.
+  if (waiting_.empty() || due < due_ || due_ <= now) wake_.Signal();
+  due_ = waiting_.empty() ? due : std::min(due, due_);
   waiting_.push_back(std::move(push));
-  wake_.Signal();
 }
 
 Committer::Batch Committer::NextBatch() {
@@ -116,6 +125,10 @@ Committer::Batch Committer::NextBatch() {
     while (waiting_.empty() && !stopping_) wake_.Wait(&mutex_);
     if (waiting_.empty()) return {};
     const Clock::time_point now = Clock::now();
+    if (now < due_ && !stopping_) {
+      wake_.WaitWithTimeout(&mutex_, absl::FromChrono(due_ - now));
+      continue;
+    }
     locked_runs_.ForgetOld(now);
     Clock::time_point next_try = Clock::time_point::max();
     if (Batch batch = TakeDue(now, next_try); !batch.empty()) return batch;

@@ -27,9 +27,9 @@ void Acknowledge(Context& context, Push& push);
 
 // Commits pushes in order of arrival, on one thread. Each transaction takes all
 // that is waiting: so a push commits at once when the server is idle, and many
-// share one sync under load. It waits for no run's lock: the pushes of a run
-// that another writer holds stay in the queue, and other runs' pass them.
-// Thread-safe.
+// share one sync under load. Only routine heartbeats wait a moment for company.
+// It waits for no run's lock: the pushes of a run that another writer holds
+// stay in the queue, and other runs' pass them. Thread-safe.
 class Committer {
  public:
   explicit Committer(Context& context);
@@ -69,6 +69,8 @@ class Committer {
   absl::CondVar wake_;
   std::deque<std::unique_ptr<Push>> waiting_ ABSL_GUARDED_BY(mutex_);
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
+  // When what is waiting must be committed.
+  LockedRuns::Clock::time_point due_ ABSL_GUARDED_BY(mutex_);
   GaugeWatch watch_{Gauge::kQueueLength, "commit", [this] {
                       const absl::MutexLock lock(mutex_);
                       return waiting_.size();

@@ -65,7 +65,9 @@ absl::StatusOr<std::string> ReadDevice(std::string_view bytes) {
 constexpr size_t kHeavyBytes = 8 << 20;
 
 size_t WaitingBytes(const Push& push) {
+  const bool has_heartbeat = push.timings && push.timings->heartbeat;
   return sizeof(Push) + push.cost_graph.size() +
+         (has_heartbeat ? push.timings->heartbeat->stall.size() : 0) +
          (push.timings ? push.timings->by_time.size() * sizeof(Timing) : 0) +
          push.steps.size() * sizeof(Push::NumberedStep) +
          push.events() * sizeof(Sample);

@@ -47,6 +47,13 @@ struct Push {
   };
 
   bool has_nodes() const { return nodes[0] || nodes[1]; }
+  // It only says that all is well, so nobody waits for it.
+  bool is_routine() const {
+    if (!timings || !timings->heartbeat) return false;
+    const Pulse& pulse = timings->heartbeat->pulse;
+    return timings->by_time.empty() && !timings->plan && !timings->capture &&
+           !pulse.ending && !pulse.stall;
+  }
   size_t events() const {
     size_t events = 0;
     for (const NumberedStep& step : steps) events += step.record.samples.size();

@@ -17,6 +17,8 @@
 #include "service/base/log.h"
 #include "service/ingest/capture_progress.h"
 #include "service/tables/calendar.h"
+#include "service/tables/collectives.h"
+#include "service/tables/last_words.h"
 
 namespace stepscope {
 namespace {
@@ -39,7 +41,7 @@ void Extend(const Push& push, const Activity& activity, Stint& stint) {
   stint.last_step_us = std::max(stint.last_step_us, activity.last_time_us);
   stint.timed_steps += activity.timed_steps;
   if (!push.timings) return;
-  const auto& [timings, loop, plan, capture] = *push.timings;
+  const auto& [timings, loop, plan, capture, heartbeat] = *push.timings;
   if (loop && loop->end_us >= stint.loop.end_us) stint.loop = *loop;
   for (const Timing& timing : timings) {
     if (timing.is_phase) continue;
@@ -230,6 +232,10 @@ void RunWriter::Apply(Transaction& transaction, Push& push) {
     StepKey key = push.key;
     key.number = number;
     row.last_step = std::max(row.last_step, number);
+    if (!step.layout.collectives.empty()) {
+      AddCollectives(transaction, run_->id, row.id, ++row.collective_steps,
+                     run_->next_serial, key, step);
+    }
     AddRecord(transaction,
               {{.key = std::move(key),
                 .figures = step.figures,
@@ -239,7 +245,13 @@ void RunWriter::Apply(Transaction& transaction, Push& push) {
               &warmups.traced, worker);
   }
   if (push.timings) AddTimings(transaction, push, warmups.timed, worker);
-  if (stint != nullptr) Extend(push, activity, *stint);
+  if (stint == nullptr) return;
+  Extend(push, activity, *stint);
+  if (push.timings && push.timings->heartbeat) {
+    push.timings->heartbeat->Apply(transaction,
+                                   {run_->id, stint->start_us, row.id}, *stint);
+    run_->heard_us = std::max(run_->heard_us + 1, push.arrival_us);
+  }
 }
 
 Stint& RunWriter::StintOf(Transaction& transaction, int64_t start_us,
@@ -256,6 +268,10 @@ Stint& RunWriter::StintOf(Transaction& transaction, int64_t start_us,
     if (oldest.traced)
       Demote(transaction, *oldest.traced, Backlog::kTracedWeight, worker);
     if (oldest.timed) Demote(transaction, *oldest.timed, 1, worker);
+    for (const LastWords kind : {LastWords::kStall, LastWords::kEnding}) {
+      DeleteLastWords(transaction,
+                      {run_->id, stints.front().start_us, worker.row.id}, kind);
+    }
     stints.erase(stints.begin());
   }
   return *stints.insert(find(), {.start_us = start_us});

@@ -93,6 +93,8 @@ class TimingsReader {
         return Take(reader, v1::TracePlan());
       case BytesTag(v1::Timings::kCaptureFieldNumber):
         return Take(reader, v1::CaptureAnswer());
+      case BytesTag(v1::Timings::kHeartbeatFieldNumber):
+        return TakeHeartbeat(reader);
       default:
         reader.Skip();
         return absl::OkStatus();
@@ -105,6 +107,24 @@ class TimingsReader {
     if (message.ParseFromString(bytes)) return Add(message);
     return absl::InvalidArgumentError(
         absl::StrCat("the timings hold no valid ", message.GetTypeName()));
+  }
+
+  absl::Status TakeHeartbeat(WireReader& reader) {
+    // Parsed, it takes many times its size.
+    constexpr size_t kMaxBytes = 4 << 20;
+    if (!envelope_.start_us)
+      return absl::InvalidArgumentError("a heartbeat needs source.start_time");
+    const std::string_view bytes = reader.Bytes();
+    if (!reader.ok()) return absl::OkStatus();
+    v1::Heartbeat message;
+    if (bytes.size() > kMaxBytes || !message.ParseFromString(bytes)) {
+      return absl::InvalidArgumentError(
+          absl::StrCat("the timings hold no valid heartbeat of up to ",
+                       kMaxBytes, " bytes"));
+    }
+    ASSIGN_OR_RETURN(timings_.heartbeat,
+                     Heartbeat::Read(std::move(message), now_.latest_us));
+    return absl::OkStatus();
   }
 
   // What a step and a phase have in common.

@@ -14,6 +14,7 @@
 #include "service/base/options.h"
 #include "service/base/present.h"
 #include "service/ingest/envelope.h"
+#include "service/ingest/heartbeat.h"
 
 namespace stepscope {
 
@@ -31,6 +32,7 @@ struct Timings {
   std::optional<LoopFacts> loop;
   std::optional<std::string> plan;  // A serialized TracePlan.
   std::optional<CaptureAnswer> capture;
+  std::optional<Heartbeat> heartbeat;
 };
 
 absl::StatusOr<Timings> ReadTimings(const Envelope& envelope,

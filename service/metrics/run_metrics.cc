@@ -73,7 +73,7 @@ std::vector<prometheus::MetricFamily> RunMetrics::Collect(
   // A run is shown whole or not at all, and those after it are not read.
   for (const Entry* entry : order_) {
     if (!may_see(entry->row.model)) continue;
-    const size_t count = kActivitySeries + entry->recent.size();
+    const size_t count = entry->series();
     if (dropped > 0 || count > room) {
       ++dropped;
       continue;
@@ -81,6 +81,7 @@ std::vector<prometheus::MetricFamily> RunMetrics::Collect(
     room -= count;
     stale += entry->is_stale() || !listed_ ? 1 : 0;
     AddRun(entry->row, ActivitySeries(entry->row), of_runs);
+    AddRun(entry->row, entry->state.series, of_runs);
     AddRun(entry->row, entry->recent, of_runs);
   }
   std::vector<prometheus::MetricFamily> families = {
@@ -142,19 +143,32 @@ absl::Status RunMetrics::ReadRuns(Context& context, absl::Time deadline) {
 }
 
 void RunMetrics::ReadRun(Context& context, const RunRow& run) {
-  absl::StatusOr<std::vector<RunSeries>> series =
-      RecentSeries(context, run, options_.window);
-  if (!series.ok()) {
+  bool reads_steps = false;
+  bool reads_state = false;
+  {
+    const absl::MutexLock lock(mutex_);
+    reads_steps = runs_.at(run.id).has_stale_steps();
+    reads_state = runs_.at(run.id).has_stale_state();
+  }
+  absl::StatusOr<StateSeries> state = StateSeries();
+  if (reads_state) state = ReadStateSeries(context, run);
+  absl::StatusOr<std::vector<RunSeries>> series = std::vector<RunSeries>();
+  if (reads_steps) series = RecentSeries(context, run, options_.window);
+  if (!series.ok() || !state.ok()) {
     Log(LogLevel::kDebug, "could not read a run for /metrics",
         {{"model", run.model},
          {"run", run.name},
-         {"cause", series.status().message()}});
+         {"cause", (state.ok() ? series.status() : state.status()).message()}});
   }
   const absl::MutexLock lock(mutex_);
   Entry& entry = runs_.at(run.id);
   entry.turn = ++last_turn_;
   entry.was_tried = true;
-  if (series.ok()) {
+  if (reads_state && state.ok()) {
+    entry.state = *std::move(state);
+    entry.read_heard_us = run.heard_us;
+  }
+  if (reads_steps && series.ok()) {
     entry.recent = *std::move(series);
     entry.read_serial = run.next_serial;
   }
@@ -173,10 +187,14 @@ void RunMetrics::TakeRows(std::vector<RunRow> rows) {
     const bool is_live = silence <= options_.window;
     const auto known = before.find(row.id);
     Entry& entry = runs_[row.id];
-    entry = is_live && known != before.end() && known->second.is_live &&
-                    known->second.row.identity() == row.identity()
-                ? std::move(known->second)
-                : Entry{.is_live = is_live, .turn = turn};
+    entry =
+        known != before.end() && known->second.row.identity() == row.identity()
+            ? std::move(known->second)
+            : Entry{.turn = turn};
+    if (std::exchange(entry.is_live, is_live) != is_live) {
+      entry.recent = {};
+      entry.read_serial = -1;
+    }
     entry.row = std::move(row);
     entry.was_tried = false;
     const Activity& activity = entry.row.activity;
@@ -201,11 +219,11 @@ std::vector<RunRow> RunMetrics::RunsToRead() {
     size_t series = 0;
     for (const Entry* entry : order_) {
       if (!(*may_see)(entry->row.model)) continue;
-      series += kActivitySeries + entry->recent.size();
+      series += entry->series();
       if (series > options_.max_run_series) break;
       if (!entry->is_stale() || entry->was_tried) continue;
       if (seen.insert(entry).second) wanted.push_back(entry);
-      if (entry->read_serial < 0) series += kMostRecentSeries;
+      if (entry->is_live && entry->read_serial < 0) series += kMostRecentSeries;
     }
   }
   std::ranges::stable_sort(wanted, {}, &Entry::turn);

@@ -40,12 +40,24 @@ class RunMetrics {
 
  private:
   struct Entry {
-    bool is_stale() const { return is_live && read_serial != row.next_serial; }
+    bool has_stale_steps() const {
+      return is_live && read_serial != row.next_serial;
+    }
+    // Time alone can make a run silent.
+    bool has_stale_state() const {
+      return read_heard_us != row.heard_us || (!state.is_final && !was_tried);
+    }
+    bool is_stale() const { return has_stale_steps() || has_stale_state(); }
+    size_t series() const {
+      return kActivitySeries + state.series.size() + recent.size();
+    }
 
     RunRow row;
     bool is_live = false;  // It pushed within the window.
     std::vector<RunSeries> recent;
     int64_t read_serial = -1;  // The row's, when `recent` was read.
+    StateSeries state;
+    int64_t read_heard_us = 0;  // The row's, when `state` was read.
     // When it was last read or failed to be, or else first seen.
     uint64_t turn = 0;
     bool was_tried = false;  // In this refresh.

@@ -4,8 +4,11 @@
 #include <cstddef>
 #include <optional>
 #include <span>
+#include <string_view>
 #include <utility>
+#include <vector>
 
+#include "core/analysis/launch_state.h"
 #include "core/analysis/stragglers.h"
 #include "core/analysis/throughput.h"
 #include "core/base/status_macros.h"
@@ -14,9 +17,12 @@
 #include "core/views/op_table.h"
 #include "re2/re2.h"
 #include "service/query/aggregate_reader.h"
+#include "service/query/collective_reader.h"
+#include "service/query/run_pulses.h"
 #include "service/query/selection.h"
 #include "service/query/straggler_query.h"
 #include "service/query/summary_reader.h"
+#include "service/store/sql.h"
 
 namespace stepscope {
 namespace {
@@ -27,6 +33,14 @@ constexpr RunFamily kWorkers = {"stepscope_run_workers",
                                 "Workers that the run has ever had."};
 constexpr RunFamily kSteps = {"stepscope_run_steps_total",
                               "Steps, summed over workers."};
+constexpr RunFamily kState = {
+    "stepscope_run_state", "1, for the state that the run's heartbeats give."};
+constexpr RunFamily kWorkerStates = {
+    "stepscope_run_worker_states",
+    "The newest attempt's workers in each state."};
+constexpr RunFamily kIncident = {
+    "stepscope_run_incident",
+    "1 if the newest attempt has had a hang, a failure or a lost worker."};
 constexpr RunFamily kStepTime = {"stepscope_run_step_time_seconds",
                                  "The time of recent steps."};
 constexpr RunFamily kThroughput = {"stepscope_run_examples_per_second",
@@ -47,7 +61,7 @@ constexpr RunFamily kSlowdown = {
     "How much slower the worst stragglers are: 0.1 is 10%."};
 constexpr RunFamily kStopped = {
     "stepscope_run_stopped_workers",
-    "Workers that stopped pushing while others went on."};
+    "Workers that died or hung, or stopped pushing while others went on."};
 constexpr RunFamily kOpTypeTime = {
     "stepscope_run_op_type_seconds",
     "Self time in a recent traced step, of each side's top op types."};
@@ -153,9 +167,12 @@ absl::Status AddRecent(Context& context, Transaction& transaction,
   AddSteps(workers, series);
   if (workers.size() > 1) {
     ASSIGN_OR_RETURN(StragglerSearch search, StragglerSearch::For({}));
-    ASSIGN_OR_RETURN(const v1::FindStragglersResponse found,
-                     SearchStragglers(context, transaction, selection, workers,
-                                      std::move(search)));
+    ASSIGN_OR_RETURN(const RunCollectives collectives,
+                     ReadCollectives(transaction, run, range));
+    ASSIGN_OR_RETURN(
+        const v1::FindStragglersResponse found,
+        SearchStragglers(context, transaction, selection, range,
+                         {workers, collectives.steps}, std::move(search)));
     AddStragglers(found, series);
   }
   ASSIGN_OR_RETURN(const Aggregate aggregate,
@@ -175,6 +192,39 @@ std::vector<RunSeries> ActivitySeries(const RunRow& run) {
           {&kSteps,
            static_cast<double>(activity.timed_steps),
            {{"kind", "timed"}}}};
+}
+
+absl::StatusOr<StateSeries> ReadStateSeries(Context& context,
+                                            const RunRow& run) {
+  static constexpr const char* kNames[] = {
+      "", "running", "hung", "finished", "failed", "killed", "silent"};
+  ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
+                   ReadValue(context.store, ListWorkers, run.id));
+  const RunPulses pulses(run.id, workers, context.time.Now().latest_us);
+  StateSeries result;
+  if (pulses.attempts() == 0) return result;
+  const LaunchState state = pulses.StateOf(pulses.attempts());
+  result.is_final = state.is_final();
+  std::vector<RunSeries>& series = result.series;
+  series.push_back(
+      {&kState, 1, {{"state", kNames[static_cast<size_t>(state.state)]}}});
+  for (size_t i = 1; i < std::size(kNames); ++i) {
+    if (const auto count =
+            std::ranges::count(state.states, static_cast<RunState>(i));
+        count > 0)
+      series.push_back(
+          {&kWorkerStates, static_cast<double>(count), {{"state", kNames[i]}}});
+  }
+  const auto has_death = [&](bool others_went_on) {
+    return std::ranges::count(state.deaths, others_went_on,
+                              &LaunchState::Death::others_went_on) > 0;
+  };
+  for (const auto& [kind, has_one] : {std::pair("hang", !state.stuck.empty()),
+                                      {"failure", has_death(false)},
+                                      {"lost_worker", has_death(true)}}) {
+    if (has_one) series.push_back({&kIncident, 1, {{"kind", kind}}});
+  }
+  return result;
 }
 
 absl::StatusOr<std::vector<RunSeries>> RecentSeries(Context& context,

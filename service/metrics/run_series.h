@@ -27,12 +27,21 @@ struct RunSeries {
   MetricLabels labels = {};
 };
 
-// How many series the two functions below give, and at most give.
+// How many series ActivitySeries gives, and RecentSeries at most gives.
 inline constexpr size_t kActivitySeries = 4;
 inline constexpr size_t kMostRecentSeries = 27;
 
 // What a run's row tells by itself.
 std::vector<RunSeries> ActivitySeries(const RunRow& run);
+
+struct StateSeries {
+  std::vector<RunSeries> series;
+  bool is_final = true;  // Only a heartbeat can change them.
+};
+
+// What its heartbeats tell.
+absl::StatusOr<StateSeries> ReadStateSeries(Context& context,
+                                            const RunRow& run);
 
 // Of the steps within `window` of the run's newest. It reads each worker's
 // small summaries, the ops of only a few, and never the lifetime totals, which

@@ -14,6 +14,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
+#include "core/record/pulse.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
 #include "service/query/selection.h"
@@ -29,6 +30,12 @@ using Reply = v1::RequestCaptureResponse;
 bool WasRunningAt(const WorkerRow& worker, int64_t time_us) {
   const std::optional<int64_t> patience_us = worker.PatienceUs();
   return patience_us && time_us - worker.activity.last_push_us <= *patience_us;
+}
+
+// It must have a stint.
+bool HasEnded(const WorkerRow& worker) {
+  const std::optional<Pulse>& pulse = worker.stints.back().pulse;
+  return pulse && pulse->ending;
 }
 
 v1::WorkerCapture PartOf(const WorkerRow& worker, const Capture& capture,
@@ -112,7 +119,7 @@ absl::Status Open(const v1::RequestCaptureRequest& request,
                      " is under way; try again when it is done"));
   }
   if (std::ranges::none_of(workers, [&](const WorkerRow& worker) {
-        return WasRunningAt(worker, now_us);
+        return WasRunningAt(worker, now_us) && !HasEnded(worker);
       })) {
     return absl::FailedPreconditionError(absl::StrCat(
         "no worker of run ", run.name,

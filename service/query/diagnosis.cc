@@ -4,7 +4,6 @@
 #include <cstddef>
 #include <span>
 #include <string>
-#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -18,9 +17,11 @@
 #include "core/analysis/worker_steps.h"
 #include "core/base/status_macros.h"
 #include "service/query/aggregate_reader.h"
+#include "service/query/collective_reader.h"
 #include "service/query/compared_sides.h"
 #include "service/query/evidence_reader.h"
 #include "service/query/range_notes.h"
+#include "service/query/run_pulses.h"
 #include "service/query/selection.h"
 #include "service/query/shift_query.h"
 #include "service/query/slowest_steps.h"
@@ -59,31 +60,11 @@ void DescribeStepRange(const Selection& selection, Range range,
   NoteStepRange(selection, range, "The figures", *reply.mutable_notes());
 }
 
-// Leaves only the run whose steps reach furthest into the range. Gives how many
-// have steps there.
-size_t KeepNewestRun(Selection& selection) {
-  const Range range = selection.Asked();
-  const auto has_steps = [&](const SelectedRun& run) {
-    return run.row.activity.has_steps() && run.HasStepsIn(range);
-  };
-  const size_t count = std::ranges::count_if(selection.runs, has_steps);
-  if (selection.runs.size() < 2) return count;
-  SelectedRun newest = std::move(*std::ranges::max_element(
-      selection.runs, {}, [&](const SelectedRun& run) {
-        return std::tuple(has_steps(run),
-                          std::min(run.row.activity.last_time_us, range.end_us),
-                          run.row.id);
-      }));
-  selection.runs.clear();
-  selection.runs.push_back(std::move(newest));
-  return count;
-}
-
 absl::StatusOr<v1::GetFindingsResponse> Examine(
     Context& context, Transaction& transaction, Selection selection,
     const v1::GetFindingsRequest& request) {
   // An average over runs would hide the faults of each.
-  const size_t runs = KeepNewestRun(selection);
+  const size_t runs = selection.KeepNewestRun();
   ASSIGN_OR_RETURN(const Range range,
                    ExactRange(transaction, selection, Rounding::kInwards));
   std::vector<WorkerSteps> workers;
@@ -107,15 +88,22 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   peers.set_peer_label(request.peer_label());
   ASSIGN_OR_RETURN(StragglerSearch straggler_search,
                    StragglerSearch::For(peers));
-  ASSIGN_OR_RETURN(const v1::FindStragglersResponse stragglers,
-                   SearchStragglers(context, transaction, selection, workers,
-                                    std::move(straggler_search)));
   ASSIGN_OR_RETURN(ShiftSearch shift_search, ShiftSearch::For({}));
   ASSIGN_OR_RETURN(
       const v1::FindShiftsResponse shifts,
       SearchShifts(context, transaction, selection, std::move(shift_search)));
-  const std::string run = RunArguments(
-      request.selector().model(), runs > 0 ? selection.runs[0].row.name : "");
+  RunCollectives collectives;
+  if (runs > 0) {
+    ASSIGN_OR_RETURN(collectives,
+                     ReadCollectives(transaction, selection.runs[0], range));
+  }
+  ASSIGN_OR_RETURN(const v1::FindStragglersResponse stragglers,
+                   SearchStragglers(context, transaction, selection, range,
+                                    {workers, collectives.steps, &shifts},
+                                    std::move(straggler_search)));
+  const std::string run =
+      RunArguments(request.selector().model(),
+                   selection.runs.empty() ? "" : selection.runs[0].row.name);
   const auto sample = [&](RankBy by) {
     return [&, by](size_t index) {
       return SampleLeadingSteps(transaction, selection, selection.runs[0],
@@ -130,7 +118,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
                        slowest, located};
   ASSIGN_OR_RETURN(v1::GetFindingsResponse reply,
                    Diagnose(run, evidence, workers, aggregate_of, timed,
-                            stragglers, shifts));
+                            stragglers, shifts, collectives.steps));
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
   if (!reply.findings().empty()) {
@@ -146,6 +134,15 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
     reply.set_message(
         "Whether the run slowed down cannot be told, since single steps are "
         "kept for 14 days. The other checks found no problem.");
+  }
+  if (!selection.runs.empty()) {
+    const SelectedRun& own = selection.runs[0];
+    const RunPulses pulses(own.row.id, own.workers,
+                           context.time.Now().latest_us);
+    ASSIGN_OR_RETURN(v1::GetRunStatusResponse status,
+                     pulses.Status(transaction, /*attempt=*/0));
+    status.set_run(own.row.name);
+    AddIncidents(run, status, ToPeriod(selection.Asked()), reply);
   }
   if (runs > 1) {
     absl::StrAppend(reply.mutable_message(), " Only run ",

@@ -5,17 +5,21 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/analysis/launch_state.h"
 #include "core/base/status_macros.h"
+#include "core/record/pulse.h"
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/page_tokens.h"
+#include "service/query/run_pulses.h"
 #include "service/query/selection.h"
 #include "service/store/sql.h"
 
@@ -70,6 +74,37 @@ absl::StatusOr<std::string> AppendPage(
   return ListingCursor::TokenAfter(std::invoke(key_of, items[next - 1]));
 }
 
+// `runs` begin with the run of each row.
+absl::Status AddStates(Context& context, std::span<const RunRow* const> runs,
+                       auto& rows) {
+  return context.store.Read([&](Transaction& transaction) {
+    for (int i = 0; i < rows.size(); ++i) {
+      ASSIGN_OR_RETURN(
+          const RunState state,
+          ReadRunState(transaction, *runs[i], context.time.Now().latest_us));
+      rows[i].set_state(static_cast<v1::RunState>(state));
+    }
+    return absl::OkStatus();
+  });
+}
+
+// By worker id. It takes all of a run's workers to tell who waits for whom.
+absl::StatusOr<std::vector<RunState>> ReadWorkerStates(Transaction& transaction,
+                                                       const RunRow& run,
+                                                       int64_t now_us) {
+  std::vector<RunState> states(run.workers + 1);
+  if (run.heard_us == 0) return states;
+  ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
+                   ListWorkers(transaction, run.id));
+  const RunPulses pulses(run.id, workers, now_us);
+  if (pulses.attempts() == 0) return states;
+  const Launch& launch = pulses.launch(pulses.attempts());
+  const LaunchState state = pulses.StateOf(pulses.attempts());
+  for (size_t i = 0; i < launch.size(); ++i)
+    states[workers[launch[i].worker].id] = state.states[i];
+  return states;
+}
+
 }  // namespace
 
 absl::StatusOr<v1::ListModelsResponse> GetModels(
@@ -81,6 +116,7 @@ absl::StatusOr<v1::ListModelsResponse> GetModels(
     uint64_t runs = 0;
     uint64_t workers = 0;
     Activity activity;
+    const RunRow* newest = nullptr;
   };
   std::vector<Model> models;
   for (const RunRow& run : runs) {
@@ -89,19 +125,24 @@ absl::StatusOr<v1::ListModelsResponse> GetModels(
       models.push_back({.name = run.model});
     ++models.back().runs;
     models.back().workers += run.workers;
+    if (run.activity.last_push_us >= models.back().activity.last_push_us)
+      models.back().newest = &run;
     models.back().activity.Merge(run.activity);
   }
   v1::ListModelsResponse response;
+  std::vector<const RunRow*> listed;
   ASSIGN_OR_RETURN(
       *response.mutable_next_page_token(),
       AppendPage(request, models, &Model::name, *response.mutable_models(),
                  [&](const Model& model, v1::ModelInfo& info) {
                    info.set_name(model.name);
                    info.set_runs(model.runs);
+                   listed.push_back(model.newest);
                    info.set_workers(model.workers);
                    *info.mutable_activity() = ToProto(
                        model.activity, context.rejections.Last(model.name));
                  }));
+  RETURN_IF_ERROR(AddStates(context, listed, *response.mutable_models()));
   return response;
 }
 
@@ -125,16 +166,19 @@ absl::StatusOr<v1::ListRunsResponse> GetRuns(
         return absl::OkStatus();
       }));
   v1::ListRunsResponse response;
+  std::vector<const RunRow*> listed;
   ASSIGN_OR_RETURN(
       *response.mutable_next_page_token(),
       AppendPage(request, runs, &RunRow::name, *response.mutable_runs(),
                  [&](const RunRow& run, v1::RunInfo& info) {
+                   listed.push_back(&run);
                    info.set_name(run.name);
                    info.set_workers(run.workers);
                    *info.mutable_activity() =
                        ToProto(run.activity,
                                context.rejections.Last(run.model, run.name));
                  }));
+  RETURN_IF_ERROR(AddStates(context, listed, *response.mutable_runs()));
   return response;
 }
 
@@ -146,23 +190,28 @@ absl::StatusOr<v1::ListWorkersResponse> GetWorkers(
 
     std::string run;
     WorkerRow row;
+    RunState state;
   };
   std::vector<Worker> workers;
-  RETURN_IF_ERROR(
-      WithSelection(context, request.selector(), ReadWorkers::kAlways,
-                    [&](Transaction&, const Selection& selection) {
-                      for (const SelectedRun& run : selection.runs) {
-                        for (const WorkerRow& row : run.workers) {
-                          if (IsInRange(selection, row.activity))
-                            workers.push_back({run.row.name, row});
-                        }
-                      }
-                      return absl::OkStatus();
-                    }));
+  RETURN_IF_ERROR(WithSelection(
+      context, request.selector(), ReadWorkers::kAlways,
+      [&](Transaction& transaction, const Selection& selection) {
+        for (const SelectedRun& run : selection.runs) {
+          ASSIGN_OR_RETURN(const std::vector<RunState> states,
+                           ReadWorkerStates(transaction, run.row,
+                                            context.time.Now().latest_us));
+          for (const WorkerRow& row : run.workers) {
+            if (IsInRange(selection, row.activity))
+              workers.push_back({run.row.name, row, states[row.id]});
+          }
+        }
+        return absl::OkStatus();
+      }));
   const auto fill = [&](const Worker& worker, v1::WorkerInfo& info) {
     const WorkerRow& row = worker.row;
     info.set_run(worker.run);
     info.set_name(row.name);
+    info.set_state(static_cast<v1::RunState>(worker.state));
     for (const auto& [key, label] : row.labels)
       (*info.mutable_labels())[key] = label.value;
     *info.mutable_activity() = ToProto(

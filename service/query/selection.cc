@@ -8,6 +8,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <tuple>
 #include <utility>
 #include <vector>
 
@@ -156,6 +157,29 @@ WorkerIds SelectedRun::ids() const {
   const auto [first, last] =
       std::ranges::minmax_element(workers, {}, &WorkerRow::id);
   return {first->id, last->id};
+}
+
+size_t Selection::KeepNewestRun() {
+  const Range asked = Asked();
+  const auto has_steps = [&](const SelectedRun& run) {
+    return run.row.activity.has_steps() && run.HasStepsIn(asked);
+  };
+  const size_t count = std::ranges::count_if(runs, has_steps);
+  if (runs.size() < 2) return count;
+  SelectedRun newest = std::move(
+      *std::ranges::max_element(runs, {}, [&](const SelectedRun& run) {
+        const RunRow& row = run.row;
+        // One that hangs or dies in its first step is the newest all the same.
+        if (!row.activity.has_steps() && row.heard_us > 0 &&
+            asked.Contains(row.heard_us))
+          return std::tuple(true, row.heard_us, row.id);
+        return std::tuple(has_steps(run),
+                          std::min(row.activity.last_time_us, asked.end_us),
+                          row.id);
+      }));
+  runs.clear();
+  runs.push_back(std::move(newest));
+  return count + (runs[0].row.activity.has_steps() || count == 0 ? 0 : 1);
 }
 
 Range Selection::Asked() const {

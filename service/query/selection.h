@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_SELECTION_H_
 #define STEPSCOPE_SERVICE_QUERY_SELECTION_H_
 
+#include <cstddef>
 #include <cstdint>
 #include <optional>
 #include <vector>
@@ -71,6 +72,9 @@ struct Selection {
     return !(skip_warmup && record.warmup) ||
            (keep_first_traces && record.figures);
   }
+  // Leaves only the run whose steps reach furthest into the range. Gives how
+  // many have steps there.
+  size_t KeepNewestRun();
   // Notes it if steps in the range are older than `kept_from_us`.
   void NoteExpiry(int64_t kept_from_us, Notes& notes) const;
   // If a range was asked for, gives `reply` the one that was `used`.

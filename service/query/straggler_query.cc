@@ -4,12 +4,22 @@
 #include <cstddef>
 #include <cstdint>
 #include <span>
+#include <utility>
 #include <vector>
 
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/analysis/late_ranks.h"
+#include "core/analysis/launch_state.h"
 #include "core/analysis/stopped_workers.h"
 #include "core/base/status_macros.h"
+#include "core/views/conversions.h"
+#include "core/views/notes.h"
+#include "service/query/collective_reader.h"
 #include "service/query/evidence_reader.h"
 #include "service/query/range_notes.h"
+#include "service/query/run_pulses.h"
+#include "service/query/shift_query.h"
 #include "service/query/summary_reader.h"
 
 namespace stepscope {
@@ -29,69 +39,167 @@ std::vector<WorkerLife> LivesOf(const SelectedRun& run, int64_t until_us) {
   return lives;
 }
 
-// True if it read ops of other steps than those of `workers`.
-absl::StatusOr<bool> SearchRun(Context& context, Transaction& transaction,
-                               const Selection& selection,
-                               const SelectedRun& run,
-                               std::span<WorkerSteps> workers,
-                               StragglerSearch& search) {
-  for (size_t i = 0; i < workers.size(); ++i) {
-    for (const auto& [key, label] : run.workers[i].labels)
-      workers[i].labels.emplace_back(key, label.value);
-  }
-  WorkerOpsReader ops{context, transaction, selection, run, workers};
-  RETURN_IF_ERROR(search.AddRun(
-      run.row.name, workers,
-      [&](std::span<const size_t> indexes) { return ops.Read(indexes); }));
-  const int64_t until_us = selection.Asked().end_us;
-  search.AddStopped(
-      FindStoppedWorkers(run.row.name, LivesOf(run, until_us), until_us));
-  return ops.has_read_other_steps;
+// Those that died first, or hang and wait for no other; else all that hang.
+std::vector<size_t> Culprits(const Launch& launch, const LaunchState& state) {
+  std::vector<size_t> culprits = state.stuck;
+  std::erase_if(culprits, [&](size_t i) {
+    const Pulse& pulse = *launch[i].pulse;
+    return pulse.stall
+               ? pulse.stall->waits
+               : pulse.ending && pulse.ending->peer_fault != PeerFault::kNone;
+  });
+  if (culprits.empty()) culprits = state.stuck;
+  for (const LaunchState::Death& death : state.deaths)
+    culprits.push_back(death.process);
+  return culprits;
 }
 
-v1::FindStragglersResponse Finish(const Selection& selection,
-                                  bool has_read_other_steps,
-                                  StragglerSearch& search) {
-  v1::FindStragglersResponse reply = search.Finish();
-  // Otherwise ops only told who is a peer.
-  if (has_read_other_steps && !reply.stragglers().empty()) {
-    const Range windows = selection.Widen(Owner::kWorker);
-    *reply.mutable_op_range() = ToTimeRange(windows);
-    NoteOpRange(selection, windows, Owner::kWorker,
-                "The stragglers' ops and causes", *reply.mutable_notes());
+// Heartbeats tell where there are any, and otherwise the steps' times.
+std::vector<v1::StoppedWorker> StoppedWorkersOf(const SelectedRun& run,
+                                                int64_t until_us,
+                                                int64_t now_us) {
+  std::vector<v1::StoppedWorker> stopped =
+      FindStoppedWorkers(run.row.name, LivesOf(run, until_us), until_us);
+  const RunPulses pulses(run.row.id, run.workers, now_us);
+  if (pulses.attempts() == 0) return stopped;
+  std::erase_if(stopped, [&](const v1::StoppedWorker& own) {
+    const auto& stints = std::ranges::lower_bound(run.workers, own.worker(), {},
+                                                  &WorkerRow::name)
+                             ->stints;
+    return !stints.empty() && stints.back().pulse;
+  });
+  const Launch& launch = pulses.launch(pulses.attempts());
+  const LaunchState state = pulses.StateOf(pulses.attempts());
+  for (const size_t i : Culprits(launch, state)) {
+    const WorkerRow& worker = run.workers[launch[i].worker];
+    const int64_t stepped_us = launch[i].pulse->stepped_us;
+    if (stepped_us >= until_us ||
+        launch[i].start_us != worker.stints.back().start_us)
+      continue;
+    v1::StoppedWorker& out = stopped.emplace_back();
+    out.set_run(run.row.name);
+    out.set_worker(worker.name);
+    out.set_state(static_cast<v1::RunState>(state.states[i]));
+    *out.mutable_last_step_time() = ToTimestamp(stepped_us);
+    if (worker.activity.has_steps()) {
+      out.set_behind_us(static_cast<double>(
+          std::min(run.row.activity.last_time_us,
+                   std::max(until_us, worker.activity.last_time_us)) -
+          worker.activity.last_time_us));
+    }
   }
-  return reply;
+  return stopped;
 }
+
+class Searcher {
+ public:
+  Searcher(Context& context, Transaction& transaction,
+           const Selection& selection, Range range, StragglerSearch search)
+      : context_(context),
+        transaction_(transaction),
+        selection_(selection),
+        range_(range),
+        search_(std::move(search)) {}
+
+  absl::Status AddRun(const SelectedRun& run) {
+    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction_, selection_, run, range_));
+    ASSIGN_OR_RETURN(const RunCollectives collectives,
+                     ReadCollectives(transaction_, run, range_));
+    return AddRun(run, {workers, collectives.steps});
+  }
+
+  absl::Status AddRun(const SelectedRun& run, RunSteps steps) {
+    search_.AddStopped(StoppedWorkersOf(run, selection_.Asked().end_us,
+                                        context_.time.Now().latest_us));
+    if (steps.matched.empty() ||
+        std::ranges::any_of(steps.workers, [](const WorkerSteps& own) {
+          return own.summary.traced_steps() > 0 || !own.is_traced();
+        }))
+      return Search(selection_, run, steps);
+    // Collectives can show a late rank even in the first traces.
+    Selection with_first = selection_;
+    with_first.keep_first_traces = true;
+    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction_, with_first, run, range_));
+    first_traces_ += workers.size();
+    steps.workers = workers;
+    return Search(with_first, run, steps);
+  }
+
+  v1::FindStragglersResponse Finish() {
+    v1::FindStragglersResponse reply = search_.Finish();
+    Notes& notes = *reply.mutable_notes();
+    if (first_traces_ > 0) AddFirstTracesNote(first_traces_, notes);
+    // Otherwise ops only told who is a peer.
+    if (has_read_other_steps_ && !reply.stragglers().empty()) {
+      const Range windows = selection_.Widen(Owner::kWorker);
+      *reply.mutable_op_range() = ToTimeRange(windows);
+      NoteOpRange(selection_, windows, Owner::kWorker,
+                  "The stragglers' ops and causes", notes);
+    }
+    return reply;
+  }
+
+ private:
+  absl::Status Search(const Selection& selection, const SelectedRun& run,
+                      RunSteps steps) {
+    for (size_t i = 0; i < steps.workers.size(); ++i) {
+      for (const auto& [key, label] : run.workers[i].labels)
+        steps.workers[i].labels.emplace_back(key, label.value);
+    }
+    v1::FindShiftsResponse found;
+    const auto shifts = [&]() -> absl::StatusOr<const v1::FindShiftsResponse*> {
+      if (steps.shifts != nullptr) return steps.shifts;
+      Selection one = selection;
+      one.runs = {run};
+      ASSIGN_OR_RETURN(ShiftSearch search, ShiftSearch::For({}));
+      ASSIGN_OR_RETURN(
+          found, SearchShifts(context_, transaction_, one, std::move(search)));
+      return steps.shifts = &found;
+    };
+    ASSIGN_OR_RETURN(
+        const std::vector<LateRank> late_ranks,
+        FindLateRanks({steps.matched, steps.workers, search_.peer_label(),
+                       search_.min_slowdown(), shifts}));
+    WorkerOpsReader ops{context_, transaction_, selection, run, steps.workers};
+    RETURN_IF_ERROR(search_.AddRun(
+        run.row.name, steps.workers,
+        [&](std::span<const size_t> indexes) { return ops.Read(indexes); },
+        late_ranks));
+    has_read_other_steps_ |= ops.has_read_other_steps;
+    return absl::OkStatus();
+  }
+
+  Context& context_;
+  Transaction& transaction_;
+  const Selection& selection_;
+  Range range_;
+  StragglerSearch search_;
+  bool has_read_other_steps_ = false;  // Than those of the range, for ops.
+  uint64_t first_traces_ = 0;
+};
 
 }  // namespace
 
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     Range range, StragglerSearch search) {
-  bool has_read_other_steps = false;
+  Searcher searcher(context, transaction, selection, range, std::move(search));
   for (const SelectedRun& run : selection.runs) {
-    if (!run.HasStepsIn(range)) continue;
-    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
-                     ReadWorkerSteps(transaction, selection, run, range));
-    ASSIGN_OR_RETURN(
-        const bool other_steps,
-        SearchRun(context, transaction, selection, run, workers, search));
-    has_read_other_steps |= other_steps;
+    if (run.HasStepsIn(range)) RETURN_IF_ERROR(searcher.AddRun(run));
   }
-  return Finish(selection, has_read_other_steps, search);
+  return searcher.Finish();
 }
 
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
-    std::span<WorkerSteps> workers, StragglerSearch search) {
-  bool has_read_other_steps = false;
+    Range range, RunSteps steps, StragglerSearch search) {
+  Searcher searcher(context, transaction, selection, range, std::move(search));
   if (!selection.runs.empty() &&
-      selection.runs[0].HasStepsIn(selection.Asked())) {
-    ASSIGN_OR_RETURN(has_read_other_steps,
-                     SearchRun(context, transaction, selection,
-                               selection.runs[0], workers, search));
-  }
-  return Finish(selection, has_read_other_steps, search);
+      selection.runs[0].HasStepsIn(selection.Asked()))
+    RETURN_IF_ERROR(searcher.AddRun(selection.runs[0], steps));
+  return searcher.Finish();
 }
 
 }  // namespace stepscope

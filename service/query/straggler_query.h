@@ -4,6 +4,7 @@
 #include <span>
 
 #include "absl/status/statusor.h"
+#include "core/analysis/matched_step.h"
 #include "core/analysis/stragglers.h"
 #include "core/analysis/worker_steps.h"
 #include "service/query/selection.h"
@@ -19,11 +20,17 @@ absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     Range range, StragglerSearch search);
 
-// The same for at most one run, whose `workers` have been read. It gives them
-// their labels.
+// What has been read of a run already.
+struct RunSteps {
+  std::span<WorkerSteps> workers;  // The search gives them their labels.
+  std::span<const MatchedStep> matched;
+  const v1::FindShiftsResponse* shifts = nullptr;  // Sought if it is needed.
+};
+
+// The same for at most one run.
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
-    std::span<WorkerSteps> workers, StragglerSearch search);
+    Range range, RunSteps steps, StragglerSearch search);
 
 }  // namespace stepscope
 

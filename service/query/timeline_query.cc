@@ -5,20 +5,24 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/analysis/matched_step.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "core/model/op.h"
 #include "core/record/kept_steps.h"
+#include "core/record/step_collectives.h"
 #include "core/text/gzip.h"
 #include "core/views/chrome_json.h"
 #include "core/views/notes.h"
 #include "core/views/paging.h"
+#include "core/views/timeline_rows.h"
 #include "re2/re2.h"
 #include "service/query/selection.h"
 #include "service/query/step_queries.h"
@@ -83,6 +87,7 @@ class TimelineReader {
     RETURN_IF_ERROR(ReserveForEvents(context_, traces_));
     ASSIGN_OR_RETURN(dictionary_,
                      context_.registry.DictionaryOf(transaction_, run_.row));
+    RETURN_IF_ERROR(Align());
     v1::GetTimelineResponse reply;
     Bookmark next = {HashOfRecords()};
     for (size_t bytes = kPageBytes;
@@ -106,6 +111,32 @@ class TimelineReader {
   }
 
  private:
+  // Moves the workers so that their collectives end together.
+  absl::Status Align() {
+    starts_ns_.assign(traces_.size(), 0);
+    if (traces_.size() < 2) return absl::OkStatus();
+    std::vector<RankStep> ranks;
+    std::vector<int64_t> origins_ns;
+    for (size_t i = 0; i < traces_.size(); ++i) {
+      if (run_.FindWorker(traces_[i].worker_id)->collective_steps == 0)
+        continue;
+      ASSIGN_OR_RETURN(const StepRecord record,
+                       ReadStepEvents(transaction_, run_.row.id, traces_[i],
+                                      dictionary_.catalog));
+      ASSIGN_OR_RETURN(const TimelineRows rows,
+                       TimelineRows::Of(record, dictionary_.catalog));
+      origins_ns.push_back(rows.origin_ns);
+      ASSIGN_OR_RETURN(ranks.emplace_back(i).collectives,
+                       StepCollectives::Unpack(record.layout.collectives));
+    }
+    const MatchedStep step = MatchedStep::Of(ranks, {});
+    for (size_t i = 0; i < ranks.size(); ++i)
+      starts_ns_[ranks[i].worker] = origins_ns[i] + step.ranks[i].shift_ns;
+    const int64_t earliest_ns = std::ranges::min(starts_ns_);
+    for (int64_t& start_ns : starts_ns_) start_ns -= earliest_ns;
+    return absl::OkStatus();
+  }
+
   absl::StatusOr<std::string> Write(size_t max_bytes, ChromeCursor& cursor) {
     std::string json;
     if (cursor.worker == 0 && cursor.item == 0) {
@@ -123,7 +154,8 @@ class TimelineReader {
           !record.samples.empty() && record.samples[0].start_ps == kUnplaced;
       RETURN_IF_ERROR(AppendChromeItems(
           kept_.workers(static_cast<int>(cursor.worker)), record,
-          dictionary_.catalog, dictionary_.graph, max_bytes, cursor, json));
+          dictionary_.catalog, dictionary_.graph, starts_ns_[cursor.worker],
+          max_bytes, cursor, json));
     }
     if (cursor.worker >= traces_.size()) json += kChromeTail;
     return json;
@@ -134,6 +166,7 @@ class TimelineReader {
   const SelectedRun& run_;
   const v1::KeptStep kept_;
   std::vector<WorkerTrace> traces_;  // Beside its workers.
+  std::vector<int64_t> starts_ns_;   // Likewise.
   DictionarySnapshot dictionary_;
   bool host_leads_ = false;
 };

@@ -54,6 +54,10 @@ class Purge {
   DELETE_SOME("kept_traces", "run_id, worker_id, day_us", condition, 64)
 #define DELETE_KEPT_STEPS(condition) \
   DELETE_SOME("kept_steps", "run_id, worker_id, serial", condition, 16)
+#define DELETE_COLLECTIVES(condition) \
+  DELETE_SOME("collectives", "run_id, worker_id, serial", condition, 256)
+#define DELETE_LAST_WORDS(condition) \
+  DELETE_SOME("last_words", "run_id, start_us, worker_id, kind", condition, 256)
 
 constexpr std::array kDeletionsOfARun = {
     DELETE_SOME("records", "run_id, worker_id, serial", "run_id = $1", 128),
@@ -63,6 +67,9 @@ constexpr std::array kDeletionsOfARun = {
     DELETE_KEPT_TRACES("run_id = $1"),
     DELETE_KEPT_STEPS("run_id = $1"),
     "DELETE FROM kept_step_lists WHERE run_id = $1 RETURNING 1",
+    DELETE_COLLECTIVES("run_id = $1"),
+    DELETE_LAST_WORDS("run_id = $1"),
+    DELETE_SOME("notices", "run_id, event", "run_id = $1", 256),
     DELETE_SOME("cost_graphs", "run_id, worker_id", "run_id = $1", 64),
     DELETE_SOME("chunks", "run_id, number", "run_id = $1", 64),
     DELETE_SOME("workers", "run_id, name", "run_id = $1", 256),
@@ -128,6 +135,12 @@ absl::StatusOr<bool> PurgeAgedOfRun(Transaction& transaction, int64_t run_id,
             {run_id, calendar.StepsKeptFromUs()});
   purge.Try(DELETE_KEPT_STEPS("run_id = $1 AND time_us < $2"),
             {run_id, KeptStepsFromUs(calendar, kept_steps_age)});
+  if (calendar.expired_us > 0) {
+    purge.Try(DELETE_COLLECTIVES("run_id = $1 AND time_us < $2"),
+              {run_id, calendar.expired_us});
+    purge.Try(DELETE_LAST_WORDS("run_id = $1 AND time_us < $2"),
+              {run_id, calendar.expired_us});
+  }
   purge.Try(
       DELETE_CALCULATORS("run_id = $1 AND start_us < CASE "
                          "WHEN level = $2 THEN $3 "

@@ -44,6 +44,7 @@ absl::Status DecodeState(std::string_view block, RunRow& run) {
   run.activity = FromRow(state.activity());
   run.device = FromRow(state.device());
   run.device_changed = state.device_changed();
+  run.heard_us = state.heard_us();
   if (state.has_plan()) run.plan = FromRow(state.plan());
   const rows::Capture& capture = state.capture();
   run.capture = {
@@ -180,6 +181,7 @@ void PutRun(Transaction& transaction, const RunRow& run) {
   ToRow(run.activity, *state.mutable_activity());
   ToRow(run.device, *state.mutable_device());
   state.set_device_changed(run.device_changed);
+  state.set_heard_us(run.heard_us);
   if (run.plan.has_value()) ToRow(run.plan, *state.mutable_plan());
   if (run.capture.id != 0) PutCapture(run.capture, *state.mutable_capture());
   transaction.Execute(

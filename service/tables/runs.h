@@ -77,6 +77,8 @@ struct RunRow {
   bool device_changed = false;
   Newest plan;  // A serialized TracePlan.
   Capture capture;
+  // About when its last heartbeat came, or 0. It grows with each.
+  int64_t heard_us = 0;
 };
 
 // For Transaction::Lock. It exists before the run does, and after.

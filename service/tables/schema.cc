@@ -129,6 +129,35 @@ CREATE TABLE kept_steps (
 
 CREATE TABLE kept_step_lists (run_id BIGINT PRIMARY KEY, data BYTEA NOT NULL);
 
+CREATE TABLE collectives (
+  run_id BIGINT NOT NULL,
+  worker_id BIGINT NOT NULL,
+  serial BIGINT NOT NULL,
+  number BIGINT NOT NULL,
+  time_us BIGINT NOT NULL,
+  draw BIGINT NOT NULL,
+  data BYTEA NOT NULL,
+  PRIMARY KEY (run_id, worker_id, serial));
+CREATE INDEX collectives_by_step ON collectives (run_id, number, time_us);
+
+CREATE TABLE last_words (
+  run_id BIGINT NOT NULL,
+  start_us BIGINT NOT NULL,
+  worker_id BIGINT NOT NULL,
+  kind BIGINT NOT NULL,
+  time_us BIGINT NOT NULL,
+  data BYTEA NOT NULL,
+  PRIMARY KEY (run_id, start_us, worker_id, kind));
+
+CREATE TABLE notices (
+  run_id BIGINT NOT NULL,
+  event BYTEA NOT NULL,
+  time_us BIGINT NOT NULL,
+  due_us BIGINT NOT NULL,
+  data BYTEA NOT NULL,
+  PRIMARY KEY (run_id, event));
+CREATE INDEX notices_by_due ON notices (due_us);
+
 CREATE TABLE conversions (format BIGINT PRIMARY KEY);
 INSERT INTO conversions SELECT 2 FROM globals WHERE next_run_id > 1;
 )sql";

@@ -12,6 +12,7 @@
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
 #include "core/model/op.h"
+#include "core/record/pulse.h"
 #include "core/record/stint.h"
 #include "service/store/sql.h"
 #include "service/store/store.h"
@@ -34,6 +35,51 @@ Warmups WarmupsOf(const auto& row) {
   return warmups;
 }
 
+void PutPulse(const Pulse& pulse, rows::Pulse& row) {
+  row.set_uptime_us(pulse.uptime_us);
+  row.set_first_heard_us(pulse.first_heard_us);
+  row.set_heard_us(pulse.heard_us);
+  row.set_period_us(pulse.period_us);
+  row.set_steps(pulse.steps);
+  if (pulse.step) row.set_step(*pulse.step);
+  row.set_stepped_us(pulse.stepped_us);
+  row.set_recovered_us(pulse.recovered_us);
+  row.set_phase(pulse.phase);
+  if (pulse.stall) {
+    rows::Pulse::Stall& stall = *row.mutable_stall();
+    stall.set_still_us(pulse.stall->still_us);
+    stall.set_limit_us(pulse.stall->limit_us);
+    stall.set_waits(pulse.stall->waits);
+  }
+  if (pulse.ending) {
+    rows::Pulse::Ending& ending = *row.mutable_ending();
+    ending.set_state(static_cast<uint32_t>(pulse.ending->state));
+    ending.set_time_us(pulse.ending->time_us);
+    ending.set_signal(pulse.ending->signal);
+    ending.set_peer_fault(static_cast<uint32_t>(pulse.ending->peer_fault));
+  }
+}
+
+Pulse PulseOf(const rows::Pulse& row) {
+  Pulse pulse{.uptime_us = row.uptime_us(),
+              .first_heard_us = row.first_heard_us(),
+              .heard_us = row.heard_us(),
+              .period_us = row.period_us(),
+              .steps = row.steps(),
+              .step = IfSet(row.has_step(), row.step()),
+              .stepped_us = row.stepped_us(),
+              .recovered_us = row.recovered_us(),
+              .phase = row.phase()};
+  if (const rows::Pulse::Stall& stall = row.stall(); row.has_stall())
+    pulse.stall = {stall.still_us(), stall.limit_us(), stall.waits()};
+  if (const rows::Pulse::Ending& ending = row.ending(); row.has_ending()) {
+    pulse.ending = {static_cast<RunState>(ending.state()), ending.time_us(),
+                    ending.signal(),
+                    static_cast<PeerFault>(ending.peer_fault())};
+  }
+  return pulse;
+}
+
 void PutStint(const Stint& stint, rows::Stint& row) {
   row.set_start_us(stint.start_us);
   row.set_first_step_us(stint.first_step_us);
@@ -48,6 +94,7 @@ void PutStint(const Stint& stint, rows::Stint& row) {
   row.set_flops_per_token(stint.loop.flops_per_token);
   row.set_peak_tflops(stint.loop.peak_tflops);
   row.set_devices(stint.loop.devices);
+  if (stint.pulse) PutPulse(*stint.pulse, *row.mutable_pulse());
 }
 
 Stint StintOf(const rows::Stint& row) {
@@ -63,7 +110,9 @@ Stint StintOf(const rows::Stint& row) {
                    .has_own_numbers = row.has_own_numbers(),
                    .flops_per_token = row.flops_per_token(),
                    .peak_tflops = row.peak_tflops(),
-                   .devices = row.devices()}};
+                   .devices = row.devices()},
+          .pulse = row.has_pulse() ? std::optional(PulseOf(row.pulse()))
+                                   : std::nullopt};
 }
 
 absl::StatusOr<WorkerRow> DecodeWorker(std::string_view name,
@@ -78,6 +127,7 @@ absl::StatusOr<WorkerRow> DecodeWorker(std::string_view name,
   for (const rows::Worker::Label& label : state.labels())
     worker.labels.emplace(label.key(), FromRow(label.newest()));
   worker.warmups = WarmupsOf(state);
+  worker.collective_steps = state.collective_steps();
   for (const rows::Stint& row : state.stints())
     worker.stints.push_back(StintOf(row));
   const rows::CaptureShare& share = state.capture();
@@ -163,6 +213,7 @@ void PutWorker(Transaction& transaction, int64_t run_id,
     ToRow(newest, *label.mutable_newest());
   }
   PutWarmups(worker.warmups, state);
+  state.set_collective_steps(worker.collective_steps);
   for (const Stint& stint : worker.stints) PutStint(stint, *state.add_stints());
   if (const CaptureShare& share = worker.capture; share.id != 0) {
     rows::CaptureShare& row = *state.mutable_capture();

@@ -40,10 +40,11 @@ struct WorkerRow {
   Activity activity;
   std::optional<int64_t> last_step;
   std::map<std::string, Newest, std::less<>> labels;
-  Newest device;              // A serialized DeviceProperties.
-  Warmups warmups;            // Of what it sent without a start time.
-  std::vector<Stint> stints;  // By start.
-  CaptureShare capture;       // In the last that it took part in.
+  Newest device;                  // A serialized DeviceProperties.
+  Warmups warmups;                // Of what it sent without a start time.
+  std::vector<Stint> stints;      // By start.
+  CaptureShare capture;           // In the last that it took part in.
+  uint64_t collective_steps = 0;  // Its traced steps that had collectives.
 };
 
 absl::StatusOr<std::optional<WorkerRow>> FindWorker(Transaction& transaction,

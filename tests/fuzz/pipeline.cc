@@ -208,7 +208,7 @@ absl::Status CheckTimeline(const StepRecord& record, const Catalog& catalog) {
   std::string json = ChromeHead("model", "run", 1);
   ChromeCursor cursor;
   RETURN_IF_ERROR(AppendChromeItems("worker", record, catalog, Graph(),
-                                    SIZE_MAX, cursor, json));
+                                    /*start_ns=*/0, SIZE_MAX, cursor, json));
   json += kChromeTail;
   google::protobuf::Value parsed;
   CHECK_OK(google::protobuf::json::JsonStringToMessage(json, &parsed));

@@ -82,13 +82,14 @@ absl::StatusOr<Output> Models(const Query& query) {
                               query.LimitOr(kEveryRow)));
   const auto draw = [&](Page& page) {
     Listing listing({{"MODEL", Column::kName},
+                     {"STATE", Column::kWord, Need::kHigh},
                      {"RUNS", Column::kFigure, Need::kHigh},
                      {"WORKERS", Column::kFigure, Need::kHigh}},
                     query.now);
     for (const v1::ModelInfo& model : reply.models()) {
       listing.Add(model.name(),
-                  {model.name(), FormatCount(model.runs()),
-                   FormatCount(model.workers())},
+                  {model.name(), FormatState(model.state()),
+                   FormatCount(model.runs()), FormatCount(model.workers())},
                   model.activity());
     }
     listing.Draw("No models yet. `stepscope push` adds one.",
@@ -103,12 +104,15 @@ absl::StatusOr<Output> Runs(const Query& query) {
                               &v1::ListRunsResponse::mutable_runs,
                               query.LimitOr(kEveryRow)));
   const auto draw = [&](Page& page) {
-    Listing listing(
-        {{"RUN", Column::kName}, {"WORKERS", Column::kFigure, Need::kHigh}},
-        query.now);
+    Listing listing({{"RUN", Column::kName},
+                     {"STATE", Column::kWord, Need::kHigh},
+                     {"WORKERS", Column::kFigure, Need::kHigh}},
+                    query.now);
     for (const v1::RunInfo& run : reply.runs()) {
-      listing.Add(run.name(), {run.name(), FormatCount(run.workers())},
-                  run.activity());
+      listing.Add(
+          run.name(),
+          {run.name(), FormatState(run.state()), FormatCount(run.workers())},
+          run.activity());
     }
     listing.Draw("No runs match.", !reply.next_page_token().empty(), page);
   };
@@ -123,6 +127,7 @@ absl::StatusOr<Output> Workers(const Query& query) {
   const auto draw = [&](Page& page) {
     Listing listing({{"RUN", Column::kName},
                      {"WORKER", Column::kName},
+                     {"STATE", Column::kWord, Need::kHigh},
                      {"LABELS", Column::kName, Need::kMedium},
                      {"DEVICE", Column::kName, Need::kLow},
                      {"LAST STEP", Column::kFigure, Need::kHigh}},
@@ -131,7 +136,8 @@ absl::StatusOr<Output> Workers(const Query& query) {
       const v1::DeviceProperties& device = worker.device();
       listing.Add(
           absl::StrCat(worker.run(), "/", worker.name()),
-          {worker.run(), worker.name(), FormatLabels(worker),
+          {worker.run(), worker.name(), FormatState(worker.state()),
+           FormatLabels(worker),
            device.model().empty() ? device.type() : device.model(),
            worker.has_last_step() ? absl::StrCat(worker.last_step()) : ""},
           worker.activity());

@@ -5,8 +5,10 @@
 #include <cmath>
 #include <fstream>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/strip.h"
 #include "client/cli/render/units.h"
 #include "google/protobuf/json/json.h"
 
@@ -126,6 +128,12 @@ void SetTimestamp(absl::Time time, google::protobuf::Timestamp& timestamp) {
 
 std::string FormatTimestamp(const google::protobuf::Timestamp& timestamp) {
   return FormatUtc(ToTime(timestamp));
+}
+
+std::string FormatState(v1::RunState state) {
+  if (state == v1::RUN_STATE_UNSPECIFIED) return "";
+  return absl::AsciiStrToLower(
+      absl::StripPrefix(v1::RunState_Name(state), "RUN_STATE_"));
 }
 
 std::string FormatSide(v1::Side side) {

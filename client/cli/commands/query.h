@@ -18,6 +18,7 @@
 #include "core/base/status_macros.h"
 #include "core/views/joined_pages.h"
 #include "stepscope/v1/common.pb.h"
+#include "stepscope/v1/heartbeat.pb.h"
 
 namespace stepscope::cli {
 
@@ -136,6 +137,8 @@ absl::Time ToTime(const google::protobuf::Timestamp& timestamp);
 void SetTimestamp(absl::Time time, google::protobuf::Timestamp& timestamp);
 std::string FormatTimestamp(const google::protobuf::Timestamp& timestamp);
 std::string FormatSide(v1::Side side);
+// Empty for no state.
+std::string FormatState(v1::RunState state);
 // FormatBytes, for the fields that are integers.
 std::string FormatByteCount(uint64_t bytes);
 // A bar in proportion to `count`, at its longest for `most`.

@@ -20,10 +20,11 @@ constexpr int kMostDescribed = 8;
 Table StoppedTable(const Reply& reply) {
   Table table({{"RUN", Column::kName, Need::kHigh},
                {"WORKER", Column::kName},
+               {"STATE", Column::kWord, Need::kHigh},
                {"LAST STEP", Column::kWord},
                {"BEHIND"}});
   for (const v1::StoppedWorker& worker : reply.stopped_workers()) {
-    table.AddRow({worker.run(), worker.worker(),
+    table.AddRow({worker.run(), worker.worker(), FormatState(worker.state()),
                   FormatTimestamp(worker.last_step_time()),
                   FormatMicros(worker.behind_us())});
   }
@@ -81,7 +82,7 @@ absl::StatusOr<Output> Stragglers(const Query& query,
     page.AddLine(absl::StrCat(Title(query, steps, reply.range()), ", ",
                               CountOf(workers, "worker")));
     AddVerdict(reply, page);
-    page.AddTable(StoppedTable(reply), "Workers that have stopped pushing:");
+    page.AddTable(StoppedTable(reply), "Workers that have stopped:");
     page.AddTable(ScoreTable(reply));
     AddHiddenCount(reply.workers_size(), workers, page);
   };

@@ -1,12 +1,15 @@
-// The flags of `diff`, `stragglers`, `shifts` and `doctor`.
+// The flags of the commands that diagnose.
 #include "client/cli/commands/diagnoses.h"
 
+#include <cstdint>
 #include <memory>
 #include <optional>
 #include <string>
 
+#include "client/cli/commands/ranks.h"
 #include "client/cli/flags/parser.h"
 #include "stepscope/v1/diagnosis.pb.h"
+#include "stepscope/v1/ranks.pb.h"
 
 namespace stepscope::cli {
 namespace {
@@ -139,12 +142,47 @@ void AddDoctor(Parser& parser) {
   AddPeerLabel(app, *request->mutable_peer_label());
 }
 
+void AddStatus(Parser& parser) {
+  const auto request = std::make_shared<v1::GetRunStatusRequest>();
+  const auto all_threads = std::make_shared<bool>(false);
+  CLI::App* app = parser.AddCommand(
+      "status",
+      "Whether a job runs, hangs or has died, and which worker is why",
+      [=](const Query& query) {
+        return RunStatus(query, *request, *all_threads);
+      });
+  AddValue(app, "MODEL", "", "The model", ParseName,
+           Into(*request->mutable_model()))
+      ->required();
+  AddValue(app, "--run", "RUN", "This run [default: the one that pushed last]",
+           ParseName, Into(*request->mutable_run()));
+  AddValue(app, "--attempt", "N",
+           "This launch of it, from 1 [default: the newest]",
+           ParsePositiveCount,
+           [=](int32_t attempt) { request->set_attempt(attempt); });
+  AddFlag(app, "--stacks", "Every stack whole, with the other threads",
+          [=] { *all_threads = true; });
+  parser.AddOutputFlags(app);
+  parser.AddLimit(app, "At most N workers; 0 for all [default: 20 in a table]");
+}
+
+void AddCollectives(Parser& parser) {
+  CLI::App* app = parser.AddQuery(
+      "collectives",
+      "Time in collectives as waiting and transfer, and who comes last",
+      Collectives);
+  app->get_option("--run")->description("This run [default: the newest]");
+  parser.AddLimit(app, "At most N rows; 0 for all [default: 20 in a table]");
+}
+
 }  // namespace
 
 void AddDiagnoses(Parser& parser) {
   AddDoctor(parser);
+  AddStatus(parser);
   AddDiff(parser);
   AddStragglers(parser);
+  AddCollectives(parser);
   AddShifts(parser);
 }
 

@@ -25,6 +25,10 @@ class Page {
     if (is_markdown_) AddGap();
     text_ += Wrap(Printable(line), width_);
   }
+  // A line that is not broken, such as a stack's.
+  void AddIndented(size_t depth, std::string_view line) {
+    text_ += std::string(2 * depth, ' ') + Printable(line) + '\n';
+  }
   std::string Name(std::string_view name) const {
     return is_markdown_ ? MarkdownCode(Printable(name)) : std::string(name);
   }

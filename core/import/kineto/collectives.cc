@@ -9,8 +9,10 @@
 
 #include "absl/numeric/int128.h"
 #include "core/import/accelerator_names.h"
+#include "core/import/collective_names.h"
 #include "core/import/kineto/names.h"
 #include "core/import/kineto/op_flags.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 #include "core/step/step.h"
 
@@ -89,6 +91,53 @@ std::vector<OpRole> FindCollectiveRoles(const CallTree& tree,
   MarkHandovers(tree, events.trace, roles);
   if (!events.device.empty()) MarkHelperThreads(tree, events.trace, roles);
   return roles;
+}
+
+void CollectiveSpans::AddHost(const Node& node) {
+  Add(events_.collectives[node.collective]);
+}
+
+void CollectiveSpans::AddKernel(const DeviceEvent& event, Launch launch) {
+  if (event.collective != kNoIndex)
+    return Add(events_.collectives[event.collective]);
+  // A backend's range lies inside `record_param_comms`, which tells more.
+  constexpr int kMostLevels = 4;
+  uint32_t teller = kNoIndex;
+  for (uint32_t i = launch.cause, level = 0;
+       i != kNoIndex && level < kMostLevels; i = tree_[i].parent, ++level) {
+    const uint32_t told = tree_[i].collective;
+    if (told != kNoIndex &&
+        (teller == kNoIndex || events_.collectives[told].group.size > 0))
+      teller = i;
+  }
+  Trace& trace = events_.trace;
+  if (teller == kNoIndex) {
+    // Any kernel under an op that communicates does too, a mere copy as well.
+    if (const TraceOp& own = trace.ops[event.op];
+        own.kind == OpKind::kCommunication)
+      Add({.kind = CollectiveKindOf(trace.strings[own.type])});
+    return;
+  }
+  const auto span = static_cast<uint32_t>(trace.spans.size() - 1);
+  if (const auto [longest, is_first] = spans_.try_emplace(teller, span);
+      !is_first) {
+    if (trace.spans[longest->second].duration_ps >= event.duration_ps) return;
+    trace.collectives.erase(std::exchange(longest->second, span));
+  }
+  Add(events_.collectives[tree_[teller].collective]);
+}
+
+void CollectiveSpans::Add(Collective collective) {
+  Trace& trace = events_.trace;
+  CollectiveGroup& group = collective.group;
+  if (group.size == 0) {
+    group.size = trace.origin.only_group_size;
+    if (collective.kind == CollectiveKind::kAllGather && collective.bytes) {
+      *collective.bytes *= group.size;
+      if (group.size == 0) collective.bytes.reset();
+    }
+  }
+  trace.collectives[trace.spans.size() - 1] = std::move(collective);
 }
 
 }  // namespace stepscope::kineto

@@ -17,11 +17,13 @@
 #include "core/import/json/chrome_trace.h"
 #include "core/import/json/span_time.h"
 #include "core/import/json/value.h"
+#include "core/import/kineto/collective_args.h"
 #include "core/import/kineto/events.h"
 #include "core/import/kineto/names.h"
 #include "core/import/tf_labels.h"
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 
 namespace stepscope::kineto {
@@ -145,6 +147,7 @@ void EventReader::AddHost(const json::ChromeEvent& event, Category category,
                                .number = StepNumber(event.name)});
   }
   if (category == Category::kMarker || category == Category::kCall) return;
+  if (named.communicates) host.collective = AddCollective(event);
   // A node without a number, or an op without a node, may have -1.
   if (const auto number = event.args["Sequence number"].Integer();
       number >= 0) {
@@ -171,6 +174,7 @@ void EventReader::AddDevice(const json::ChromeEvent& event, Category category,
                             absl::int128 start_ps, int64_t duration_ps) {
   const json::Value args = event.args;
   uint32_t op = NamedOf(category, event).op;
+  uint32_t collective = kNoIndex;
   if (category == Category::kKernel) {
     TraceOp launched = trace().ops[op];
     // Kineto adds static and dynamic shared memory together, so neither is
@@ -179,8 +183,10 @@ void EventReader::AddDevice(const json::ChromeEvent& event, Category category,
         .grid = Triple(args["grid"]),
         .block = Triple(args["block"]),
         .registers_per_thread = args["registers per thread"].Uint32()};
-    if (args["Collective name"].exists())
+    if (args["Collective name"].exists()) {
       launched.kind = OpKind::kCommunication;
+      collective = AddCollective(event);
+    }
     op = trace().ops.Intern(launched);
   }
   const int64_t correlation = args["correlation"].Integer().value_or(kNoId);
@@ -193,7 +199,15 @@ void EventReader::AddDevice(const json::ChromeEvent& event, Category category,
        .external_id = external_id == correlation ? kNoId : external_id,
        .lane = DeviceLane(event),
        .op = op,
+       .collective = collective,
        .category = category});
+}
+
+uint32_t EventReader::AddCollective(const json::ChromeEvent& event) {
+  std::optional<Collective> collective = ReadCollective(event.name, event.args);
+  if (!collective) return kNoIndex;
+  events_.collectives.push_back(*std::move(collective));
+  return events_.collectives.size() - 1;
 }
 
 void EventReader::AddMemory(const json::ChromeEvent& event) {
@@ -230,7 +244,9 @@ EventReader::Named EventReader::NamedOf(Category category,
   TraceOp op = MakeOp(category, name);
   if (event.category == kCollectiveCategory) op.kind = OpKind::kCommunication;
   return named_[{category, trace().strings[op.name]}] = {
-             .op = trace().ops.Intern(op), .rule = FindTorchRule(name)};
+             .op = trace().ops.Intern(op),
+             .rule = FindTorchRule(name),
+             .communicates = op.kind == OpKind::kCommunication};
 }
 
 TraceOp EventReader::MakeOp(Category category, std::string_view name) {

@@ -49,6 +49,7 @@ class EventReader {
   struct Named {
     uint32_t op = 0;
     const TorchRule* rule = nullptr;
+    bool communicates = false;
   };
   struct DeviceId {
     uint32_t lane = 0;
@@ -64,6 +65,8 @@ class EventReader {
                absl::int128 start_ps, int64_t duration_ps);
   void AddDevice(const json::ChromeEvent& event, Category category,
                  absl::int128 start_ps, int64_t duration_ps);
+  // Its index in Events::collectives, or kNoIndex.
+  uint32_t AddCollective(const json::ChromeEvent& event);
   Named NamedOf(Category category, const json::ChromeEvent& event);
   TraceOp MakeOp(Category category, std::string_view name);
   // `shapes` are those of `args`. Fills arguments_.

@@ -10,6 +10,7 @@
 #include "absl/numeric/int128.h"
 #include "core/import/kineto/names.h"
 #include "core/import/trace/trace.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 #include "core/step/step.h"
 
@@ -33,6 +34,7 @@ struct HostEvent {
   uint32_t sequence = 0;
   // Autograd's id for the thread of the forward op; 0 unless it is a backward.
   uint32_t forward_thread = 0;
+  uint32_t collective = kNoIndex;  // In Events::collectives.
   Category category = Category::kOp;
 };
 
@@ -60,7 +62,8 @@ struct DeviceEvent {
   int64_t correlation = kNoId;
   int64_t external_id = kNoId;  // Of the op that launched it.
   uint32_t lane = 0;
-  uint32_t op = 0;  // As a row of its own.
+  uint32_t op = 0;                 // As a row of its own.
+  uint32_t collective = kNoIndex;  // In Events::collectives.
   Category category = Category::kKernel;
 };
 
@@ -92,6 +95,7 @@ struct Events {
   std::deque<MemoryEvent> memory;
   std::deque<OverheadEvent> overhead;
   std::deque<std::optional<Cost>> costs;  // Unset if the shapes are unusable.
+  std::deque<Collective> collectives;  // As far as events tell; without times.
 };
 
 }  // namespace stepscope::kineto

@@ -75,6 +75,7 @@ void Header::Add(json::Value member) {
   if (member.key() == "distributedInfo") {
     origin_.rank = member["rank"].Uint32();
     origin_.peer_group = PeerGroupOf(member);
+    origin_.only_group_size = OnlyGroupSize(member);
   } else if (member.key() == "host_name") {
     origin_.host = member.text();
   } else if (member.key() == "deviceProperties") {

@@ -59,7 +59,7 @@ struct Links {
 };
 
 void AddHostSpans(const Links& links, std::span<const MemoryUse> memory,
-                  Events& events) {
+                  CollectiveSpans& collectives, Events& events) {
   Trace& trace = events.trace;
   const CallTree& tree = links.tree;
   const std::span<const uint32_t> costs = links.costs.host;
@@ -83,6 +83,8 @@ void AddHostSpans(const Links& links, std::span<const MemoryUse> memory,
     const bool has_memory = !memory.empty() && node.category != Category::kCall;
     const OpRole role =
         FollowsTheLastStep(node, trace) ? OpRole::kBackground : roles[i];
+    if (node.collective != kNoIndex && role == OpRole::kWork)
+      collectives.AddHost(node);
     if (costs[i] == kNoIndex && !has_memory && role == OpRole::kWork) continue;
     TraceOp op = trace.ops[node.op];
     if (role != OpRole::kWork) op.role = role;
@@ -116,7 +118,8 @@ void Charge(const TraceOp& launcher, TraceOp& op) {
     op.kind = OpKind::kCommunication;
 }
 
-void AddDeviceSpans(const Links& links, Events& events) {
+void AddDeviceSpans(const Links& links, CollectiveSpans& collectives,
+                    Events& events) {
   Trace& trace = events.trace;
   const CallTree& tree = links.tree;
   const std::span<const Launch> launches = links.launches;
@@ -157,6 +160,7 @@ void AddDeviceSpans(const Links& links, Events& events) {
     }
     span.op = trace.ops.Intern(op);
     trace.spans.push_back(span);
+    if (op.kind == OpKind::kCommunication) collectives.AddKernel(event, launch);
     correlations.push_back(event.correlation);
   }
   CutOverruns(trace, [&](uint32_t i) { return correlations[i - first_span]; });
@@ -174,8 +178,9 @@ Trace Link(Events events) {
   links.calls = FindCalls(tree, events);
   Memory memory = AccountMemory(std::move(events.memory), tree);
   trace.memory_levels = std::move(memory.levels);
-  AddHostSpans(links, memory.uses, events);
-  AddDeviceSpans(links, events);
+  CollectiveSpans collectives(tree, events);
+  AddHostSpans(links, memory.uses, collectives, events);
+  AddDeviceSpans(links, collectives, events);
   AddOverheadSpans(tree, events);
   MarkLosses(tree, links.launches, events);
   if (lacks_device) MarkDeviceNotRecorded(trace);

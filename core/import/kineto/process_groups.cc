@@ -77,4 +77,14 @@ std::string PeerGroupOf(json::Value distributed_info) {
   return absl::StrCat("replicas-of-", std::ranges::min(replicas));
 }
 
+uint32_t OnlyGroupSize(json::Value distributed_info) {
+  const std::optional<uint32_t> ranks = distributed_info["world_size"].Uint32();
+  const json::Value groups = distributed_info["pg_config"];
+  if (groups.begin() == groups.end()) return 0;
+  for (const json::Value group : groups) {
+    if (group["pg_size"].Uint32() != ranks) return 0;
+  }
+  return ranks.value_or(0);
+}
+
 }  // namespace stepscope::kineto

@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_CORE_IMPORT_KINETO_PROCESS_GROUPS_H_
 #define STEPSCOPE_CORE_IMPORT_KINETO_PROCESS_GROUPS_H_
 
+#include <cstdint>
 #include <string>
 
 #include "core/import/json/value.h"
@@ -11,6 +12,9 @@ namespace stepscope::kineto {
 // A name that the ranks of one pipeline stage share, from a trace's
 // `distributedInfo`. Empty if its groups do not set any ranks apart.
 std::string PeerGroupOf(json::Value distributed_info);
+
+// See TraceOrigin::only_group_size.
+uint32_t OnlyGroupSize(json::Value distributed_info);
 
 }  // namespace stepscope::kineto
 

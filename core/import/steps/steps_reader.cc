@@ -26,6 +26,7 @@
 #include "core/import/trace/span_order.h"
 #include "core/import/varint.h"
 #include "core/import/wire_reader.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 #include "core/model/text.h"
 #include "stepscope/v1/steps.pb.h"
@@ -135,6 +136,8 @@ class StepReader {
         return AddPeak(reader.Bytes());
       case BytesTag(Events::kNotesFieldNumber):
         return AddNote(reader.Bytes());
+      case BytesTag(Events::kCollectivesFieldNumber):
+        return AddCollective(reader.Bytes());
       default:
         reader.Skip();
     }
@@ -170,6 +173,30 @@ class StepReader {
       return absl::InvalidArgumentError("an allocator has two peaks");
     step_.peaks.push_back({name, peak.bytes()});
     return absl::OkStatus();
+  }
+
+  absl::Status AddCollective(std::string_view bytes) {
+    v1::CollectiveCall call;
+    if (!call.ParseFromString(bytes) ||
+        !v1::CollectiveKind_IsValid(call.kind()))
+      return absl::InvalidArgumentError("a collective is not valid");
+    ASSIGN_OR_RETURN(
+        const StringId name,
+        tables_.String(call.group_string(), "a collective's group_string"));
+    if (!AdmitDuration(call.duration_ps(), step_.anomalies))
+      return absl::OkStatus();
+    const std::string_view group = tables_.definitions().strings[name].substr(
+        0, CollectiveGroup::kMaxNameBytes);
+    Collective& own = step_.collectives.emplace_back(Collective{
+        .kind = static_cast<CollectiveKind>(call.kind()),
+        .group = {call.group_id(), call.group_size(),
+                  CleanUpName(group, CollectiveGroup::kMaxNameBytes).text},
+        .start_ps = call.start_ps(),
+        .duration_ps = call.duration_ps()});
+    if (call.has_sequence()) own.sequence = call.sequence();
+    if (call.has_bytes()) own.bytes = call.bytes();
+    RETURN_IF_ERROR(CheckStepEvents(step_.collectives.size(), limits_));
+    return CheckTraceEvents(++events_, limits_);
   }
 
   // A code that is not about steps, or is newer than this server, is ignored.

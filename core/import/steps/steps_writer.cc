@@ -13,6 +13,7 @@
 #include "core/import/steps/note_codes.h"
 #include "core/import/trace/span_order.h"
 #include "core/import/wire_reader.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 #include "core/model/op_call.h"
 #include "google/protobuf/io/coded_stream.h"
@@ -123,7 +124,7 @@ class Writer {
 
  private:
   void AddTimes(const TraceStep& step, std::span<const Span> spans,
-                v1::StepEvents& events) const {
+                v1::StepEvents& events) {
     std::vector<absl::int128> times_ps;
     times_ps.reserve(spans.size() + 2);
     for (const Span& span : spans) times_ps.push_back(span.start_ps);
@@ -131,13 +132,33 @@ class Writer {
       times_ps.push_back(step.bounds->begin_ps);
       times_ps.push_back(step.bounds->end_ps);
     }
+    for (const Collective& collective : step.collectives)
+      times_ps.push_back(collective.start_ps);
     if (times_ps.empty()) return;
     const StepClock clock(times_ps);
     for (size_t i = 0; i < spans.size(); ++i)
       events.add_start_ps(clock(times_ps[i]));
+    for (const Collective& collective : step.collectives)
+      Define(collective, clock, *events.add_collectives());
     if (!step.bounds) return;
     events.set_begin_ps(clock(step.bounds->begin_ps));
     events.set_end_ps(clock(step.bounds->end_ps));
+  }
+
+  void Define(const Collective& collective, const StepClock& clock,
+              v1::CollectiveCall& out) {
+    const CollectiveGroup& group = collective.group;
+    const auto [name, added] =
+        group_ids_.try_emplace(group.name, strings_.size());
+    if (added) strings_.push_back(group.name);
+    out.set_kind(static_cast<v1::CollectiveKind>(collective.kind));
+    out.set_group_string(name->second);
+    out.set_group_id(group.id);
+    out.set_group_size(group.size);
+    if (collective.sequence) out.set_sequence(*collective.sequence);
+    if (collective.bytes) out.set_bytes(*collective.bytes);
+    out.set_start_ps(clock(collective.start_ps));
+    out.set_duration_ps(collective.duration_ps);
   }
 
   uint32_t StringOf(StringId id) {
@@ -222,6 +243,7 @@ class Writer {
   absl::flat_hash_map<uint32_t, uint32_t> lane_ids_;
   absl::flat_hash_map<uint32_t, uint32_t> op_ids_;
   absl::flat_hash_map<uint32_t, uint32_t> call_ids_;
+  absl::flat_hash_map<std::string_view, uint32_t> group_ids_;
 };
 
 }  // namespace

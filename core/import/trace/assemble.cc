@@ -101,7 +101,9 @@ absl::StatusOr<Step> StepAssembler::Assemble(const Trace& trace,
 absl::StatusOr<Step> StepAssembler::Assemble(const StepHeader& header,
                                              std::span<const Span> own,
                                              std::span<const Span> borrowed) {
-  step_ = {.bounds = header.bounds, .anomalies = header.anomalies};
+  step_ = {.collectives = header.collectives,
+           .bounds = header.bounds,
+           .anomalies = header.anomalies};
   for (const uint32_t lane : std::exchange(used_lanes_, {}))
     lanes_[lane] = kNoIndex;
   execution_lanes_.clear();

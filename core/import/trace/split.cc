@@ -14,6 +14,7 @@
 #include "absl/status/statusor.h"
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
+#include "core/import/trace/collectives.h"
 #include "core/import/trace/trace.h"
 #include "core/model/op.h"
 
@@ -273,6 +274,9 @@ absl::StatusOr<SplitTrace> Split(Trace trace, const ImportLimits& limits) {
         CheckStepEvents(step.spans.size() + step.borrowed.size(), limits));
   }
   FindPeaks(trace, steps);
+  if (trace.collectives.empty()) FindCollectivesByName(trace);
+  for (TraceStep& step : steps)
+    step.collectives = TakeCollectives(step.spans, trace);
   steps.back().anomalies.Merge(std::exchange(trace.anomalies, {}));
   return SplitTrace{std::move(trace), std::move(steps)};
 }

@@ -11,6 +11,7 @@
 #include "core/import/limits.h"
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
+#include "core/model/collective.h"
 #include "core/step/step.h"
 
 namespace stepscope {
@@ -25,6 +26,7 @@ struct StepHeader {
   std::optional<int64_t> number;
   std::optional<Bounds> bounds;
   std::vector<Peak> peaks;
+  std::vector<Collective> collectives;
   Anomalies anomalies;
 };
 

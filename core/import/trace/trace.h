@@ -17,6 +17,7 @@
 #include "absl/status/status.h"
 #include "core/import/limits.h"
 #include "core/model/anomalies.h"
+#include "core/model/collective.h"
 #include "core/model/op.h"
 #include "core/model/op_call.h"
 #include "core/step/step.h"
@@ -146,6 +147,8 @@ struct TraceOrigin {
   std::optional<int64_t> rank;
   std::string host;
   std::string peer_group;  // As in v1::Steps.
+  // The number of ranks, if no process group has fewer. Otherwise 0.
+  uint32_t only_group_size = 0;
   // A serialized v1::DeviceProperties, of the first accelerator with events.
   std::string device;
 };
@@ -180,6 +183,9 @@ struct Trace : Definitions {
   std::vector<Span> backlog;
   std::vector<Marker> markers;  // By start.
   std::deque<MemoryLevel> memory_levels;
+  // By index in `spans`, which give them their times. Without any, they are
+  // told from the names of the first accelerator's spans.
+  absl::flat_hash_map<uint32_t, Collective> collectives;
   TraceOrigin origin;
   Anomalies anomalies;
   absl::flat_hash_map<uint64_t, uint32_t> call_ids;  // By hash.

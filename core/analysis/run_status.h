@@ -1,0 +1,28 @@
+#ifndef STEPSCOPE_CORE_ANALYSIS_RUN_STATUS_H_
+#define STEPSCOPE_CORE_ANALYSIS_RUN_STATUS_H_
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "core/analysis/incident.h"
+#include "core/analysis/launch_report.h"
+#include "stepscope/v1/ranks.pb.h"
+
+namespace stepscope {
+
+// The newest first, and at most a few.
+std::vector<Incident> IncidentsOf(const LaunchReport& report);
+
+// The state of a launch in plain sentences. `incidents` are its own.
+std::string StateInWords(const LaunchReport& report,
+                         std::span<const Incident> incidents);
+
+// Sets the state, message, workers and stacks.
+void DescribeLaunch(const LaunchReport& report,
+                    std::span<const Incident> incidents,
+                    v1::GetRunStatusResponse& reply);
+
+}  // namespace stepscope
+
+#endif  // STEPSCOPE_CORE_ANALYSIS_RUN_STATUS_H_

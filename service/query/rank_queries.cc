@@ -1,0 +1,94 @@
+#include "service/query/rank_queries.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <string_view>
+#include <vector>
+
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "absl/strings/str_cat.h"
+#include "core/analysis/collective_table.h"
+#include "core/base/status_macros.h"
+#include "core/views/notes.h"
+#include "core/views/units.h"
+#include "service/query/collective_reader.h"
+#include "service/query/run_pulses.h"
+#include "service/query/selection.h"
+
+namespace stepscope {
+
+absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
+    Context& context, const v1::GetRunStatusRequest& request) {
+  v1::Selector selector;
+  selector.set_model(request.model());
+  selector.set_run(request.run());
+  // Not the transaction's error, which would cost it its connection.
+  absl::Status is_known;
+  v1::GetRunStatusResponse reply;
+  RETURN_IF_ERROR(WithSelection(
+      context, selector, ReadWorkers::kIfFiltered,
+      [&](Transaction& transaction, const Selection& selection) {
+        const RunRow& run =
+            std::ranges::max_element(selection.runs, {},
+                                     [](const SelectedRun& each) {
+                                       return each.row.activity.last_push_us;
+                                     })
+                ->row;
+        ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
+                         ListWorkers(transaction, run.id));
+        const RunPulses pulses(run.id, workers, context.time.Now().latest_us);
+        if (request.attempt() > pulses.attempts()) {
+          is_known = absl::NotFoundError(absl::StrCat(
+              "run ", run.name, " has ", CountOf(pulses.attempts(), "attempt"),
+              " with heartbeats"));
+          return absl::OkStatus();
+        }
+        ASSIGN_OR_RETURN(reply, pulses.Status(transaction, request.attempt()));
+        reply.set_run(run.name);
+        return absl::OkStatus();
+      }));
+  RETURN_IF_ERROR(is_known);
+  return reply;
+}
+
+absl::StatusOr<v1::GetCollectivesResponse> GetCollectives(
+    Context& context, const v1::GetCollectivesRequest& request) {
+  v1::GetCollectivesResponse reply;
+  RETURN_IF_ERROR(WithSelection(
+      context, request.selector(), ReadWorkers::kAlways,
+      [&](Transaction& transaction, Selection selection) {
+        const size_t runs = selection.KeepNewestRun();
+        RunCollectives found;
+        std::vector<std::string_view> names;
+        if (!selection.runs.empty()) {
+          const SelectedRun& run = selection.runs[0];
+          ASSIGN_OR_RETURN(
+              found, ReadCollectives(transaction, run, selection.Asked()));
+          for (const WorkerRow& worker : run.workers)
+            names.push_back(worker.name);
+        }
+        if (selection.skip_warmup)
+          std::erase_if(found.steps,
+                        [](const MatchedStep& step) { return step.is_warmup; });
+        reply = TabulateCollectives(found.steps, names);
+        if (!selection.runs.empty()) reply.set_run(selection.runs[0].row.name);
+        if (runs > 1) {
+          absl::StrAppend(reply.mutable_message(), " Only run ", reply.run(),
+                          ", the newest of ", runs,
+                          ", was examined; --run names another.");
+        }
+        if (found.is_sample) {
+          AddNote(v1::NOTE_CODE_STEPS_SAMPLED, reply.steps(),
+                  "The run has more traced steps than were examined. These are "
+                  "the newest, and a sample of the rest.",
+                  *reply.mutable_notes());
+        }
+        selection.DescribeRange(selection.Asked(), reply,
+                                *reply.mutable_notes());
+        return absl::OkStatus();
+      }));
+  return reply;
+}
+
+}  // namespace stepscope

@@ -1,0 +1,111 @@
+#include "service/query/run_pulses.h"
+
+#include <algorithm>
+#include <cstddef>
+#include <cstdint>
+#include <ranges>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/status/status.h"
+#include "absl/status/statusor.h"
+#include "core/analysis/attempts.h"
+#include "core/analysis/run_status.h"
+#include "core/base/status_macros.h"
+#include "service/tables/last_words.h"
+
+namespace stepscope {
+
+RunPulses::RunPulses(int64_t run_id, std::span<const WorkerRow> workers,
+                     int64_t now_us)
+    : run_id_(run_id), workers_(workers), now_us_(now_us) {
+  std::vector<WorkerStints> stints;
+  stints.reserve(workers.size());
+  for (const WorkerRow& worker : workers) {
+    const auto rank = worker.labels.find("rank");
+    stints.push_back(
+        {rank != worker.labels.end() ? rank->second.value : worker.name,
+         worker.stints});
+  }
+  launches_ = LaunchesOf(stints);
+}
+
+absl::StatusOr<LaunchReport> RunPulses::Report(Transaction& transaction,
+                                               size_t attempt) const {
+  LaunchReport report = {
+      .launch = launch(attempt), .state = StateOf(attempt), .now_us = now_us_};
+  absl::flat_hash_map<std::pair<int64_t, int64_t>, size_t> indexes;
+  for (const Process& process : report.launch) {
+    const WorkerRow& worker = workers_[process.worker];
+    indexes[{worker.id, process.start_us}] = report.names.size();
+    report.names.push_back(worker.name);
+  }
+  report.stalls.resize(report.launch.size());
+  report.endings.resize(report.launch.size());
+  const auto [first, last] =
+      std::ranges::minmax(report.launch, {}, &Process::start_us);
+  RETURN_IF_ERROR(ForEachLastWords(
+      transaction, run_id_, first.start_us, last.start_us,
+      [&](const LastWordsOwner& owner, LastWords kind,
+          std::string_view message) {
+        const auto found = indexes.find({owner.worker_id, owner.start_us});
+        const bool is_read =
+            found == indexes.end() ||
+            (kind == LastWords::kStall
+                 ? report.stalls[found->second].ParseFromString(message)
+                 : report.endings[found->second].ParseFromString(message));
+        return is_read ? absl::OkStatus()
+                       : absl::DataLossError("a worker's stacks are damaged");
+      }));
+  return report;
+}
+
+absl::StatusOr<v1::GetRunStatusResponse> RunPulses::Status(
+    Transaction& transaction, size_t attempt) const {
+  constexpr size_t kMostAttempts = 10;
+  // Each takes some microseconds to read.
+  constexpr size_t kMostProcesses = 4096;
+  v1::GetRunStatusResponse reply;
+  if (launches_.empty()) {
+    reply.set_message(
+        "The run has no state, since it sends no heartbeats. The hooks send "
+        "them, "
+        "and pushed files do not.");
+    return reply;
+  }
+  if (attempt == 0) attempt = attempts();
+  reply.set_attempt(attempt);
+  reply.set_attempts(attempts());
+  size_t processes = 0;
+  for (size_t each = attempt;
+       each > 0 && each + kMostAttempts > attempt &&
+       (processes < kMostProcesses || each + 1 == attempt);
+       --each) {
+    processes += launch(each).size();
+    ASSIGN_OR_RETURN(const LaunchReport report, Report(transaction, each));
+    const std::vector<Incident> incidents = IncidentsOf(report);
+    if (each == attempt) DescribeLaunch(report, incidents, reply);
+    for (const Incident& incident : incidents) {
+      constexpr size_t kMostBlamed = 100;
+      v1::Incident& out = *reply.add_incidents() = incident.described;
+      out.set_attempt(each);
+      for (const size_t process :
+           incident.blamed | std::views::take(kMostBlamed))
+        out.add_workers(report.names[process]);
+    }
+  }
+  return reply;
+}
+
+absl::StatusOr<RunState> ReadRunState(Transaction& transaction,
+                                      const RunRow& run, int64_t now_us) {
+  if (run.heard_us == 0) return RunState::kNone;
+  ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
+                   ListWorkers(transaction, run.id));
+  return RunPulses(run.id, workers, now_us).state();
+}
+
+}  // namespace stepscope

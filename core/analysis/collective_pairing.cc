@@ -80,15 +80,19 @@ class Pairer {
 
     const std::optional<int64_t> best_ns = BestOffset(pairing.offset_ns);
     if (!best_ns) return pairing;
-    // Threads may run two at once, and then their ends come in any order.
-    if (best_ns != pairing.offset_ns || !all_are_even) {
-      for (const Run& run : runs_) {
-        if (run.ends_together()) PairNearest(run, *best_ns, pairing.partners);
-      }
-      pairing.offset_ns = Offset(pairing);
+    Pairing nearest = pairing;
+    for (const Run& run : runs_) {
+      if (run.ends_together()) PairNearest(run, *best_ns, nearest.partners);
     }
+    nearest.offset_ns = Offset(nearest);
+    DropStrangers(nearest);
+    if (best_ns != pairing.offset_ns || !all_are_even) return nearest;
+    // Threads may run two at once, and then their ends come in any order.
     DropStrangers(pairing);
-    return pairing;
+    return std::ranges::count(nearest.partners, Pairing::kNone) <
+                   std::ranges::count(pairing.partners, Pairing::kNone)
+               ? nearest
+               : pairing;
   }
 
  private:

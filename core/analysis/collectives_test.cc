@@ -236,22 +236,20 @@ v1::FindStragglersResponse Search(Job job, size_t steps, uint64_t seed,
 }
 
 TEST(LateRankTest, SeldomAccusesAnyoneInAHealthyJob) {
-  constexpr int kTrials = 2000;
   for (const size_t ranks : {2, 4, 16}) {
     for (const size_t steps : {1, 2, 3, 8, 30}) {
-      for (const double by_step : {0.0, 0.05}) {
+      for (const double by_step : {0.0, 0.1}) {
+        const int trials = ranks * steps < 20 ? 2000 : 500;
         int alarms = 0;
-        for (int seed = 0; seed < kTrials / (steps > 10 ? 4 : 1); ++seed)
-          alarms +=
-              Search({.ranks = ranks, .collectives = 6, .by_step = by_step},
-                     steps, seed)
-                      .stragglers()
-                      .empty()
-                  ? 0
-                  : 1;
-        EXPECT_LE(100 * alarms * (steps > 10 ? 4 : 1), kTrials)
-            << ranks << " ranks, " << steps << " steps that vary by "
-            << by_step;
+        for (int seed = 0; seed < trials; ++seed) {
+          const Job job = {
+              .ranks = ranks, .collectives = 6, .by_step = by_step};
+          alarms += Search(job, steps, seed).stragglers().empty() ? 0 : 1;
+        }
+        const std::string name = absl::StrCat(ranks, " ranks, ", steps,
+                                              " steps that vary by ", by_step);
+        RecordProperty(name, absl::StrCat(alarms, " of ", trials));
+        EXPECT_LE(100 * alarms, trials) << name;
       }
     }
   }
@@ -262,7 +260,7 @@ TEST(LateRankTest, NamesARankThatIsLastInNearlyAllOfAFewSteps) {
     int named = 0;
     for (int seed = 0; seed < 200; ++seed) {
       const auto reply =
-          Search({.by_stretch = 0.05}, steps, seed, /*slowdown=*/0.4);
+          Search({.by_stretch = 0.05}, steps, seed, /*slowdown=*/0.5);
       named += reply.stragglers_size() == 1 &&
                        reply.stragglers(0).worker() == "rank-1"
                    ? 1

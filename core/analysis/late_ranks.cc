@@ -31,7 +31,7 @@ using Rank = MatchedStep::Rank;
 // Of the waiting in its collectives, a late rank makes at least this.
 constexpr double kLeastCausedShare = 0.75;
 // That anyone in a healthy run is accused.
-constexpr double kChanceOfFalseAlarm = 0.002;
+constexpr double kChanceOfFalseAlarm = 0.003;
 // The same, where a shift in step time bears it out.
 constexpr double kChanceBesideAShift = 0.05;
 // With this many, averages tell better, and warm-up is not needed.
@@ -186,11 +186,12 @@ class Suspicion {
   // Of so great a difference in one healthy worker. Its collectives are no
   // separate samples: a rank that is slow in a step is late all through it.
   double Chance() const {
-    // As in ScorePeers, a second test adds what is usual. Being last far more
-    // often than its share makes steps that vary less the likelier.
-    constexpr double kUsualDegrees = 8;
-    const double usual = IsLastTooOften() ? 0.05 : 0.1;
     const auto peers = static_cast<double>(since_.back().peers);
+    // As in ScorePeers, a second test adds what is usual. Being last far more
+    // often than its share makes steps that vary less the likelier, if its
+    // peers can show how much they do.
+    constexpr double kUsualDegrees = 8;
+    const double usual = peers > 1 && IsLastTooOften() ? 0.065 : 0.1;
     const double weight = 1 + (peers > 2 ? std::numbers::pi / 2 : 1) / peers;
     double squares = 0;
     double degrees = 0;
@@ -217,6 +218,16 @@ class Suspicion {
     return std::min(chance(squares, degrees),
                     chance(squares + kUsualDegrees * usual * usual,
                            degrees + kUsualDegrees));
+  }
+
+  // That anyone is accused. A healthy worker is seldom last in step after step,
+  // so then less is asked of the difference.
+  double AllowedChance() const {
+    constexpr double kChanceIfEverLast = 0.01;
+    return since_.size() >= kEnoughSteps && since_.back().peers > 1 &&
+                   IsLastTooOften()
+               ? kChanceIfEverLast
+               : kChanceOfFalseAlarm;
   }
 
   v1::Straggler Figures() const {
@@ -401,7 +412,7 @@ absl::StatusOr<std::vector<LateRank>> FindLateRanks(
     late.is_proven =
         standings[worker].size() < kStepsForAverages &&
         all_along->Chance() * static_cast<double>(query.workers.size()) <=
-            kChanceOfFalseAlarm;
+            all_along->AllowedChance();
   }
   return found;
 }

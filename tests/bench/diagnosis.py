@@ -49,7 +49,7 @@ def diagnosis(bench: Bench) -> None:
     def ask_all(server: Server, state: str) -> None:
         with Client(server.address) as client:
             for name, (method, request) in questions.items():
-                first_ms, *later_ms = (_ask(client, method, request)[0] for _ in range(REPEATS))
+                first_ms, *later_ms = (time_answer(client, method, request)[0] for _ in range(REPEATS))
                 columns.setdefault(f"{state}: first", {}).setdefault(name, []).append(first_ms)
                 columns.setdefault(f"{state}: later", {}).setdefault(name, []).append(
                     median(later_ms)
@@ -104,7 +104,7 @@ def _loads(bench: Bench, workers: int, shift_s: int) -> tuple[list[Load], list[L
     )
 
 
-def _ask(client: Client, method: str, request: Any) -> tuple[float, Any]:
+def time_answer(client: Client, method: str, request: Any) -> tuple[float, Any]:
     """The milliseconds that the RPC takes, without parsing, and its reply."""
     call = client.channel.unary_unary(f"/stepscope.v1.QueryService/{method}")
     request_bytes = request.SerializeToString()

@@ -42,13 +42,13 @@ def dump(*entries):
 
 
 class Job:
-    """One launch. Its ranks have ended 100 steps, a moment ago."""
+    """One launch. Its ranks have ended 100 steps, 38 s ago."""
 
     def __init__(self, client, model, ranks=4, run="job", period_s=60):
         self.client, self.model, self.run, self.period_s = client, model, run, period_s
         self.ranks = range(ranks)
         self.start_ns = time.time_ns()
-        self.each(self.beat)
+        self.each(self.beat, age_s=38)
 
     def each(self, act, *arguments, but=(), **options):
         for rank in self.ranks:

@@ -36,6 +36,9 @@ class RawConnection:
         return self
 
     def __exit__(self, *_):
+        self.close()
+
+    def close(self):
         self._file.close()
         self._socket.close()
 
@@ -53,6 +56,12 @@ class RawConnection:
         stream, self._next_stream = self._next_stream, self._next_stream + 2
         self._credit[stream] = 0
         self._send(HEADERS, _END_HEADERS, stream, block.encode())
+        return stream
+
+    def ask(self, name, body):
+        """Sends a small request whole, and gives its stream."""
+        stream = self.call(name)
+        self._send(DATA, _END_STREAM, stream, message(body))
         return stream
 
     def write(self, stream, data):

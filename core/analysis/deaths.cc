@@ -95,7 +95,8 @@ bool IsCommonFate(const LaunchReport& report, size_t first) {
 
 }  // namespace
 
-std::string EndingInWords(const LaunchReport& report, size_t process) {
+std::string EndingInWords(const LaunchReport& report, size_t process,
+                          std::string_view was) {
   const Pulse& pulse = report.pulse(process);
   const v1::Ending& ending = report.endings[process];
   std::string when = pulse.step ? absl::StrCat(" at step ", *pulse.step) : "";
@@ -108,7 +109,7 @@ std::string EndingInWords(const LaunchReport& report, size_t process) {
                           FirstLine(ending.exception()));
     case RunState::kKilled:
       return absl::StrCat(
-          "was killed",
+          was, " killed",
           ending.signal() != 0 ? " by " + SignalName(ending.signal()) : "",
           when, report.PlaceOf(process));
     case RunState::kFinished:
@@ -135,8 +136,9 @@ Incident DescribeDeath(const LaunchReport& report,
   const std::string own =
       absl::StrCat(report.names[first], " ", EndingInWords(report, first), ".");
   if (!death.others_went_on && IsCommonFate(report, first)) {
-    out.set_message(absl::StrCat("All ", report.launch.size(),
-                                 " workers met the same end. First, ", own));
+    out.set_message(absl::StrCat("All ", FormatCount(report.launch.size()),
+                                 " workers ",
+                                 EndingInWords(report, first, "were"), "."));
     return incident;
   }
   if (!incident.is_unexplained) incident.blamed = {first};

@@ -24,7 +24,8 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
     const TimedRun& timed, const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts, std::span<const MatchedStep> matched);
 
-// Adds what stopped the run's attempts within `period` to what Diagnose gave.
+// Adds what stopped the run's attempts within `period` to what Diagnose gave,
+// and the run's state if that period has no end.
 void AddIncidents(std::string_view run, const v1::GetRunStatusResponse& status,
                   Period period, v1::GetFindingsResponse& reply);
 

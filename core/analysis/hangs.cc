@@ -15,7 +15,6 @@
 #include "absl/strings/str_cat.h"
 #include "core/analysis/incident.h"
 #include "core/views/conversions.h"
-#include "core/views/notes.h"
 #include "core/views/units.h"
 
 namespace stepscope {
@@ -65,12 +64,16 @@ class HangSearch {
     if (!FindMismatch() && !FindAbsentees() && !FindOddStack()) ListPlaces();
     const size_t first = std::ranges::min(
         stuck_, {}, [&](size_t i) { return report_.pulse(i).stepped_us; });
-    const Process& witness = report_.launch[first];
-    incident_.event = absl::StrCat("hang/", report_.launch[0].start_us, "/",
-                                   witness.pulse->steps);
+    uint64_t steps = UINT64_MAX;
+    for (const Processes* some : {&stuck_, &std::as_const(waiting_)}) {
+      for (const size_t i : *some)
+        steps = std::min(steps, report_.pulse(i).steps);
+    }
+    incident_.event =
+        absl::StrCat("hang/", report_.launch[0].start_us, "/", steps);
     incident_.described.set_kind(v1::FINDING_KIND_HANG);
     *incident_.described.mutable_time() =
-        ToTimestamp(witness.pulse->stepped_us);
+        ToTimestamp(report_.pulse(first).stepped_us);
     return std::move(incident_);
   }
 
@@ -219,7 +222,7 @@ class HangSearch {
     if (incident_.blamed.empty()) return false;
     SayWhereStuck();
     if (stuck_.size() > 1) {
-      Say("; ", Counted(parts[0].size(), "other ", "others "),
+      Say("; ", CountOf(parts[0].size(), "other"), " ",
           Tense(parts[0].size(), "is", "are", "stood"), WhereIs(parts[0][0]));
     }
     Say(".");
@@ -295,7 +298,7 @@ class HangSearch {
     std::ranges::set_difference(waiting_, incident_.blamed,
                                 std::back_inserter(others));
     if (others.empty()) return Say(".");
-    Say("; ", Counted(others.size(), "rank ", "ranks "),
+    Say("; ", CountOf(others.size(), "rank"), " ",
         Tense(others.size(), "waits", "wait", "waited"), " for ",
         incident_.blamed.size() == 1 ? "it" : "them");
     const auto wait_of = [&](size_t i) {
@@ -305,7 +308,7 @@ class HangSearch {
     };
     const std::vector<Processes> parts = Parts(others, wait_of);
     if (parts.size() > 1 && !wait_of(parts[0][0]).empty())
-      Say(", ", parts[0].size(), " of them");
+      Say(", ", FormatCount(parts[0].size()), " of them");
     Say(wait_of(parts[0][0]), ".");
   }
 

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "core/analysis/launch_report.h"
@@ -27,7 +28,8 @@ Incident DescribeDeath(const LaunchReport& report,
                        const LaunchState::Death& death);
 
 // How a process that is not running ended: "was killed by SIGTERM".
-std::string EndingInWords(const LaunchReport& report, size_t process);
+std::string EndingInWords(const LaunchReport& report, size_t process,
+                          std::string_view was = "was");
 
 }  // namespace stepscope
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -83,8 +84,8 @@ class Assessor {
   // Whether those that are as stuck as `stuck` may only be waiting for it.
   bool Explains(size_t i, const Pulse& stuck) const {
     const Pulse& pulse = PulseOf(i);
-    if (out_.states[i] == RunState::kFinished || Waits(pulse) || IsReplaced(i))
-      return false;
+    if (out_.states[i] == RunState::kFinished || Waits(pulse)) return false;
+    if (IsDead(i) && Waits(stuck) && !OthersWentOn(i)) return true;
     // They have yet to say that they go on too.
     if (IsLive(i) && pulse.recovered_us > stuck.heard_us - kSecondUs)
       return true;
@@ -104,6 +105,7 @@ class Assessor {
     std::vector<size_t> stuck;
     std::vector<size_t> others;
     for (size_t i = 0; i < launch_.size(); ++i) {
+      if (IsReplaced(i)) continue;
       const Pulse& pulse = PulseOf(i);
       const bool is_stuck = (pulse.stall && pulse.stall->is_past_limit()) ||
                             FaultOf(pulse) == PeerFault::kTimedOut;
@@ -168,6 +170,10 @@ class Assessor {
   // Whether others hung or failed for want of it. When a whole job is stopped,
   // some may lose their peers before their own signal comes.
   bool SufferedFrom(size_t first) const {
+    if (std::ranges::count(out_.states, RunState::kHung) > 0) return true;
+    // Ctrl-C reaches a rank only once it has left its collective.
+    if (PulseOf(first).ending.value_or(Pulse::Ending()).signal == SIGINT)
+      return false;
     const int64_t stopped_us = EndUs(PulseOf(first));
     const auto follower = First(
         [&](size_t i) { return FaultOf(PulseOf(i)) != PeerFault::kNone; });
@@ -175,7 +181,7 @@ class Assessor {
         [&](size_t i) { return i != first && WasToldToStop(PulseOf(i)); });
     if (also_told && EndUs(PulseOf(*also_told)) <= stopped_us + kMomentUs)
       return false;
-    return follower || std::ranges::count(out_.states, RunState::kHung) > 0;
+    return follower.has_value();
   }
 
   void FindDeaths() {
@@ -219,13 +225,9 @@ class Assessor {
 }  // namespace
 
 bool WasToldToStop(const Pulse& pulse) {
-  constexpr uint32_t kHangUp = 1;
-  constexpr uint32_t kInterrupt = 2;
-  constexpr uint32_t kTerminate = 15;
-  return pulse.ending && pulse.ending->state == RunState::kKilled &&
-         (pulse.ending->signal == kHangUp ||
-          pulse.ending->signal == kInterrupt ||
-          pulse.ending->signal == kTerminate);
+  if (!pulse.ending || pulse.ending->state != RunState::kKilled) return false;
+  const uint32_t signal = pulse.ending->signal;
+  return signal == SIGHUP || signal == SIGINT || signal == SIGTERM;
 }
 
 std::vector<Launch> LaunchesOf(std::span<const WorkerStints> workers) {

@@ -23,21 +23,13 @@
 namespace stepscope {
 namespace {
 
-// "no step for 31 s in `save` (train.py:88)"
-std::string DelayInWords(const LaunchReport& report, size_t process) {
-  const Pulse& pulse = report.pulse(process);
-  return absl::StrCat("no step for ",
-                      AgeInWords(report.now_us - pulse.stepped_us),
-                      report.PlaceOf(process));
-}
-
 std::string DetailOf(const LaunchReport& report, size_t process) {
   const RunState state = report.state.states[process];
   if (state == RunState::kFinished) return "";
   if (state != RunState::kRunning && state != RunState::kHung)
     return EndingInWords(report, process);
   if (!report.pulse(process).stall) return "";
-  std::string detail = DelayInWords(report, process);
+  std::string detail = "held up" + report.PlaceOf(process);
   if (const v1::PendingCollective* oldest = report.OldestOf(process))
     absl::StrAppend(&detail, ", waiting in ", CollectiveInWords(*oldest));
   if (report.stalls[process].holds_gil()) detail += ", holding the GIL";
@@ -46,6 +38,7 @@ std::string DetailOf(const LaunchReport& report, size_t process) {
 
 // Of a launch that runs: the one whose step is overdue, if there is one.
 std::string DelaySentence(const LaunchReport& report) {
+  constexpr int64_t kMovingUs = 2'000'000;
   std::optional<size_t> late = report.state.awaited;
   size_t waiting = 0;
   for (size_t i = 0; i < report.launch.size(); ++i) {
@@ -59,13 +52,27 @@ std::string DelaySentence(const LaunchReport& report) {
                          "it a hang."
                        : "";
   const Pulse& pulse = report.pulse(*late);
+  const std::string place = report.PlaceOf(*late);
   return absl::StrCat(
-      " ", report.names[*late], " has ended ", DelayInWords(report, *late),
-      pulse.phase.empty() ? "" : ", in the phase ", pulse.phase,
+      " ", report.names[*late], " has ended no step for ",
+      AgeInWords(report.now_us - pulse.stepped_us),
+      pulse.phase.empty() ? "" : " (phase " + pulse.phase + ")",
+      place.empty() ? "" : ", and is", place,
       waiting > 0
           ? absl::StrCat("; ", Counted(waiting, "other waits", "others wait"))
           : "",
-      ". That is not long enough to call it a hang.");
+      pulse.stall && pulse.stall->still_us < kMovingUs
+          ? ". It is still getting on."
+          : ". That is not long enough to call it a hang.");
+}
+
+std::string StepClause(const LaunchReport& report) {
+  const Pulse& newest =
+      *std::ranges::max(report.launch, {}, [](const Process& process) {
+         return process.pulse->heard_us;
+       }).pulse;
+  if (newest.steps == 0) return ", in its first step";
+  return newest.step ? absl::StrCat(", at step ", *newest.step) : "";
 }
 
 std::string StackKey(const LaunchReport& report, size_t process) {
@@ -139,7 +146,8 @@ std::string StateInWords(const LaunchReport& report,
     case RunState::kFinished:
       return "The run has finished." + cause;
     default:
-      return absl::StrCat("The run is running.", cause, DelaySentence(report));
+      return absl::StrCat("The run is running", StepClause(report), ".", cause,
+                          DelaySentence(report));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -130,7 +131,8 @@ std::string LabelAdvice(std::string_view model, std::string_view run,
       command, ".");
 }
 
-void SetVerdict(const SearchRemarks& remarks, size_t stragglers, size_t stopped,
+void SetVerdict(const SearchRemarks& remarks, size_t stragglers,
+                std::span<const v1::StoppedWorker> stopped,
                 v1::FindStragglersResponse& reply) {
   Notes& notes = *reply.mutable_notes();
   if (remarks.listed == 0) {
@@ -154,7 +156,12 @@ void SetVerdict(const SearchRemarks& remarks, size_t stragglers, size_t stopped,
     sentences.push_back(Counted(stragglers, "worker is a straggler.",
                                 "workers are stragglers."));
   }
-  if (stopped > 0) sentences.push_back(Have(stopped, "stopped."));
+  if (!stopped.empty()) {
+    sentences.push_back(Have(
+        stopped.size(), stopped.back().state() == v1::RUN_STATE_UNSPECIFIED
+                            ? "stopped pushing."
+                            : "hung or died; `stepscope status` says how."));
+  }
   if (stragglers == 0 && (remarks.scored == 0 || !gaps.empty())) {
     sentences.emplace_back("Cannot tell yet whether there is a straggler.");
     if (remarks.scored == 0)

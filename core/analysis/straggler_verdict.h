@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -53,7 +54,8 @@ std::string LabelAdvice(std::string_view model, std::string_view run,
                         std::string_view key);
 
 // Sets `healthy` and `message`, and adds the notes.
-void SetVerdict(const SearchRemarks& remarks, size_t stragglers, size_t stopped,
+void SetVerdict(const SearchRemarks& remarks, size_t stragglers,
+                std::span<const v1::StoppedWorker> stopped,
                 v1::FindStragglersResponse& reply);
 
 }  // namespace stepscope

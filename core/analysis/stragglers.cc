@@ -459,7 +459,7 @@ void StragglerSearch::AddStopped(std::span<const v1::StoppedWorker> stopped) {
 
 v1::FindStragglersResponse StragglerSearch::Finish() {
   v1::FindStragglersResponse reply;
-  SetVerdict(remarks_, stragglers_.size(), stopped_.size(), reply);
+  SetVerdict(remarks_, stragglers_.size(), stopped_, reply);
   std::ranges::stable_sort(stragglers_, std::greater(),
                            &v1::Straggler::slowdown);
   std::ranges::stable_sort(stopped_, std::greater(),

@@ -123,6 +123,8 @@ groups:
         expr: |
           max by (model, run) (stepscope_run_incident{kind=~"failure|hang"})
             unless on (model, run) stepscope_run_state{state=~"hung|finished"}
+        # After a server was away, runs are silent until they are heard again.
+        for: 1m
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.model }}/{{ $labels.run }} has failed, been killed or fallen silent."

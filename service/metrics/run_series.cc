@@ -198,9 +198,10 @@ absl::StatusOr<StateSeries> ReadStateSeries(Context& context,
                                             const RunRow& run) {
   static constexpr const char* kNames[] = {
       "", "running", "hung", "finished", "failed", "killed", "silent"};
-  ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
-                   ReadValue(context.store, ListWorkers, run.id));
-  const RunPulses pulses(run.id, workers, context.time.Now().latest_us);
+  ASSIGN_OR_RETURN(const RunPulses pulses,
+                   ReadValue(context.store, [&](Transaction& transaction) {
+                     return RunPulses::Read(context, transaction, run);
+                   }));
   StateSeries result;
   if (pulses.attempts() == 0) return result;
   const LaunchState state = pulses.StateOf(pulses.attempts());

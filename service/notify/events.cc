@@ -81,7 +81,13 @@ bool IsSettled(const LaunchReport& report, const Incident& incident,
   if (std::ranges::count(report.state.states, RunState::kSilent) > 0 &&
       report.now_us - listening_us < kSilenceUs)
     return false;
-  return age_us >= (incident.is_unexplained ? kSilenceUs : kSettlingUs);
+  // Those that are left may yet go on without it.
+  const bool is_open =
+      incident.described.kind() != v1::FINDING_KIND_HANG &&
+      !incident.others_went_on &&
+      std::ranges::count(report.state.states, RunState::kRunning) > 0;
+  return age_us >=
+         (incident.is_unexplained || is_open ? kSilenceUs : kSettlingUs);
 }
 
 void AddIncidents(const RunRow& run, const LaunchReport& report,
@@ -125,9 +131,8 @@ absl::StatusOr<RunEvents> FindIncidents(Context& context, const RunRow& run,
   constexpr size_t kAttempts = 3;
   RunEvents events;
   RETURN_IF_ERROR(context.store.Read([&](Transaction& transaction) {
-    ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
-                     ListWorkers(transaction, run.id));
-    const RunPulses pulses(run.id, workers, context.time.Now().latest_us);
+    ASSIGN_OR_RETURN(const RunPulses pulses,
+                     RunPulses::Read(context, transaction, run));
     for (size_t attempt = pulses.attempts();
          attempt > 0 && attempt + kAttempts > pulses.attempts(); --attempt) {
       const LaunchState state = pulses.StateOf(attempt);

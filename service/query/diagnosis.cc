@@ -137,12 +137,15 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   }
   if (!selection.runs.empty()) {
     const SelectedRun& own = selection.runs[0];
-    const RunPulses pulses(own.row.id, own.workers,
-                           context.time.Now().latest_us);
+    ASSIGN_OR_RETURN(
+        const RunPulses pulses,
+        RunPulses::Read(context, transaction, own.row, own.workers));
     ASSIGN_OR_RETURN(v1::GetRunStatusResponse status,
                      pulses.Status(transaction, /*attempt=*/0));
     status.set_run(own.row.name);
-    AddIncidents(run, status, ToPeriod(selection.Asked()), reply);
+    Period period = ToPeriod(selection.Asked());
+    if (period.end_us > own.row.heard_us) period.end_us = Period().end_us;
+    AddIncidents(run, status, period, reply);
   }
   if (runs > 1) {
     absl::StrAppend(reply.mutable_message(), " Only run ",

@@ -79,29 +79,26 @@ absl::Status AddStates(Context& context, std::span<const RunRow* const> runs,
                        auto& rows) {
   return context.store.Read([&](Transaction& transaction) {
     for (int i = 0; i < rows.size(); ++i) {
-      ASSIGN_OR_RETURN(
-          const RunState state,
-          ReadRunState(transaction, *runs[i], context.time.Now().latest_us));
-      rows[i].set_state(static_cast<v1::RunState>(state));
+      ASSIGN_OR_RETURN(const RunPulses pulses,
+                       RunPulses::Read(context, transaction, *runs[i]));
+      rows[i].set_state(static_cast<v1::RunState>(pulses.state()));
     }
     return absl::OkStatus();
   });
 }
 
-// By worker id. It takes all of a run's workers to tell who waits for whom.
-absl::StatusOr<std::vector<RunState>> ReadWorkerStates(Transaction& transaction,
-                                                       const RunRow& run,
-                                                       int64_t now_us) {
-  std::vector<RunState> states(run.workers + 1);
-  if (run.heard_us == 0) return states;
-  ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
-                   ListWorkers(transaction, run.id));
-  const RunPulses pulses(run.id, workers, now_us);
+// By worker id.
+absl::StatusOr<std::vector<RunState>> ReadWorkerStates(Context& context,
+                                                       Transaction& transaction,
+                                                       const SelectedRun& run) {
+  std::vector<RunState> states(run.row.workers + 1);
+  ASSIGN_OR_RETURN(const RunPulses pulses,
+                   RunPulses::Read(context, transaction, run.row, run.workers));
   if (pulses.attempts() == 0) return states;
   const Launch& launch = pulses.launch(pulses.attempts());
   const LaunchState state = pulses.StateOf(pulses.attempts());
   for (size_t i = 0; i < launch.size(); ++i)
-    states[workers[launch[i].worker].id] = state.states[i];
+    states[pulses.WorkerOf(launch[i]).id] = state.states[i];
   return states;
 }
 
@@ -198,8 +195,7 @@ absl::StatusOr<v1::ListWorkersResponse> GetWorkers(
       [&](Transaction& transaction, const Selection& selection) {
         for (const SelectedRun& run : selection.runs) {
           ASSIGN_OR_RETURN(const std::vector<RunState> states,
-                           ReadWorkerStates(transaction, run.row,
-                                            context.time.Now().latest_us));
+                           ReadWorkerStates(context, transaction, run));
           for (const WorkerRow& row : run.workers) {
             if (IsInRange(selection, row.activity))
               workers.push_back({run.row.name, row, states[row.id]});

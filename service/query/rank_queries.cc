@@ -20,24 +20,17 @@ namespace stepscope {
 
 absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
     Context& context, const v1::GetRunStatusRequest& request) {
-  v1::Selector selector;
-  selector.set_model(request.model());
-  selector.set_run(request.run());
   // Not the transaction's error, which would cost it its connection.
   absl::Status is_known;
   v1::GetRunStatusResponse reply;
   RETURN_IF_ERROR(WithSelection(
-      context, selector, ReadWorkers::kIfFiltered,
+      context, request.selector(), ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
-        const RunRow& run =
-            std::ranges::max_element(selection.runs, {},
-                                     [](const SelectedRun& each) {
-                                       return each.row.activity.last_push_us;
-                                     })
-                ->row;
-        ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
-                         ListWorkers(transaction, run.id));
-        const RunPulses pulses(run.id, workers, context.time.Now().latest_us);
+        const SelectedRun& selected = *std::ranges::max_element(selection.runs, {},
+   [](const SelectedRun& each) { return each.row.activity.last_push_us; });
+        const RunRow& run = selected.row;
+        ASSIGN_OR_RETURN(const RunPulses pulses,
+                         RunPulses::Read(context, transaction, run));
         if (request.attempt() > pulses.attempts()) {
           is_known = absl::NotFoundError(absl::StrCat(
               "run ", run.name, " has ", CountOf(pulses.attempts(), "attempt"),
@@ -46,6 +39,11 @@ absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
         }
         ASSIGN_OR_RETURN(reply, pulses.Status(transaction, request.attempt()));
         reply.set_run(run.name);
+        auto& workers = *reply.mutable_workers();
+ workers.erase(std::remove_if(workers.begin(), workers.end(), [&](const v1::WorkerStatus& own) {
+          return !selected.whole &&
+                 !std::ranges::binary_search(selected.workers, own.worker(), {}, &WorkerRow::name);
+        }), workers.end());
         return absl::OkStatus();
       }));
   RETURN_IF_ERROR(is_known);
@@ -73,6 +71,9 @@ absl::StatusOr<v1::GetCollectivesResponse> GetCollectives(
                         [](const MatchedStep& step) { return step.is_warmup; });
         reply = TabulateCollectives(found.steps, names);
         if (!selection.runs.empty()) reply.set_run(selection.runs[0].row.name);
+        if (!selection.runs.empty() && !selection.runs[0].whole)
+          absl::StrAppend(reply.mutable_message(),
+                          " Only the selected workers were matched.");
         if (runs > 1) {
           absl::StrAppend(reply.mutable_message(), " Only run ", reply.run(),
                           ", the newest of ", runs,

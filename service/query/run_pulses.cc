@@ -19,18 +19,29 @@
 
 namespace stepscope {
 
-RunPulses::RunPulses(int64_t run_id, std::span<const WorkerRow> workers,
-                     int64_t now_us)
-    : run_id_(run_id), workers_(workers), now_us_(now_us) {
+absl::StatusOr<RunPulses> RunPulses::Read(Context& context,
+                                          Transaction& transaction,
+                                          const RunRow& run,
+                                          std::span<const WorkerRow> known) {
+  RunPulses pulses;
+  if (run.heard_us == 0) return pulses;
+  pulses.run_id_ = run.id;
+  pulses.now_us_ = context.time.Now().latest_us;
+  pulses.workers_ = known;
+  if (std::ssize(known) != run.workers) {
+    ASSIGN_OR_RETURN(pulses.read_, ListWorkers(transaction, run.id));
+    pulses.workers_ = pulses.read_;
+  }
   std::vector<WorkerStints> stints;
-  stints.reserve(workers.size());
-  for (const WorkerRow& worker : workers) {
+  stints.reserve(pulses.workers_.size());
+  for (const WorkerRow& worker : pulses.workers_) {
     const auto rank = worker.labels.find("rank");
     stints.push_back(
         {rank != worker.labels.end() ? rank->second.value : worker.name,
          worker.stints});
   }
-  launches_ = LaunchesOf(stints);
+  pulses.launches_ = LaunchesOf(stints);
+  return pulses;
 }
 
 absl::StatusOr<LaunchReport> RunPulses::Report(Transaction& transaction,
@@ -98,14 +109,6 @@ absl::StatusOr<v1::GetRunStatusResponse> RunPulses::Status(
     }
   }
   return reply;
-}
-
-absl::StatusOr<RunState> ReadRunState(Transaction& transaction,
-                                      const RunRow& run, int64_t now_us) {
-  if (run.heard_us == 0) return RunState::kNone;
-  ASSIGN_OR_RETURN(const std::vector<WorkerRow> workers,
-                   ListWorkers(transaction, run.id));
-  return RunPulses(run.id, workers, now_us).state();
 }
 
 }  // namespace stepscope

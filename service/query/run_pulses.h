@@ -11,6 +11,7 @@
 #include "core/analysis/incident.h"
 #include "core/analysis/launch_report.h"
 #include "core/analysis/launch_state.h"
+#include "service/registry/context.h"
 #include "service/store/store.h"
 #include "service/tables/runs.h"
 #include "service/tables/workers.h"
@@ -20,8 +21,19 @@ namespace stepscope {
 
 class RunPulses {
  public:
-  // `workers` are all or some of the run's, and outlive this.
-  RunPulses(int64_t run_id, std::span<const WorkerRow> workers, int64_t now_us);
+  // It takes all of a run's workers to tell who waits for whom. They are read
+  // unless `known` has them, which must then outlive the result, or none has
+  // sent a heartbeat.
+  static absl::StatusOr<RunPulses> Read(Context& context,
+                                        Transaction& transaction,
+                                        const RunRow& run,
+                                        std::span<const WorkerRow> known = {});
+  RunPulses(RunPulses&&) = default;
+  RunPulses& operator=(RunPulses&&) = default;
+
+  const WorkerRow& WorkerOf(const Process& process) const {
+    return workers_[process.worker];
+  }
 
   // Attempts count from 1.
   size_t attempts() const { return launches_.size(); }
@@ -42,15 +54,14 @@ class RunPulses {
                                                   size_t attempt) const;
 
  private:
-  int64_t run_id_;
+  RunPulses() = default;
+
+  int64_t run_id_ = 0;
+  int64_t now_us_ = 0;
+  std::vector<WorkerRow> read_;
   std::span<const WorkerRow> workers_;
-  int64_t now_us_;
   std::vector<Launch> launches_;
 };
-
-// It reads the run's workers only if one of them has sent a heartbeat.
-absl::StatusOr<RunState> ReadRunState(Transaction& transaction,
-                                      const RunRow& run, int64_t now_us);
 
 }  // namespace stepscope
 

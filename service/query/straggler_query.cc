@@ -56,11 +56,10 @@ std::vector<size_t> Culprits(const Launch& launch, const LaunchState& state) {
 
 // Heartbeats tell where there are any, and otherwise the steps' times.
 std::vector<v1::StoppedWorker> StoppedWorkersOf(const SelectedRun& run,
-                                                int64_t until_us,
-                                                int64_t now_us) {
+                                                const RunPulses& pulses,
+                                                int64_t until_us) {
   std::vector<v1::StoppedWorker> stopped =
       FindStoppedWorkers(run.row.name, LivesOf(run, until_us), until_us);
-  const RunPulses pulses(run.row.id, run.workers, now_us);
   if (pulses.attempts() == 0) return stopped;
   std::erase_if(stopped, [&](const v1::StoppedWorker& own) {
     const auto& stints = std::ranges::lower_bound(run.workers, own.worker(), {},
@@ -71,9 +70,9 @@ std::vector<v1::StoppedWorker> StoppedWorkersOf(const SelectedRun& run,
   const Launch& launch = pulses.launch(pulses.attempts());
   const LaunchState state = pulses.StateOf(pulses.attempts());
   for (const size_t i : Culprits(launch, state)) {
-    const WorkerRow& worker = run.workers[launch[i].worker];
+    const WorkerRow& worker = pulses.WorkerOf(launch[i]);
     const int64_t stepped_us = launch[i].pulse->stepped_us;
-    if (stepped_us >= until_us ||
+    if (stepped_us >= until_us || run.FindWorker(worker.id) == nullptr ||
         launch[i].start_us != worker.stints.back().start_us)
       continue;
     v1::StoppedWorker& out = stopped.emplace_back();
@@ -110,8 +109,11 @@ class Searcher {
   }
 
   absl::Status AddRun(const SelectedRun& run, RunSteps steps) {
-    search_.AddStopped(StoppedWorkersOf(run, selection_.Asked().end_us,
-                                        context_.time.Now().latest_us));
+    ASSIGN_OR_RETURN(
+        const RunPulses pulses,
+        RunPulses::Read(context_, transaction_, run.row, run.workers));
+    search_.AddStopped(
+        StoppedWorkersOf(run, pulses, selection_.Asked().end_us));
     if (steps.matched.empty() ||
         std::ranges::any_of(steps.workers, [](const WorkerSteps& own) {
           return own.summary.traced_steps() > 0 || !own.is_traced();

@@ -93,7 +93,7 @@ def _heartbeat_cores(bench: Bench, workers: int, run_size: int) -> float:
             raise RuntimeError("the heartbeats could not be sent in time")
         connections[-1].wait_to_be_let_go(streams[-1])
         with Client(server.address) as client:
-            status = client.GetRunStatus(model=MODEL, run=sources[0]["run"])
+            status = client.GetRunStatus(selector={"model": MODEL, "run": sources[0]["run"]})
         if {(each.state, each.step) for each in status.workers} != {(pb.RUN_STATE_RUNNING, beat)}:
             raise RuntimeError(f"not all heartbeats were stored: {status.message}")
         for connection in connections:
@@ -131,7 +131,7 @@ def _answer_times_ms(bench: Bench, size: int) -> dict[str, tuple[float, float]]:
     late_rank, chance = size // 3, random.Random(1)
     selector = {"model": MODEL}
     questions = {
-        "status": ("GetRunStatus", pb.GetRunStatusRequest(model=MODEL)),
+        "status": ("GetRunStatus", pb.GetRunStatusRequest(selector=selector)),
         "collectives": ("GetCollectives", pb.GetCollectivesRequest(selector=selector)),
         "doctor": ("GetFindings", pb.GetFindingsRequest(selector=selector)),
     }

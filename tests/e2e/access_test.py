@@ -1,5 +1,6 @@
 """Tokens: every way in is guarded, and a token shows and changes only what it is for."""
 
+import functools
 import json
 import queue
 import re
@@ -150,7 +151,7 @@ def test_every_http_route_refuses_all_but_the_right_token(site, reflected):
         if verb == "POST":
             return http.request(verb, path, json_format.MessageToJson(request)).status
         paths = model_paths(request.DESCRIPTOR) if request is not None else []
-        query = "&".join(f"{path[0]}.model={getattr(request, path[0]).model}" for path in paths)
+        query = "&".join(f"{'.'.join(p)}={functools.reduce(getattr, p, request)}" for p in paths)
         return http.get(f"{path}?{query}").status
 
     names = [name for service, name in reflected if service.endswith("QueryService")]

@@ -143,7 +143,9 @@ def test_a_rank_that_always_comes_last_is_a_straggler(push, name, worker, count)
     [straggler] = pushed.ask(pb.FindStragglersResponse, "stragglers").stragglers
     assert (straggler.worker, straggler.last_count, straggler.collectives) == (worker, count, count)
     reply = pushed.ask(pb.GetFindingsResponse, "doctor")
-    assert [(each.kind, each.worker) for each in reply.findings] == [(pb.FINDING_KIND_STRAGGLER, worker)]
+    findings = {each.kind: each.worker for each in reply.findings}
+    assert findings[pb.FINDING_KIND_STRAGGLER] == worker
+    assert pb.FINDING_KIND_EXPOSED_COMMUNICATION not in findings
     assert sum("first trace" in note.message for note in reply.notes) == (count == 1)
 
 

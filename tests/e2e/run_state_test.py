@@ -58,6 +58,8 @@ def test_a_hang_names_the_rank_that_is_in_no_collective(client, model, cli):
     command = finding.action.split("`")[1].split()[1:]
     assert "read_shard (data.py:41)\n    main (train.py:28)" in cli(*command)
     assert " hung " in cli("runs", model)
+    one = cli.json("status", model, "--worker", "rank-5")
+    assert ([each["worker"] for each in one["workers"]], one["message"]) == (["rank-5"], status.message)
     assert client.ListWorkers(selector={"model": model}).workers[0].state == pb.RUN_STATE_HUNG
 
 
@@ -126,7 +128,11 @@ def test_waiting_for_a_rank_that_is_within_its_limit_is_no_hang(job, stall):
     assert job.status().state == pb.RUN_STATE_RUNNING
     job.stall(0, "save train.py 88", **stall)
     assert states(job) == [pb.RUN_STATE_RUNNING] * 4
-    assert "rank-0 has ended no step for 38 s in `save` (train.py:88)" in job.findings().message
+    message = job.findings().message
+    assert "rank-0 has ended no step for 38 s" in message and "`save` (train.py:88)" in message
+    # Who they wait for counts, though it is not selected.
+    selector = {"model": job.model, "workers": ["rank-1"]}
+    assert not job.client.GetFindings(selector=selector).findings
     # It is heard to go on before the others are.
     job.beat(0, steps=105)
     assert (job.status().state, len(job.status().incidents)) == (pb.RUN_STATE_RUNNING, 0)
@@ -242,7 +248,7 @@ def test_an_older_heartbeat_changes_nothing(job):
 
 def test_a_pushed_file_has_no_state(push, client, cli):
     model = push(FAULTS / "late_rank").model
-    status = client.GetRunStatus(model=model)
+    status = client.GetRunStatus(selector={"model": model})
     assert (status.state, status.attempts, len(status.workers)) == (0, 0, 0)
     assert "STATE" not in cli("runs", model)
     assert "0 attempts" in error_line(cli.run("status", model, "--attempt", "1"))

@@ -15,6 +15,8 @@
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/analysis/collective_table.h"
+#include "core/analysis/matched_step.h"
 #include "core/base/bytes.h"
 #include "core/base/status_macros.h"
 #include "core/import/steps/steps_reader.h"
@@ -24,6 +26,7 @@
 #include "core/import/trace/assemble.h"
 #include "core/model/text.h"
 #include "core/record/measure.h"
+#include "core/record/step_collectives.h"
 #include "core/views/chrome_json.h"
 #include "core/views/kernel_table.h"
 #include "core/views/op_in_depth.h"
@@ -212,6 +215,17 @@ absl::Status CheckTimeline(const StepRecord& record, const Catalog& catalog) {
   json += kChromeTail;
   google::protobuf::Value parsed;
   CHECK_OK(google::protobuf::json::JsonStringToMessage(json, &parsed));
+
+  // A second rank has lost the first collective.
+  ASSIGN_OR_RETURN(const StepCollectives own,
+                   StepCollectives::Unpack(record.layout.collectives));
+  std::vector<RankStep> ranks = {{0, record.figures, own},
+                                 {1, record.figures, own}};
+  if (!own.calls.empty())
+    ranks[1].collectives.calls.erase(ranks[1].collectives.calls.begin());
+  const MatchedStep matched = MatchedStep::Of(ranks, {});
+  const std::string_view names[] = {"a", "b"};
+  CHECK_GE(TabulateCollectives({&matched, 1}, names).waiting_per_step_us(), 0);
   return absl::OkStatus();
 }
 

@@ -81,8 +81,20 @@ def requests():
     head |= {"stream_id": "s", "sequence": 1, "step": 2, "time": time}
     device = {"type": "GPU", "frequency": 1500, "num_cores": 80, "bandwidth": 9 * 10**8}
     device |= {"environment": {"architecture": "7.0"}, "peak_gflops_per_second": 9}
+    head["source"]["start_time"] = time
     trace = next(trace_seeds.xspace())
+    entry = '{"process_group": ["0", "dp"], "profiling_name": "gloo:all_reduce", "retired": false, '
+    entry += '"collective_seq_id": 3, "input_sizes": [[8]], "input_dtypes": ["Float"]}'
+    frames = [{"function": "f", "file": "a.py", "line": 1}]
+    stall = {"threads": [{"frames": frames}], "recorder_dumps": [b'{"entries": [%s]}' % entry.encode()]}
+    ending = {"state": pb.RUN_STATE_FAILED, "exception": "E: e", "frames": frames}
+    call = {"kind": pb.COLLECTIVE_KIND_ALL_REDUCE, "group_size": 2, "bytes": 8, "duration_ps": 5000}
+    with_collectives = pb.PushRequest(steps=neutral_steps()).steps
+    with_collectives.steps[0].collectives.add(**call)
+    with_collectives.steps[0].collectives.add(**call, start_ps=9000)
     for payload in (
+        {"timings": {"heartbeat": {"period_us": 5e6, "stall": stall, "ending": ending}}},
+        {"steps": with_collectives},
         {"step_stats": testdata.gpu_step(), "graph": {"node": [{"name": "a"}]}, "device": device},
         {"run_metadata": next(run_metadata())},
         {"steps": neutral_steps()},

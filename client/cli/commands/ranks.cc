@@ -137,7 +137,7 @@ absl::StatusOr<Output> RunStatus(const Query& query,
   const int workers = Limit(query, *reply.mutable_workers());
   const auto draw = [&](Page& page) {
     page.AddLine(absl::StrCat(
-        request.model(), ", run ", reply.run(),
+        query.selector.model(), ", run ", reply.run(),
         reply.attempts() > 1 ? absl::StrCat(", attempt ", reply.attempt(),
                                             " of ", reply.attempts())
                              : "",

@@ -145,24 +145,16 @@ void AddDoctor(Parser& parser) {
 void AddStatus(Parser& parser) {
   const auto request = std::make_shared<v1::GetRunStatusRequest>();
   const auto all_threads = std::make_shared<bool>(false);
-  CLI::App* app = parser.AddCommand(
-      "status",
-      "Whether a job runs, hangs or has died, and which worker is why",
-      [=](const Query& query) {
-        return RunStatus(query, *request, *all_threads);
-      });
-  AddValue(app, "MODEL", "", "The model", ParseName,
-           Into(*request->mutable_model()))
-      ->required();
-  AddValue(app, "--run", "RUN", "This run [default: the one that pushed last]",
-           ParseName, Into(*request->mutable_run()));
+  CLI::App* app = AddDiagnosis(parser, "status", "Whether a job runs, hangs or has died, and which worker is why",
+      [=](const Query& query) { return RunStatus(query, *request, *all_threads); });
+  app->get_option("--run")->description("This run [default: the one that pushed last]");
+  for (const char* flag : {"--since", "--until"}) app->remove_option(app->get_option(flag));
   AddValue(app, "--attempt", "N",
            "This launch of it, from 1 [default: the newest]",
            ParsePositiveCount,
            [=](int32_t attempt) { request->set_attempt(attempt); });
   AddFlag(app, "--stacks", "Every stack whole, with the other threads",
           [=] { *all_threads = true; });
-  parser.AddOutputFlags(app);
   parser.AddLimit(app, "At most N workers; 0 for all [default: 20 in a table]");
 }
 

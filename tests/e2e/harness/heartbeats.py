@@ -83,7 +83,7 @@ class Job:
         self.end(rank, "failed", exception=error, peer_fault=pb.PEER_FAULT_LOST, **options)
 
     def status(self, **fields):
-        return self.client.GetRunStatus(model=self.model, run=self.run, **fields)
+        return self.client.GetRunStatus(selector={"model": self.model, "run": self.run}, **fields)
 
     def findings(self):
         return self.client.GetFindings(selector={"model": self.model, "run": self.run})

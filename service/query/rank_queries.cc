@@ -26,8 +26,10 @@ absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
   RETURN_IF_ERROR(WithSelection(
       context, request.selector(), ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
-        const SelectedRun& selected = *std::ranges::max_element(selection.runs, {},
-   [](const SelectedRun& each) { return each.row.activity.last_push_us; });
+        const SelectedRun& selected = *std::ranges::max_element(
+            selection.runs, {}, [](const SelectedRun& each) {
+              return each.row.activity.last_push_us;
+            });
         const RunRow& run = selected.row;
         ASSIGN_OR_RETURN(const RunPulses pulses,
                          RunPulses::Read(context, transaction, run));
@@ -40,10 +42,15 @@ absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
         ASSIGN_OR_RETURN(reply, pulses.Status(transaction, request.attempt()));
         reply.set_run(run.name);
         auto& workers = *reply.mutable_workers();
- workers.erase(std::remove_if(workers.begin(), workers.end(), [&](const v1::WorkerStatus& own) {
-          return !selected.whole &&
-                 !std::ranges::binary_search(selected.workers, own.worker(), {}, &WorkerRow::name);
-        }), workers.end());
+        workers.erase(std::remove_if(workers.begin(), workers.end(),
+                                     [&](const v1::WorkerStatus& own) {
+                                       return !selected.whole &&
+                                              !std::ranges::binary_search(
+                                                  selected.workers,
+                                                  own.worker(), {},
+                                                  &WorkerRow::name);
+                                     }),
+                      workers.end());
         return absl::OkStatus();
       }));
   RETURN_IF_ERROR(is_known);

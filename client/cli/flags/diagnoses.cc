@@ -145,10 +145,16 @@ void AddDoctor(Parser& parser) {
 void AddStatus(Parser& parser) {
   const auto request = std::make_shared<v1::GetRunStatusRequest>();
   const auto all_threads = std::make_shared<bool>(false);
-  CLI::App* app = AddDiagnosis(parser, "status", "Whether a job runs, hangs or has died, and which worker is why",
-      [=](const Query& query) { return RunStatus(query, *request, *all_threads); });
-  app->get_option("--run")->description("This run [default: the one that pushed last]");
-  for (const char* flag : {"--since", "--until"}) app->remove_option(app->get_option(flag));
+  CLI::App* app = AddDiagnosis(
+      parser, "status",
+      "Whether a job runs, hangs or has died, and which worker is why",
+      [=](const Query& query) {
+        return RunStatus(query, *request, *all_threads);
+      });
+  app->get_option("--run")->description(
+      "This run [default: the one that pushed last]");
+  for (const char* flag : {"--since", "--until"})
+    app->remove_option(app->get_option(flag));
   AddValue(app, "--attempt", "N",
            "This launch of it, from 1 [default: the newest]",
            ParsePositiveCount,

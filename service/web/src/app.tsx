@@ -3,6 +3,7 @@ import { useEffect, useErrorBoundary } from "preact/hooks";
 
 import { access, hasToken, signOut } from "./data/api";
 import { useModels, useRuns } from "./data/listings";
+import type { RunState } from "./data/protos";
 import { messageOf, refreshAll } from "./data/query";
 import {
   change,
@@ -17,6 +18,7 @@ import { useStore } from "./data/store";
 import { IconButton, Select, Switch } from "./ui/controls";
 import { Answer, Empty } from "./ui/panel";
 import { RangePicker } from "./ui/range_picker";
+import { stateName } from "./ui/state";
 import { toggleTheme } from "./ui/theme";
 import { Compare } from "./views/compare";
 import { Flame } from "./views/flame";
@@ -137,6 +139,13 @@ function Guard({ children }: { children: ComponentChildren }) {
   );
 }
 
+function optionsOf(list: { name: string; state: RunState }[] = []): [string, string][] {
+  return list.map(({ name, state }) => [
+    name,
+    [name, stateName(state)].filter(Boolean).join(" · "),
+  ]);
+}
+
 function RunPage({ route }: { route: Route }) {
   const { model, run, live } = route;
   const { id, Page } = viewOf(route);
@@ -145,8 +154,6 @@ function RunPage({ route }: { route: Route }) {
   useEffect(() => {
     if (!run && newest) change({ run: newest }, "replace");
   }, [run, newest]);
-  const names = (list: { name: string }[] = []) =>
-    list.map(({ name }): [string, string] => [name, name]);
   const open = (to: Subject) => (location.hash = href({ view: id, live, ...to }));
   const subject = subjectOf(route);
   // Compare chooses the run itself, and starting it afresh would take that control away.
@@ -158,13 +165,13 @@ function RunPage({ route }: { route: Route }) {
           <Select
             label="Model"
             value={model}
-            options={names(models.data).sort()}
+            options={optionsOf(models.data).sort()}
             onChange={(name) => open({ model: name })}
           />
           <Select
             label="Run"
             value={run}
-            options={names(runs.data)}
+            options={optionsOf(runs.data)}
             onChange={(name) => open({ model, run: name, warmup: route.warmup })}
           />
         </div>

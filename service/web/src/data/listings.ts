@@ -4,7 +4,9 @@ import { useQuery } from "./query";
 import { type Subject, selectorOf } from "./route";
 
 function newestFirst(a: { activity?: Activity }, b: { activity?: Activity }): number {
-  const timeMs = ({ activity }: typeof a) => activity?.last_step_time?.getTime() ?? 0;
+  // A run may have heartbeats before it has steps.
+  const timeMs = ({ activity }: typeof a) =>
+    Number(activity?.last_step_time ?? activity?.last_push_time ?? 0);
   return timeMs(b) - timeMs(a);
 }
 

@@ -18,7 +18,7 @@ export interface Subject {
   warmup?: string;
 }
 
-type Setting =
+export type Setting =
   | "view"
   | "live"
   | "op"
@@ -37,6 +37,8 @@ type Setting =
   | "zoom"
   | "metric"
   | "peers"
+  | "attempt"
+  | "states"
   | "device"
   | "base"
   | "base_from"

@@ -1,7 +1,7 @@
 import { useEffect, useRef, useState } from "preact/hooks";
 
 import { messageOf } from "../data/query";
-import { useSetting } from "../data/route";
+import { type Setting, useSetting } from "../data/route";
 import { hinted } from "./hint";
 
 interface ChoiceProps {
@@ -78,12 +78,13 @@ interface SearchBoxProps {
   onEnter?: (back: boolean) => void;
 }
 
-/** The key / focuses it. */
+/** The key / focuses the first on the page. */
 export function SearchBox({ label, value, onInput, onEnter }: SearchBoxProps) {
   const input = useRef<HTMLInputElement>(null);
   useEffect(() => {
     const focus = (event: KeyboardEvent) => {
       if (event.key !== "/" || event.target instanceof HTMLInputElement) return;
+      if (input.current !== document.querySelector("input[type=search]")) return;
       event.preventDefault();
       input.current?.select();
     };
@@ -107,9 +108,15 @@ export function SearchBox({ label, value, onInput, onEnter }: SearchBoxProps) {
   );
 }
 
-/** Edits the URL's `search`. */
-export function Search({ label }: { label: string }) {
-  const [text, setText] = useSetting("search");
+/** Whether one of `texts` holds what was typed, in any case. */
+export function matches(search: string | undefined, ...texts: string[]): boolean {
+  const wanted = search?.trim().toLowerCase() ?? "";
+  return texts.some((text) => text.toLowerCase().includes(wanted));
+}
+
+/** Edits a setting of the URL. */
+export function Search({ label, setting = "search" }: { label: string; setting?: Setting }) {
+  const [text, setText] = useSetting(setting);
   return <SearchBox label={label} value={text} onInput={setText} />;
 }
 

@@ -1,5 +1,5 @@
 // Figures as the command line shows them: three digits and a unit. Unknown ones are a dash.
-import type { Pass, Side, TensorInfo } from "../data/protos";
+import type { CollectiveKind, Pass, Side, TensorInfo } from "../data/protos";
 
 export const UNKNOWN = "–";
 
@@ -68,6 +68,16 @@ export function counted(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
+export function outOf(part: number, whole: number): string {
+  return `${count(part)} of ${count(whole)}`;
+}
+
+/** Names the first `most`, and counts the rest. */
+export function someOf(names: string[], most: number): string {
+  const more = names.length - most;
+  return names.slice(0, most).join(", ") + (more > 0 ? ` and ${count(more)} more` : "");
+}
+
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
 const DAY = { month: "short", day: "numeric" } as const;
 const [clockFormat, dayFormat] = [CLOCK, DAY].map((each) => new Intl.DateTimeFormat("en-US", each));
@@ -115,6 +125,10 @@ export function sideName(side: Side): string {
 
 export function passName(pass: Pass): string {
   return words(pass, "PASS");
+}
+
+export function collectiveName(kind: CollectiveKind): string {
+  return words(kind, "COLLECTIVE_KIND").replaceAll(" ", "_") || "other";
 }
 
 export function tensor(info?: TensorInfo): string {

@@ -116,6 +116,7 @@ export interface Stat {
 }
 
 export function Stats({ stats }: { stats: (Stat | false)[] }) {
+  if (!stats.some(Boolean)) return null;
   return (
     <dl class="stats">
       {stats

@@ -6,7 +6,7 @@ import type { RequestCaptureResponse } from "../data/protos";
 import { messageOf } from "../data/query";
 import type { Subject } from "../data/route";
 import { Select, Switch } from "../ui/controls";
-import { count } from "../ui/format";
+import { someOf } from "../ui/format";
 import { hinted } from "../ui/hint";
 
 const POLL_MS = 500;
@@ -37,9 +37,8 @@ async function capture(
 function refusals({ workers, message }: RequestCaptureResponse): string[] {
   const unsaid = workers.filter(({ reason }) => !message.includes(reason));
   return [...Map.groupBy(unsaid, ({ reason }) => reason)].map(([reason, all]) => {
-    const names = all.slice(0, MOST_NAMED_WORKERS).map(({ worker }) => worker);
-    const more = all.length - names.length;
-    return `${names.join(", ")}${more > 0 ? ` and ${count(more)} more` : ""}: ${reason}`;
+    const names = all.map(({ worker }) => worker);
+    return `${someOf(names, MOST_NAMED_WORKERS)}: ${reason}`;
   });
 }
 

@@ -19,6 +19,7 @@ const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compa
   FINDING_KIND_CHANGING_SHAPES: ["Changing shapes", "ops"],
   FINDING_KIND_STRAGGLER: ["Straggler", "workers"],
   FINDING_KIND_STOPPED_WORKER: ["Stopped worker", "workers"],
+  FINDING_KIND_HANG: ["Hang", "workers"],
   FINDING_KIND_SLOWDOWN: ["Slowdown", "compare"],
   FINDING_KIND_SLOW_STEPS: ["Slow steps"],
   FINDING_KIND_WORK_BETWEEN_STEPS: ["Work between steps"],
@@ -27,8 +28,8 @@ const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compa
   UNRECOGNIZED: ["Finding", "ops"],
 };
 
-export function findingTitle(finding: Finding): string {
-  return KINDS[finding.kind][0];
+export function findingTitle({ kind }: { kind: FindingKind }): string {
+  return KINDS[kind][0];
 }
 
 /** Compares the levels on either side of a shift, without the minutes that hold both. */

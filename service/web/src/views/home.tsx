@@ -5,16 +5,16 @@ import { useModels, useRuns } from "../data/listings";
 import type { Activity, ModelInfo, RunInfo } from "../data/protos";
 import { useQuery } from "../data/query";
 import { href, route, useRoute } from "../data/route";
-import { Search } from "../ui/controls";
+import { matches, Search } from "../ui/controls";
 import { ago, count, counted, duration, moment, UNKNOWN } from "../ui/format";
 import { hinted } from "../ui/hint";
 import { Answer, Empty } from "../ui/panel";
+import { StateBadge } from "../ui/state";
 import { type Column, figure, ListTable } from "../ui/table";
 import { findingTitle } from "./findings";
 import { FirstSteps } from "./first_steps";
 
 const MODELS_AT_ONCE = 10;
-const ACTIVE_MS = 2 * 60_000;
 /** How often a run that keeps pushing is examined again. Findings are the costliest query. */
 const EXAMINE_MS = 30_000;
 
@@ -32,7 +32,7 @@ function revision({ activity }: RunInfo): number {
 function Health({ model, run }: RunProps) {
   const selector = { model, run: run.name };
   const { data, error } = useQuery(
-    [selector, revision(run)],
+    [selector, revision(run), run.state],
     (signal) => call("getFindings", { selector }, signal),
     false,
   );
@@ -84,18 +84,13 @@ function Trend({ model, run }: RunProps) {
 export function lastPushColumn<Row>(activity: (row: Row) => Activity | undefined): Column<Row> {
   return {
     title: "Last push",
-    hint: "When the newest stored request arrived. A dot means within two minutes.",
+    hint: "When the newest stored request arrived.",
     widthPx: 108,
     numeric: true,
     value: (row) => activity(row)?.last_push_time?.getTime(),
     cell: (row) => {
       const time = activity(row)?.last_push_time;
-      return (
-        <span title={moment(time)}>
-          {Date.now() - Number(time) < ACTIVE_MS && <i class="dot green" />}
-          {ago(time)}
-        </span>
-      );
+      return <span title={moment(time)}>{ago(time)}</span>;
     },
   };
 }
@@ -124,9 +119,10 @@ function runColumns(model: string): Column<RunInfo>[] {
     },
     {
       title: "Health",
-      hint: "The findings over the whole run, and the last push that this server refused.",
+      hint: "Its state by its heartbeats, the last push that this server refused, and the findings over the whole run.",
       cell: (run) => (
         <>
+          <StateBadge state={run.state} />
           <Refusal activity={run.activity} />
           <Health key={run.name} model={model} run={run} />
         </>
@@ -160,7 +156,7 @@ function Model({ model }: { model: ModelInfo }) {
         <h2>
           <a href={href({ model: model.name, live: route.value.live })}>{model.name}</a>
         </h2>
-        <span class="muted">{counted(model.runs, "run")}</span>
+        <span class="muted">{counted(model.runs, "run")}</span> <StateBadge state={model.state} />
       </header>
       <Answer query={runs} heightPx={28 * (Math.min(model.runs, 6) + 1)}>
         {(rows) => (
@@ -172,9 +168,9 @@ function Model({ model }: { model: ModelInfo }) {
 }
 
 function Models({ models }: { models: ModelInfo[] }) {
-  const { search = "" } = useRoute();
+  const { search } = useRoute();
   const [limit, setLimit] = useState(MODELS_AT_ONCE);
-  const found = models.filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()));
+  const found = models.filter(({ name }) => matches(search, name));
   return (
     <div class="grid">
       <header class="heading">

@@ -10,6 +10,7 @@ import { Answer, Empty, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
 import { Breakdown } from "./breakdown";
 import { Findings, shiftLink } from "./findings";
 import { KeptLinks, Layer } from "./layer";
+import { RunAlert } from "./run_status";
 import { WallTime } from "./wall_time";
 
 const { bytes, count, decimal, duration, flopRate, moment, percent, signed } = format;
@@ -160,6 +161,7 @@ export function Overview({ subject }: { subject: Subject }) {
   const isNew = ({ code }: Note) => !findings.data?.notes.some((note) => note.code === code);
   return (
     <div class="grid">
+      <RunAlert subject={subject} />
       <Labels subject={subject} />
       <Findings query={findings} shifts={shifts} />
       <Answer query={summary} heightPx={82}>

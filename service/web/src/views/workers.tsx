@@ -5,17 +5,17 @@ import { useWorkers } from "../data/listings";
 import type { FindStragglersResponse, WorkerInfo, WorkerScore } from "../data/protos";
 import { useQuery, useRpc } from "../data/query";
 import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
-import { Search, Segments, Select } from "../ui/controls";
-import { count, duration, moment, percent, signed } from "../ui/format";
-import { Answer, Empty, Notes, Panel, withCode } from "../ui/panel";
+import { matches, Search, Segments, Select } from "../ui/controls";
+import { count, duration, percent, signed } from "../ui/format";
+import { Answer, Empty, Panel } from "../ui/panel";
+import { isTroubled, StateBadge } from "../ui/state";
 import { type Column, figure, ListTable } from "../ui/table";
-import { OpLinks } from "./findings";
+import { Collectives } from "./collectives";
 import { loadHeat } from "./heat";
 import { HeatMap } from "./heat_map";
 import { lastPushColumn, Refusal } from "./home";
-import { Layer } from "./layer";
-
-const MOST_VERDICTS = 4;
+import { RunStatus } from "./run_status";
+import { Verdicts } from "./stragglers";
 
 interface Row {
   info: WorkerInfo;
@@ -34,7 +34,11 @@ const COLUMNS: Column<Row>[] = [
           {info.name}
         </a>
         {score?.is_straggler && <span class="badge bad">Straggler</span>}
-        {stopped && <span class="badge warn">Stopped</span>}
+        {isTroubled(info.state) ? (
+          <StateBadge state={info.state} />
+        ) : (
+          stopped && <span class="badge warn">Stopped</span>
+        )}
         <Refusal activity={info.activity} />
       </>
     ),
@@ -77,60 +81,6 @@ const COLUMNS: Column<Row>[] = [
         )),
   },
 ];
-
-function Verdicts({ reply }: { reply: FindStragglersResponse }) {
-  const { stragglers, stopped_workers: stopped } = reply;
-  const more = [stragglers, stopped].reduce(
-    (sum, { length }) => sum + Math.max(0, length - MOST_VERDICTS),
-    0,
-  );
-  return (
-    <>
-      <ul class="findings">
-        {stragglers.slice(0, MOST_VERDICTS).map((straggler) => (
-          <li key={straggler.worker}>
-            <div>
-              <span class="badge bad">Straggler</span>
-            </div>
-            <div>
-              <p>{withCode(straggler.message)}</p>
-              <p class="links">
-                <a href={viewLink("ops", { worker: straggler.worker })}>See its ops</a>
-                <Layer layer={straggler.layer} to={{ worker: straggler.worker }} />
-                <OpLinks names={straggler.ops.slice(0, 3).map((op) => op.name)} />
-              </p>
-            </div>
-            <div class="stake">
-              <b>{signed(percent)(straggler.slowdown)}</b>
-              <span class="muted">{duration(straggler.lost_time_per_step_us)} a step</span>
-            </div>
-          </li>
-        ))}
-        {stopped.slice(0, MOST_VERDICTS).map(({ worker, last_step_time, behind_us }) => (
-          <li key={`stopped ${worker}`}>
-            <div>
-              <span class="badge warn">Stopped</span>
-            </div>
-            <p>
-              {worker} ran its last step at {moment(last_step_time)}, {duration(behind_us)} before
-              the run's newest.
-            </p>
-          </li>
-        ))}
-      </ul>
-      {more > 0 && <p class="notes">The table marks {count(more)} more.</p>}
-      <p class="verdict">
-        {stragglers.length + stopped.length === 0 && (
-          <span class={reply.healthy ? "badge good" : "badge"}>
-            {reply.healthy ? "None" : "Not judged"}
-          </span>
-        )}
-        {reply.message}
-      </p>
-      <Notes of={reply} />
-    </>
-  );
-}
 
 function OverTime({ subject }: { subject: Subject }) {
   const { metric, peers } = useRoute();
@@ -203,7 +153,7 @@ function rowsOf(workers: WorkerInfo[] = [], reply?: FindStragglersResponse): Row
 }
 
 export function Workers({ subject: selected }: { subject: Subject }) {
-  const { search = "", peers } = useRoute();
+  const { search, peers } = useRoute();
   // A worker is judged among its peers, so the filter for one does not apply.
   const subject = { ...selected, worker: undefined };
   const stragglers = useRpc("findStragglers", subject, { peer_label: peers });
@@ -213,9 +163,10 @@ export function Workers({ subject: selected }: { subject: Subject }) {
     [workers.data, stragglers.data],
   );
   const keys = [...new Set(rows.flatMap(({ info }) => Object.keys(info.labels)))].sort();
-  const found = rows.filter(({ info }) => info.name.toLowerCase().includes(search.toLowerCase()));
+  const found = rows.filter(({ info }) => matches(search, info.name));
   return (
     <div class="grid">
+      <RunStatus subject={subject} />
       <Panel
         title="Stragglers"
         hint="Workers at least 5% slower than their peers, by more than chance explains, and workers that have stopped."
@@ -235,6 +186,7 @@ export function Workers({ subject: selected }: { subject: Subject }) {
           {(reply) => <Verdicts reply={reply} />}
         </Answer>
       </Panel>
+      <Collectives subject={subject} />
       <OverTime subject={subject} />
       <Panel title="All workers" tools={<Search label="Search workers" />}>
         <Answer query={workers}>

@@ -1,0 +1,90 @@
+import type { CollectiveRow, GetCollectivesResponse, WorkerCollectives } from "../data/protos";
+import { useRpc } from "../data/query";
+import type { Subject } from "../data/route";
+import { Share } from "../ui/cells";
+import * as format from "../ui/format";
+import { Answer, Notes, Panel, withCode } from "../ui/panel";
+import { type Column, figure, ListTable, minor, text } from "../ui/table";
+
+const { bandwidth, bytes, count, counted, duration, percent, UNKNOWN } = format;
+
+function titleOf({ kind, group, group_size: size }: CollectiveRow): string {
+  const members = [group, size > 0 && counted(size, "rank")].filter(Boolean).join(", ");
+  return `${format.collectiveName(kind)}${members && ` (${members})`}`;
+}
+
+const ROWS: Column<CollectiveRow>[] = [
+  text("Collective", "Its kind and group. The most time comes first.", titleOf),
+  figure("Bytes", "Of the whole buffer.", (row) => row.bytes, bytes, 84),
+  figure("Count", "Each counts once for all its workers.", (row) => row.count, count, 68),
+  minor(figure("Time", "Of one, on an average worker.", (row) => row.time_us, duration)),
+  figure("Waiting", "Until the last worker joined.", (row) => row.waiting_us, duration),
+  figure("Transfer", "From when the last worker joined.", (row) => row.transfer_us, duration),
+  figure(
+    "Algorithm BW",
+    "Bytes over transfer time.",
+    (row) => row.algorithm_gb_per_second,
+    bandwidth,
+    112,
+  ),
+  figure(
+    "Bus BW",
+    "That as a link sees it, by the factors of nccl-tests. Hold it against the link's speed.",
+    (row) => row.bus_gb_per_second,
+    bandwidth,
+    92,
+  ),
+  text("Comes last", "The worker that joined last most often.", (row) =>
+    row.last_worker ? `${row.last_worker}, ${format.outOf(row.last_count, row.count)}` : UNKNOWN,
+  ),
+];
+
+const lastShare = (row: WorkerCollectives) => (row.count ? row.last_count / row.count : undefined);
+
+const WORKERS: Column<WorkerCollectives>[] = [
+  text("Worker", "The one that is last most often comes first.", (row) => row.worker),
+  {
+    ...figure("Last in", "Of its collectives that were matched.", (r) => r.last_count, count, 120),
+    cell: (row) => format.outOf(row.last_count, row.count),
+  },
+  minor({
+    ...figure("Last %", "The same as a share.", lastShare, percent, 200),
+    cell: (row) => <Share fraction={lastShare(row)} />,
+  }),
+  figure(
+    "Waiting/step",
+    "For later workers, summed over collectives, which may overlap with compute. A late worker waits least.",
+    (row) => row.waiting_per_step_us,
+    duration,
+    108,
+  ),
+  figure("Transfer/step", "The rest of them.", (row) => row.transfer_per_step_us, duration, 112),
+];
+
+function Tables({ reply }: { reply: GetCollectivesResponse }) {
+  const { message, rows, workers, steps } = reply;
+  return (
+    <>
+      <p class={rows.length > 0 ? "verdict" : "muted"}>{withCode(message)}</p>
+      {rows.length > 0 && <ListTable label="Collectives" columns={ROWS} rows={rows} maxRows={8} />}
+      {workers.length > 0 && (
+        <ListTable label="Collectives by worker" columns={WORKERS} rows={workers} maxRows={8} />
+      )}
+      {rows.length > 0 && <p class="notes">Over {counted(steps, "traced step")}.</p>}
+      <Notes of={reply} />
+    </>
+  );
+}
+
+export function Collectives({ subject }: { subject: Subject }) {
+  return (
+    <Panel
+      title="Collectives"
+      hint="Each is matched across its workers, and its time split into waiting for the last of them and transfer."
+    >
+      <Answer query={useRpc("getCollectives", subject)} heightPx={20}>
+        {(reply) => <Tables reply={reply} />}
+      </Answer>
+    </Panel>
+  );
+}

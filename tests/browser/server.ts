@@ -26,8 +26,12 @@ export class Server {
   }
 
   /** A server that wants tokens, and one with `scopes`, which it keeps in `file`. */
-  static async guarded(file: string, scopes: string): Promise<[Server, token: string]> {
-    const flags = ["token", "tester", "--scope", scopes, "--model", "*", "--tokens", file];
+  static async guarded(
+    file: string,
+    scopes: string,
+    model = "*",
+  ): Promise<[Server, token: string]> {
+    const flags = ["token", "tester", "--scope", scopes, "--model", model, "--tokens", file];
     const token = execFileSync(built("client/cli/stepscope"), flags, { stdio: "pipe" });
     return [await Server.start("--tokens", file), token.toString().trim()];
   }
@@ -71,7 +75,14 @@ export class Server {
     return `${this.url}#${new URLSearchParams(settings).toString()}`;
   }
 
+  /** It then takes connections, and answers none until the function returned is called. */
+  freeze(): () => void {
+    this.child.kill("SIGSTOP");
+    return () => this.child.kill("SIGCONT");
+  }
+
   async stop(): Promise<void> {
+    this.child.kill("SIGCONT");
     if (this.child.kill()) await once(this.child, "close");
   }
 }

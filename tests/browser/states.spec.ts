@@ -3,13 +3,14 @@ import { createServer, request } from "node:http";
 import type { AddressInfo } from "node:net";
 import { gunzipSync } from "node:zlib";
 
-import { download, expect, openView, rows, stat, test, VIEWS } from "./fixtures";
+import { download, expect, openView, panel, rows, settled, stat, test, VIEWS } from "./fixtures";
 import { job } from "./jobs";
 import { Server } from "./server";
 
 test("with no data it gives the lines to paste, until a push arrives", async ({ page, server }) => {
   await page.goto(server.url);
   await expect(page.getByText('stepscope.Profiler("my-model")')).toBeVisible();
+  await expect(page.locator("main")).not.toContainText("7420");
   server.push(job("main", 1));
   await expect(page.getByRole("link", { name: "main" })).toBeVisible();
 });
@@ -140,6 +141,56 @@ test.describe("when requests fail", () => {
     await server.stop();
     await expect(page.getByRole("alert")).toContainText(/cannot be reached.*last figures/);
     await expect(rows(page, "Ops")).toHaveCount(5);
+  });
+
+  test("tells a stall once, and is live again soon after it", async ({ page, server }) => {
+    await page.clock.install();
+    server.push(job("main", 2));
+    await page.goto(server.link({ model: "net", run: "main" }));
+    await settled(page);
+    await expect(stat(page, "Traced steps")).toHaveText("2");
+    const thaw = server.freeze();
+    const alert = page.getByRole("alert");
+    await page.clock.runFor("20");
+    await expect(alert).toContainText(/not answered since.*last figures/);
+    await page.clock.runFor("01:00");
+    await expect(alert).toContainText("does not answer");
+    // Long enough that ten times as long a rest would outlast the test.
+    await page.clock.runFor("40");
+    thaw();
+    await expect(alert).toHaveCount(0);
+    server.push(job("main", 1));
+    await page.clock.runFor("31");
+    await expect(stat(page, "Traced steps")).toHaveText("3");
+  });
+
+  test("gives a reason that all panels share once", async ({ page, server }) => {
+    server.push(job("main", 1));
+    await page.goto(server.link({ model: "nett", run: "main" }));
+    await settled(page);
+    await expect(page.getByRole("alert")).toContainText(/"nett".*net/);
+  });
+
+  test("names the settings that a proxy needs", async ({ page, server }) => {
+    // What the server sees of a plain nginx, to which browsers send no Sec-Fetch-Site without TLS.
+    await page.route("**/api/**", async (route) => {
+      const headers = { origin: "http://profiler.example" };
+      await route.fulfill({ response: await route.fetch({ headers }) });
+    });
+    await page.goto(server.url);
+    await expect(page.getByRole("alert")).toContainText(/proxy_set_header Host.*--http-hosts/);
+  });
+
+  test("does not tell a token for other models that there are none", async ({ page }, info) => {
+    const [guarded, token] = await Server.guarded(info.outputPath("tokens"), "read", "other");
+    try {
+      await page.goto(guarded.url);
+      await page.getByLabel("Token").fill(token);
+      await page.keyboard.press("Enter");
+      await expect(panel(page, "This token sees no models")).toContainText("for other models");
+    } finally {
+      await guarded.stop();
+    }
   });
 
   test("asks for a token, and sends it only as a header", async ({ page }, info) => {

@@ -15,6 +15,7 @@ import {
   viewLink,
 } from "./data/route";
 import { useStore } from "./data/store";
+import { Banner } from "./ui/banner";
 import { IconButton, Select, Switch } from "./ui/controls";
 import { Answer, Empty } from "./ui/panel";
 import { RangePicker } from "./ui/range_picker";
@@ -177,6 +178,7 @@ function RunPage({ route }: { route: Route }) {
         </div>
       </TopBar>
       <Tabs route={route} />
+      {!(run && route.op) && <Banner />}
       <main>
         {run ? (
           <Guard key={page}>
@@ -207,6 +209,7 @@ export function App() {
   return (
     <>
       <TopBar />
+      <Banner />
       <main>
         <Home />
         <footer>

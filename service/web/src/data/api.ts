@@ -1,5 +1,6 @@
 import { QueryServiceDefinition, type Selector } from "./protos";
 import { Store } from "./store";
+import { Outage, watched } from "./trouble";
 
 type Methods = QueryServiceDefinition["methods"];
 export type Method = keyof Methods;
@@ -14,6 +15,8 @@ type PagedMethod = {
 
 const TOKEN_KEY = "stepscope-token";
 const MOST_TABLE_TRIES = 4;
+/** Just over the server's default --http-timeout, so that it gets to give its own reason. */
+const TIMEOUT_MS = 65_000;
 
 /** The server has lost a table between two of its pages. */
 class TableChanged extends Error {}
@@ -35,25 +38,49 @@ export function signOut(): void {
   access.set("missing");
 }
 
-/** `path` is relative to the page, so that a proxy may serve both under a prefix. */
-async function send(path: string, request: object, signal?: AbortSignal): Promise<Response> {
+function errorOf(status: number, reason: string | undefined, token: string | null): Error {
+  const message = reason ?? `The server answered with status ${status}.`;
+  if (status === 409) return new TableChanged(message);
+  // A server with tokens would have asked for one, so this one mistrusts the page's address.
+  if (status === 403 && token === null && reason) {
+    return new Outage(
+      `The server refuses this page: ${reason}. Behind a proxy, pass the browser's Host on (in nginx, \`proxy_set_header Host $http_host;\`), and start the server with \`--http-hosts ${location.hostname}\`.`,
+    );
+  }
+  return status === 502 || status === 503 || !reason ? new Outage(message) : new Error(message);
+}
+
+/**
+ * `path` is relative to the page, so that a proxy may serve both under a prefix. It reads the whole
+ * body, since a server may stall in the middle of one.
+ */
+async function send(path: string, request: object, signal?: AbortSignal): Promise<Blob> {
   const token = sessionStorage.getItem(TOKEN_KEY);
   const headers = new Headers({ "Content-Type": "application/json" });
   if (token !== null) headers.set("Authorization", `Bearer ${token}`);
-  const body = JSON.stringify(request);
-  const response = await fetch(path, { method: "POST", headers, body, signal }).catch(() => {
-    throw new Error("The server cannot be reached.");
-  });
-  if (response.ok) return response;
+  const late = new AbortController();
+  const timer = setTimeout(() => late.abort(), TIMEOUT_MS);
+  const exchange = fetch(path, {
+    method: "POST",
+    headers,
+    body: JSON.stringify(request),
+    signal: AbortSignal.any([late.signal, ...(signal ? [signal] : [])]),
+  }).then(async (response) => [response, await response.blob()] as const);
+  const [{ ok, status }, body] = await watched(exchange)
+    .catch(() => {
+      const isLate = late.signal.aborted;
+      throw new Outage(isLate ? "The server does not answer." : "The server cannot be reached.");
+    })
+    .finally(() => clearTimeout(timer));
+  if (ok) return body;
   // Another request may already have forgotten this token, or the user replaced it.
-  if (response.status === 401 && token === sessionStorage.getItem(TOKEN_KEY)) {
+  if (status === 401 && token === sessionStorage.getItem(TOKEN_KEY)) {
     sessionStorage.removeItem(TOKEN_KEY);
     if (access.value === "open") access.set(token === null ? "missing" : "refused");
   }
   // A proxy's error page is not JSON.
-  const error = (await response.json().catch(() => null)) as { message?: string } | null;
-  const message = error?.message ?? `The server answered with status ${response.status}.`;
-  throw response.status === 409 ? new TableChanged(message) : new Error(message);
+  const error = (await new Response(body).json().catch(() => null)) as { message?: string } | null;
+  throw errorOf(status, error?.message, token);
 }
 
 export async function call<M extends Method>(
@@ -62,8 +89,8 @@ export async function call<M extends Method>(
   signal: AbortSignal,
 ): Promise<Reply<M>> {
   const { name, responseType } = QueryServiceDefinition.methods[method];
-  const response = await send(`api/v1/${name}`, request, signal);
-  return responseType.fromJSON(await response.json()) as Reply<M>;
+  const body = await send(`api/v1/${name}`, request, signal);
+  return responseType.fromJSON(JSON.parse(await body.text())) as Reply<M>;
 }
 
 /** Runs `join`, which reads a table's pages, and again if they would not fit together. */
@@ -103,8 +130,7 @@ export function save(content: Blob, fileName: string): void {
 
 /** Fetches and then saves, because a plain link could not carry the token. */
 async function download(path: string, request: object, fileName: string): Promise<void> {
-  const response = await send(path, request);
-  save(await response.blob(), fileName);
+  save(await send(path, request), fileName);
 }
 
 export function downloadCsv<M extends Method>(method: M, request: Request<M>, stem: string) {

@@ -1,17 +1,19 @@
-import { useEffect, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 
 import { call, type Method, type Reply, type Request } from "./api";
 import { route, type Subject, selectorOf } from "./route";
 import { Store } from "./store";
+import { type Failure, Outage, report } from "./trouble";
 
 const REFRESH_MS = 5000;
 /** A slow query rests this many times as long as it took, to spare the server. */
 const REST_FACTOR = 10;
+const MOST_REST_MS = 30_000;
 
 export interface Query<T> {
   /** The last answer, which stays while the next is fetched, and if a refresh fails. */
   data?: T;
-  error?: string;
+  failure?: Failure;
   /** `data`, if any, answers an earlier question. */
   loading: boolean;
 }
@@ -36,7 +38,7 @@ export function useQuery<T>(
   poll = true,
 ): Query<T> {
   const key = JSON.stringify(question);
-  const [answer, setAnswer] = useState<{ key?: string; data?: T; error?: string }>({});
+  const [answer, setAnswer] = useState<{ key?: string; data?: T; failure?: Failure }>({});
   const latest = useRef(load);
   latest.current = load;
 
@@ -49,15 +51,20 @@ export function useQuery<T>(
       const startMs = performance.now();
       try {
         const data = await latest.current(abort.signal);
-        if (!abort.signal.aborted) setAnswer({ key, data });
-        if (!poll) dueMs = Infinity;
+        if (abort.signal.aborted) return;
+        setAnswer({ key, data });
+        const endMs = performance.now();
+        const restMs = Math.min(MOST_REST_MS, REST_FACTOR * (endMs - startMs));
+        dueMs = poll ? endMs + Math.max(REFRESH_MS, restMs) : Infinity;
       } catch (error) {
         if (abort.signal.aborted) return;
-        setAnswer((last) => ({ ...(last.key === key ? last : { key }), error: messageOf(error) }));
-        dueMs = 0;
+        const cause = { message: messageOf(error), isOutage: error instanceof Outage };
+        setAnswer((last) => {
+          const data = last.key === key ? last.data : undefined;
+          return { key, data, failure: { ...cause, hasOldData: data !== undefined } };
+        });
+        dueMs = performance.now() + REFRESH_MS;
       }
-      const endMs = performance.now();
-      dueMs = Math.max(dueMs, endMs + Math.max(REFRESH_MS, REST_FACTOR * (endMs - startMs)));
       running = false;
     };
     void run();
@@ -73,7 +80,9 @@ export function useQuery<T>(
   }, [key, poll]);
 
   const loading = answer.key !== key;
-  return { data: answer.data, error: loading ? undefined : answer.error, loading };
+  const failure = loading ? undefined : answer.failure;
+  useLayoutEffect(() => failure && report(failure), [failure]);
+  return { data: answer.data, failure, loading };
 }
 
 /** One RPC about the steps of `subject`. */

@@ -2,6 +2,8 @@ import type { ComponentChildren } from "preact";
 
 import type { Note, TimeRange } from "../data/protos";
 import { type Query, refreshAll } from "../data/query";
+import { useStore } from "../data/store";
+import { failures, isGeneral } from "../data/trouble";
 import { period } from "./format";
 import { Term } from "./hint";
 import type { Hue } from "./theme";
@@ -56,15 +58,17 @@ interface AnswerProps<T> {
   children: (data: T) => ComponentChildren;
 }
 
-/** A query's answer, or that it is loading, or why it failed. */
+/** A query's answer, or that it is loading, or why it failed, unless the banner says that. */
 export function Answer<T>({ query, heightPx = 120, lead = true, children }: AnswerProps<T>) {
-  const { data, error, loading } = query;
+  const { data, failure, loading } = query;
+  const all = useStore(failures);
   return (
-    <div class="answer" aria-busy={loading}>
-      {error && (
+    <div class={failure ? "answer failed" : "answer"} aria-busy={loading}>
+      {failure && !isGeneral(failure, all) && (
         <p class="error" role="alert">
           <span>
-            {error} {data !== undefined && "These are the last figures received."}
+            {withCode(failure.message)}{" "}
+            {failure.hasOldData && "These are the last figures received."}
           </span>
           <button onClick={refreshAll}>Try again</button>
         </p>

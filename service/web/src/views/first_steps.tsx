@@ -1,6 +1,7 @@
 import { useRef, useState } from "preact/hooks";
 
-import { Panel } from "../ui/panel";
+import { hasToken } from "../data/api";
+import { Panel, withCode } from "../ui/panel";
 
 const SNIPPETS = [
   {
@@ -48,15 +49,19 @@ function Snippet({ title, code }: { title: string; code: string }) {
 export function FirstSteps() {
   return (
     <div class="first-steps">
-      <Panel title="Nothing has been pushed yet">
-        <p class="muted">Runs appear here as soon as their first step arrives.</p>
+      <Panel title={hasToken() ? "This token sees no models" : "Nothing has been pushed yet"}>
+        <p class="muted">
+          {hasToken() && "Either nothing has been pushed, or the token is for other models. "}
+          Runs appear here as soon as they start.
+        </p>
         {SNIPPETS.map((snippet) => (
           <Snippet key={snippet.title} {...snippet} />
         ))}
         <p class="muted">
-          Clients push to <code>127.0.0.1:7420</code>. For a server elsewhere, set{" "}
-          <code>STEPSCOPE_SERVER</code> to its gRPC address, and <code>STEPSCOPE_TOKEN</code> if it
-          needs one.
+          Set <code>STEPSCOPE_SERVER</code> to this server's gRPC address, unless that is the
+          default and on the job's own machine. It is the server's <code>--listen</code>, and the{" "}
+          <code>address</code> that it logs when it starts.
+          {hasToken() && withCode(" Set `STEPSCOPE_TOKEN` to a token with the scope `push`.")}
         </p>
       </Panel>
     </div>

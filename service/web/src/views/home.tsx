@@ -31,15 +31,18 @@ function revision({ activity }: RunInfo): number {
 
 function Health({ model, run }: RunProps) {
   const selector = { model, run: run.name };
-  const { data, error } = useQuery(
+  const { data, failure } = useQuery(
     [selector, revision(run), run.state],
     (signal) => call("getFindings", { selector }, signal),
     false,
   );
-  if (!data && !error) return <i class="pending" />;
+  if (!data && !failure) return <i class="pending" />;
   if (!data || data.findings.length === 0) {
     return (
-      <span class={data?.healthy ? "badge good" : "badge"} {...hinted(error ?? data?.message)}>
+      <span
+        class={data?.healthy ? "badge good" : "badge"}
+        {...hinted(failure?.message ?? data?.message)}
+      >
         {!data ? "Unavailable" : data.healthy ? "Healthy" : "Cannot tell"}
       </span>
     );
@@ -57,12 +60,12 @@ function Health({ model, run }: RunProps) {
 
 function Trend({ model, run }: RunProps) {
   const selector = { model, run: run.name };
-  const { data, error } = useQuery(
+  const { data, failure } = useQuery(
     [selector, revision(run)],
     (signal) => call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal),
     false,
   );
-  if (!data) return error ? <>{UNKNOWN}</> : <i class="pending" />;
+  if (!data) return failure ? <>{UNKNOWN}</> : <i class="pending" />;
   const points = data.series.find((series) => series.name === "step_time_avg")?.points ?? [];
   const values = points.map((point) => point.value);
   const [lowest, highest] = [Math.min(...values), Math.max(...values)];

@@ -167,7 +167,7 @@ export function Memory({ subject }: { subject: Subject }) {
         title="Ops that allocate most"
         hint={`Up to ${MOST_OPS} a side. TensorFlow records a GPU op's memory on its host row.`}
       >
-        <Answer query={{ ...host, error: host.error ?? device.error }} heightPx={240}>
+        <Answer query={{ ...host, failure: host.failure ?? device.failure }} heightPx={240}>
           {(reply) => {
             const rows = [...(device.data?.rows ?? []), ...reply.rows]
               .filter((row) => row.allocated_bytes)

@@ -6,6 +6,7 @@ import { TimeChart } from "../charts/time_chart";
 import type * as pb from "../data/protos";
 import { useRpc } from "../data/query";
 import { change, type Subject } from "../data/route";
+import { Banner } from "../ui/banner";
 import { IconButton } from "../ui/controls";
 import * as format from "../ui/format";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
@@ -210,6 +211,7 @@ export function OpDrawer({ subject, name }: { subject: Subject; name: string }) 
           <h1 id="op-name">{name}</h1>
           <IconButton icon="close" label="Close" onClick={close} />
         </header>
+        <Banner />
         <Answer query={query} heightPx={320}>
           {(op) => <Details subject={subject} name={name} op={op} />}
         </Answer>

@@ -45,6 +45,7 @@ export interface Hovered {
   seriesId?: string;
   seriesIndex?: number;
   dataIndex: number;
+  axisValue?: number;
 }
 
 export function axisStyle(theme: Theme, format?: Format) {

@@ -122,7 +122,9 @@ export function TimeChart(props: TimeChartProps) {
     tooltip: {
       trigger: "axis",
       formatter: (hovered) => {
-        const timeMs = times[(hovered as Hovered[])[0]?.dataIndex ?? 0] ?? 0;
+        // Not by its index, which may be of a kept step, or of the chart before a drag.
+        const { axisValue = startMs } = (hovered as Hovered[])[0] ?? {};
+        const timeMs = known.findLast((time) => time <= axisValue) ?? startMs;
         return tooltip(
           moment(timeMs),
           lines.map(({ name, hue }, i) => ({ name, hue, value: format(values[i]?.get(timeMs)) })),

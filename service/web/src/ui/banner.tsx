@@ -2,7 +2,7 @@ import { refreshAll } from "../data/query";
 import { useStore } from "../data/store";
 import { failures, isGeneral, stalledSince } from "../data/trouble";
 import { moment } from "./format";
-import { withCode } from "./panel";
+import { prose } from "./prose";
 
 /** The one place that says that the server stalls or fails. */
 export function Banner() {
@@ -14,7 +14,7 @@ export function Banner() {
   return (
     <p class="error banner" role="alert">
       <span>
-        {withCode(message)}{" "}
+        {prose(message)}{" "}
         {(!failure || all.some((each) => each.hasOldData)) &&
           "These are the last figures received."}
       </span>

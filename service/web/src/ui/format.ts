@@ -81,6 +81,7 @@ export function someOf(names: string[], most: number): string {
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
 const DAY = { month: "short", day: "numeric" } as const;
 const [clockFormat, dayFormat] = [CLOCK, DAY].map((each) => new Intl.DateTimeFormat("en-US", each));
+const secondFormat = new Intl.DateTimeFormat("en-US", { ...CLOCK, second: "2-digit" });
 
 export function clock(time: Date | number): string {
   return clockFormat?.format(time) ?? UNKNOWN;
@@ -95,10 +96,13 @@ export function moment(time?: Date | number): string {
   return time === undefined ? UNKNOWN : `${day(time)}, ${clock(time)}`;
 }
 
+/** Gives seconds if an end has them, since a range may be shorter than a minute. */
 export function period(from?: Date, to?: Date): string {
-  if (!from) return to ? `Before ${moment(to)}` : "Whole run";
-  if (!to) return `Since ${moment(from)}`;
-  return `${moment(from)} to ${day(from) === day(to) ? clock(to) : moment(to)}`;
+  const exact = [from, to].some((end) => end?.getSeconds());
+  const at = (end: Date) => (exact ? secondFormat.format(end) : clock(end));
+  if (!from) return to ? `Before ${day(to)}, ${at(to)}` : "Whole run";
+  if (!to) return `Since ${day(from)}, ${at(from)}`;
+  return `${day(from)}, ${at(from)} to ${day(from) === day(to) ? "" : `${day(to)}, `}${at(to)}`;
 }
 
 export function ago(time?: Date): string {

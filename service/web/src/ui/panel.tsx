@@ -6,6 +6,7 @@ import { useStore } from "../data/store";
 import { failures, isGeneral } from "../data/trouble";
 import { period } from "./format";
 import { Term } from "./hint";
+import { prose } from "./prose";
 import type { Hue } from "./theme";
 
 interface PanelProps {
@@ -44,7 +45,7 @@ export function OtherRange({ of: { notes } }: { of: { notes: Note[] } }) {
   if (messages.length === 0) return null;
   return (
     <p class="notes lead" role="note">
-      {messages.join(" ")}
+      {prose(messages.join(" "))}
     </p>
   );
 }
@@ -67,8 +68,7 @@ export function Answer<T>({ query, heightPx = 120, lead = true, children }: Answ
       {failure && !isGeneral(failure, all) && (
         <p class="error" role="alert">
           <span>
-            {withCode(failure.message)}{" "}
-            {failure.hasOldData && "These are the last figures received."}
+            {prose(failure.message)} {failure.hasOldData && "These are the last figures received."}
           </span>
           <button onClick={refreshAll}>Try again</button>
         </p>
@@ -91,11 +91,6 @@ export function Empty({ children }: { children: ComponentChildren }) {
 export const NO_TRACES =
   "No traced steps are selected. Widen the range, or include warm-up if the run has only one trace.";
 
-/** The server's sentences put commands and scopes in backticks. */
-export function withCode(text: string) {
-  return text.split("`").map((part, i) => (i % 2 ? <code key={i}>{part}</code> : part));
-}
-
 /** What the server dropped or estimated, and the range that it used, which may be wider. */
 export function Notes({ of: { notes, range } }: { of: { notes: Note[]; range?: TimeRange } }) {
   const shown = notes.filter((note) => note.code !== "NOTE_CODE_NO_STEPS" && !isOtherRange(note));
@@ -105,7 +100,7 @@ export function Notes({ of: { notes, range } }: { of: { notes: Note[]; range?: T
     <ul class="notes" aria-label="Notes">
       {limited && <li>Range used: {period(range?.start_time, range?.end_time)}.</li>}
       {shown.map((note) => (
-        <li key={note.message}>{withCode(note.message)}</li>
+        <li key={note.message}>{prose(note.message)}</li>
       ))}
     </ul>
   );

@@ -7,7 +7,7 @@ import { period } from "./format";
 /** As a datetime-local input takes it. */
 function localText(time?: Date): string {
   if (!time) return "";
-  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 16);
+  return new Date(time.getTime() - time.getTimezoneOffset() * 60_000).toISOString().slice(0, 19);
 }
 
 interface RangeProps {
@@ -44,12 +44,18 @@ function RangeForm({ subject, recent, onChange }: Omit<RangeProps, "label">) {
       ))}
       <label>
         From
-        <input type="datetime-local" value={from} onInput={(e) => setFrom(e.currentTarget.value)} />
+        <input
+          type="datetime-local"
+          step={1}
+          value={from}
+          onInput={(e) => setFrom(e.currentTarget.value)}
+        />
       </label>
       <label>
         To
         <input
           type="datetime-local"
+          step={1}
           min={from}
           value={to}
           onInput={(event) => setTo(event.currentTarget.value)}

@@ -3,7 +3,8 @@ import { useRpc } from "../data/query";
 import type { Subject } from "../data/route";
 import { Share } from "../ui/cells";
 import * as format from "../ui/format";
-import { Answer, Notes, Panel, withCode } from "../ui/panel";
+import { Answer, Notes, Panel } from "../ui/panel";
+import { prose } from "../ui/prose";
 import { type Column, figure, ListTable, minor, text } from "../ui/table";
 
 const { bandwidth, bytes, count, counted, duration, percent, UNKNOWN } = format;
@@ -65,7 +66,7 @@ function Tables({ reply }: { reply: GetCollectivesResponse }) {
   const { message, rows, workers, steps } = reply;
   return (
     <>
-      <p class={rows.length > 0 ? "verdict" : "muted"}>{withCode(message)}</p>
+      <p class={rows.length > 0 ? "verdict" : "muted"}>{prose(message)}</p>
       {rows.length > 0 && <ListTable label="Collectives" columns={ROWS} rows={rows} maxRows={8} />}
       {workers.length > 0 && (
         <ListTable label="Collectives by worker" columns={WORKERS} rows={workers} maxRows={8} />

@@ -1,3 +1,5 @@
+import { useEffect } from "preact/hooks";
+
 import { highestUs, StepChart, type StepTimes, useStepTimes } from "../charts/step_chart";
 import { call, downloadCsv, type Request } from "../data/api";
 import { useRuns } from "../data/listings";
@@ -19,6 +21,7 @@ import {
 import { RangePicker } from "../ui/range_picker";
 import { type Column, ListTable, minor } from "../ui/table";
 import { CHANGE, changedParts, changeName, interval, VERDICTS } from "./changes";
+import { defaultSides, Sides } from "./compared_sides";
 import { GroupControls, groupingOf, ScopeTrail } from "./grouping";
 
 const MOST_ROWS = 2000;
@@ -75,7 +78,7 @@ function stepsOf({ rows }: pb.CompareResponse, side?: pb.ComparedSteps): number 
   return (rows.length > 0 ? side?.op_steps : side?.steps) ?? 0;
 }
 
-function Result({ subject, base }: { subject: Subject; base: Subject }) {
+function Result({ subject, base, runs }: { subject: Subject; base: Subject; runs: pb.RunInfo[] }) {
   const route = useRoute();
   const grouping = groupingOf(route);
   const request = (): Request<"compare"> => ({
@@ -89,6 +92,9 @@ function Result({ subject, base }: { subject: Subject; base: Subject }) {
   const save = () => downloadCsv("compare", request(), [base.run, "to", subject.run].join("-"));
   return (
     <>
+      {query.data && !query.loading && (
+        <Sides subject={subject} base={base} runs={runs} reply={query.data} />
+      )}
       {query.data && <OtherRange of={query.data} />}
       {query.data?.step_time && <Changes reply={query.data} />}
       <Panel
@@ -171,10 +177,13 @@ function Selection({ title, subject, runs, times, topUs, onRun, onRange }: SideP
 
 function Comparison({ subject, runs }: { subject: Subject; runs: pb.RunInfo[] }) {
   const route = useRoute();
-  // By default, the run before this one.
-  const others = [...runs.slice(runs.findIndex(({ name }) => name === subject.run)), ...runs];
-  const run = route.base ?? others.find(({ name }) => name !== subject.run)?.name ?? subject.run;
-  const base = { ...subject, run, since: undefined, from: route.base_from, to: route.base_to };
+  const base = {
+    ...subject,
+    run: route.base,
+    since: undefined,
+    from: route.base_from,
+    to: route.base_to,
+  };
   const [baseTimes, newTimes] = [useStepTimes(base), useStepTimes(subject)];
   const both = { runs, topUs: Math.max(highestUs(baseTimes.data), highestUs(newTimes.data)) };
   return (
@@ -185,14 +194,14 @@ function Comparison({ subject, runs }: { subject: Subject; runs: pb.RunInfo[] })
         subject={base}
         times={baseTimes}
         onRun={(name) => change({ base: name, base_from: undefined, base_to: undefined })}
-        onRange={({ from, to }) => change({ base: run, base_from: from, base_to: to })}
+        onRange={({ from, to }) => change({ base_from: from, base_to: to })}
       />
       <Selection
         {...both}
         title="New"
         subject={subject}
         times={newTimes}
-        onRun={(name) => change({ base: run, run: name, from: undefined, to: undefined })}
+        onRun={(name) => change({ run: name, from: undefined, to: undefined })}
         onRange={change}
       />
       {JSON.stringify(base) === JSON.stringify(subject) ? (
@@ -201,15 +210,21 @@ function Comparison({ subject, runs }: { subject: Subject; runs: pb.RunInfo[] })
           ranges of this one.
         </Empty>
       ) : (
-        <Result subject={subject} base={base} />
+        <Result subject={subject} base={base} runs={runs} />
       )}
     </div>
   );
 }
 
 export function Compare({ subject }: { subject: Subject }) {
+  const { base } = useRoute();
+  const query = useRuns(subject.model);
+  // The URL names the base, so that a link shows the same when other runs arrive.
+  useEffect(() => {
+    if (!base && query.data) change(defaultSides(subject, query.data), "replace");
+  }, [base, subject, query.data]);
   return (
-    <Answer query={useRuns(subject.model)} heightPx={480}>
+    <Answer query={base || query.failure ? query : { loading: true }} heightPx={480}>
       {(runs) => <Comparison subject={subject} runs={runs} />}
     </Answer>
   );

@@ -1,16 +1,17 @@
 import type { Finding, FindingKind, GetFindingsResponse, Shift } from "../data/protos";
 import type { Query } from "../data/query";
-import { route, selectorOf, viewLink } from "../data/route";
+import { rangeOf, route, selectorOf, type Subject, viewLink } from "../data/route";
 import { opLink } from "../ui/cells";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
-import { Answer, Notes, Panel, withCode } from "../ui/panel";
+import { Answer, Notes, Panel } from "../ui/panel";
+import { prose } from "../ui/prose";
 import { KeptLinks } from "./layer";
 
 /** Each kind's title, and the view that has its evidence, unless that is the overview. */
 const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compare")?]> = {
   FINDING_KIND_INPUT_BOUND: ["Input-bound", "ops"],
-  FINDING_KIND_IDLE_DEVICE: ["Idle", "ops"],
+  FINDING_KIND_IDLE_DEVICE: ["Gaps between ops", "ops"],
   FINDING_KIND_EXPOSED_COMMUNICATION: ["Communication", "ops"],
   FINDING_KIND_EXPOSED_COPIES: ["Copies", "ops"],
   FINDING_KIND_LAUNCH_BOUND: ["Launch-bound", "ops"],
@@ -32,19 +33,15 @@ export function findingTitle({ kind }: { kind: FindingKind }): string {
   return KINDS[kind][0];
 }
 
-/** Compares the levels on either side of a shift, without the minutes that hold both. */
+/** Compares the levels on either side of a shift. */
 export function shiftLink(shift: Shift, all: Shift[]): string {
   const index = all.indexOf(shift);
   const { start_time, end_time } = selectorOf(route.value);
-  const minute = (round: (value: number) => number, time?: Date) =>
-    time && new Date(round(time.getTime() / 60_000) * 60_000).toISOString();
   return viewLink("compare", {
     base: shift.run,
-    base_from: minute(Math.ceil, all[index - 1]?.time ?? start_time),
-    base_to: minute(Math.floor, shift.time),
-    since: undefined,
-    from: minute(Math.ceil, shift.time),
-    to: minute(Math.floor, all[index + 1]?.time ?? end_time),
+    base_from: (all[index - 1]?.time ?? start_time)?.toISOString(),
+    base_to: shift.time?.toISOString(),
+    ...rangeOf(shift.time, all[index + 1]?.time ?? end_time),
   });
 }
 
@@ -73,8 +70,8 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
         <span class="badge warn">{title}</span>
       </div>
       <div>
-        <p>{withCode(finding.message)}</p>
-        <p class="muted">{withCode(finding.action)}</p>
+        <p>{prose(finding.message)}</p>
+        <p class="muted">{prose(finding.action)}</p>
         <p class="links">
           {shift ? (
             <a href={shiftLink(shift, shifts)}>Compare before and after</a>
@@ -98,12 +95,19 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
   );
 }
 
+/** A verdict on some of a run's steps is none on the run. */
+function healthyTitle({ worker, label, since, from, to }: Subject): string {
+  const who = worker ? " for this worker" : label ? " for these workers" : "";
+  return `Healthy${who}${(since ?? from ?? to) ? " in this range" : ""}`;
+}
+
 interface FindingsProps {
+  subject: Subject;
   query: Query<GetFindingsResponse>;
   shifts: Shift[];
 }
 
-export function Findings({ query, shifts }: FindingsProps) {
+export function Findings({ subject, query, shifts }: FindingsProps) {
   return (
     <Panel title="Findings" hint="What is wrong, with the most time at stake first.">
       <Answer query={query} heightPx={48}>
@@ -117,9 +121,9 @@ export function Findings({ query, shifts }: FindingsProps) {
             {reply.findings.length === 0 && (
               <p class="verdict">
                 <span class={reply.healthy ? "badge good" : "badge"}>
-                  {reply.healthy ? "Healthy" : "Cannot tell"}
+                  {reply.healthy ? healthyTitle(subject) : "Cannot tell"}
                 </span>
-                {reply.message}
+                {prose(reply.message)}
               </p>
             )}
             <Notes of={{ notes: reply.notes }} />

@@ -1,7 +1,8 @@
 import { useRef, useState } from "preact/hooks";
 
 import { hasToken } from "../data/api";
-import { Panel, withCode } from "../ui/panel";
+import { Panel } from "../ui/panel";
+import { prose } from "../ui/prose";
 
 const SNIPPETS = [
   {
@@ -61,7 +62,7 @@ export function FirstSteps() {
           Set <code>STEPSCOPE_SERVER</code> to this server's gRPC address, unless that is the
           default and on the job's own machine. It is the server's <code>--listen</code>, and the{" "}
           <code>address</code> that it logs when it starts.
-          {hasToken() && withCode(" Set `STEPSCOPE_TOKEN` to a token with the scope `push`.")}
+          {hasToken() && prose(" Set `STEPSCOPE_TOKEN` to a token with the scope `push`.")}
         </p>
       </Panel>
     </div>

@@ -9,6 +9,7 @@ import { matches, Search } from "../ui/controls";
 import { ago, count, counted, duration, moment, UNKNOWN } from "../ui/format";
 import { hinted } from "../ui/hint";
 import { Answer, Empty } from "../ui/panel";
+import { inLocalTime } from "../ui/prose";
 import { StateBadge } from "../ui/state";
 import { type Column, figure, ListTable } from "../ui/table";
 import { findingTitle } from "./findings";
@@ -50,7 +51,7 @@ function Health({ model, run }: RunProps) {
   return (
     <>
       {[...Map.groupBy(data.findings, findingTitle)].map(([title, findings]) => (
-        <span key={title} class="badge warn" {...hinted(findings[0]?.message)}>
+        <span key={title} class="badge warn" {...hinted(inLocalTime(findings[0]?.message ?? ""))}>
           {title}
         </span>
       ))}

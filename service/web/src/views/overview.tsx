@@ -1,6 +1,6 @@
 import { StepChart, useStepTimes } from "../charts/step_chart";
 import { useWorkers } from "../data/listings";
-import type { GetSummaryResponse, Note, OpRow } from "../data/protos";
+import type { GetSummaryResponse, Note, OpRow, TimeRange } from "../data/protos";
 import { useRpc } from "../data/query";
 import { change, type Subject, useRoute, viewLink } from "../data/route";
 import { Share } from "../ui/cells";
@@ -15,21 +15,28 @@ import { WallTime } from "./wall_time";
 
 const { bytes, count, decimal, duration, flopRate, moment, percent, signed } = format;
 
-/** The labels that all the selected workers share. */
-function Labels({ subject: { model, run, worker, label } }: { subject: Subject }) {
+/** Which steps all the figures below are of, and the labels that their workers share. */
+function Selected({ subject, range }: { subject: Subject; range?: TimeRange }) {
+  const { model, run, worker, label } = subject;
   const workers = useWorkers({ model, run, worker, label }).data ?? [];
   const shared = Object.entries(workers[0]?.labels ?? {})
     .filter(([key, value]) => workers.every(({ labels }) => labels[key] === value))
     .sort();
-  if (shared.length === 0) return null;
+  const when =
+    range &&
+    (range.start_time ?? range.end_time) &&
+    format.period(range.start_time, range.end_time);
   return (
-    <ul class="labels" aria-label="Labels">
-      {shared.map(([key, value]) => (
-        <li key={key} class="chip" title={`${key}=${value}`}>
-          <span class="muted">{key}</span> {value}
-        </li>
-      ))}
-    </ul>
+    <header class="heading">
+      <h1>{[run, worker, label, when].filter(Boolean).join(" · ")}</h1>
+      <ul class="labels" aria-label="Labels">
+        {shared.map(([key, value]) => (
+          <li key={key} class="chip">
+            <span class="muted">{key}</span> {value}
+          </li>
+        ))}
+      </ul>
+    </header>
   );
 }
 
@@ -162,8 +169,8 @@ export function Overview({ subject }: { subject: Subject }) {
   return (
     <div class="grid">
       <RunAlert subject={subject} />
-      <Labels subject={subject} />
-      <Findings query={findings} shifts={shifts} />
+      <Selected subject={subject} range={summary.data?.range} />
+      <Findings subject={subject} query={findings} shifts={shifts} />
       <Answer query={summary} heightPx={82}>
         {(reply) => <Figures summary={reply} />}
       </Answer>
@@ -203,7 +210,7 @@ export function Overview({ subject }: { subject: Subject }) {
       <WallTime summary={summary.data} />
       <Breakdown subject={subject} summary={summary} />
       <HostAndDevice subject={subject} />
-      {summary.data && <Notes of={{ ...summary.data, notes: summary.data.notes.filter(isNew) }} />}
+      {summary.data && <Notes of={{ notes: summary.data.notes.filter(isNew) }} />}
     </div>
   );
 }

@@ -5,7 +5,8 @@ import { useQuery } from "../data/query";
 import { change, changed, type Subject, useRoute, viewLink } from "../data/route";
 import { matches, Search, Select } from "../ui/controls";
 import { ago, count, duration, moment } from "../ui/format";
-import { Answer, Empty, Notes, Panel, withCode } from "../ui/panel";
+import { Answer, Empty, Notes, Panel } from "../ui/panel";
+import { prose } from "../ui/prose";
 import { isTroubled, StateBadge, stateName } from "../ui/state";
 import { type Column, figure, ListTable, minor, text } from "../ui/table";
 import { findingTitle } from "./findings";
@@ -26,7 +27,7 @@ export function RunAlert({ subject }: { subject: Subject }) {
   return (
     <section class="trouble" aria-label="Run state">
       <StateBadge state={status.state} />
-      <p>{withCode(status.message)}</p>
+      <p>{prose(status.message)}</p>
       <a href={viewLink("workers")}>See workers</a>
     </section>
   );
@@ -41,8 +42,8 @@ function IncidentItem({ incident, status }: { incident: Incident; status: GetRun
         <span class={isShown ? "badge bad" : "badge"}>{findingTitle(incident)}</span>
       </div>
       <div>
-        {!status.message.includes(message) && <p>{withCode(message)}</p>}
-        <p class="muted">{withCode(action)}</p>
+        {!status.message.includes(message) && <p>{prose(message)}</p>}
+        <p class="muted">{prose(action)}</p>
         {!isShown && <a href={changed({ attempt: String(attempt) })}>Open attempt {attempt}</a>}
       </div>
       <div class="stake muted">
@@ -80,7 +81,7 @@ function Verdict({ status }: { status: GetRunStatusResponse }) {
       )}
       <p class="verdict">
         <StateBadge state={state} />
-        {withCode(message)}
+        {prose(message)}
       </p>
       <ul class="findings" aria-label="Incidents">
         {incidents.map((incident, index) => (

@@ -1,7 +1,8 @@
 import type { FindStragglersResponse, StoppedWorker, Straggler } from "../data/protos";
 import { viewLink } from "../data/route";
 import { count, duration, moment, outOf, percent, signed } from "../ui/format";
-import { Notes, Stats, withCode } from "../ui/panel";
+import { Notes, Stats } from "../ui/panel";
+import { prose } from "../ui/prose";
 import { OpLinks } from "./findings";
 import { Layer } from "./layer";
 
@@ -43,7 +44,7 @@ function Slow({ straggler }: { straggler: Straggler }) {
         <span class="badge bad">Straggler</span>
       </div>
       <div>
-        <p>{withCode(message)}</p>
+        <p>{prose(message)}</p>
         <Evidence straggler={straggler} />
         <p class="links">
           <a href={viewLink("ops", { worker })}>See its ops</a>
@@ -96,7 +97,7 @@ export function Verdicts({ reply }: { reply: FindStragglersResponse }) {
         {stragglers.length + stopped_workers.length === 0 && (
           <span class={healthy ? "badge good" : "badge"}>{healthy ? "None" : "Not judged"}</span>
         )}
-        {withCode(message)}
+        {prose(message)}
       </p>
       <Notes of={reply} />
     </>

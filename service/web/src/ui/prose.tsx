@@ -1,0 +1,15 @@
+import { moment } from "./format";
+
+const UTC_TIME = /\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z/g;
+
+/** With its times in the browser's zone, as all others on the page are. */
+export function inLocalTime(text: string): string {
+  return text.replace(UTC_TIME, (time) => (Date.parse(time) ? moment(Date.parse(time)) : time));
+}
+
+/** A sentence of the server's. What it puts in backticks, such as a command, stays as it is. */
+export function prose(text: string) {
+  return text
+    .split("`")
+    .map((part, i) => (i % 2 ? <code key={i}>{part}</code> : inLocalTime(part)));
+}

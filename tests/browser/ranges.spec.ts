@@ -1,0 +1,80 @@
+// A page says which steps its figures are of, and a link keeps showing the same ones.
+import { drag, expect, panel, point, stat, test } from "./fixtures";
+import { job, MINUTE_MS, START_MS, times } from "./jobs";
+
+const COMPARE = { model: "net", view: "compare" };
+const at = (minute: number) => new Date(START_MS + minute * MINUTE_MS).toISOString();
+const clock = (minute: number) => at(minute).slice(11, 16);
+const slowsDown = () => job("main", 60, (minute) => (minute < 30 ? 400 : 700));
+
+test("a comparison's link keeps its base when another run arrives", async ({ page, server }) => {
+  server.push([...job("main", 10), ...job("change", 12, () => 600)]);
+  await page.goto(server.link({ ...COMPARE, run: "change" }));
+  await expect(stat(page, "Step time")).toHaveText("+20.0%");
+  server.push(job("between", 11, () => 9000));
+  await page.reload();
+  await expect(stat(page, "Step time")).toHaveText("+20.0%");
+});
+
+test("the older run is the base, or the page says that it is not", async ({ page, server }) => {
+  server.push([...job("main", 10), ...job("change", 12, () => 600)]);
+  await page.goto(server.link({ ...COMPARE, run: "main" }));
+  await expect(stat(page, "Step time")).toHaveText("+20.0%");
+  await expect(page.getByLabel("Base run")).toHaveValue("main");
+
+  await page.goto(server.link({ ...COMPARE, run: "main", base: "change" }));
+  await expect(page.getByText("The base is the later run")).toBeInViewport();
+  await page.getByRole("link", { name: "Swap the sides" }).click();
+  await expect(stat(page, "Step time")).toHaveText("+20.0%");
+});
+
+test("before and after has its finding's figures in a run of 40 s", async ({ page, server }) => {
+  let endMs = START_MS + 5000;
+  const steps = times(160, (step) => {
+    const ms = step < 80 ? 200 : 300;
+    return { step, duration_us: ms * 1000, time: new Date((endMs += ms)) };
+  });
+  server.push([{ source: { model: "net", run: "short" }, timings: { steps } }]);
+  await page.goto(server.link({ model: "net" }));
+  await expect(panel(page, "Findings")).toContainText("50.0%");
+  await page.getByRole("link", { name: "Compare before and after" }).click();
+  await expect(stat(page, "Step time")).toHaveText("+50.0%");
+  const sides = page.getByRole("list", { name: "Sides" });
+  await expect(sides.getByRole("listitem")).toHaveText([
+    new RegExp(`^Base: short · Before .*${clock(0)}:21 · 79 steps`),
+    new RegExp(`^New: short · Since .*${clock(0)}:21 · 80 steps`),
+    /50\.0%/,
+  ]);
+  await expect(sides).toBeInViewport();
+});
+
+test("Overview leads with its range, and judges only that", async ({ page, server }) => {
+  server.push(slowsDown());
+  await page.goto(server.link({ model: "net", run: "main", from: at(5), to: at(25) }));
+  const heading = page.getByRole("heading", { level: 1 });
+  await expect(heading).toHaveText(new RegExp(`^main · .*${clock(5)} to .*${clock(25)}$`));
+  await expect(heading).toBeInViewport();
+  await expect(panel(page, "Findings").locator(".badge")).toHaveText("Healthy in this range");
+});
+
+test("a tooltip has the new chart's time after a drag", async ({ page, server }) => {
+  server.push(slowsDown());
+  await page.goto(server.link({ model: "net", run: "main" }));
+  const chart = page.getByRole("img", { name: "Step time over time" });
+  await drag(chart, 0.7, 0.9);
+  await expect(stat(page, "Step time")).toHaveText("1.30 ms");
+  await expect(chart.locator(".chart-tip", { hasText: "mean–" })).toHaveCount(0);
+  await point(chart, 0.9, 0.4);
+  await expect(chart.locator(".chart-tip")).toContainText("mean1.30 ms");
+});
+
+test.describe("away from UTC", () => {
+  test.use({ timezoneId: "Asia/Kolkata" });
+
+  test("findings give local times, as the charts do", async ({ page, server }) => {
+    server.push(slowsDown());
+    await page.goto(server.link({ model: "net" }));
+    await expect(panel(page, "Findings")).toContainText(`, ${clock(30 + 330)}`);
+    await expect(panel(page, "Findings")).not.toContainText(/\dZ/);
+  });
+});

@@ -35,6 +35,8 @@ for (const name of ["<img src=x onerror=alert(1)>", "{a|b} {c}&run=#%zz", "__pro
     await expect(injected).toHaveCount(0);
     await page.mouse.down();
     await page.mouse.up();
+    await expect(rows(page, "Ops with FLOP figures")).toBeFocused();
+    await page.keyboard.press("Enter");
     await expect(page.getByRole("dialog").getByRole("heading", { level: 1 })).toHaveText(name);
     await expect(rows(page, "Kernels")).toContainText([name]);
     await page.getByRole("button", { name: "Close" }).click();

@@ -5,20 +5,14 @@ import { access, hasToken, signOut } from "./data/api";
 import { useModels, useRuns } from "./data/listings";
 import type { RunState } from "./data/protos";
 import { messageOf, refreshAll } from "./data/query";
-import {
-  change,
-  href,
-  type Route,
-  type Subject,
-  subjectOf,
-  useRoute,
-  viewLink,
-} from "./data/route";
+import { change, follow, href, type Route, type Subject, subjectOf, useRoute } from "./data/route";
 import { useStore } from "./data/store";
+import { runLink, tabLink } from "./data/tabs";
 import { Banner } from "./ui/banner";
 import { IconButton, Select, Switch } from "./ui/controls";
 import { Answer, Empty } from "./ui/panel";
 import { RangePicker } from "./ui/range_picker";
+import { SkipLink } from "./ui/skip_link";
 import { stateName } from "./ui/state";
 import { toggleTheme } from "./ui/theme";
 import { Compare } from "./views/compare";
@@ -60,6 +54,7 @@ function TopBar({ children }: { children?: ComponentChildren }) {
   const { live } = useRoute();
   return (
     <header class="top">
+      <SkipLink />
       <a class="brand" href={href({ live })}>
         <img src="icon.svg" alt="" width={20} height={20} />
         Stepscope
@@ -84,7 +79,7 @@ function Filter({ name, value }: { name: "worker" | "label"; value?: string }) {
   if (!value) return null;
   return (
     <span class="filter">
-      <span title={value}>
+      <span>
         {name} <b>{value}</b>
       </span>
       <IconButton
@@ -103,7 +98,7 @@ function Tabs({ route }: { route: Route }) {
         {VIEWS.map((view) => (
           <a
             key={view.id}
-            href={viewLink(view.id)}
+            href={tabLink(view.id)}
             aria-current={view === viewOf(route) ? "page" : undefined}
           >
             {view.title}
@@ -155,7 +150,6 @@ function RunPage({ route }: { route: Route }) {
   useEffect(() => {
     if (!run && newest) change({ run: newest }, "replace");
   }, [run, newest]);
-  const open = (to: Subject) => (location.hash = href({ view: id, live, ...to }));
   const subject = subjectOf(route);
   // Compare chooses the run itself, and starting it afresh would take that control away.
   const page = JSON.stringify([id, model, id === "compare" ? "" : run]);
@@ -167,19 +161,19 @@ function RunPage({ route }: { route: Route }) {
             label="Model"
             value={model}
             options={optionsOf(models.data).sort()}
-            onChange={(name) => open({ model: name })}
+            onChange={(name) => follow(href({ view: id, live, model: name }))}
           />
           <Select
             label="Run"
             value={run}
             options={optionsOf(runs.data)}
-            onChange={(name) => open({ model, run: name, warmup: route.warmup })}
+            onChange={(name) => follow(runLink(name))}
           />
         </div>
       </TopBar>
       <Tabs route={route} />
       {!(run && route.op) && <Banner />}
-      <main>
+      <main tabIndex={-1}>
         {run ? (
           <Guard key={page}>
             <Page subject={subject} />
@@ -210,7 +204,7 @@ export function App() {
     <>
       <TopBar />
       <Banner />
-      <main>
+      <main tabIndex={-1}>
         <Home />
         <footer>
           <a href="licenses.txt">Third-party licences</a>

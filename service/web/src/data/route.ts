@@ -22,6 +22,7 @@ export type Setting =
   | "view"
   | "live"
   | "op"
+  | "op_worker"
   | "search"
   | "regex"
   | "side"
@@ -86,9 +87,13 @@ export function viewLink(view: string, settings: Route = {}): string {
   return href({ view, ...subjectOf(route.value), live: route.value.live, ...settings });
 }
 
-/** `replace` keeps the change out of the browser's history, as typing should be. */
+/**
+ * `replace` keeps the change out of the browser's history, as typing should be. So is one made in
+ * an open op, which Back would otherwise open again.
+ */
 export function change(settings: Route, how: "push" | "replace" = "push"): void {
-  history[how === "push" ? "pushState" : "replaceState"](null, "", changed(settings));
+  if (how === "push" && !route.value.op) history.pushState(null, "", changed(settings));
+  else history.replaceState(history.state, "", changed(settings));
   route.set(parse());
 }
 

@@ -1,7 +1,7 @@
 import type { ComponentChildren } from "preact";
 
+import { opLink } from "../data/open_op";
 import { viewLink } from "../data/route";
-import { opLink } from "../ui/cells";
 import { count, duration } from "../ui/format";
 import { isWithin, lengthUs, type Trace, type TraceEvent } from "./model";
 

@@ -1,4 +1,5 @@
-// One tooltip serves the page. It shows the `data-hint` of whatever is hovered or focused.
+// One tooltip serves the page. It shows the `data-hint` of whatever is hovered or focused, and
+// the long names of a focused row.
 import type { ComponentChildren } from "preact";
 
 const tip = document.createElement("div");
@@ -22,15 +23,27 @@ export function hideHint(): void {
   tip.togglePopover(false);
 }
 
+/** The texts that a row cuts short. Their titles serve only a mouse. */
+function cutTexts(row: HTMLTableRowElement): string {
+  const isCut = (part: Element) => part.scrollWidth > part.clientWidth;
+  return [...row.querySelectorAll<HTMLElement>("[title]")]
+    .filter((text) => [text.closest("td") ?? text, ...text.children].some(isCut))
+    .map((text) => text.textContent)
+    .join("\n");
+}
+
 function follow(event: Event): void {
-  const owner = (event.target as Element).closest<HTMLElement>("[data-hint]");
-  if (!owner?.dataset.hint) {
+  const target = event.target as Element;
+  const isRow = event.type === "focusin" && target instanceof HTMLTableRowElement;
+  const owner = isRow ? target : target.closest<HTMLElement>("[data-hint]");
+  const text = isRow ? cutTexts(target) : owner?.dataset.hint;
+  if (!owner || !text) {
     hideHint();
     return;
   }
   const { left, top, bottom } = owner.getBoundingClientRect();
   const nearLeft = event instanceof PointerEvent ? Math.max(left, event.clientX - 80) : left;
-  showHint(owner.dataset.hint, { left: nearLeft, top, bottom });
+  showHint(text, { left: nearLeft, top, bottom });
 }
 
 export function installHints(): void {

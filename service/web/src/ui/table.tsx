@@ -6,11 +6,13 @@ import { change, useRoute } from "../data/route";
 import { Store, useStore } from "../data/store";
 import type { Format } from "./format";
 import { hinted, Term } from "./hint";
+import { Name, Neighbours } from "./name";
 
 /** As in table.css. */
 const ROW_PX = 28;
 
 const FLEXIBLE_COLUMN_PX = 176;
+const NAME_COLUMN_PX = 208;
 
 const phoneWidth = matchMedia("(width < 640px)");
 const onPhone = new Store(phoneWidth.matches);
@@ -22,6 +24,8 @@ export interface Column<Row> {
   /** Without one, the column takes the room that is left. */
   widthPx?: number;
   numeric?: boolean;
+  /** It says what the row is, so it stays in view while the others scroll sideways. */
+  isName?: boolean;
   /** Left out on a phone, to keep the main figures in view. */
   minor?: boolean;
   cell: (row: Row) => ComponentChildren;
@@ -54,6 +58,16 @@ export function text<Row>(
   };
 }
 
+export function named<Row>(
+  title: string,
+  hint: string,
+  value: (row: Row) => string,
+  link?: (row: Row) => string,
+): Column<Row> {
+  const cell = (row: Row) => <Name name={value(row)} link={link?.(row)} />;
+  return { title, hint, isName: true, value, cell };
+}
+
 export function minor<Row>(column: Column<Row>): Column<Row> {
   return { ...column, minor: true };
 }
@@ -81,6 +95,12 @@ interface TableProps<Row> {
   resetKey?: string;
   /** The fraction at which a Share's bar is full. */
   fullShare?: number;
+  /** The table moves its focus to this row whenever the object is new. */
+  goTo?: { index: number };
+}
+
+function classOf<Row>({ numeric, isName }: Column<Row>): string | undefined {
+  return numeric ? "number" : isName ? "pinned" : undefined;
 }
 
 function Header<Row>({ column, sorting }: { column: Column<Row>; sorting: Sorting<Row> }) {
@@ -89,7 +109,7 @@ function Header<Row>({ column, sorting }: { column: Column<Row>; sorting: Sortin
   return (
     <th
       scope="col"
-      class={column.numeric ? "number" : undefined}
+      class={classOf(column)}
       aria-sort={sorting.title === column.title ? order : undefined}
       style={{ width: column.widthPx && `${column.widthPx}px` }}
     >
@@ -109,7 +129,7 @@ function Cells<Row>({ row, columns }: { row?: Row; columns: Column<Row>[] }) {
     () => (
       <>
         {columns.map((column) => (
-          <td key={column.title} class={column.numeric ? "number" : undefined}>
+          <td key={column.title} class={classOf(column)}>
             {row === undefined ? <i class="pending" /> : column.cell(row)}
           </td>
         ))}
@@ -125,7 +145,7 @@ function Spacer({ rows }: { rows: number }) {
 
 /** A click on a row, or Enter, follows the row's first link. */
 export function Table<Row>(props: TableProps<Row>) {
-  const { label, count, rowAt, sorting, maxRows, onView, resetKey, fullShare } = props;
+  const { label, count, rowAt, sorting, maxRows, onView, resetKey, fullShare, goTo } = props;
   const phone = useStore(onPhone);
   // New whenever the parent draws, but not when the table merely scrolls.
   const columns = useMemo(
@@ -134,7 +154,8 @@ export function Table<Row>(props: TableProps<Row>) {
   );
   const box = useRef<HTMLDivElement>(null);
   const [top, setTop] = useState(0);
-  const [cursor, setCursor] = useState(0);
+  // An object, so that moving to the same row draws again, and focuses it.
+  const [{ index: cursor }, setCursor] = useState({ index: 0 });
   const wantsFocus = useRef(false);
   const inView = maxRows ?? Math.ceil(Math.max(innerHeight, screen.height) / ROW_PX);
   const spare = Math.ceil(inView / 3);
@@ -146,28 +167,35 @@ export function Table<Row>(props: TableProps<Row>) {
   useLayoutEffect(() => {
     box.current?.scrollTo({ top: 0 });
     setTop(0);
-    setCursor(0);
+    setCursor({ index: 0 });
   }, [resetKey]);
   useLayoutEffect(() => {
     if (!wantsFocus.current) return;
     wantsFocus.current = false;
-    box.current?.querySelector<HTMLElement>("tr[tabindex='0']")?.focus({ preventScroll: true });
+    const row = box.current?.querySelector<HTMLElement>("tr[tabindex='0']");
+    // The page scrolls too, if the table runs off the screen.
+    row?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    row?.focus({ preventScroll: true });
   });
 
-  const move = (event: KeyboardEvent, from: number) => {
+  const focusRow = (index: number) => {
     const scroller = box.current;
     if (!scroller) return;
-    const page = Math.max(1, Math.floor(scroller.clientHeight / ROW_PX) - 1);
+    const lowestPx = (index + 2) * ROW_PX - scroller.clientHeight;
+    scroller.scrollTop = Math.min(index * ROW_PX, Math.max(scroller.scrollTop, lowestPx));
+    wantsFocus.current = true;
+    setTop(Math.floor(scroller.scrollTop / ROW_PX));
+    setCursor({ index });
+  };
+  useEffect(() => goTo && focusRow(goTo.index), [goTo]);
+
+  const move = (event: KeyboardEvent, from: number) => {
+    const page = Math.max(1, Math.floor((box.current?.clientHeight ?? 0) / ROW_PX) - 1);
     const moves = { ArrowDown: 1, ArrowUp: -1, PageDown: page, PageUp: -page };
     const by = new Map(Object.entries({ ...moves, End: count, Home: -count })).get(event.key);
     if (by === undefined) return;
     event.preventDefault();
-    const to = Math.max(0, Math.min(count - 1, from + by));
-    const lowestPx = (to + 2) * ROW_PX - scroller.clientHeight;
-    scroller.scrollTop = Math.min(to * ROW_PX, Math.max(scroller.scrollTop, lowestPx));
-    wantsFocus.current = to !== from;
-    setTop(Math.floor(scroller.scrollTop / ROW_PX));
-    setCursor(to);
+    focusRow(Math.max(0, Math.min(count - 1, from + by)));
   };
 
   const rows = Array.from({ length: end - first }, (_, offset) => {
@@ -178,10 +206,12 @@ export function Table<Row>(props: TableProps<Row>) {
         key={index}
         aria-rowindex={index + 2}
         tabIndex={index === tabStop ? 0 : -1}
-        onFocus={() => setCursor(index)}
-        onClick={({ target, currentTarget }) => {
-          const plain = !(target as Element).closest("a") && getSelection()?.type !== "Range";
-          if (plain) currentTarget.querySelector("a")?.click();
+        onFocus={() => setCursor({ index })}
+        onClick={(event) => {
+          const plain = !(event.target as Element).closest("a") && getSelection()?.type !== "Range";
+          // By a double click's second half, another row may be here.
+          if (event.detail > 1) event.preventDefault();
+          else if (plain) event.currentTarget.querySelector("a")?.click();
         }}
         onKeyDown={(event) => {
           if (event.key !== "Enter" || event.target !== event.currentTarget) move(event, index);
@@ -196,7 +226,10 @@ export function Table<Row>(props: TableProps<Row>) {
     );
   });
 
-  const widthPx = columns.reduce((sum, each) => sum + (each.widthPx ?? FLEXIBLE_COLUMN_PX), 0);
+  const widthPx = columns.reduce(
+    (sum, each) => sum + (each.widthPx ?? (each.isName ? NAME_COLUMN_PX : FLEXIBLE_COLUMN_PX)),
+    0,
+  );
   return (
     <div
       ref={box}
@@ -249,6 +282,8 @@ interface ListTableProps<Row> {
   rows: Row[];
   maxRows?: number;
   fullShare?: number;
+  /** The table moves its focus to this row whenever the object is new. */
+  goTo?: { row: Row };
 }
 
 /** A table whose rows are all at hand. The URL's `order` is LABEL.COLUMN, after "-" to descend. */
@@ -267,16 +302,23 @@ export function ListTable<Row>(props: ListTableProps<Row>) {
     const descend = column === by ? !descending : column.numeric;
     return column.value && (() => change({ order: (descend ? "-" : "") + keyOf(column) }));
   };
+  const nameOf = columns.find((column) => column.isName)?.value;
+  const names = useMemo(() => rows.map((row) => String(nameOf?.(row) ?? "")), [rows, nameOf]);
+  // eslint-disable-next-line react-hooks/exhaustive-deps -- New rows must not take the focus again.
+  const goTo = useMemo(() => props.goTo && { index: shown.indexOf(props.goTo.row) }, [props.goTo]);
   return (
-    <Table
-      label={label}
-      columns={columns}
-      count={shown.length}
-      rowAt={(index) => shown[index]}
-      sorting={{ title: by?.title, descending, action }}
-      maxRows={maxRows}
-      resetKey={by && order}
-      fullShare={fullShare}
-    />
+    <Neighbours names={names}>
+      <Table
+        label={label}
+        columns={columns}
+        count={shown.length}
+        rowAt={(index) => shown[index]}
+        sorting={{ title: by?.title, descending, action }}
+        maxRows={maxRows}
+        resetKey={by && order}
+        fullShare={fullShare}
+        goTo={goTo}
+      />
+    </Neighbours>
   );
 }

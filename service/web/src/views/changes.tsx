@@ -1,8 +1,8 @@
 // Changes of time, as tiles and as columns, for a comparison and for a step.
 import type * as pb from "../data/protos";
 import type { Route } from "../data/route";
-import { ScopedName } from "../ui/cells";
 import { count, duration, percent, sideName, signed, UNKNOWN } from "../ui/format";
+import { Name } from "../ui/name";
 import type { Stat } from "../ui/panel";
 import { type Column, figure, minor, text } from "../ui/table";
 import { PARTS } from "./breakdown";
@@ -39,12 +39,13 @@ export function changeName(route: Route, hint: string): Column<Row> {
   return {
     title: "Name",
     hint,
+    isName: true,
     value: (row) => row.name,
     cell: (row) => {
       // An op that only the base runs has no page here.
       const gone = !byScope && row.self_time?.verdict === "VERDICT_REMOVED";
       const link = gone || row.kind === "OP_KIND_IDLE" ? undefined : rowLink(route, row);
-      return <ScopedName name={row.name} link={link} />;
+      return <Name scoped name={row.name} link={link} />;
     },
   };
 }

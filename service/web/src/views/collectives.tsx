@@ -5,7 +5,7 @@ import { Share } from "../ui/cells";
 import * as format from "../ui/format";
 import { Answer, Notes, Panel } from "../ui/panel";
 import { prose } from "../ui/prose";
-import { type Column, figure, ListTable, minor, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 
 const { bandwidth, bytes, count, counted, duration, percent, UNKNOWN } = format;
 
@@ -15,7 +15,7 @@ function titleOf({ kind, group, group_size: size }: CollectiveRow): string {
 }
 
 const ROWS: Column<CollectiveRow>[] = [
-  text("Collective", "Its kind and group. The most time comes first.", titleOf),
+  named("Collective", "Its kind and group. The most time comes first.", titleOf),
   figure("Bytes", "Of the whole buffer.", (row) => row.bytes, bytes, 84),
   figure("Count", "Each counts once for all its workers.", (row) => row.count, count, 68),
   minor(figure("Time", "Of one, on an average worker.", (row) => row.time_us, duration)),
@@ -43,7 +43,7 @@ const ROWS: Column<CollectiveRow>[] = [
 const lastShare = (row: WorkerCollectives) => (row.count ? row.last_count / row.count : undefined);
 
 const WORKERS: Column<WorkerCollectives>[] = [
-  text("Worker", "The one that is last most often comes first.", (row) => row.worker),
+  named("Worker", "The one that is last most often comes first.", (row) => row.worker),
   {
     ...figure("Last in", "Of its collectives that were matched.", (r) => r.last_count, count, 120),
     cell: (row) => format.outOf(row.last_count, row.count),

@@ -1,7 +1,7 @@
+import { opLink } from "../data/open_op";
 import type { Finding, FindingKind, GetFindingsResponse, Shift } from "../data/protos";
 import type { Query } from "../data/query";
 import { rangeOf, route, selectorOf, type Subject, viewLink } from "../data/route";
-import { opLink } from "../ui/cells";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
 import { Answer, Notes, Panel } from "../ui/panel";
@@ -45,11 +45,11 @@ export function shiftLink(shift: Shift, all: Shift[]): string {
   });
 }
 
-export function OpLinks({ names }: { names: string[] }) {
+export function OpLinks({ names, worker }: { names: string[]; worker?: string }) {
   return (
     <>
       {[...new Set(names)].map((name) => (
-        <a key={name} class="chip" href={opLink(name)} title={name}>
+        <a key={name} class="chip" href={opLink(name, worker)}>
           {name}
         </a>
       ))}
@@ -79,7 +79,7 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
             view && <a href={viewLink(view)}>{view === "compare" ? "Compare" : `See ${view}`}</a>
           )}
           <KeptLinks {...finding} />
-          <OpLinks names={finding.ops} />
+          <OpLinks names={finding.ops} worker={finding.worker} />
         </p>
       </div>
       {stakeUs !== undefined && (

@@ -1,13 +1,15 @@
 import { useMemo } from "preact/hooks";
 
 import { allPages, downloadPprof, literalPattern, type Request } from "../data/api";
+import { opLink } from "../data/open_op";
 import type { OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
 import { ROOT_SCOPE } from "../data/scopes";
-import { opLink, ScopedName, Share } from "../ui/cells";
-import { Download, Search, Segments } from "../ui/controls";
+import { Share } from "../ui/cells";
+import { Download, matches, Search, Segments } from "../ui/controls";
 import { bytes, duration, percent, sideName } from "../ui/format";
+import { Name } from "../ui/name";
 import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
 import { type Column, figure, ListTable } from "../ui/table";
 import { hashOf } from "../ui/theme";
@@ -37,7 +39,7 @@ function opsLink({ ops, path, segment }: Frame): string {
 }
 
 function Graph({ rows }: { rows: OpRow[] }) {
-  const { zoom = "", search = "", metric } = useRoute();
+  const { zoom = "", search, metric } = useRoute();
   const memory = metric === "memory";
   const root = useMemo(
     () =>
@@ -62,8 +64,9 @@ function Graph({ rows }: { rows: OpRow[] }) {
     {
       title: `Within ${top.segment}`,
       hint: "The scopes and ops one level down.",
+      isName: true,
       value: (frame) => frame.segment,
-      cell: (frame) => <ScopedName name={frame.path} link={linkOf(frame)} />,
+      cell: (frame) => <Name scoped name={frame.path} link={linkOf(frame)} />,
     },
     figure("Per step", "Summed over the ops in it.", (frame) => frame.value, format, 88),
     {
@@ -80,7 +83,7 @@ function Graph({ rows }: { rows: OpRow[] }) {
           const name = frame.path || frame.segment;
           const figures = `${format(frame.value)} a step, ${percent(frame.value / root.value)}`;
 
-          const dimmed = !frame.path.toLowerCase().includes(search.toLowerCase());
+          const dimmed = !matches(search, frame.path);
           const labelled = width >= LEAST_LABELLED_WIDTH;
           return (
             <a

@@ -1,8 +1,8 @@
 // How the op table, a comparison and a step group their rows, and which scope they look into.
+import { opLink } from "../data/open_op";
 import type { GroupBy } from "../data/protos";
 import { change, changed, type Route, useRoute } from "../data/route";
 import { levelsOf, ROOT_SCOPE } from "../data/scopes";
-import { opLink } from "../ui/cells";
 import { chosen, Select, Switch } from "../ui/controls";
 
 const MOST_DEPTH = 8;

@@ -4,6 +4,7 @@ import { useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 import { viewLink } from "../data/route";
 import { clock, day, duration, moment, percent, signed } from "../ui/format";
 import { hideHint, showHint } from "../ui/hint";
+import { Name, Neighbours } from "../ui/name";
 import { useTheme } from "../ui/theme";
 import type { Heat, HeatRow } from "./heat";
 
@@ -45,6 +46,7 @@ export function HeatMap({ heat }: { heat: Heat }) {
   const canvas = useRef<HTMLCanvasElement>(null);
   const [widthPx, setWidthPx] = useState(0);
   const placed = useMemo(() => layOut(heat.rows), [heat]);
+  const names = useMemo(() => heat.rows.map((row) => row.worker.worker), [heat]);
   const heightPx = placed.reduce((sum, each) => sum + each.heightPx, 0);
 
   useLayoutEffect(() => {
@@ -104,21 +106,22 @@ export function HeatMap({ heat }: { heat: Heat }) {
   return (
     <div class="heat">
       <div class="names" style={{ height: `${heightPx}px` }}>
-        {placed
-          .filter(({ named }) => named)
-          .map(({ row: { worker }, topPx }) => (
-            <a
-              key={worker.worker}
-              class={worker.is_straggler ? "straggler" : undefined}
-              href={viewLink("overview", { worker: worker.worker })}
-              title={worker.worker}
-              aria-label={worker.is_straggler ? `${worker.worker}, a straggler` : undefined}
-              tabIndex={-1}
-              style={{ top: `${topPx}px` }}
-            >
-              {worker.worker}
-            </a>
-          ))}
+        <Neighbours names={names}>
+          {placed
+            .filter(({ named }) => named)
+            .map(({ row: { worker }, topPx }) => (
+              <a
+                key={worker.worker}
+                class={worker.is_straggler ? "straggler" : undefined}
+                href={viewLink("overview", { worker: worker.worker })}
+                aria-label={worker.is_straggler ? `${worker.worker}, a straggler` : worker.worker}
+                tabIndex={-1}
+                style={{ top: `${topPx}px` }}
+              >
+                <Name name={worker.worker} />
+              </a>
+            ))}
+        </Neighbours>
       </div>
       <canvas
         ref={canvas}

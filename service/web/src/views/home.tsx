@@ -11,7 +11,7 @@ import { hinted } from "../ui/hint";
 import { Answer, Empty } from "../ui/panel";
 import { inLocalTime } from "../ui/prose";
 import { StateBadge } from "../ui/state";
-import { type Column, figure, ListTable } from "../ui/table";
+import { type Column, figure, ListTable, named } from "../ui/table";
 import { findingTitle } from "./findings";
 import { FirstSteps } from "./first_steps";
 
@@ -111,16 +111,12 @@ export function Refusal({ activity }: { activity?: Activity }) {
 
 function runColumns(model: string): Column<RunInfo>[] {
   return [
-    {
-      title: "Run",
-      hint: "One job. The run with the newest step comes first.",
-      value: (run) => run.name,
-      cell: ({ name }) => (
-        <a href={href({ model, run: name, live: route.value.live })} title={name} tabIndex={-1}>
-          {name}
-        </a>
-      ),
-    },
+    named(
+      "Run",
+      "One job. The run with the newest step comes first.",
+      (run) => run.name,
+      (run) => href({ model, run: run.name, live: route.value.live }),
+    ),
     {
       title: "Health",
       hint: "Its state by its heartbeats, the last push that this server refused, and the findings over the whole run.",

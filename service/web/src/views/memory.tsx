@@ -11,14 +11,14 @@ import { change, type Subject, useRoute } from "../data/route";
 import { Select } from "../ui/controls";
 import { bytes, count, counted, duration, signed } from "../ui/format";
 import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
-import { type Column, figure, ListTable, minor, text } from "../ui/table";
-import { OP } from "./op_columns";
+import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
+import { forRows, OP } from "./op_columns";
 
 const MOST_OPS = 200;
 const NO_MEMORY = "The selected steps record no memory. In PyTorch, set profile_memory=True.";
 
 const ALLOCATORS: Column<AllocatorSummary>[] = [
-  text("Allocator", "As the framework names it.", (row) => row.name),
+  named("Allocator", "As the framework names it.", (row) => row.name),
   minor(text("Task", "The process that owns it.", (row) => row.task)),
   figure("Mean peak", "The most it held in an average step.", (r) => r.avg_peak_bytes, bytes, 100),
   figure("Highest", "The most it held in any step.", (row) => row.max_peak_bytes, bytes),
@@ -176,7 +176,7 @@ export function Memory({ subject }: { subject: Subject }) {
             return (
               <ListTable
                 label="Ops that allocate most"
-                columns={OPS}
+                columns={forRows(OPS, rows)}
                 rows={rows}
                 fullShare={Math.max(...rows.map((row) => row.memory_fraction ?? 0))}
               />

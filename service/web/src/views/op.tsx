@@ -3,20 +3,21 @@ import { useLayoutEffect, useRef } from "preact/hooks";
 
 import { Histogram } from "../charts/histogram";
 import { TimeChart } from "../charts/time_chart";
+import { closeOp } from "../data/open_op";
 import type * as pb from "../data/protos";
 import { useRpc } from "../data/query";
-import { change, type Subject } from "../data/route";
+import { change, type Subject, useRoute } from "../data/route";
 import { Banner } from "../ui/banner";
 import { IconButton } from "../ui/controls";
 import * as format from "../ui/format";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
-import { type Column, figure, ListTable, minor, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 import { OP, PRECISIONS } from "./op_columns";
 
 const { count, duration, percent, sideName, tensor, UNKNOWN } = format;
 
 const KERNELS: Column<pb.KernelRow>[] = [
-  text("Kernel", "As the profile names it.", (row) => row.kernel || UNKNOWN),
+  named("Kernel", "As the profile names it.", (row) => row.kernel || UNKNOWN),
   figure("Calls", "Launches with this grid and block.", (row) => row.occurrences, count, 64),
   figure("Mean", "Of one launch.", (row) => row.avg_time_us, duration, 76),
   figure("Total", "Over all launches.", (row) => row.total_time_us, duration, 76),
@@ -36,7 +37,7 @@ const KERNELS: Column<pb.KernelRow>[] = [
 ];
 
 const INPUTS: Column<pb.OpInput>[] = [
-  text("Input", "The op that produces it, with its port.", (row) => row.name),
+  named("Input", "The op that produces it, with its port.", (row) => row.name),
   text("Tensor", "As the producer first gave it.", (row) => tensor(row.tensor), 220),
 ];
 
@@ -48,7 +49,7 @@ const OUTPUTS: Column<pb.OutputShapes>[] = [
 ];
 
 const WORKERS: Column<pb.WorkerOpTime>[] = [
-  text("Worker", "The slowest comes first.", (row) => row.worker),
+  named("Worker", "The slowest comes first.", (row) => row.worker),
   figure("Self/step", "Over its own steps.", (row) => row.self_time_per_step_us, duration, 92),
   figure("Calls", "Executions on this worker.", (row) => row.time?.count, count),
   figure("Mean", "Of one execution.", (row) => row.time?.avg_us, duration),
@@ -191,7 +192,8 @@ function Details({ subject, name, op }: { subject: Subject; name: string; op: pb
   );
 }
 
-export function OpDrawer({ subject, name }: { subject: Subject; name: string }) {
+export function OpDrawer({ subject: selected, name }: { subject: Subject; name: string }) {
+  const subject = { ...selected, worker: useRoute().op_worker ?? selected.worker };
   const dialog = useRef<HTMLDialogElement>(null);
   const query = useRpc("getOp", subject, { name });
   useLayoutEffect(() => dialog.current?.showModal(), []);
@@ -201,14 +203,16 @@ export function OpDrawer({ subject, name }: { subject: Subject; name: string }) 
       ref={dialog}
       class="drawer"
       aria-labelledby="op-name"
-      onClose={() => change({ op: undefined })}
+      onClose={closeOp}
       onClick={(event) => {
-        if (event.target === event.currentTarget) close();
+        // The second click of a double click on the op's row lands on the backdrop.
+        if (event.target === event.currentTarget && event.detail < 2) close();
       }}
     >
       <div>
         <header>
           <h1 id="op-name">{name}</h1>
+          {subject.worker && <span class="muted">on worker {subject.worker}</span>}
           <IconButton icon="close" label="Close" onClick={close} />
         </header>
         <Banner />

@@ -1,7 +1,9 @@
 // The columns of an OpRow, explained as in docs/columns.md.
+import { opLink } from "../data/open_op";
 import type { OpRow } from "../data/protos";
-import { opLink, ScopedName, Share } from "../ui/cells";
+import { Share } from "../ui/cells";
 import * as format from "../ui/format";
+import { Name } from "../ui/name";
 import { type Column, figure, minor, text } from "../ui/table";
 
 const { bandwidth, bytes, count, decimal, duration, flopRate, percent } = format;
@@ -45,14 +47,22 @@ export function nameColumn(link: (row: OpRow) => string | undefined): Column<OpR
   return {
     title: "Name",
     hint: "The op or the group. IDLE is the part of the step in which nothing ran on that side.",
+    isName: true,
     value: (row) => row.name,
     cell: (row) =>
       row.kind === "OP_KIND_IDLE" ? (
-        <ScopedName name={idleName(row)} />
+        <Name scoped name={idleName(row)} />
       ) : (
-        <ScopedName name={row.op_name || row.name} link={link(row)} />
+        <Name scoped name={row.op_name || row.name} link={link(row)} />
       ),
   };
+}
+
+const ownType = ({ type, name }: OpRow) => (type === name ? "" : type);
+
+/** Leaves out Type where it would only repeat the names, as in PyTorch. */
+export function forRows(columns: Column<OpRow>[], rows: OpRow[]): Column<OpRow>[] {
+  return rows.some(ownType) ? columns : columns.filter((column) => column !== OP.type);
 }
 
 export const OP = {
@@ -65,7 +75,12 @@ export const OP = {
     64,
   ),
   type: minor(
-    text<OpRow>("Type", "Empty if unknown, or if a group mixes types.", (row) => row.type, 140),
+    text<OpRow>(
+      "Type",
+      "Empty if it is the name or unknown, or if a group mixes types.",
+      ownType,
+      140,
+    ),
   ),
   shapes: text<OpRow>(
     "Input shapes",

@@ -7,10 +7,11 @@ import { useQuery } from "../data/query";
 import { change, type Route, type Subject, selectorOf, useRoute } from "../data/route";
 import { chosen, Download, Search, Segments, Switch } from "../ui/controls";
 import { counted } from "../ui/format";
+import { Neighbours } from "../ui/name";
 import { Answer, Empty, NO_TRACES, Notes, OtherRange } from "../ui/panel";
 import { type Column, Table } from "../ui/table";
 import { type Group, GroupControls, groupingOf, GROUPS, rowLink, ScopeTrail } from "./grouping";
-import { nameColumn, OP } from "./op_columns";
+import { forRows, nameColumn, OP } from "./op_columns";
 
 const PAGE_ROWS = 500;
 
@@ -48,7 +49,8 @@ function sideOf(name?: string): Side | undefined {
 }
 
 function requestOf(route: Route): Request<"getOpTable"> {
-  const { search, regex } = route;
+  const { regex } = route;
+  const search = regex ? route.search : route.search?.trim();
   return {
     side: sideOf(route.side),
     exclude_idle: route.idle === "off",
@@ -135,8 +137,8 @@ export function Ops({ subject }: { subject: Subject }) {
     [question],
   );
 
-  // Of the first page, so that bars keep their scale while the table scrolls.
-  const fullShare = useRef(1);
+  // The first page sets the columns and the bars' scale, so that they stay while the table scrolls.
+  const firstRows = useRef<OpRow[]>([]);
   const query = useQuery([question, firstPage, lastPage], async (signal) => {
     // A drag of the scroll bar passes many pages that nobody will read.
     if (firstPage > 0) await new Promise((resume) => setTimeout(resume, 60));
@@ -153,11 +155,14 @@ export function Ops({ subject }: { subject: Subject }) {
       }
       return first;
     });
-    const shares = reply.rows.map((row) => [row.self_time_fraction ?? 0, row.memory_fraction ?? 0]);
-    if (offset === 0) fullShare.current = Math.max(0, ...shares.flat());
-    return { question, offset, reply };
+    if (offset === 0) firstRows.current = reply.rows;
+    return { question, offset, reply, names: reply.rows.map((row) => row.op_name || row.name) };
   });
 
+  const shares = firstRows.current.flatMap((row) => [
+    row.self_time_fraction ?? 0,
+    row.memory_fraction ?? 0,
+  ]);
   const [, sortedBy] = chosen(SORTS, route.sort);
   const action = ({ title }: Column<OpRow>) => {
     const sort = SORTS.find(([, column]) => column.title === title)?.[0];
@@ -171,20 +176,22 @@ export function Ops({ subject }: { subject: Subject }) {
         query={{ ...query, loading: query.loading && query.data?.question !== question }}
         heightPx={400}
       >
-        {({ offset, reply }) => (
+        {({ offset, reply, names }) => (
           <>
             <OtherRange of={reply} />
             {reply.total_rows > 0 ? (
-              <Table
-                label="Ops"
-                columns={columnsOf(route)}
-                count={reply.total_rows}
-                rowAt={(index) => reply.rows[index - offset]}
-                sorting={{ title: sortedBy.title, descending: Boolean(sortedBy.numeric), action }}
-                onView={onView}
-                resetKey={question}
-                fullShare={fullShare.current}
-              />
+              <Neighbours names={names}>
+                <Table
+                  label="Ops"
+                  columns={forRows(columnsOf(route), firstRows.current)}
+                  count={reply.total_rows}
+                  rowAt={(index) => reply.rows[index - offset]}
+                  sorting={{ title: sortedBy.title, descending: Boolean(sortedBy.numeric), action }}
+                  onView={onView}
+                  resetKey={question}
+                  fullShare={Math.max(0, ...shares)}
+                />
+              </Neighbours>
             ) : (
               <Empty>
                 {reply.steps > 0 ? "No row matches the search, scope and side." : NO_TRACES}

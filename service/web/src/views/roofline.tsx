@@ -1,15 +1,16 @@
 import type { EChartsOption, ScatterSeriesOption, SeriesOption } from "echarts";
+import { useState } from "preact/hooks";
 
 import { axisStyle, Chart, type Hovered, tooltip } from "../charts/chart";
 import { call } from "../data/api";
 import type { GetSummaryResponse, OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
-import { change, type Subject, selectorOf } from "../data/route";
+import { type Subject, selectorOf } from "../data/route";
 import { bandwidth, count, decimal, duration, flopRate, percent, trimmed } from "../ui/format";
 import { Answer, Empty, Legend, NO_TRACES, Notes, OtherRange, Panel, Stats } from "../ui/panel";
 import { ListTable, minor } from "../ui/table";
 import { type Hue, useTheme } from "../ui/theme";
-import { OP, PRECISIONS } from "./op_columns";
+import { forRows, OP, PRECISIONS } from "./op_columns";
 
 const MOST_OPS = 3000;
 /** Of the longest op's self time. */
@@ -67,7 +68,13 @@ function otherPeaks(rows: OpRow[], peak: number | undefined): Map<number, string
   return peaks;
 }
 
-function Plot({ rows, summary }: { rows: OpRow[]; summary: GetSummaryResponse }) {
+interface PlotProps {
+  rows: OpRow[];
+  summary: GetSummaryResponse;
+  onPick: (row?: OpRow) => void;
+}
+
+function Plot({ rows, summary, onPick }: PlotProps) {
   const theme = useTheme();
   const { peak_gflops_per_second: peak, peak_memory_gb_per_second: peakBandwidth } = summary;
   const ridge = peak && peakBandwidth ? peak / peakBandwidth : undefined;
@@ -146,7 +153,7 @@ function Plot({ rows, summary }: { rows: OpRow[]; summary: GetSummaryResponse })
         label="Each op's FLOP rate against its FLOPs per byte"
         heightPx={340}
         option={option}
-        onPick={(point) => change({ op: rowOf(point)?.name })}
+        onPick={(point) => onPick(rowOf(point))}
       />
       <Legend items={groups} />
     </>
@@ -196,6 +203,7 @@ function Peaks({ summary }: { summary: GetSummaryResponse }) {
 }
 
 export function Roofline({ subject }: { subject: Subject }) {
+  const [picked, setPicked] = useState<{ row: OpRow }>();
   const query = useQuery(subject, async (signal) => {
     const selector = selectorOf(subject);
     const summary = await call("getSummary", { selector }, signal);
@@ -214,10 +222,14 @@ export function Roofline({ subject }: { subject: Subject }) {
           {rows.length > 0 && <Peaks summary={summary} />}
           <Panel
             title="Roofline"
-            hint="A dot is an op, and its area the op's time. The line is the most that the device could do at each intensity; a dashed one is for ops of another precision."
+            hint="A dot is an op, and its area the op's time; choose one for its row. The line is the most that the device could do at each intensity; a dashed one is for ops of another precision."
           >
             {rows.length > 0 ? (
-              <Plot rows={plotted(rows)} summary={summary} />
+              <Plot
+                rows={plotted(rows)}
+                summary={summary}
+                onPick={(row) => setPicked(row && { row })}
+              />
             ) : (
               <Empty>
                 {table.steps > 0
@@ -242,7 +254,8 @@ export function Roofline({ subject }: { subject: Subject }) {
             <Panel title="Ops with FLOP figures">
               <ListTable
                 label="Ops with FLOP figures"
-                columns={COLUMNS}
+                columns={forRows(COLUMNS, rows)}
+                goTo={picked}
                 rows={rows}
                 fullShare={rows[0]?.self_time_fraction}
               />

@@ -8,7 +8,7 @@ import { ago, count, duration, moment } from "../ui/format";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
 import { prose } from "../ui/prose";
 import { isTroubled, StateBadge, stateName } from "../ui/state";
-import { type Column, figure, ListTable, minor, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 import { findingTitle } from "./findings";
 import { Stacks } from "./stacks";
 
@@ -96,7 +96,7 @@ function Verdict({ status }: { status: GetRunStatusResponse }) {
 const detailOf = ({ detail, exception }: WorkerStatus) => detail || exception;
 
 const COLUMNS: Column<WorkerStatus>[] = [
-  text("Worker", "Those to blame come first.", (row) => row.worker),
+  named("Worker", "Those to blame come first.", (row) => row.worker),
   {
     title: "State",
     hint: "Cause marks the workers that the others wait for, or followed.",

@@ -17,7 +17,7 @@ import { layerSearch } from "../data/scopes";
 import { Select } from "../ui/controls";
 import { count, counted, duration, moment, signed } from "../ui/format";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
-import { type Column, figure, ListTable, minor, text } from "../ui/table";
+import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 import { Capture } from "./capture";
 import { changedParts } from "./changes";
 import { Layer } from "./layer";
@@ -28,7 +28,7 @@ import { StepTimeline } from "./step_timeline";
 const AFRESH: Route = { until: undefined, workers: undefined, event: undefined };
 
 const TIMING: Column<StepRow>[] = [
-  text("Worker", "The longest comes first.", (row) => row.worker),
+  named("Worker", "The longest comes first.", (row) => row.worker),
   figure(
     "Step time",
     "From its timing, or else its trace.",

@@ -49,7 +49,7 @@ function Slow({ straggler }: { straggler: Straggler }) {
         <p class="links">
           <a href={viewLink("ops", { worker })}>See its ops</a>
           <Layer layer={layer} to={{ worker }} />
-          <OpLinks names={ops.slice(0, 3).map((op) => op.name)} />
+          <OpLinks names={ops.slice(0, 3).map((op) => op.name)} worker={worker} />
         </p>
       </div>
       <div class="stake">

@@ -7,6 +7,7 @@ import { useQuery, useRpc } from "../data/query";
 import { change, changed, type Subject, selectorOf, useRoute, viewLink } from "../data/route";
 import { matches, Search, Segments, Select } from "../ui/controls";
 import { count, duration, percent, signed } from "../ui/format";
+import { Name } from "../ui/name";
 import { Answer, Empty, Panel } from "../ui/panel";
 import { isTroubled, StateBadge } from "../ui/state";
 import { type Column, figure, ListTable } from "../ui/table";
@@ -27,12 +28,11 @@ const COLUMNS: Column<Row>[] = [
   {
     title: "Worker",
     hint: "Choose one to see only its steps in every view.",
+    isName: true,
     value: ({ info }) => info.name,
     cell: ({ info, score, stopped }) => (
-      <>
-        <a href={viewLink("overview", { worker: info.name })} title={info.name} tabIndex={-1}>
-          {info.name}
-        </a>
+      <span class="badged">
+        <Name name={info.name} link={viewLink("overview", { worker: info.name })} />
         {score?.is_straggler && <span class="badge bad">Straggler</span>}
         {isTroubled(info.state) ? (
           <StateBadge state={info.state} />
@@ -40,7 +40,7 @@ const COLUMNS: Column<Row>[] = [
           stopped && <span class="badge warn">Stopped</span>
         )}
         <Refusal activity={info.activity} />
-      </>
+      </span>
     ),
   },
   figure(

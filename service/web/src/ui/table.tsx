@@ -1,12 +1,9 @@
 // Tables draw only the rows in view, so their length costs nothing.
-import type { ComponentChildren } from "preact";
 import { useEffect, useLayoutEffect, useMemo, useRef, useState } from "preact/hooks";
 
-import { change, useRoute } from "../data/route";
 import { Store, useStore } from "../data/store";
-import type { Format } from "./format";
+import type { Column } from "./columns";
 import { hinted, Term } from "./hint";
-import { Name, Neighbours } from "./name";
 
 /** As in table.css. */
 const ROW_PX = 28;
@@ -17,60 +14,6 @@ const NAME_COLUMN_PX = 208;
 const phoneWidth = matchMedia("(width < 640px)");
 const onPhone = new Store(phoneWidth.matches);
 phoneWidth.addEventListener("change", () => onPhone.set(phoneWidth.matches));
-
-export interface Column<Row> {
-  title: string;
-  hint?: string;
-  /** Without one, the column takes the room that is left. */
-  widthPx?: number;
-  numeric?: boolean;
-  /** It says what the row is, so it stays in view while the others scroll sideways. */
-  isName?: boolean;
-  /** Left out on a phone, to keep the main figures in view. */
-  minor?: boolean;
-  cell: (row: Row) => ComponentChildren;
-  /** What a ListTable sorts by. */
-  value?: (row: Row) => number | string | undefined;
-}
-
-export function figure<Row>(
-  title: string,
-  hint: string,
-  value: (row: Row) => number | undefined,
-  format: Format,
-  widthPx = 78,
-): Column<Row> {
-  return { title, hint, widthPx, numeric: true, value, cell: (row) => format(value(row)) };
-}
-
-export function text<Row>(
-  title: string,
-  hint: string,
-  value: (row: Row) => string,
-  widthPx?: number,
-): Column<Row> {
-  return {
-    title,
-    hint,
-    widthPx,
-    value,
-    cell: (row) => <span title={value(row)}>{value(row)}</span>,
-  };
-}
-
-export function named<Row>(
-  title: string,
-  hint: string,
-  value: (row: Row) => string,
-  link?: (row: Row) => string,
-): Column<Row> {
-  const cell = (row: Row) => <Name name={value(row)} link={link?.(row)} />;
-  return { title, hint, isName: true, value, cell };
-}
-
-export function minor<Row>(column: Column<Row>): Column<Row> {
-  return { ...column, minor: true };
-}
 
 export interface Sorting<Row> {
   /** The title of the column that the rows are in order of. */
@@ -260,65 +203,5 @@ export function Table<Row>(props: TableProps<Row>) {
         </tbody>
       </table>
     </div>
-  );
-}
-
-const collator = new Intl.Collator("en", { numeric: true });
-
-/** Rows without the value come last, either way. */
-function sorted<Row>(rows: Row[], value: NonNullable<Column<Row>["value"]>, descending: boolean) {
-  return rows.toSorted((first, second) => {
-    const [a, b] = [value(first), value(second)];
-    if (a === undefined || b === undefined)
-      return Number(a === undefined) - Number(b === undefined);
-    const order = typeof a === "number" ? a - Number(b) : collator.compare(a, String(b));
-    return descending ? -order : order;
-  });
-}
-
-interface ListTableProps<Row> {
-  label: string;
-  columns: Column<Row>[];
-  rows: Row[];
-  maxRows?: number;
-  fullShare?: number;
-  /** The table moves its focus to this row whenever the object is new. */
-  goTo?: { row: Row };
-}
-
-/** A table whose rows are all at hand. The URL's `order` is LABEL.COLUMN, after "-" to descend. */
-export function ListTable<Row>(props: ListTableProps<Row>) {
-  const { label, columns, rows, maxRows = 12, fullShare } = props;
-  const { order = "" } = useRoute();
-  const descending = order.startsWith("-");
-  const keyOf = (column: Column<Row>) => `${label}.${column.title}`;
-  const by = columns.find((column) => keyOf(column) === order.replace(/^-/, ""));
-  const value = by?.value;
-  const shown = useMemo(
-    () => (value ? sorted(rows, value, descending) : rows),
-    [rows, value, descending],
-  );
-  const action = (column: Column<Row>) => {
-    const descend = column === by ? !descending : column.numeric;
-    return column.value && (() => change({ order: (descend ? "-" : "") + keyOf(column) }));
-  };
-  const nameOf = columns.find((column) => column.isName)?.value;
-  const names = useMemo(() => rows.map((row) => String(nameOf?.(row) ?? "")), [rows, nameOf]);
-  // eslint-disable-next-line react-hooks/exhaustive-deps -- New rows must not take the focus again.
-  const goTo = useMemo(() => props.goTo && { index: shown.indexOf(props.goTo.row) }, [props.goTo]);
-  return (
-    <Neighbours names={names}>
-      <Table
-        label={label}
-        columns={columns}
-        count={shown.length}
-        rowAt={(index) => shown[index]}
-        sorting={{ title: by?.title, descending, action }}
-        maxRows={maxRows}
-        resetKey={by && order}
-        fullShare={fullShare}
-        goTo={goTo}
-      />
-    </Neighbours>
   );
 }

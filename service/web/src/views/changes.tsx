@@ -1,10 +1,10 @@
 // Changes of time, as tiles and as columns, for a comparison and for a step.
 import type * as pb from "../data/protos";
 import type { Route } from "../data/route";
+import { type Column, figure, minor, text } from "../ui/columns";
 import { count, duration, percent, sideName, signed, UNKNOWN } from "../ui/format";
 import { Name } from "../ui/name";
 import type { Stat } from "../ui/panel";
-import { type Column, figure, minor, text } from "../ui/table";
 import { PARTS } from "./breakdown";
 import { groupingOf, rowLink } from "./grouping";
 

@@ -2,10 +2,11 @@ import type { CollectiveRow, GetCollectivesResponse, WorkerCollectives } from ".
 import { useRpc } from "../data/query";
 import type { Subject } from "../data/route";
 import { Share } from "../ui/cells";
+import { type Column, figure, minor, named, text } from "../ui/columns";
 import * as format from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import { Answer, Notes, Panel } from "../ui/panel";
 import { prose } from "../ui/prose";
-import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 
 const { bandwidth, bytes, count, counted, duration, percent, UNKNOWN } = format;
 

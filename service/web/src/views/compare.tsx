@@ -6,8 +6,10 @@ import { useRuns } from "../data/listings";
 import type * as pb from "../data/protos";
 import { type Query, useQuery } from "../data/query";
 import { change, type Route, type Subject, selectorOf, useRoute } from "../data/route";
+import { type Column, minor } from "../ui/columns";
 import { Download, Select } from "../ui/controls";
 import { bytes, count, counted, duration, percent, signed } from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import {
   Answer,
   Empty,
@@ -19,7 +21,6 @@ import {
   Stats,
 } from "../ui/panel";
 import { RangePicker } from "../ui/range_picker";
-import { type Column, ListTable, minor } from "../ui/table";
 import { CHANGE, changedParts, changeName, interval, VERDICTS } from "./changes";
 import { defaultSides, Sides } from "./compared_sides";
 import { GroupControls, groupingOf, ScopeTrail } from "./grouping";

@@ -5,13 +5,14 @@ import { useModels, useRuns } from "../data/listings";
 import type { Activity, ModelInfo, RunInfo } from "../data/protos";
 import { useQuery } from "../data/query";
 import { href, route, useRoute } from "../data/route";
+import { type Column, figure, named } from "../ui/columns";
 import { matches, Search } from "../ui/controls";
 import { ago, count, counted, duration, moment, UNKNOWN } from "../ui/format";
 import { hinted } from "../ui/hint";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty } from "../ui/panel";
 import { inLocalTime } from "../ui/prose";
 import { StateBadge } from "../ui/state";
-import { type Column, figure, ListTable, named } from "../ui/table";
 import { findingTitle } from "./findings";
 import { FirstSteps } from "./first_steps";
 

@@ -8,10 +8,11 @@ import type {
 } from "../data/protos";
 import { type Query, useRpc } from "../data/query";
 import { change, type Subject, useRoute } from "../data/route";
+import { type Column, figure, minor, named, text } from "../ui/columns";
 import { Select } from "../ui/controls";
 import { bytes, count, counted, duration, signed } from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
-import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 import { forRows, OP } from "./op_columns";
 
 const MOST_OPS = 200;

@@ -8,10 +8,11 @@ import type * as pb from "../data/protos";
 import { useRpc } from "../data/query";
 import { change, type Subject, useRoute } from "../data/route";
 import { Banner } from "../ui/banner";
+import { type Column, figure, minor, named, text } from "../ui/columns";
 import { IconButton } from "../ui/controls";
 import * as format from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty, Notes, Panel, Stats } from "../ui/panel";
-import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 import { OP, PRECISIONS } from "./op_columns";
 
 const { count, duration, percent, sideName, tensor, UNKNOWN } = format;

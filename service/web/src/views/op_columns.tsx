@@ -2,9 +2,9 @@
 import { opLink } from "../data/open_op";
 import type { OpRow } from "../data/protos";
 import { Share } from "../ui/cells";
+import { type Column, figure, minor, text } from "../ui/columns";
 import * as format from "../ui/format";
 import { Name } from "../ui/name";
-import { type Column, figure, minor, text } from "../ui/table";
 
 const { bandwidth, bytes, count, decimal, duration, flopRate, percent } = format;
 

@@ -5,11 +5,12 @@ import { call, downloadCsv, literalPattern, ofOneTable, type Request } from "../
 import type { OpRow, Side, SortBy } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, type Route, type Subject, selectorOf, useRoute } from "../data/route";
+import type { Column } from "../ui/columns";
 import { chosen, Download, Search, Segments, Switch } from "../ui/controls";
 import { counted } from "../ui/format";
 import { Neighbours } from "../ui/name";
 import { Answer, Empty, NO_TRACES, Notes, OtherRange } from "../ui/panel";
-import { type Column, Table } from "../ui/table";
+import { Table } from "../ui/table";
 import { type Group, GroupControls, groupingOf, GROUPS, rowLink, ScopeTrail } from "./grouping";
 import { forRows, nameColumn, OP } from "./op_columns";
 

@@ -6,9 +6,10 @@ import { call } from "../data/api";
 import type { GetSummaryResponse, OpRow } from "../data/protos";
 import { useQuery } from "../data/query";
 import { type Subject, selectorOf } from "../data/route";
+import { minor } from "../ui/columns";
 import { bandwidth, count, decimal, duration, flopRate, percent, trimmed } from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty, Legend, NO_TRACES, Notes, OtherRange, Panel, Stats } from "../ui/panel";
-import { ListTable, minor } from "../ui/table";
 import { type Hue, useTheme } from "../ui/theme";
 import { forRows, OP, PRECISIONS } from "./op_columns";
 

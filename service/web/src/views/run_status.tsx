@@ -3,12 +3,13 @@ import { call } from "../data/api";
 import type { GetRunStatusResponse, Incident, WorkerStatus } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, changed, type Subject, useRoute, viewLink } from "../data/route";
+import { type Column, figure, minor, named, text } from "../ui/columns";
 import { matches, Search, Select } from "../ui/controls";
 import { ago, count, duration, moment } from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
 import { prose } from "../ui/prose";
 import { isTroubled, StateBadge, stateName } from "../ui/state";
-import { type Column, figure, ListTable, minor, named, text } from "../ui/table";
 import { findingTitle } from "./findings";
 import { Stacks } from "./stacks";
 

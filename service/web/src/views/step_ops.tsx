@@ -3,9 +3,10 @@ import type { StepRequest } from "../data/kept_steps";
 import type { GetStepResponse, OpChange } from "../data/protos";
 import { useQuery } from "../data/query";
 import { type Route, useRoute } from "../data/route";
+import type { Column } from "../ui/columns";
 import { count } from "../ui/format";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty, Notes, Panel } from "../ui/panel";
-import { type Column, ListTable } from "../ui/table";
 import { CHANGE, changeName } from "./changes";
 import { GroupControls, groupingOf, ScopeTrail } from "./grouping";
 

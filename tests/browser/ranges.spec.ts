@@ -77,4 +77,11 @@ test.describe("away from UTC", () => {
     await expect(panel(page, "Findings")).toContainText(`, ${clock(30 + 330)}`);
     await expect(panel(page, "Findings")).not.toContainText(/\dZ/);
   });
+
+  test("a name that holds a time stays as it is", async ({ page, server }) => {
+    const run = "2026-01-31T09:00:00Z";
+    server.push(job(run, 60, (minute) => (minute < 30 ? 400 : 700)));
+    await page.goto(server.link({ model: "net" }));
+    await expect(panel(page, "Findings")).toContainText(`of run ${run} rose`);
+  });
 });

@@ -31,7 +31,7 @@ test("lists each run's state, and none for a pushed file", async ({ page, server
   await expect(stateOf("done")).toHaveText("Finished");
   await expect(stateOf("broken")).toHaveText("Failed");
   await expect(stateOf("shot")).toHaveText("Killed");
-  await expect(rows(page, "Runs").first()).toContainText("stuckHungHang");
+  await expect(rows(page, "Runs").first()).toContainText("stuckHung–");
   await expect(stateOf("file")).toHaveCount(0);
   await expect(panel(page, "net").locator("header .state")).toHaveText("Hung");
   await fitsLaptopAndPhone(page, "Home");
@@ -68,6 +68,7 @@ test("walks from a hang to the line that holds the others up", async ({ page, se
   await fitsLaptopAndPhone(page, "Overview");
 
   await panel(page, "Run state").getByRole("link", { name: "See workers" }).click();
+  await expect(panel(page, "State")).toContainText(/rank-2.*It began at .*\. \w/);
   const groups = panel(page, "Stacks").getByRole("group");
   await expect(groups.locator("summary")).toHaveText([
     "Cause rank-2 in read_shard (data.py:41)",
@@ -107,13 +108,16 @@ test("opens an earlier attempt, whose exception stays text", async ({ page, serv
   await page.goto(server.link(WORKERS));
   await expect(panel(page, "Stacks").getByRole("listitem").nth(1)).toContainText(markup);
   const incidents = page.getByRole("list", { name: "Incidents" }).getByRole("listitem");
-  await expect(incidents).toHaveText([/^Hang.*Attempt 2/, /^Stopped worker.*rank-1.*Attempt 1/]);
+  await expect(incidents).toHaveText([/^Stopped worker.*rank-1.*Attempt 1/]);
   await fitsLaptopAndPhone(page, "Attempts");
 
   await page.getByRole("link", { name: "Open attempt 1" }).click();
   await page.reload();
   await expect(panel(page, "State")).toContainText(/attempt 1 of 2.*Failed.*rank-1/);
-  await expect(panel(page, "Stacks").locator("pre")).toHaveText(`ValueError: ${markup}`);
+  await expect(panel(page, "Stacks").locator("pre")).toHaveText([
+    `ValueError: ${markup}`,
+    /Connection closed/,
+  ]);
   await expect(page.locator("main img")).toHaveCount(0);
   await fitsLaptopAndPhone(page, "Failed");
   await page.getByRole("link", { name: "See the newest" }).click();
@@ -128,7 +132,7 @@ test("splits collectives into waiting and transfer, and names who is late", asyn
   await page.goto(server.link(WORKERS));
   // Three of four wait for 500 us. 4 MB in 200 us is 20 GB/s, and 2 × 3/4 of that on a link.
   await expect(rows(page, "Collectives")).toHaveText([
-    /^all_reduce \(dp, 4 ranks\)3\.81 MiB(\d+)575 µs375 µs200 µs20\.0 GB\/s30\.0 GB\/srank-3, \1 of \1$/,
+    /^all_reduce · dp · 4 ranks3\.81 MiB(\d+)575 µs375 µs200 µs20\.0 GB\/s30\.0 GB\/srank-3, \1 of \1$/,
   ]);
   const byWorker = rows(page, "Collectives by worker");
   await expect(byWorker.first()).toHaveText(/^rank-3(\d+) of (\1)100\.0%0 µs200 µs$/);
@@ -145,6 +149,7 @@ test("says since when a rank is slow", async ({ page, server }) => {
   const clock = new Date(START_MS + 40 * MINUTE_MS).toISOString().slice(11, 16);
   await expect(stat(page, "Slow since")).toContainText(clock);
   await expect(panel(page, "Stragglers").locator(".stats")).toContainText("step 40");
+  await expect(panel(page, "Stragglers")).not.toContainText(/\dZ/);
 });
 
 test("a hang of 1,024 workers stays short, and finds any of them", async ({ page, server }) => {

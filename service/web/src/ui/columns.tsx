@@ -8,6 +8,8 @@ export interface Column<Row> {
   hint?: string;
   /** Without one, the column takes the room that is left. */
   widthPx?: number;
+  /** The least of that room. */
+  leastPx?: number;
   numeric?: boolean;
   /** It says what the row is, so it stays in view while the others scroll sideways. */
   isName?: boolean;
@@ -51,6 +53,12 @@ export function named<Row>(
 ): Column<Row> {
   const cell = (row: Row) => <Name name={value(row)} link={link?.(row)} />;
   return { title, hint, isName: true, value, cell };
+}
+
+/** Makes a column of names no wider than they need, which leaves the room to another. */
+export function fitted<Row>(column: Column<Row>, rows: Row[]): Column<Row> {
+  const longest = rows.reduce((most, row) => Math.max(most, String(column.value?.(row)).length), 0);
+  return { ...column, widthPx: Math.max(88, Math.min(208, 24 + 8 * longest)) };
 }
 
 export function minor<Row>(column: Column<Row>): Column<Row> {

@@ -1,6 +1,7 @@
 import { moment } from "./format";
 
-const UTC_TIME = /\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?Z/g;
+/** Where a sentence gives one, and not as a part of a name. */
+const UTC_TIME = /(?<=\(|, |\b(?:at|from|to|before|since) )\d{4}-\d\d-\d\dT[\d:.]+Z(?!\.?\w)/g;
 
 /** With its times in the browser's zone, as all others on the page are. */
 export function inLocalTime(text: string): string {

@@ -42,6 +42,10 @@ interface TableProps<Row> {
   goTo?: { index: number };
 }
 
+function leastPxOf<Row>({ widthPx, leastPx, isName }: Column<Row>): number {
+  return widthPx ?? leastPx ?? (isName ? NAME_COLUMN_PX : FLEXIBLE_COLUMN_PX);
+}
+
 function classOf<Row>({ numeric, isName }: Column<Row>): string | undefined {
   return numeric ? "number" : isName ? "pinned" : undefined;
 }
@@ -169,10 +173,7 @@ export function Table<Row>(props: TableProps<Row>) {
     );
   });
 
-  const widthPx = columns.reduce(
-    (sum, each) => sum + (each.widthPx ?? (each.isName ? NAME_COLUMN_PX : FLEXIBLE_COLUMN_PX)),
-    0,
-  );
+  const widthPx = columns.reduce((sum, each) => sum + leastPxOf(each), 0);
   return (
     <div
       ref={box}

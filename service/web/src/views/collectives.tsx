@@ -2,7 +2,7 @@ import type { CollectiveRow, GetCollectivesResponse, WorkerCollectives } from ".
 import { useRpc } from "../data/query";
 import type { Subject } from "../data/route";
 import { Share } from "../ui/cells";
-import { type Column, figure, minor, named, text } from "../ui/columns";
+import { type Column, figure, fitted, minor, named, text } from "../ui/columns";
 import * as format from "../ui/format";
 import { ListTable } from "../ui/list_table";
 import { Answer, Notes, Panel } from "../ui/panel";
@@ -11,8 +11,8 @@ import { prose } from "../ui/prose";
 const { bandwidth, bytes, count, counted, duration, percent, UNKNOWN } = format;
 
 function titleOf({ kind, group, group_size: size }: CollectiveRow): string {
-  const members = [group, size > 0 && counted(size, "rank")].filter(Boolean).join(", ");
-  return `${format.collectiveName(kind)}${members && ` (${members})`}`;
+  const parts = [format.collectiveName(kind), group, size > 0 && counted(size, "rank")];
+  return parts.filter(Boolean).join(" · ");
 }
 
 const ROWS: Column<CollectiveRow>[] = [
@@ -43,14 +43,20 @@ const ROWS: Column<CollectiveRow>[] = [
 
 const lastShare = (row: WorkerCollectives) => (row.count ? row.last_count / row.count : undefined);
 
+const WORKER = named<WorkerCollectives>(
+  "Worker",
+  "The one that is last most often comes first.",
+  (row) => row.worker,
+);
+
 const WORKERS: Column<WorkerCollectives>[] = [
-  named("Worker", "The one that is last most often comes first.", (row) => row.worker),
   {
     ...figure("Last in", "Of its collectives that were matched.", (r) => r.last_count, count, 120),
     cell: (row) => format.outOf(row.last_count, row.count),
   },
   minor({
-    ...figure("Last %", "The same as a share.", lastShare, percent, 200),
+    ...figure("Last %", "The same as a share.", lastShare, percent),
+    widthPx: undefined,
     cell: (row) => <Share fraction={lastShare(row)} />,
   }),
   figure(
@@ -70,7 +76,12 @@ function Tables({ reply }: { reply: GetCollectivesResponse }) {
       <p class={rows.length > 0 ? "verdict" : "muted"}>{prose(message)}</p>
       {rows.length > 0 && <ListTable label="Collectives" columns={ROWS} rows={rows} maxRows={8} />}
       {workers.length > 0 && (
-        <ListTable label="Collectives by worker" columns={WORKERS} rows={workers} maxRows={8} />
+        <ListTable
+          label="Collectives by worker"
+          columns={[fitted(WORKER, workers), ...WORKERS]}
+          rows={workers}
+          maxRows={8}
+        />
       )}
       {rows.length > 0 && <p class="notes">Over {counted(steps, "traced step")}.</p>}
       <Notes of={reply} />

@@ -2,7 +2,7 @@ import { useState } from "preact/hooks";
 
 import { call } from "../data/api";
 import { useModels, useRuns } from "../data/listings";
-import type { Activity, ModelInfo, RunInfo } from "../data/protos";
+import type { Activity, FindingKind, ModelInfo, RunInfo } from "../data/protos";
 import { useQuery } from "../data/query";
 import { href, route, useRoute } from "../data/route";
 import { type Column, figure, named } from "../ui/columns";
@@ -12,13 +12,14 @@ import { hinted } from "../ui/hint";
 import { ListTable } from "../ui/list_table";
 import { Answer, Empty } from "../ui/panel";
 import { inLocalTime } from "../ui/prose";
-import { StateBadge } from "../ui/state";
+import { isTroubled, StateBadge } from "../ui/state";
 import { findingTitle } from "./findings";
 import { FirstSteps } from "./first_steps";
 
 const MODELS_AT_ONCE = 10;
 /** How often a run that keeps pushing is examined again. Findings are the costliest query. */
 const EXAMINE_MS = 30_000;
+const STOPS: FindingKind[] = ["FINDING_KIND_HANG", "FINDING_KIND_STOPPED_WORKER"];
 
 interface RunProps {
   model: string;
@@ -39,7 +40,12 @@ function Health({ model, run }: RunProps) {
     false,
   );
   if (!data && !failure) return <i class="pending" />;
-  if (!data || data.findings.length === 0) {
+  // The state's own badge already says that the run stopped.
+  const findings = (data?.findings ?? []).filter(
+    ({ kind }) => !isTroubled(run.state) || !STOPS.includes(kind),
+  );
+  if (findings.length === 0) {
+    if (isTroubled(run.state)) return null;
     return (
       <span
         class={data?.healthy ? "badge good" : "badge"}
@@ -51,8 +57,8 @@ function Health({ model, run }: RunProps) {
   }
   return (
     <>
-      {[...Map.groupBy(data.findings, findingTitle)].map(([title, findings]) => (
-        <span key={title} class="badge warn" {...hinted(inLocalTime(findings[0]?.message ?? ""))}>
+      {[...Map.groupBy(findings, findingTitle)].map(([title, [first]]) => (
+        <span key={title} class="badge warn" {...hinted(inLocalTime(first?.message ?? ""))}>
           {title}
         </span>
       ))}
@@ -112,14 +118,18 @@ export function Refusal({ activity }: { activity?: Activity }) {
 
 function runColumns(model: string): Column<RunInfo>[] {
   return [
-    named(
-      "Run",
-      "One job. The run with the newest step comes first.",
-      (run) => run.name,
-      (run) => href({ model, run: run.name, live: route.value.live }),
-    ),
+    {
+      ...named<RunInfo>(
+        "Run",
+        "One job. The run with the newest step comes first.",
+        (run) => run.name,
+        (run) => href({ model, run: run.name, live: route.value.live }),
+      ),
+      leastPx: 168,
+    },
     {
       title: "Health",
+      leastPx: 204,
       hint: "Its state by its heartbeats, the last push that this server refused, and the findings over the whole run.",
       cell: (run) => (
         <>
@@ -157,7 +167,9 @@ function Model({ model }: { model: ModelInfo }) {
         <h2>
           <a href={href({ model: model.name, live: route.value.live })}>{model.name}</a>
         </h2>
-        <span class="muted">{counted(model.runs, "run")}</span> <StateBadge state={model.state} />
+        <span class="muted">
+          {counted(model.runs, "run")} <StateBadge state={model.state} />
+        </span>
       </header>
       <Answer query={runs} heightPx={28 * (Math.min(model.runs, 6) + 1)}>
         {(rows) => (

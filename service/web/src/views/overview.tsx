@@ -77,6 +77,7 @@ function Figures({ summary }: { summary: GetSummaryResponse }) {
         },
         {
           title: "Workers",
+          hint: "Those that ran the selected steps.",
           value: count(summary.workers),
           detail: summary.device_type,
         },

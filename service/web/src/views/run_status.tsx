@@ -3,7 +3,7 @@ import { call } from "../data/api";
 import type { GetRunStatusResponse, Incident, WorkerStatus } from "../data/protos";
 import { useQuery } from "../data/query";
 import { change, changed, type Subject, useRoute, viewLink } from "../data/route";
-import { type Column, figure, minor, named, text } from "../ui/columns";
+import { type Column, figure, fitted, minor, named, text } from "../ui/columns";
 import { matches, Search, Select } from "../ui/controls";
 import { ago, count, duration, moment } from "../ui/format";
 import { ListTable } from "../ui/list_table";
@@ -43,7 +43,7 @@ function IncidentItem({ incident, status }: { incident: Incident; status: GetRun
         <span class={isShown ? "badge bad" : "badge"}>{findingTitle(incident)}</span>
       </div>
       <div>
-        {!status.message.includes(message) && <p>{prose(message)}</p>}
+        <p>{prose(message)}</p>
         <p class="muted">{prose(action)}</p>
         {!isShown && <a href={changed({ attempt: String(attempt) })}>Open attempt {attempt}</a>}
       </div>
@@ -72,6 +72,7 @@ function AttemptChoice({ attempts }: { attempts: number }) {
 
 function Verdict({ status }: { status: GetRunStatusResponse }) {
   const { state, message, attempt, attempts, incidents } = status;
+  const told = incidents.find((each) => each.attempt === attempt && message.includes(each.message));
   return (
     <>
       {attempt < attempts && (
@@ -84,10 +85,17 @@ function Verdict({ status }: { status: GetRunStatusResponse }) {
         <StateBadge state={state} />
         {prose(message)}
       </p>
+      {told && (
+        <p class="muted action">
+          It began at {moment(told.time)}. {prose(told.action)}
+        </p>
+      )}
       <ul class="findings" aria-label="Incidents">
-        {incidents.map((incident, index) => (
-          <IncidentItem key={index} incident={incident} status={status} />
-        ))}
+        {incidents
+          .filter((each) => each !== told)
+          .map((incident, index) => (
+            <IncidentItem key={index} incident={incident} status={status} />
+          ))}
       </ul>
       <Notes of={status} />
     </>
@@ -96,8 +104,9 @@ function Verdict({ status }: { status: GetRunStatusResponse }) {
 
 const detailOf = ({ detail, exception }: WorkerStatus) => detail || exception;
 
+const WORKER = named<WorkerStatus>("Worker", "Those to blame come first.", (row) => row.worker);
+
 const COLUMNS: Column<WorkerStatus>[] = [
-  named("Worker", "Those to blame come first.", (row) => row.worker),
   {
     title: "State",
     hint: "Cause marks the workers that the others wait for, or followed.",
@@ -113,7 +122,11 @@ const COLUMNS: Column<WorkerStatus>[] = [
   figure("Step", "The one under way, or else its last.", (row) => row.step, count),
   figure("Age", "From its last step's end to its last heartbeat.", (row) => row.age_us, duration),
   text("Phase", "The innermost that is open.", (row) => row.phase, 110),
-  { ...text("Detail", "How it ended, or where it is held up.", detailOf), widthPx: 520 },
+  {
+    ...text("Detail", "How it ended, or where it is held up.", detailOf),
+    leastPx: 420,
+    cell: (row) => <span title={detailOf(row)}>{prose(detailOf(row))}</span>,
+  },
   minor({
     ...figure("Heartbeat", "When its last one arrived.", (r) => r.heartbeat_time?.getTime(), count),
     widthPx: 100,
@@ -126,7 +139,7 @@ function States({ workers }: { workers: WorkerStatus[] }) {
   const found = workers.filter((row) =>
     matches(search, row.worker, stateName(row.state), row.phase, detailOf(row)),
   );
-  const tally = [...Map.groupBy(workers, (row) => stateName(row.state) || "without a state")];
+  const tally = [...Map.groupBy(workers, (row) => stateName(row.state))];
   return (
     <Panel
       title="Worker states"
@@ -142,7 +155,12 @@ function States({ workers }: { workers: WorkerStatus[] }) {
       }
     >
       {found.length > 0 ? (
-        <ListTable label="Worker states" columns={COLUMNS} rows={found} maxRows={ROWS_IN_VIEW} />
+        <ListTable
+          label="Worker states"
+          columns={[fitted(WORKER, workers), ...COLUMNS]}
+          rows={found}
+          maxRows={ROWS_IN_VIEW}
+        />
       ) : (
         <Empty>No worker matches.</Empty>
       )}
@@ -155,7 +173,7 @@ export function RunStatus({ subject }: { subject: Subject }) {
   const { attempt } = useRoute();
   const query = useRunStatus(subject, Number(attempt) || 0);
   const status = query.data;
-  if (status?.attempts === 0 && status.stacks.length === 0) return null;
+  if (status?.attempts === 0) return null;
   return (
     <>
       <Panel

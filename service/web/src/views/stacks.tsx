@@ -45,16 +45,16 @@ function Members({ workers }: { workers: string[] }) {
 
 interface GroupProps {
   group: pb.StackGroup;
-  blamed: pb.WorkerStatus[];
+  members: pb.WorkerStatus[];
   open: boolean;
 }
 
-function Group({ group: { workers, location, threads, waits_in }, blamed, open }: GroupProps) {
-  const [cause] = blamed;
+function Group({ group: { workers, location, threads, waits_in }, members, open }: GroupProps) {
+  const exception = members.find(({ worker }) => worker === workers[0])?.exception;
   return (
     <details open={open}>
       <summary>
-        {cause && <span class="badge bad">Cause</span>}{" "}
+        {members.some((each) => each.is_blamed) && <span class="badge bad">Cause</span>}{" "}
         <b>{workers.length > 2 ? counted(workers.length, "worker") : workers.join(", ")}</b>
         {location && (
           <>
@@ -65,7 +65,7 @@ function Group({ group: { workers, location, threads, waits_in }, blamed, open }
         {waits_in && <span class="muted"> · waiting in {collectiveName(waits_in)}</span>}
       </summary>
       {workers.length > 2 && <Members workers={workers} />}
-      {cause?.exception && <pre class="bad">{cause.exception}</pre>}
+      {exception && <pre class="bad">{exception}</pre>}
       {threads.map((thread, index) => (
         <Thread key={index} thread={thread} />
       ))}
@@ -75,7 +75,7 @@ function Group({ group: { workers, location, threads, waits_in }, blamed, open }
 
 export function Stacks({ status: { stacks, workers } }: { status: pb.GetRunStatusResponse }) {
   const [limit, setLimit] = useState(GROUPS_AT_ONCE);
-  const blamed = workers.filter((worker) => worker.is_blamed);
+  const byStack = Map.groupBy(workers, ({ stack }) => stack);
   return (
     <Panel
       title="Stacks"
@@ -86,7 +86,7 @@ export function Stacks({ status: { stacks, workers } }: { status: pb.GetRunStatu
           <Group
             key={group.workers[0]}
             group={group}
-            blamed={blamed.filter(({ stack }) => stack === index + 1)}
+            members={byStack.get(index + 1) ?? []}
             open={index === 0}
           />
         ))}

@@ -30,6 +30,7 @@ const COLUMNS: Column<Row>[] = [
     title: "Worker",
     hint: "Choose one to see only its steps in every view.",
     isName: true,
+    leastPx: 176,
     value: ({ info }) => info.name,
     cell: ({ info, score, stopped }) => (
       <span class="badged">

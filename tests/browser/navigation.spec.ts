@@ -19,6 +19,19 @@ test("a search outlasts a change of view or of run", async ({ page, server }) =>
   await expect(page.getByLabel("Highlight names")).toHaveValue(" dense ");
 });
 
+test("a search that is not yet in the URL does not undo a link", async ({ page, server }) => {
+  server.push(job("main", 2));
+  // A busy browser may run the search's timer before it tells the page of the link.
+  await page.addInitScript(() =>
+    addEventListener("hashchange", (event) => event.stopImmediatePropagation()),
+  );
+  await page.goto(server.link(OPS));
+  await page.getByRole("link", { name: "loss" }).click();
+  await page.getByLabel("Search names").fill("loss");
+  await expect(page).toHaveURL(/search=loss/);
+  await expect(page.getByRole("dialog", { name: "loss" })).toBeVisible();
+});
+
 test("Compare keeps its base while another view is open", async ({ page, server }) => {
   server.push([...job("a", 3), ...job("b", 4, () => 500), ...job("c", 5, () => 600)]);
   await page.goto(server.link({ model: "net", run: "c", base: "a", view: "compare" }));

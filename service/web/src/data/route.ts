@@ -79,7 +79,8 @@ export function href(to: Route): string {
 
 /** A link to the present page with some settings changed. */
 export function changed(settings: Route): string {
-  return href({ ...route.value, ...settings });
+  // Not of `route`, which hears of a followed link a moment late, and would undo it.
+  return href({ ...parse(), ...settings });
 }
 
 /** A link to another view of the same steps. */
@@ -114,6 +115,7 @@ export function useSetting(name: Setting): [string, (value: string) => void] {
   useEffect(() => {
     if (value === stored) return undefined;
     const timer = setTimeout(() => {
+      if (parse().view !== route.value.view) return;
       sent.current = value;
       change({ [name]: value }, "replace");
     }, 150);

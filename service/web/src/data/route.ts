@@ -18,10 +18,11 @@ export interface Subject {
   warmup?: string;
 }
 
-type Setting =
+export type Setting =
   | "view"
   | "live"
   | "op"
+  | "op_worker"
   | "search"
   | "regex"
   | "side"
@@ -37,6 +38,8 @@ type Setting =
   | "zoom"
   | "metric"
   | "peers"
+  | "attempt"
+  | "states"
   | "device"
   | "base"
   | "base_from"
@@ -76,7 +79,8 @@ export function href(to: Route): string {
 
 /** A link to the present page with some settings changed. */
 export function changed(settings: Route): string {
-  return href({ ...route.value, ...settings });
+  // Not of `route`, which hears of a followed link a moment late, and would undo it.
+  return href({ ...parse(), ...settings });
 }
 
 /** A link to another view of the same steps. */
@@ -84,9 +88,13 @@ export function viewLink(view: string, settings: Route = {}): string {
   return href({ view, ...subjectOf(route.value), live: route.value.live, ...settings });
 }
 
-/** `replace` keeps the change out of the browser's history, as typing should be. */
+/**
+ * `replace` keeps the change out of the browser's history, as typing should be. So is one made in
+ * an open op, which Back would otherwise open again.
+ */
 export function change(settings: Route, how: "push" | "replace" = "push"): void {
-  history[how === "push" ? "pushState" : "replaceState"](null, "", changed(settings));
+  if (how === "push" && !route.value.op) history.pushState(null, "", changed(settings));
+  else history.replaceState(history.state, "", changed(settings));
   route.set(parse());
 }
 
@@ -107,6 +115,7 @@ export function useSetting(name: Setting): [string, (value: string) => void] {
   useEffect(() => {
     if (value === stored) return undefined;
     const timer = setTimeout(() => {
+      if (parse().view !== route.value.view) return;
       sent.current = value;
       change({ [name]: value }, "replace");
     }, 150);

@@ -1,5 +1,5 @@
 // Figures as the command line shows them: three digits and a unit. Unknown ones are a dash.
-import type { Pass, Side, TensorInfo } from "../data/protos";
+import type { CollectiveKind, Pass, Side, TensorInfo } from "../data/protos";
 
 export const UNKNOWN = "–";
 
@@ -68,9 +68,20 @@ export function counted(value: number, noun: string): string {
   return `${count(value)} ${noun}${value === 1 ? "" : "s"}`;
 }
 
+export function outOf(part: number, whole: number): string {
+  return `${count(part)} of ${count(whole)}`;
+}
+
+/** Names the first `most`, and counts the rest. */
+export function someOf(names: string[], most: number): string {
+  const more = names.length - most;
+  return names.slice(0, most).join(", ") + (more > 0 ? ` and ${count(more)} more` : "");
+}
+
 const CLOCK = { hour: "2-digit", minute: "2-digit", hourCycle: "h23" } as const;
 const DAY = { month: "short", day: "numeric" } as const;
 const [clockFormat, dayFormat] = [CLOCK, DAY].map((each) => new Intl.DateTimeFormat("en-US", each));
+const secondFormat = new Intl.DateTimeFormat("en-US", { ...CLOCK, second: "2-digit" });
 
 export function clock(time: Date | number): string {
   return clockFormat?.format(time) ?? UNKNOWN;
@@ -85,10 +96,13 @@ export function moment(time?: Date | number): string {
   return time === undefined ? UNKNOWN : `${day(time)}, ${clock(time)}`;
 }
 
+/** Gives seconds if an end has them, since a range may be shorter than a minute. */
 export function period(from?: Date, to?: Date): string {
-  if (!from) return to ? `Before ${moment(to)}` : "Whole run";
-  if (!to) return `Since ${moment(from)}`;
-  return `${moment(from)} to ${day(from) === day(to) ? clock(to) : moment(to)}`;
+  const exact = [from, to].some((end) => end?.getSeconds());
+  const at = (end: Date) => (exact ? secondFormat.format(end) : clock(end));
+  if (!from) return to ? `Before ${day(to)}, ${at(to)}` : "Whole run";
+  if (!to) return `Since ${day(from)}, ${at(from)}`;
+  return `${day(from)}, ${at(from)} to ${day(from) === day(to) ? "" : `${day(to)}, `}${at(to)}`;
 }
 
 export function ago(time?: Date): string {
@@ -115,6 +129,10 @@ export function sideName(side: Side): string {
 
 export function passName(pass: Pass): string {
   return words(pass, "PASS");
+}
+
+export function collectiveName(kind: CollectiveKind): string {
+  return words(kind, "COLLECTIVE_KIND").replaceAll(" ", "_") || "other";
 }
 
 export function tensor(info?: TensorInfo): string {

@@ -1,16 +1,17 @@
+import { opLink } from "../data/open_op";
 import type { Finding, FindingKind, GetFindingsResponse, Shift } from "../data/protos";
 import type { Query } from "../data/query";
-import { route, selectorOf, viewLink } from "../data/route";
-import { opLink } from "../ui/cells";
+import { rangeOf, route, selectorOf, type Subject, viewLink } from "../data/route";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
-import { Answer, Notes, Panel, withCode } from "../ui/panel";
+import { Answer, Notes, Panel } from "../ui/panel";
+import { prose } from "../ui/prose";
 import { KeptLinks } from "./layer";
 
 /** Each kind's title, and the view that has its evidence, unless that is the overview. */
 const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compare")?]> = {
   FINDING_KIND_INPUT_BOUND: ["Input-bound", "ops"],
-  FINDING_KIND_IDLE_DEVICE: ["Idle", "ops"],
+  FINDING_KIND_IDLE_DEVICE: ["Gaps between ops", "ops"],
   FINDING_KIND_EXPOSED_COMMUNICATION: ["Communication", "ops"],
   FINDING_KIND_EXPOSED_COPIES: ["Copies", "ops"],
   FINDING_KIND_LAUNCH_BOUND: ["Launch-bound", "ops"],
@@ -19,6 +20,7 @@ const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compa
   FINDING_KIND_CHANGING_SHAPES: ["Changing shapes", "ops"],
   FINDING_KIND_STRAGGLER: ["Straggler", "workers"],
   FINDING_KIND_STOPPED_WORKER: ["Stopped worker", "workers"],
+  FINDING_KIND_HANG: ["Hang", "workers"],
   FINDING_KIND_SLOWDOWN: ["Slowdown", "compare"],
   FINDING_KIND_SLOW_STEPS: ["Slow steps"],
   FINDING_KIND_WORK_BETWEEN_STEPS: ["Work between steps"],
@@ -27,31 +29,27 @@ const KINDS: Record<FindingKind, [string, ("ops" | "workers" | "memory" | "compa
   UNRECOGNIZED: ["Finding", "ops"],
 };
 
-export function findingTitle(finding: Finding): string {
-  return KINDS[finding.kind][0];
+export function findingTitle({ kind }: { kind: FindingKind }): string {
+  return KINDS[kind][0];
 }
 
-/** Compares the levels on either side of a shift, without the minutes that hold both. */
+/** Compares the levels on either side of a shift. */
 export function shiftLink(shift: Shift, all: Shift[]): string {
   const index = all.indexOf(shift);
   const { start_time, end_time } = selectorOf(route.value);
-  const minute = (round: (value: number) => number, time?: Date) =>
-    time && new Date(round(time.getTime() / 60_000) * 60_000).toISOString();
   return viewLink("compare", {
     base: shift.run,
-    base_from: minute(Math.ceil, all[index - 1]?.time ?? start_time),
-    base_to: minute(Math.floor, shift.time),
-    since: undefined,
-    from: minute(Math.ceil, shift.time),
-    to: minute(Math.floor, all[index + 1]?.time ?? end_time),
+    base_from: (all[index - 1]?.time ?? start_time)?.toISOString(),
+    base_to: shift.time?.toISOString(),
+    ...rangeOf(shift.time, all[index + 1]?.time ?? end_time),
   });
 }
 
-export function OpLinks({ names }: { names: string[] }) {
+export function OpLinks({ names, worker }: { names: string[]; worker?: string }) {
   return (
     <>
       {[...new Set(names)].map((name) => (
-        <a key={name} class="chip" href={opLink(name)} title={name}>
+        <a key={name} class="chip" href={opLink(name, worker)}>
           {name}
         </a>
       ))}
@@ -72,8 +70,8 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
         <span class="badge warn">{title}</span>
       </div>
       <div>
-        <p>{withCode(finding.message)}</p>
-        <p class="muted">{withCode(finding.action)}</p>
+        <p>{prose(finding.message)}</p>
+        <p class="muted">{prose(finding.action)}</p>
         <p class="links">
           {shift ? (
             <a href={shiftLink(shift, shifts)}>Compare before and after</a>
@@ -81,7 +79,7 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
             view && <a href={viewLink(view)}>{view === "compare" ? "Compare" : `See ${view}`}</a>
           )}
           <KeptLinks {...finding} />
-          <OpLinks names={finding.ops} />
+          <OpLinks names={finding.ops} worker={finding.worker} />
         </p>
       </div>
       {stakeUs !== undefined && (
@@ -97,12 +95,19 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
   );
 }
 
+/** A verdict on some of a run's steps is none on the run. */
+function healthyTitle({ worker, label, since, from, to }: Subject): string {
+  const who = worker ? " for this worker" : label ? " for these workers" : "";
+  return `Healthy${who}${(since ?? from ?? to) ? " in this range" : ""}`;
+}
+
 interface FindingsProps {
+  subject: Subject;
   query: Query<GetFindingsResponse>;
   shifts: Shift[];
 }
 
-export function Findings({ query, shifts }: FindingsProps) {
+export function Findings({ subject, query, shifts }: FindingsProps) {
   return (
     <Panel title="Findings" hint="What is wrong, with the most time at stake first.">
       <Answer query={query} heightPx={48}>
@@ -116,9 +121,9 @@ export function Findings({ query, shifts }: FindingsProps) {
             {reply.findings.length === 0 && (
               <p class="verdict">
                 <span class={reply.healthy ? "badge good" : "badge"}>
-                  {reply.healthy ? "Healthy" : "Cannot tell"}
+                  {reply.healthy ? healthyTitle(subject) : "Cannot tell"}
                 </span>
-                {reply.message}
+                {prose(reply.message)}
               </p>
             )}
             <Notes of={{ notes: reply.notes }} />

@@ -2,21 +2,24 @@ import { useState } from "preact/hooks";
 
 import { call } from "../data/api";
 import { useModels, useRuns } from "../data/listings";
-import type { Activity, ModelInfo, RunInfo } from "../data/protos";
+import type { Activity, FindingKind, ModelInfo, RunInfo } from "../data/protos";
 import { useQuery } from "../data/query";
 import { href, route, useRoute } from "../data/route";
-import { Search } from "../ui/controls";
+import { type Column, figure, named } from "../ui/columns";
+import { matches, Search } from "../ui/controls";
 import { ago, count, counted, duration, moment, UNKNOWN } from "../ui/format";
 import { hinted } from "../ui/hint";
+import { ListTable } from "../ui/list_table";
 import { Answer, Empty } from "../ui/panel";
-import { type Column, figure, ListTable } from "../ui/table";
+import { inLocalTime } from "../ui/prose";
+import { isTroubled, StateBadge } from "../ui/state";
 import { findingTitle } from "./findings";
 import { FirstSteps } from "./first_steps";
 
 const MODELS_AT_ONCE = 10;
-const ACTIVE_MS = 2 * 60_000;
 /** How often a run that keeps pushing is examined again. Findings are the costliest query. */
 const EXAMINE_MS = 30_000;
+const STOPS: FindingKind[] = ["FINDING_KIND_HANG", "FINDING_KIND_STOPPED_WORKER"];
 
 interface RunProps {
   model: string;
@@ -31,23 +34,31 @@ function revision({ activity }: RunInfo): number {
 
 function Health({ model, run }: RunProps) {
   const selector = { model, run: run.name };
-  const { data, error } = useQuery(
-    [selector, revision(run)],
+  const { data, failure } = useQuery(
+    [selector, revision(run), run.state],
     (signal) => call("getFindings", { selector }, signal),
     false,
   );
-  if (!data && !error) return <i class="pending" />;
-  if (!data || data.findings.length === 0) {
+  if (!data && !failure) return <i class="pending" />;
+  // The state's own badge already says that the run stopped.
+  const findings = (data?.findings ?? []).filter(
+    ({ kind }) => !isTroubled(run.state) || !STOPS.includes(kind),
+  );
+  if (findings.length === 0) {
+    if (isTroubled(run.state)) return null;
     return (
-      <span class={data?.healthy ? "badge good" : "badge"} {...hinted(error ?? data?.message)}>
+      <span
+        class={data?.healthy ? "badge good" : "badge"}
+        {...hinted(failure?.message ?? data?.message)}
+      >
         {!data ? "Unavailable" : data.healthy ? "Healthy" : "Cannot tell"}
       </span>
     );
   }
   return (
     <>
-      {[...Map.groupBy(data.findings, findingTitle)].map(([title, findings]) => (
-        <span key={title} class="badge warn" {...hinted(findings[0]?.message)}>
+      {[...Map.groupBy(findings, findingTitle)].map(([title, [first]]) => (
+        <span key={title} class="badge warn" {...hinted(inLocalTime(first?.message ?? ""))}>
           {title}
         </span>
       ))}
@@ -57,12 +68,12 @@ function Health({ model, run }: RunProps) {
 
 function Trend({ model, run }: RunProps) {
   const selector = { model, run: run.name };
-  const { data, error } = useQuery(
+  const { data, failure } = useQuery(
     [selector, revision(run)],
     (signal) => call("getTimeSeries", { selector, metric: "METRIC_STEP_TIME" }, signal),
     false,
   );
-  if (!data) return error ? <>{UNKNOWN}</> : <i class="pending" />;
+  if (!data) return failure ? <>{UNKNOWN}</> : <i class="pending" />;
   const points = data.series.find((series) => series.name === "step_time_avg")?.points ?? [];
   const values = points.map((point) => point.value);
   const [lowest, highest] = [Math.min(...values), Math.max(...values)];
@@ -84,18 +95,13 @@ function Trend({ model, run }: RunProps) {
 export function lastPushColumn<Row>(activity: (row: Row) => Activity | undefined): Column<Row> {
   return {
     title: "Last push",
-    hint: "When the newest stored request arrived. A dot means within two minutes.",
+    hint: "When the newest stored request arrived.",
     widthPx: 108,
     numeric: true,
     value: (row) => activity(row)?.last_push_time?.getTime(),
     cell: (row) => {
       const time = activity(row)?.last_push_time;
-      return (
-        <span title={moment(time)}>
-          {Date.now() - Number(time) < ACTIVE_MS && <i class="dot green" />}
-          {ago(time)}
-        </span>
-      );
+      return <span title={moment(time)}>{ago(time)}</span>;
     },
   };
 }
@@ -113,20 +119,21 @@ export function Refusal({ activity }: { activity?: Activity }) {
 function runColumns(model: string): Column<RunInfo>[] {
   return [
     {
-      title: "Run",
-      hint: "One job. The run with the newest step comes first.",
-      value: (run) => run.name,
-      cell: ({ name }) => (
-        <a href={href({ model, run: name, live: route.value.live })} title={name} tabIndex={-1}>
-          {name}
-        </a>
+      ...named<RunInfo>(
+        "Run",
+        "One job. The run with the newest step comes first.",
+        (run) => run.name,
+        (run) => href({ model, run: run.name, live: route.value.live }),
       ),
+      leastPx: 168,
     },
     {
       title: "Health",
-      hint: "The findings over the whole run, and the last push that this server refused.",
+      leastPx: 204,
+      hint: "Its state by its heartbeats, the last push that this server refused, and the findings over the whole run.",
       cell: (run) => (
         <>
+          <StateBadge state={run.state} />
           <Refusal activity={run.activity} />
           <Health key={run.name} model={model} run={run} />
         </>
@@ -160,7 +167,9 @@ function Model({ model }: { model: ModelInfo }) {
         <h2>
           <a href={href({ model: model.name, live: route.value.live })}>{model.name}</a>
         </h2>
-        <span class="muted">{counted(model.runs, "run")}</span>
+        <span class="muted">
+          {counted(model.runs, "run")} <StateBadge state={model.state} />
+        </span>
       </header>
       <Answer query={runs} heightPx={28 * (Math.min(model.runs, 6) + 1)}>
         {(rows) => (
@@ -172,9 +181,9 @@ function Model({ model }: { model: ModelInfo }) {
 }
 
 function Models({ models }: { models: ModelInfo[] }) {
-  const { search = "" } = useRoute();
+  const { search } = useRoute();
   const [limit, setLimit] = useState(MODELS_AT_ONCE);
-  const found = models.filter(({ name }) => name.toLowerCase().includes(search.toLowerCase()));
+  const found = models.filter(({ name }) => matches(search, name));
   return (
     <div class="grid">
       <header class="heading">

@@ -216,7 +216,11 @@ class Tabulator {
         FormatMicros(split.waiting_us + split.transfer_us),
         FormatMicros(split.waiting_us), FormatFraction(split.waiting_share()),
         FormatMicros(split.transfer_us));
-    if (latest.last_count() > 0) {
+    if (split.point_to_point_us > 0) {
+      absl::StrAppend(&message, " Sends and receives take another ",
+                      FormatMicros(split.point_to_point_us), ".");
+    }
+    if (2 * latest.last_count() > latest.count()) {
       absl::StrAppend(&message, " ", latest.worker(),
                       " comes last most often, in ",
                       FormatCount(latest.last_count()), " of ",
@@ -259,10 +263,12 @@ class Tabulator {
               notes);
     }
     if (is_unnamed) {
-      AddNote(v1::NOTE_CODE_NOT_RECORDED, 0,
-              "The traces do not say which group ran a collective, so all "
-              "workers are taken for one.",
-              notes);
+      AddNote(
+          v1::NOTE_CODE_NOT_RECORDED, 0,
+          "The traces do not say which group ran a collective, so all "
+          "workers are taken for one. Any wait for a rank that has no trace "
+          "here counts as transfer.",
+          notes);
     }
   }
 
@@ -292,9 +298,12 @@ std::optional<CollectiveSplit> CollectiveSplit::Of(
       split.transfer_us += rank.transfer_us;
     }
     for (const Match& match : step.matches) {
+      if (match.kind == CollectiveKind::kSendReceive)
+        split.point_to_point_us += match.time_us;
       if (!match.transfer_us) continue;
       const MatchedStep::Group& seen = step.groups[match.group];
-      split.lacks_ranks |= seen.workers < seen.group.size;
+      split.lacks_ranks |=
+          seen.group.size == 0 || seen.workers < seen.group.size;
       if (match.bytes != kUnknown)
         split.bytes += static_cast<double>(match.bytes) *
                        static_cast<double>(seen.workers);
@@ -304,6 +313,7 @@ std::optional<CollectiveSplit> CollectiveSplit::Of(
   split.waiting_us /= rank_steps;
   split.transfer_us /= rank_steps;
   split.bytes /= rank_steps;
+  split.point_to_point_us /= rank_steps;
   return split;
 }
 

@@ -27,9 +27,10 @@ struct CollectiveSplit {
 
   double waiting_us = 0;
   double transfer_us = 0;
-  double bytes = 0;  // Where they are known.
+  double bytes = 0;              // Where they are known.
+  double point_to_point_us = 0;  // Sends and receives, which are neither.
   // Ranks that pushed nothing may be later still, and the wait for them passes
-  // for transfer.
+  // for transfer. A group of unknown size may have such ranks.
   bool lacks_ranks = false;
 };
 

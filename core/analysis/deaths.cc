@@ -11,6 +11,7 @@
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "core/views/units.h"
+#include "re2/re2.h"
 
 namespace stepscope {
 namespace {
@@ -21,14 +22,17 @@ std::string SignalName(uint32_t signal) {
                          : absl::StrCat("signal ", signal);
 }
 
-std::string_view FirstLine(std::string_view text) {
+// Without the place in a library's source that some errors begin with.
+std::string FirstLine(std::string_view text) {
+  static const LazyRE2 kSource = {R"(\[\S+\.(?:cc|cpp|h):\d+\] )"};
   text = text.substr(0, text.find('\n'));
-  return text.substr(0, text.find_last_not_of(". ") + 1);
+  std::string line(text.substr(0, text.find_last_not_of(". ") + 1));
+  RE2::Replace(&line, *kSource, "");
+  return line;
 }
 
 std::string_view ActionFor(const LaunchReport& report, size_t process) {
-  const v1::Ending& ending = report.endings[process];
-  if (ending.peer_fault() != v1::PEER_FAULT_UNSPECIFIED) {
+  if (FaultOf(report.pulse(process)) != PeerFault::kNone) {
     return "The cause lies with another rank, which has said nothing of it. "
            "Look for one that falls silent, or that has no hook.";
   }
@@ -48,6 +52,13 @@ std::string_view ActionFor(const LaunchReport& report, size_t process) {
     default:
       return "Check whether its machine is up, and can reach the server.";
   }
+}
+
+std::string Loss(const LaunchState::Death& death) {
+  if (death.companions == 0) return " The others went on.";
+  return absl::StrCat(" ",
+                      Counted(death.companions, "other was", "others were"),
+                      " lost with it, and the rest went on.");
 }
 
 // What became of the others.
@@ -124,15 +135,16 @@ Incident DescribeDeath(const LaunchReport& report,
                        const LaunchState::Death& death) {
   const size_t first = death.process;
   const Process& process = report.launch[first];
-  Incident incident = {.event = absl::StrCat("stop/", process.start_us, "/",
-                                             report.names[first]),
-                       .others_went_on = death.others_went_on};
+  Incident incident = {
+      .event = absl::StrCat(process.pulse->ending ? "end/" : "silence/",
+                            process.start_us, "/", process.pulse->steps, "/",
+                            report.names[first]),
+      .others_went_on = death.others_went_on};
   v1::Incident& out = incident.described;
   out.set_kind(v1::FINDING_KIND_STOPPED_WORKER);
   *out.mutable_time() = ToTimestamp(death.time_us);
   out.set_action(ActionFor(report, first));
-  incident.is_unexplained =
-      report.endings[first].peer_fault() != v1::PEER_FAULT_UNSPECIFIED;
+  incident.is_unexplained = FaultOf(*process.pulse) != PeerFault::kNone;
   const std::string own =
       absl::StrCat(report.names[first], " ", EndingInWords(report, first), ".");
   if (!death.others_went_on && IsCommonFate(report, first)) {
@@ -142,8 +154,8 @@ Incident DescribeDeath(const LaunchReport& report,
     return incident;
   }
   if (!incident.is_unexplained) incident.blamed = {first};
-  out.set_message(own + (death.others_went_on ? " The others went on."
-                                              : Aftermath(report, first)));
+  out.set_message(
+      own + (death.others_went_on ? Loss(death) : Aftermath(report, first)));
   return incident;
 }
 

@@ -52,10 +52,7 @@ class HangSearch {
   explicit HangSearch(const LaunchReport& report)
       : report_(report), stuck_(report.state.stuck) {
     for (size_t i = 0; i < report.launch.size(); ++i) {
-      const Pulse& pulse = report.pulse(i);
-      if ((pulse.stall && pulse.stall->waits) ||
-          (pulse.ending && pulse.ending->peer_fault != PeerFault::kNone))
-        waiting_.push_back(i);
+      if (Waits(report.pulse(i))) waiting_.push_back(i);
     }
     is_over_ = std::ranges::count(report.state.states, RunState::kHung) == 0;
   }
@@ -69,8 +66,10 @@ class HangSearch {
       for (const size_t i : *some)
         steps = std::min(steps, report_.pulse(i).steps);
     }
-    incident_.event =
-        absl::StrCat("hang/", report_.launch[0].start_us, "/", steps);
+    incident_.event = absl::StrCat(
+        "hang/",
+        std::ranges::min(report_.launch, {}, &Process::start_us).start_us, "/",
+        steps);
     incident_.described.set_kind(v1::FINDING_KIND_HANG);
     *incident_.described.mutable_time() =
         ToTimestamp(report_.pulse(first).stepped_us);
@@ -209,7 +208,9 @@ class HangSearch {
   }
 
   bool FindOddStack() {
-    if (stuck_.size() < report_.launch.size() && waiting_.empty()) {
+    // The rest go on without them.
+    if (waiting_.empty() &&
+        (stuck_.size() == 1 || 2 * stuck_.size() <= report_.launch.size())) {
       incident_.blamed = stuck_;
       SayWhereStuck();
       Say(".");
@@ -217,15 +218,12 @@ class HangSearch {
     }
     const std::vector<Processes> parts =
         Parts(stuck_, [&](size_t i) { return WhereIs(i); });
-    incident_.blamed =
-        stuck_.size() == 1 && waiting_.empty() ? stuck_ : Minority(parts);
+    incident_.blamed = Minority(parts);
     if (incident_.blamed.empty()) return false;
     SayWhereStuck();
-    if (stuck_.size() > 1) {
-      Say("; ", CountOf(parts[0].size(), "other"), " ",
-          Tense(parts[0].size(), "is", "are", "stood"), WhereIs(parts[0][0]));
-    }
-    Say(".");
+    Say("; ", CountOf(parts[0].size(), "other"), " ",
+        Tense(parts[0].size(), "is", "are", "stood"), WhereIs(parts[0][0]),
+        ".");
     if (IsWaiting(incident_.blamed[0])) AdviseOnDeadlock();
     return true;
   }
@@ -246,8 +244,9 @@ class HangSearch {
       AdviseOnDeadlock();
     } else {
       Advise(
-          "They wait for a rank that sends no heartbeats, or for the network. "
-          "Give every rank a hook, and check the links between their hosts.");
+          "Check their accelerators and the links between them. If a rank of "
+          "the "
+          "group is not listed, it has no hook, and may be the cause.");
     }
   }
 

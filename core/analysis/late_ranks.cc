@@ -324,7 +324,8 @@ LateRank Describe(size_t worker, const Suspicion& suspicion, double step_us) {
   const double saved_us = Mean(suspicion.since(), [](const Standing& step) {
     return std::max(0.0, step.own_us - step.next_us);
   });
-  if (saved_us < step_us) {
+  // Others may be as slow, and then it alone would mend nothing.
+  if (saved_us < step_us && 2 * saved_us >= suspicion.lost_us()) {
     late.figures.set_step_us(step_us);
     late.figures.set_step_at_pace_us(step_us - saved_us);
   }

@@ -36,6 +36,7 @@ struct LaunchState {
     size_t process = 0;
     int64_t time_us = 0;
     bool others_went_on = false;
+    size_t companions = 0;  // Lost with it, if the rest went on.
   };
 
   static LaunchState Of(const Launch& launch, int64_t now_us);
@@ -59,6 +60,9 @@ struct LaunchState {
   bool was_cancelled = false;
 };
 
+PeerFault FaultOf(const Pulse& pulse);
+// For its peers, or did when it ended.
+bool Waits(const Pulse& pulse);
 bool WasToldToStop(const Pulse& pulse);
 
 }  // namespace stepscope

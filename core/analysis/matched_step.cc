@@ -123,13 +123,18 @@ class GroupMatcher {
     waiting_us /= static_cast<double>(calls_.size());
     match.transfer_us = NsToUs(transfer_ns);
     match.time_us = NsToUs(transfer_ns) + waiting_us;
-    for (const size_t rank : ranks_)
-      step_.ranks[rank].group_waiting_us += waiting_us;
+    // The ranks of a slow machine are late together.
+    constexpr double kNearlyLast = 0.1;
+    for (size_t i = 0; i < calls_.size(); ++i) {
+      MatchedStep::Rank& rank = step_.ranks[ranks_[i]];
+      rank.group_waiting_us += waiting_us;
+      if (NsToUs(Lateness(last) - Lateness(i)) <= kNearlyLast * waiting_us)
+        rank.caused_waiting_us += waiting_us;
+    }
     if (is_tied) return;
     MatchedStep::Rank& late = step_.ranks[ranks_[last]];
     match.last_worker = late.worker;
     ++late.last_count;
-    late.caused_waiting_us += waiting_us;
   }
 
   MatchedStep& step_;

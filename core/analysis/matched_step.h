@@ -56,7 +56,7 @@ struct MatchedStep {
     double waiting_us = 0;
     double transfer_us = 0;
     // The waiting of an average member in them, and in those that it joined
-    // last.
+    // last or nearly so.
     double group_waiting_us = 0;
     double caused_waiting_us = 0;
     // Add it to the times in its step to have them on a common clock.

@@ -141,7 +141,9 @@ std::string StateInWords(const LaunchReport& report,
       return absl::StrCat("The run fell silent", lead_in, cause);
     case RunState::kKilled:
       return state.was_cancelled
-                 ? "The run was told to stop, as by Ctrl-C or a scheduler."
+                 ? "The run was told to stop, by Ctrl-C, a scheduler or its "
+                   "launcher. No "
+                   "worker that was heard had died first."
                  : absl::StrCat("The run was killed", lead_in, cause);
     case RunState::kFinished:
       return "The run has finished." + cause;

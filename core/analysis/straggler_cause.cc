@@ -211,14 +211,18 @@ WorkEvidence ExplainByOps(const Evidence& peers, const Evidence& own,
 void WriteMessage(bool is_traced, const WorkEvidence& work,
                   v1::Straggler& straggler) {
   straggler.set_message(absl::StrFormat(
-      "Worker %s of run %s is %s slower than its %s%s: %s a step%s against %s, "
-      "which costs a synchronous job %s a step.%s%s%s",
+      "Worker %s of run %s is %s slower than its %s%s: %s a step%s against "
+      "%s%s.%s%s%s",
       straggler.worker(), straggler.run(), FormatFraction(straggler.slowdown()),
       straggler.peers() == 1 ? "peer" : CountOf(straggler.peers(), "peer"),
       SinceClause(straggler), FormatMicros(straggler.time_us()),
       is_traced ? " outside communication" : "",
       FormatMicros(straggler.peer_time_us()),
-      FormatMicros(straggler.lost_time_per_step_us()),
+      straggler.has_step_at_pace_us()
+          ? ""
+          : absl::StrCat(", which costs a synchronous job ",
+                         FormatMicros(straggler.lost_time_per_step_us()),
+                         " a step"),
       straggler.has_layer() ? LayerSentence(straggler.layer()) : "",
       CauseSentence(straggler, work), CollectivesSentence(straggler)));
 }

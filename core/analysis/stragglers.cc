@@ -389,6 +389,15 @@ class StragglerSearch::RunSearch {
     row.set_time_us(PsToUs(worker.time_ps().mean()));
     row.set_is_straggler(state.is_accused);
     ++remarks_.listed;
+    if (state.is_accused && state.late != nullptr &&
+        state.late->figures.has_since_time()) {
+      const v1::Straggler& since = state.late->figures;
+      row.set_steps(since.steps());
+      row.set_time_us(since.time_us());
+      row.set_slowdown(since.slowdown());
+      ++remarks_.scored;
+      return;
+    }
     if (!state.score) {
       remarks_.with_unknown_time.Add(worker.name, 0);
       return;
@@ -403,9 +412,7 @@ class StragglerSearch::RunSearch {
     }
     ++remarks_.scored;
     remarks_.untraced += worker.is_traced() ? 0 : 1;
-    if (state.is_suspect || state.is_accused ||
-        !LosesEnough(score, score.lost_us()))
-      return;
+    if (state.is_suspect || !LosesEnough(score, score.lost_us())) return;
     if (!LosesEnough(score, LeastLostUs(score))) {
       remarks_.with_unknown_time.Add(worker.name, 0);
     } else if (row.steps() < kStepsToClear ||

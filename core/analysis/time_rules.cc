@@ -135,6 +135,9 @@ class Rules {
     std::string action =
         "Overlap it with compute by tuning the gradient buckets, send less by "
         "accumulating or compressing gradients, and check the interconnect.";
+    const bool is_split =
+        split && stragglers.stragglers().empty() &&
+        split->point_to_point_us < split->waiting_us + split->transfer_us;
     if (IsMostlyPointToPoint()) {
       absl::StrAppend(&message,
                       " Most of it is in sends and receives, where workers "
@@ -142,8 +145,7 @@ class Rules {
       action =
           "Even out the workers' parts. In a pipeline, move layers off the "
           "stage that computes longest, and use more micro-batches.";
-    } else if (split && stragglers.stragglers().empty() &&
-               split->waiting_share() > 0.5) {
+    } else if (is_split && split->waiting_share() > 0.5) {
       absl::StrAppend(
           &message, " Of the time in collectives, ",
           FormatFraction(split->waiting_share()),
@@ -153,8 +155,7 @@ class Rules {
           "look "
           "for uneven input and garbage collection. `stepscope collectives ",
           run_, "` says who comes last.");
-    } else if (split && stragglers.stragglers().empty() &&
-               !split->lacks_ranks) {
+    } else if (is_split && !split->lacks_ranks) {
       absl::StrAppend(&message, " Of the time in collectives, ",
                       FormatFraction(1 - split->waiting_share()),
                       " is transfer, and not waiting for a late worker.");

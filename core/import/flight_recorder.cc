@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "core/base/hash.h"
 #include "core/import/collective_names.h"
 #include "core/model/collective.h"
 #include "rapidjson/document.h"
@@ -20,10 +21,11 @@ namespace {
 
 using rapidjson::Value;
 
-const Value& Member(const Value& object, const char* key) {
+const Value& Member(const Value& object, std::string_view key) {
   static const Value kAbsent;
   if (!object.IsObject()) return kAbsent;
-  const auto found = object.FindMember(key);
+  const auto found =
+      object.FindMember(Value(rapidjson::StringRef(key.data(), key.size())));
   return found == object.MemberEnd() ? kAbsent : found->value;
 }
 
@@ -59,11 +61,16 @@ std::string InputsOf(const Value& entry) {
   return absl::StrJoin(tensors, " ");
 }
 
-void Describe(const Value& entry, v1::PendingCollective& out) {
+void Describe(const Value& entry, const Value& groups,
+              v1::PendingCollective& out) {
   const std::span<const Value> group = Items(Member(entry, "process_group"));
   if (group.size() == 2) {
     const std::string_view description = Text(group[1]);
-    out.set_group_id(Text(group[0]));
+    // Groups that were split off together may share a name.
+    const std::string_view ranks =
+        Text(Member(Member(groups, Text(group[0])), "ranks"));
+    out.set_group_id(
+        absl::StrCat(Text(group[0]), "/", absl::Hex(HashBytes(ranks))));
     out.set_group(description.empty() || description == "undefined"
                       ? Text(group[0])
                       : description);
@@ -101,7 +108,7 @@ absl::Status ReadFlightRecorder(std::string_view json, v1::Recorder& recorder) {
         Text(Member(entry, "state")) == "completed")
       continue;
     if (recorder.pending_size() == kMostEntries) break;
-    Describe(entry, *recorder.add_pending());
+    Describe(entry, Member(dump, "pg_config"), *recorder.add_pending());
   }
   return absl::OkStatus();
 }

@@ -78,8 +78,9 @@ bool IsSettled(const LaunchReport& report, const Incident& incident,
                int64_t listening_us) {
   const int64_t age_us = report.now_us - TimeUtil::TimestampToMicroseconds(
                                              incident.described.time());
+  // A network may be away for a moment, and so may the server have been.
   if (std::ranges::count(report.state.states, RunState::kSilent) > 0 &&
-      report.now_us - listening_us < kSilenceUs)
+      std::min(age_us, report.now_us - listening_us) < kSilenceUs)
     return false;
   // Those that are left may yet go on without it.
   const bool is_open =
@@ -105,7 +106,7 @@ void AddIncidents(const RunRow& run, const LaunchReport& report,
     const bool is_hang = described.kind() == v1::FINDING_KIND_HANG;
     const std::string action =
         absl::StrCat(described.action(), " `stepscope status ",
-                     RunArguments(run.model, run.name), "` has the stacks.");
+                     RunArguments(run.model, run.name), "` says more.");
     events.notices.push_back(NoticeOf(
         run,
         {.kind = is_hang                   ? "hang"

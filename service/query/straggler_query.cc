@@ -42,12 +42,7 @@ std::vector<WorkerLife> LivesOf(const SelectedRun& run, int64_t until_us) {
 // Those that died first, or hang and wait for no other; else all that hang.
 std::vector<size_t> Culprits(const Launch& launch, const LaunchState& state) {
   std::vector<size_t> culprits = state.stuck;
-  std::erase_if(culprits, [&](size_t i) {
-    const Pulse& pulse = *launch[i].pulse;
-    return pulse.stall
-               ? pulse.stall->waits
-               : pulse.ending && pulse.ending->peer_fault != PeerFault::kNone;
-  });
+  std::erase_if(culprits, [&](size_t i) { return Waits(*launch[i].pulse); });
   if (culprits.empty()) culprits = state.stuck;
   for (const LaunchState::Death& death : state.deaths)
     culprits.push_back(death.process);

@@ -201,6 +201,16 @@ def test_a_rank_that_turns_slow_is_named_after_one_trace(client, model):
     assert "since step 1980" in finding.message
 
 
+def test_ranks_that_turn_slow_together_are_both_named(client, model):
+    def work_us(number, rank):
+        return 100_000 + noise_us(number, rank) + (50_000 if rank in (4, 5) and number >= 1930 else 0)
+
+    commit(client, job_requests(model, 2030, 50, work_us, lambda _: 5000, ranks=8))
+    stragglers = client.FindStragglers(selector={"model": model}).stragglers
+    assert {(each.worker, each.since_step) for each in stragglers} == {("rank-4", 1930), ("rank-5", 1930)}
+    assert not any(each.HasField("step_at_pace_us") for each in stragglers)
+
+
 def test_one_slow_trace_that_timings_do_not_bear_out_accuses_no_one(client, model):
     def work_us(number, rank):
         return 100_000 + noise_us(number, rank) + (50_000 if (rank, number) == (2, 2000) else 0)
@@ -249,3 +259,11 @@ def test_public_ddp_job_waits_for_rank_3(push, name):
     assert (latest.worker, latest.last_count, latest.count) == ("rank-3", 21, 21)
     [straggler] = pushed.ask(pb.FindStragglersResponse, "stragglers").stragglers
     assert (straggler.worker, straggler.last_count, straggler.collectives) == ("rank-3", 21, 21)
+
+
+@needs_public_jobs
+def test_the_wait_for_ranks_without_a_trace_is_not_put_down_to_the_network(push):
+    pushed = push(*sorted((PUBLIC_JOBS / "ranks/dlrm").iterdir())[:2])
+    messages = [finding.message for finding in pushed.ask(pb.GetFindingsResponse, "doctor").findings]
+    [exposed] = [message for message in messages if "Communication is exposed" in message]
+    assert "is transfer" not in exposed

@@ -204,12 +204,81 @@ def test_a_killed_rank_is_named(job, others):
     assert [incident.kind for incident in status.incidents] == [pb.FINDING_KIND_STOPPED_WORKER]
 
 
+def test_heartbeats_that_are_slow_in_coming_do_not_show_that_others_went_on(job):
+    job.end(2, "killed", ago_s=45)
+    job.each(job.lose_peer, but=[2])
+    assert [incident.workers for incident in job.status().incidents] == [["rank-2"]]
+    assert job.status().state == pb.RUN_STATE_KILLED
+
+
 def test_a_rank_whose_machine_is_gone(client, model):
     job = Job(client, model, period_s=1)
     job.each(job.lose_peer, but=[2])
     assert blamed(job) == []
     wait_until(lambda: blamed(job), "the rank to fall silent")
     assert (job.status().state, blamed(job)) == (pb.RUN_STATE_SILENT, ["rank-2"])
+
+
+def test_a_lost_machine_stays_the_cause_when_the_launcher_ends_the_rest(client, model):
+    job = Job(client, model, period_s=1)
+    job.period_s = 60
+    job.each(job.wait, but=[3])
+    wait_until(lambda: blamed(job), "the rank to fall silent")
+    job.end(1, "killed", signal=signal.SIGABRT)
+    job.each(job.end, "killed", but=[1, 3], signal=signal.SIGTERM)
+    assert (job.status().state, blamed(job)) == (pb.RUN_STATE_SILENT, ["rank-3"])
+
+
+def test_the_rank_that_a_watchdog_aborts_is_not_the_cause(job):
+    job.each(job.wait, but=[0])
+    job.stall(0, "save train.py 88", phase="checkpoint", limit_s=3000)
+    job.end(2, "killed", signal=signal.SIGABRT, ago_s=1)
+    job.each(job.end, "killed", but=[2], signal=signal.SIGTERM)
+    assert blamed(job) == ["rank-0"]
+
+
+def test_an_evaluator_beside_a_job_hides_nothing(client, model):
+    job = Job(client, model, ranks=5)
+    job.beat(4, steps=7)
+    job.each(job.stall, "step train.py 12", but=[2, 4])
+    job.stall(2, *READING)
+    assert blamed(job) == ["rank-2"]
+
+    job = Job(client, model, ranks=5, run="dead")
+    job.end(1, "failed", ago_s=10, exception="KeyError: 1")
+    job.each(job.lose_peer, but=[1, 4], ago_s=9)
+    job.beat(4, steps=7)
+    assert (job.status().state, blamed(job)) == (pb.RUN_STATE_FAILED, ["rank-1"])
+
+
+def test_workers_that_are_lost_together_are_one_incident(client, model):
+    job = Job(client, model, ranks=16)
+    for rank in range(7):
+        job.end(rank, "killed", signal=signal.SIGTERM, ago_s=29)
+    job.end(7, "failed", ago_s=30)
+    job.each(job.beat, but=range(8), steps=200)
+    [incident] = job.status().incidents
+    assert incident.workers == ["rank-7"] and "7 others were lost with it" in incident.message
+
+
+def test_a_subgroup_that_works_in_a_phase_is_no_hang(job):
+    job.each(job.wait, but=[0, 1])
+    job.each(job.wait, ("all_reduce", 9, "tp"), but=[2, 3], phase="eval", limit_s=300)
+    assert job.status().state == pb.RUN_STATE_RUNNING
+
+
+def test_groups_of_one_name_are_not_compared(job):
+    for rank in job.ranks:
+        own = dump(("all_reduce", 1200 + 300 * (rank // 2)), members=(rank // 2 * 2, rank | 1))
+        job.stall(rank, *IN_BACKWARD, recorder_dumps=[own])
+    assert (job.status().state, blamed(job)) == (pb.RUN_STATE_HUNG, [])
+
+
+def test_a_cancelled_job_whose_signals_come_apart(job):
+    job.end(0, "killed", signal=signal.SIGTERM, ago_s=0.5)
+    job.lose_peer(1, ago_s=0.4)
+    job.each(job.end, "killed", but=[0, 1], signal=signal.SIGTERM)
+    assert (job.status().state, len(job.status().incidents)) == (pb.RUN_STATE_KILLED, 0)
 
 
 def test_an_error_on_all_ranks_blames_none(job):
@@ -237,6 +306,13 @@ def test_a_lost_worker_of_a_run_that_goes_on(job):
     job.each(job.beat, but=[1], steps=200)
     assert (job.status().state, blamed(job)) == (pb.RUN_STATE_RUNNING, ["rank-1"])
     assert job.status().message.endswith("The others went on.")
+
+
+def test_a_worker_that_is_replaced_makes_no_new_attempt(job):
+    job.end(1, "killed")
+    job.start_ns += 10**9
+    job.beat(1, steps=0)
+    assert job.status().attempts == 1
 
 
 def test_an_older_heartbeat_changes_nothing(job):

@@ -23,7 +23,7 @@ def frames(*places):
 IN_BACKWARD = ("_engine_run _graph.py 9", "main train.py 30")
 
 
-def dump(*entries):
+def dump(*entries, members=()):
     """A Flight Recorder's JSON. Each entry is a name, a sequence, and perhaps a group and sizes."""
 
     def entry(name, sequence, group="dp", sizes=(8,)):
@@ -38,7 +38,9 @@ def dump(*entries):
         }
 
     finished = {**entry("broadcast", 1), "retired": True}
-    return json.dumps({"entries": [finished, *(entry(*each) for each in entries)]}).encode()
+    groups = {"id-dp": {"ranks": str(list(members))}}
+    listed = [finished, *(entry(*each) for each in entries)]
+    return json.dumps({"pg_config": groups, "entries": listed}).encode()
 
 
 class Job:

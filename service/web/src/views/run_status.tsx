@@ -17,7 +17,7 @@ import { Stacks } from "./stacks";
 const ROWS_IN_VIEW = 8;
 
 function useRunStatus({ model, run }: Subject, attempt = 0) {
-  const request = { model, run, attempt };
+  const request = { selector: { model, run }, attempt };
   return useQuery(request, (signal) => call("getRunStatus", request, signal));
 }
 

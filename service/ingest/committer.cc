@@ -44,7 +44,7 @@ constexpr size_t kMaxBatchEvents = 1'000'000;
 constexpr absl::Duration kBusyPeriod = absl::Milliseconds(2);
 
 // A large fleet's heartbeats would otherwise pay for a sync every few.
-constexpr std::chrono::milliseconds kRoutineDelay(50);
+constexpr std::chrono::milliseconds kRoutineDelay(100);
 
 size_t EventsOf(const Push& push) {
   return (push.timings ? push.timings->by_time.size() : 0) + push.events();

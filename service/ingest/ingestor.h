@@ -13,6 +13,7 @@
 #include "service/ingest/allowance.h"
 #include "service/ingest/committer.h"
 #include "service/ingest/envelope.h"
+#include "service/ingest/heartbeat_pace.h"
 #include "service/ingest/push.h"
 #include "service/registry/context.h"
 
@@ -67,6 +68,7 @@ class Ingestor {
   MemoryBudget budget_;
   // All workers of a job start at once, before its run is in the registry.
   ImportCaches new_run_caches_;
+  HeartbeatPace pace_;
   Committer committer_;
 };
 

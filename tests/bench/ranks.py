@@ -1,5 +1,6 @@
 """What heartbeats cost, and how quickly the answers about a thousand ranks come."""
 
+import heapq
 import os
 import random
 import tempfile
@@ -27,13 +28,15 @@ def ranks(bench: Bench) -> None:
     workers = bench.size(10_000, 100)
     rows = []
     for size in (workers, 8):
-        shares = [_heartbeat_cores(bench, workers, size) for _ in range(bench.trials)]
-        rows.append([f"{workers // size:,}", spread([100 * share for share in shares], "%")])
+        costs = [_heartbeat_cost(bench, workers, size) for _ in range(bench.trials)]
+        cores, periods_s = zip(*costs, strict=True)
+        shares = [100 * share for share in cores]
+        rows.append([f"{workers // size:,}", spread(shares, "%"), spread(periods_s, " s")])
     print(
-        f"{workers:,} workers, each with a connection of its own and a heartbeat every "
-        f"{PERIOD_S} s, to a server with a store on disk and --notify. The target is 20%.\n"
+        f"The heartbeats of {workers:,} workers, each with a connection of its own, to a server "
+        "with a store on disk and --notify. The target is 20%.\n"
     )
-    print_table(["Runs", "Of one core"], rows)
+    print_table(["Runs", "Of one core", "Period"], rows)
 
     size = bench.size(1024, 16)
     times_ms = [_answer_times_ms(bench, size) for _ in range(bench.trials)]
@@ -66,39 +69,67 @@ def _cpu_s(server: Server) -> float:
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
-def _heartbeat_cores(bench: Bench, workers: int, run_size: int) -> float:
-    warm_rounds, rounds = 2, bench.size(5, 1)
-    sources = [_source(i % run_size, f"run-{i // run_size}") for i in range(workers)]
+class _Worker:
+    """Beats as the hooks do: at the period that the server last asked for."""
+
+    def __init__(self, address: str, source: dict[str, Any]) -> None:
+        self.connection = RawConnection(address)
+        self._source = source
+        self._stream = 0
+        self.beats = 0
+        self.period_s = PERIOD_S
+
+    def beat(self) -> None:
+        if self._stream:
+            self.connection.wait_to_be_let_go(self._stream)
+            reply = pb.PushResponse.FromString(self.connection.last_data[5:])
+            if reply.outcome != pb.OUTCOME_COMMITTED:
+                raise RuntimeError(f"a heartbeat was not stored: {reply}")
+            self.period_s = reply.heartbeat_period.seconds
+        self.beats += 1
+        request = _heartbeat(self._source, self.beats, period_us=1e6 * self.period_s)
+        self._stream = self.connection.ask("Push", request.SerializeToString())
+
+
+def _heartbeat_cost(bench: Bench, size: int, run_size: int) -> tuple[float, float]:
+    """The share of a core once the period has settled, and the mean period in seconds."""
+    warm_s, measured_s = bench.size(45, 5), bench.size(60, 5)
+    sources = [_source(i % run_size, f"run-{i // run_size}") for i in range(size)]
     # Workers do not beat in the order of their names.
     random.Random(1).shuffle(sources)
-    # All is well, so nothing is sent there.
     with (
         tempfile.TemporaryDirectory(dir=bench.folder) as store,
+        # All is well, so nothing is sent there.
         bench.server(store, "--notify", f"http://127.0.0.1:{free_port()}/") as server,
     ):
-        connections = [RawConnection(server.address) for _ in sources]
-        streams = [0] * workers
-        start_s = cpu_s = 0.0
-        for beat in range(warm_rounds + rounds):
-            if beat == warm_rounds:
-                start_s, cpu_s = time.monotonic(), _cpu_s(server)
-            round_s = time.monotonic()
-            for i, connection in enumerate(connections):
-                time.sleep(max(0, round_s + PERIOD_S * i / workers - time.monotonic()))
-                if streams[i]:
-                    connection.wait_to_be_let_go(streams[i])
-                streams[i] = connection.ask("Push", _heartbeat(sources[i], beat).SerializeToString())
-        cores = (_cpu_s(server) - cpu_s) / (time.monotonic() - start_s)
-        if time.monotonic() - start_s > 1.05 * rounds * PERIOD_S:
+        workers = [_Worker(server.address, source) for source in sources]
+        start_s = time.monotonic()
+        due = [(start_s + PERIOD_S * i / size, i) for i in range(size)]
+
+        def beat_until(end_s: float) -> int:
+            beats = 0
+            while due[0][0] < end_s:
+                due_s, i = due[0]
+                time.sleep(max(0, due_s - time.monotonic()))
+                workers[i].beat()
+                heapq.heapreplace(due, (due_s + workers[i].period_s, i))
+                beats += 1
+            time.sleep(max(0, end_s - time.monotonic()))
+            return beats
+
+        beat_until(start_s + warm_s)
+        cpu_s = _cpu_s(server)
+        beats = beat_until(start_s + warm_s + measured_s)
+        cores = (_cpu_s(server) - cpu_s) / measured_s
+        if time.monotonic() > start_s + warm_s + measured_s + 1:
             raise RuntimeError("the heartbeats could not be sent in time")
-        connections[-1].wait_to_be_let_go(streams[-1])
         with Client(server.address) as client:
-            status = client.GetRunStatus(selector={"model": MODEL, "run": sources[0]["run"]})
-        if {(each.state, each.step) for each in status.workers} != {(pb.RUN_STATE_RUNNING, beat)}:
-            raise RuntimeError(f"not all heartbeats were stored: {status.message}")
-        for connection in connections:
-            connection.close()
-    return cores
+            runs = client.ListRuns(selector={"model": MODEL}).runs
+        if {run.state for run in runs} != {pb.RUN_STATE_RUNNING}:
+            raise RuntimeError("not all runs are running")
+        for worker in workers:
+            worker.connection.close()
+    return cores, size * measured_s / beats
 
 
 def _step(rank: int, size: int, number: int, late_rank: int, chance: random.Random) -> Any:

@@ -30,6 +30,7 @@ class RawConnection:
         self._credit = {0: 65_535}
         self._initial_credit = 65_535
         self.ended = {}  # The last frame of each stream that the server has ended.
+        self.last_data = b""
         self.closed = False
 
     def __enter__(self):
@@ -99,6 +100,8 @@ class RawConnection:
             self._send(SETTINGS, _ACK, 0, b"")
         elif kind == PING and not flags & _ACK and answer_pings:
             self._send(PING, _ACK, 0, body)
+        elif kind == DATA and body:
+            self.last_data = body
         elif kind == WINDOW_UPDATE:
             self._credit[stream] += int.from_bytes(body)
         elif kind == RESET or (kind == HEADERS and flags & _END_STREAM):

@@ -381,6 +381,23 @@ class Client:
         selector = {"model": model, **selection}
         return self._ask(replies.GetFindingsResponse, selector=selector, peer_label=peer_label)
 
+    def status(
+        self, model: str, *, run: str | None = None, attempt: int | None = None
+    ) -> replies.GetRunStatusResponse:
+        """Whether a run and its workers are running, hung or dead, and why.
+
+        Args:
+            run: by default the one that pushed last.
+            attempt: from 1; by default the newest.
+        """
+        return self._ask(replies.GetRunStatusResponse, model=model, run=run, attempt=attempt)
+
+    def collectives(
+        self, model: str, **selection: Unpack[Selection]
+    ) -> replies.GetCollectivesResponse:
+        """Time in collectives as waiting and transfer, and who comes last."""
+        return self._ask(replies.GetCollectivesResponse, selector={"model": model, **selection})
+
     def tf_stats(self, model: str, **selection: Unpack[Selection]) -> replies.GetTfStatsResponse:
         """The op table as TensorFlow's TfStatsDatabase."""
         return self._ask(replies.GetTfStatsResponse, selector={"model": model, **selection})

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from stepscope import _capture, _relay
+from stepscope import _capture, _loader_workers, _relay
 from stepscope._loop import Loop
 from stepscope._pusher import Pusher, PusherOptions
 from stepscope._timing import clean
@@ -78,6 +78,8 @@ class Hook:
         # Phases before the first step. The loop waits for that, by when the rank is known.
         self.early_phases_s: dict[str, float] = {}
         self._loop: Loop | None = None
+        # A loader's workers start before the first step.
+        _loader_workers.probe()
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_loop": None, "early_phases_s": {}}

@@ -14,9 +14,10 @@ from collections.abc import Iterator
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
-from stepscope import _devices, _probes, _tracers
+from stepscope import _devices, _loader_workers, _probes, _tracers
 from stepscope._ledger import PROFILING, Crowd, Fence, Ledger, Phase, Step
 from stepscope._meter import Meter
+from stepscope._pulse import Pulse
 from stepscope._report import Report
 from stepscope._timing import Timing
 from stepscope._traces import Traces
@@ -75,6 +76,8 @@ class Loop:
         # The sender keeps this loop, but not the hook, until it has its last steps.
         self.sender.before_packing = self._catch_up
         self.sender.has_hook = True
+        self._pulse = Pulse(self.sender, _weak_call(self._progress))
+        self._pulse.start()
 
     @property
     def is_in_step(self) -> bool:
@@ -100,6 +103,8 @@ class Loop:
             elif last.is_open and not self._crowd:
                 self._become_crowded(last)
             try:
+                is_serving = bool(self._crowd) or self._last_here.get() is not last
+                self._pulse.begin_step(self._number, is_serving=is_serving)
                 if self._crowd:
                     self._crowd.begin(step)
                 else:
@@ -141,6 +146,7 @@ class Loop:
             self._cut_phase(perf_counter())
             self._phases.append(name)
             self._meter.pause(True)
+            self._pulse.move(name)
             return True
 
     def close_phase(self, name: str) -> None:
@@ -148,6 +154,7 @@ class Loop:
             if not self._crowd and name in self._phases:
                 self._cut_phase(perf_counter())
                 self._leave(name)
+                self._pulse.move(self._open_phase())
 
     def name_gap(self, name: str) -> None:
         """Makes a phase of the time since the last step or phase."""
@@ -218,6 +225,14 @@ class Loop:
                 self._crowd.end(step)
             else:
                 self._end_alone(step)
+            self._pulse.end_step(self._open_phase(), completed=failed_as is None)
+
+    def _open_phase(self) -> str:
+        return (not self._crowd and self._phases and self._phases[-1]) or ""
+
+    def _progress(self) -> object:
+        """A device may work off many steps while the host waits for one."""
+        return _probes.totals.fetches, self._ledger.ended
 
     def _abandon(self, step: Step) -> None:
         """After Ctrl-C inside the hook. A notebook goes on, and no step must stay open."""
@@ -349,6 +364,7 @@ class Loop:
     def _probe(self) -> None:
         try:
             _probes.attach()
+            _loader_workers.probe()
         except Exception as error:
             self.warnings.once("probes", f"cannot time a loader or a compiler: {error!r}")
 

@@ -25,6 +25,7 @@ class _Totals:
     collection_s = 0.0
     collection_began = 0.0
     compilation_s = 0.0
+    fetches = 0
     # Set by any optimizer. Compiled code may set it too, so it must not be read there.
     ran_optimizer = False
 
@@ -88,6 +89,7 @@ def _time_fetches(owner: Any, name: str, batches: int = 1) -> None:
             return original(source)
         finally:
             fetching.discard(thread)
+            totals.fetches += 1
             # A DataLoader shares this with its iterators.
             loader = id(getattr(source, "_index_sampler", source))
             for reference in _listeners:

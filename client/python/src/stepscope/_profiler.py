@@ -7,11 +7,12 @@ import os
 import threading
 from typing import TYPE_CHECKING, Any
 
-from stepscope import _tracers
+from stepscope import _endings, _tracers
 from stepscope._hook import Hook, HookOptions
 from stepscope._lane import Request
 from stepscope._ledger import Step
 from stepscope._loop import Loop
+from stepscope._pulse import PAUSE
 from stepscope._pusher import Pusher
 from stepscope._watch import Watch
 
@@ -72,11 +73,11 @@ class Profiler:
         return self._hook.phase(name)
 
     def pause(self) -> contextlib.AbstractContextManager[None]:
-        """The phase "pause"."""
-        return self.phase("pause")
+        """The phase "pause", which may last for any time without being a hang."""
+        return self.phase(PAUSE)
 
     def close(self) -> None:
-        """Delivers what is queued, as the exit would."""
+        """Delivers what is queued, and tells that this worker has ended, as the exit would."""
         self.pusher.close()
         if loop := self._hook.started_loop():
             loop.close()
@@ -116,7 +117,9 @@ class Block:
             self.end(completed=False)
             raise
 
-    def __exit__(self, error_type: object, *_: object) -> None:
+    def __exit__(self, error_type: object, error: BaseException | None, *_: object) -> None:
+        if error is not None:
+            _endings.note(error)
         self.end(completed=error_type is None)
 
     def end(self, completed: bool) -> None:

@@ -275,7 +275,7 @@ def _forget_all() -> None:
     _relay.fork_lock.release()
     for sender in _senders:
         sender.relay.disown()
-        sender.before_packing = bool
+        sender.before_packing = sender.on_close = bool
     for pusher in _pushers:
         pusher._sender = None
     _senders.clear()

@@ -1,4 +1,4 @@
-"""gRPC calls, made by a small child process, which also shrinks large traces.
+"""gRPC calls, made by a small child process, which also shrinks traces and sends heartbeats.
 
 Data loaders fork, and gRPC does not bear that: by its build, it logs at every fork that meets a
 call, or hangs in the child. So the training process never loads it. The relay keeps nothing, and
@@ -10,6 +10,7 @@ import itertools
 import json
 import os
 import signal
+import socket
 import struct
 import subprocess
 import sys
@@ -20,7 +21,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple, dataclass
 from typing import IO
 
-from stepscope import _channel, _shrink
+from stepscope import _channel, _heart, _protos, _shrink
 
 _CALL_TIMEOUT_S = 120
 _LAST_CALLS_S = 2
@@ -81,9 +82,10 @@ fork_lock = threading.RLock()
 class _Child:
     """One life of the relay's process. Whichever thread waits for a reply reads the others' too."""
 
-    def __init__(self, process: "subprocess.Popen[bytes]") -> None:
+    def __init__(self, process: "subprocess.Popen[bytes]", link: socket.socket) -> None:
         assert process.stdin and process.stdout
         self.process = process
+        self.link = link
         self._requests, self._answers = process.stdin, process.stdout
         self._indexes = itertools.count()
         self._writing = threading.Lock()
@@ -115,6 +117,7 @@ class _Child:
     def close_pipes(self) -> None:
         self._requests.close()
         self._answers.close()
+        self.link.close()
 
     def end(self) -> None:
         self.process.kill()
@@ -155,6 +158,17 @@ class Relay:
         field, _, cpu_s = reply.code.partition(" ")
         return Shrunk(field, reply.body, float(cpu_s)) if cpu_s else None
 
+    def open_link(self) -> socket.socket:
+        """The caller's own socket to the heart. May raise OSError."""
+        link = self._start().link.dup()
+        link.settimeout(None)  # The job may have set a default.
+        return link
+
+    def reset_if_dead(self) -> None:
+        with fork_lock:
+            if (process := self.process) and process.poll() is not None:
+                self.reset()
+
     def reset(self) -> None:
         """Ends the process, and with it the connection."""
         with fork_lock:
@@ -184,19 +198,23 @@ class Relay:
                 raise OSError("it was closed")
             if self._child:
                 return self._child
-            process = subprocess.Popen(
-                [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                # A buffer would be flushed again by every child of a fork.
-                bufsize=0,
-                # Ctrl-C is for the job, which still has steps to deliver.
-                start_new_session=True,
-            )
-            child = _Child(process)
+            link, far_end = socket.socketpair()
+            with far_end, link:
+                passed = [far_end.fileno()] if os.name == "posix" else []
+                process = subprocess.Popen(
+                    [sys.executable, "-c", _PROGRAM, *map(str, sys.path)],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    pass_fds=passed,
+                    # A buffer would be flushed again by every child of a fork.
+                    bufsize=0,
+                    # Ctrl-C is for the job, which still has steps to deliver.
+                    start_new_session=True,
+                )
+                child = _Child(process, link.dup())
             # Not as an argument, where anyone could read the token.
-            child.send("", json.dumps(astuple(self._target)).encode())
+            child.send("", json.dumps([astuple(self._target), passed]).encode())
             self._child = child
             return child
 
@@ -213,13 +231,15 @@ def _cpu_s() -> float:
     return time.process_time() + times.children_user + times.children_system
 
 
-def _answer(channel: _channel.Channel, path: str, request: bytes) -> tuple[str, bytes]:
+def _answer(
+    channel: _channel.Channel, path: str, request: bytes, timeout_s: float = _CALL_TIMEOUT_S
+) -> tuple[str, bytes]:
     import grpc
 
     try:
         if path.startswith(_SHRINK):
             return _answer_shrink(request, float(path.removeprefix(_SHRINK)))
-        return "OK", channel.call(path, request, _CALL_TIMEOUT_S)
+        return "OK", channel.call(path, request, timeout_s)
     except _channel.CredentialsError as error:
         return "UNAUTHENTICATED", str(error).encode(errors="replace")
     except grpc.RpcError as error:
@@ -228,12 +248,28 @@ def _answer(channel: _channel.Channel, path: str, request: bytes) -> tuple[str, 
         return "INTERNAL", repr(error).encode(errors="replace")
 
 
+def _beat(channel: _channel.Channel, file: int) -> None:
+    def push(request: bytes, timeout_s: float) -> bool:
+        code, _ = _answer(channel, _protos.rpc_path("Push"), request, timeout_s)
+        return code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")
+
+    link = socket.socket(fileno=file)
+    link.settimeout(None)
+    try:
+        _heart.run(link, push)
+    except Exception:
+        os._exit(1)  # The job starts another.
+
+
 def serve() -> None:
     """The relay's side."""
     # A scheduler sends this to all of a job's processes, and the job may still have steps to send.
     signal.signal(signal.SIGTERM, lambda *_: None)
-    target = _channel.Target(*json.loads(_read(sys.stdin.buffer)[2]))
-    channel = _channel.Channel(target, has_small_replies=True)
+    target, links = json.loads(_read(sys.stdin.buffer)[2])
+    channel = _channel.Channel(_channel.Target(*target), has_small_replies=True)
+    hearts = [threading.Thread(target=_beat, args=[channel, link]) for link in links]
+    for heart in hearts:
+        heart.start()
     writing = threading.Lock()
 
     def reply(index: int, path: str, request: bytes) -> None:
@@ -246,6 +282,8 @@ def serve() -> None:
     with contextlib.suppress(EOFError):
         while True:
             threads.submit(reply, *_read(sys.stdin.buffer))
+    for heart in hearts:
+        heart.join(_heart.LAST_TRIES_S)
     threading.Timer(_LAST_CALLS_S, os._exit, [0]).start()
     threads.shutdown()
     os._exit(0)

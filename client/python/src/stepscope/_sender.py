@@ -3,6 +3,7 @@
 import collections
 import itertools
 import math
+import sys
 import threading
 import time
 import uuid
@@ -71,13 +72,17 @@ class Sender:
         self.has_timings = self.has_hook = False
         # Lets a hook add what it has held back. A flush tells it how long it may wait.
         self.before_packing: Callable[[float | None], object] = bool
+        # Lets a hook tell how it ends, with the exception that is passing through.
+        self.on_close: Callable[[BaseException | None], object] = bool
         # The newest plan of rank 0's that was seen.
         self.heard_plan: Plan | None = None
         # The CPU time of shrinking each trace, until the loop takes it for its budget.
         self.shrinking_s: collections.deque[float] = collections.deque(maxlen=MAX_QUEUED_REQUESTS)
-        self._source = _protos.message("PushRequest")(source=source).SerializeToString()
+        self.source = _protos.message("PushRequest")(source=source).SerializeToString()
+        self.start_ns: int = source["start_time"]["seconds"] * 10**9 + source["start_time"]["nanos"]
+        self.identity = self.server, source["model"], source["run"], source["worker"], self.start_ns
         self._max_queued_bytes = max_queued_bytes
-        self._flush_timeout_s = flush_timeout_s
+        self.flush_timeout_s = flush_timeout_s
         self._warnings = warnings
         self._stream_id = uuid.uuid4().hex
         self._sequences = itertools.count(1)
@@ -101,11 +106,21 @@ class Sender:
         self._timings_due = 0.0
         self._reached = False
         self._close_at: float | None = None
-        self._closed = self._has_last_steps = False
+        self._closed = self._has_last_steps = self._awaits_ending = False
         self.threads = [
             threading.Thread(target=self._run, args=[lane], name="stepscope-sender", daemon=True)
             for lane in self._lanes
         ]
+
+    @property
+    def is_closing(self) -> bool:
+        return self._closed or self._close_at is not None
+
+    def await_ending(self, is_awaited: bool) -> None:
+        """Keeps the relay, within the usual timeout, until it has sent the last heartbeat."""
+        with self._lock:
+            self._awaits_ending = is_awaited
+            self._wake_all()
 
     def add_timing(self, timing: Timing) -> bool:
         if self._closed or len(self._timings) >= MAX_QUEUED_TIMINGS:
@@ -159,19 +174,19 @@ class Sender:
         Without a timeout it has the usual one, but does not wait for a server that was never
         reached, or has been away for longer than that.
         """
-        self.before_packing(self._flush_timeout_s if timeout_s is None else timeout_s)
+        self.before_packing(self.flush_timeout_s if timeout_s is None else timeout_s)
         began = time.monotonic()
 
         def hopeless() -> bool:
             since = [lane.failing_since for lane in self._lanes if lane.failing_since is not None]
-            return bool(since) and (not self._reached or began - min(since) > self._flush_timeout_s)
+            return bool(since) and (not self._reached or began - min(since) > self.flush_timeout_s)
 
         with self._lock:
             for lane in self._lanes:
                 lane.paused_until = 0.0
             self._hurry()
             if timeout_s is None:
-                deadline = self._close_at or began + self._flush_timeout_s
+                deadline = self._close_at or began + self.flush_timeout_s
                 self._changed.wait_for(lambda: self._is_empty() or hopeless(), deadline - began)
             else:
                 self._changed.wait_for(self._is_empty, timeout_s)
@@ -182,11 +197,12 @@ class Sender:
 
         With `is_here`, this thread takes the hook's last steps. Only the loop's can ask its device.
         """
+        self.on_close(sys.exc_info()[1] if is_here else None)
         if is_here:
-            self.before_packing(self._flush_timeout_s)
+            self.before_packing(self.flush_timeout_s)
         self.captures.forbid("the job ended")
         with self._lock:
-            self._close_at = self._close_at or time.monotonic() + self._flush_timeout_s
+            self._close_at = self._close_at or time.monotonic() + self.flush_timeout_s
             self._hurry()
 
     def close(self) -> None:
@@ -208,7 +224,8 @@ class Sender:
         )
 
     def _is_empty(self) -> bool:
-        return not self._has_unpacked() and not any(lane.queue for lane in self._lanes)
+        is_queued = self._has_unpacked() or any(lane.queue for lane in self._lanes)
+        return not is_queued and not self._awaits_ending
 
     def _hurry(self) -> None:
         self._timings_due = 0.0
@@ -250,7 +267,8 @@ class Sender:
             if self._closed:
                 return
             self._closed = True
-            self.before_packing = bool
+            self.before_packing = self.on_close = bool
+            self._awaits_ending = False
             self._counts["dropped"] += self.stats().pending
             self._timings.clear()
             self._phases_s.clear()
@@ -279,6 +297,7 @@ class Sender:
             self._warnings.once("delivery", f"no more steps will be sent, because of {error!r}")
         finally:
             self._abandon()
+            self.relay.interrupt()
             self.relay.reset()
 
     def _next_batch(self, lane: Lane) -> list[Request] | None:
@@ -287,7 +306,7 @@ class Sender:
         # Not under the lock, which the hook takes under its own.
         if is_timing and time.monotonic() >= self._timings_due:
             is_closing = self._close_at is not None
-            self.before_packing(self._flush_timeout_s if is_closing else None)
+            self.before_packing(self.flush_timeout_s if is_closing else None)
             self._has_last_steps = is_closing
         with self._lock:
             now = time.monotonic()
@@ -366,7 +385,7 @@ class Sender:
             header.capture_id = request.claim.capture.id
         header.time.seconds, header.time.nanos = divmod(request.time_ns, 1_000_000_000)
         embedded = _protos.embed("PushRequest", request.field, payload)
-        return b"".join((self._source, header.SerializeToString(), embedded))
+        return b"".join((self.source, header.SerializeToString(), embedded))
 
     def _settle(self, lane: Lane, batch: list[Request], replies: list[Reply]) -> None:
         obstacle = refusal = rejection = None

@@ -18,7 +18,7 @@ from typing import NamedTuple
 
 from stepscope import _probes
 
-_LIBRARIES = {"flax", "jax", "keras", "numpy", "optax", "tensorflow", "tf_keras", "torch"}
+LIBRARIES = {"flax", "jax", "keras", "numpy", "optax", "tensorflow", "tf_keras", "torch"}
 # Where a server waits for its next request, and a notebook for its next cell.
 _SERVER_WAITS = {("selectors", "select"), ("socket", "accept")}
 _SERVERS = ("socketserver", "ipykernel")
@@ -49,7 +49,7 @@ class Sample(NamedTuple):
     path: tuple[Frame, ...]  # The job's own frames, outermost first.
 
 
-def _walk(frame: FrameType | None) -> Iterator[FrameType]:
+def walk(frame: FrameType | None) -> Iterator[FrameType]:
     while frame:
         yield frame
         frame = frame.f_back
@@ -59,7 +59,7 @@ def _walk(frame: FrameType | None) -> Iterator[FrameType]:
 def _ownership(module: str, file: str) -> int:
     """2 for the job's own code, 1 for an installed package that may be, and 0 for the rest."""
     package = module.partition(".")[0]
-    if package == "stepscope" or package in _LIBRARIES:
+    if package == "stepscope" or package in LIBRARIES:
         return 0
     if "-packages" in file:
         return 1
@@ -68,13 +68,14 @@ def _ownership(module: str, file: str) -> int:
     return 0 if is_standard else 2
 
 
-def _current_frame(thread: int) -> FrameType | None:
+def current_frames() -> dict[int, FrameType]:
+    """By thread."""
     # In Python 3.11, a collection that starts inside this call can deadlock the process.
     pauses = sys.version_info[:2] == (3, 11) and gc.isenabled()
     if pauses:
         gc.disable()
     try:
-        return sys._current_frames().get(thread)
+        return sys._current_frames()
     finally:
         if pauses:
             gc.enable()
@@ -89,12 +90,12 @@ class Callers:
 
     def learn(self) -> None:
         """Call as a step begins."""
-        frames = _walk(inspect.currentframe())
+        frames = walk(inspect.currentframe())
         self._offsets = {id(f.f_code): (f.f_code, f.f_lasti) for f in frames}
 
     def sample(self, thread: int, weight_s: float, is_in_gap: bool) -> Sample | None:
         is_loading = thread in _probes.fetching
-        frames = list(_walk(_current_frame(thread)))
+        frames = list(walk(current_frames().get(thread)))
         if not frames:
             return None
         owned: tuple[list[Frame], ...] = ([], [], [])
@@ -107,7 +108,7 @@ class Callers:
 
     def is_feeding_loop(self, frame: FrameType | None) -> bool:
         """Whether `frame` runs inside a generator of the loop's."""
-        return self._doing(list(_walk(frame))) is Doing.FETCHING
+        return self._doing(list(walk(frame))) is Doing.FETCHING
 
     def _doing(self, frames: list[FrameType]) -> Doing:
         """`frames` go from the innermost."""

@@ -1,0 +1,243 @@
+"""Sends a job's heartbeats from its relay, which needs neither the job's GIL nor its life."""
+
+import contextlib
+import os
+import select
+import signal
+import socket
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from stepscope import _board, _dumps, _endings, _judge, _link, _loader_workers, _places, _protos
+from stepscope._board import Board
+from stepscope._endings import Ending
+from stepscope._judge import Judge, Verdict
+from stepscope._link import Look, Setup
+from stepscope._process import Process
+from stepscope._timing import clean
+
+PERIOD_S = 5.0
+LAST_TRIES_S = 10.0
+_TICK_S = 0.25
+_LOOK_EVERY_S = 1.0
+_CALL_TIMEOUT_S = 4.0
+_RETRY_S = 0.5
+# A thread that takes longer to answer cannot get the GIL.
+_SILENT_S = 2.0
+_DUMP_S = 0.2
+# After an exception, the stacks are those of cleaning up. The stall before it says more.
+_UNWINDING_S = 10.0
+# An exception that long before a death was not its cause.
+_SIGN_LASTS_S = 60.0
+# Peers that have waited for this worker must be heard to go on before it stops excusing them.
+_PEERS_FIRST_S = 1.0
+_MOST_THREADS = 16
+
+# Takes a PushRequest and a timeout. False if it is worth trying again.
+Push = Callable[[bytes, float], bool]
+
+
+def run(link: socket.socket, push: Push) -> None:
+    """Returns once the job has ended. A job without a hook never says a word."""
+    reader = _link.Reader(link)
+    with contextlib.suppress(EOFError):
+        if files := _link.receive_files(link):
+            while not (setup := reader.read()):
+                pass
+            _Heart(link, reader, setup, files, push).run()
+
+
+class _Mailbox:
+    """Sends only the newest heartbeat, so that none pile up."""
+
+    def __init__(self, push: Push) -> None:
+        self._push = push
+        self._request = b""
+        self._is_full = threading.Event()
+        self.reached_at: float | None = None
+        self.has_failed = False
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def post(self, request: bytes) -> None:
+        self._request, self.has_failed = request, False
+        self._is_full.set()
+
+    def _run(self) -> None:
+        while self._is_full.wait():
+            self._is_full.clear()
+            if self._push(self._request, _CALL_TIMEOUT_S):
+                self.reached_at = time.monotonic()
+            else:
+                self.has_failed = True
+
+
+class _Heart:
+    def __init__(
+        self, link: socket.socket, reader: _link.Reader, setup: Setup, files: list[int], push: Push
+    ) -> None:
+        self._link, self._reader, self._setup, self._push = link, reader, setup, push
+        self._board = Board(files[0])
+        self._files = _dumps.Files(*files[1:])
+        self._process = Process(setup.pid)
+        self._mailbox = _Mailbox(push)
+        self._judge = Judge(self._board, setup, time.monotonic())
+        # The look that is awaited, and the last that came.
+        self._asked_at: float | None = None
+        self._silent_look: Look | None = None
+        self._look: Look | None = None
+        self._looked_at = self._dumped_at = self._overdue_at = self._sent_at = -PERIOD_S
+        self._stall: dict[str, Any] | None = None
+        self._verdict: Verdict | None = None
+        self._news: object = None
+
+    def run(self) -> None:
+        parent = os.getppid()
+        # A fork that Python was not told of holds the link open.
+        with contextlib.suppress(EOFError, ConnectionError):
+            while os.getppid() == parent:
+                self._tick(time.monotonic())
+                is_readable = select.select([self._link], [], [], _TICK_S)[0]
+                if is_readable and (look := self._reader.read()):
+                    self._asked_at = self._silent_look = None
+                    self._see(look)
+        self._end(time.monotonic())
+        with contextlib.suppress(OSError):
+            self._link.send(_link.DONE)
+
+    def _tick(self, now: float) -> None:
+        self._judge.tick(now)
+        sign: Ending | None = self._board.read(_board.ENDING)
+        ending = sign if sign and sign.is_final else None
+        is_overdue = self._judge.is_overdue(now)
+        if not is_overdue or ending:
+            self._end_stall(now)
+        elif not (sign and now - sign.at < _UNWINDING_S):
+            self._overdue_at = now
+            self._watch(now)
+            if self._look:
+                self._verdict = self._judge.verdict(time.monotonic())
+                self._stall = self._describe(self._look, self._verdict)
+        verdict = self._verdict
+        news = ending or (verdict and (verdict.is_hung, verdict.is_waiting))
+        period_s = _LOOK_EVERY_S if self._mailbox.has_failed else PERIOD_S - _TICK_S
+        is_due = news != self._news or now >= self._sent_at + period_s
+        if is_due and not self._board.counts[_board.IS_MUTED]:
+            self._news, self._sent_at = news, now
+            self._mailbox.post(self._encode(ending))
+
+    def _end_stall(self, now: float) -> None:
+        verdict = self._verdict
+        was_excusing = verdict and not verdict.is_hung and not verdict.is_waiting
+        if not was_excusing or now >= self._overdue_at + _PEERS_FIRST_S:
+            self._stall = self._verdict = None
+        self._look = None
+
+    def _watch(self, now: float) -> None:
+        verdict = self._judge.verdict(now)
+        # A notebook may be idle for days.
+        every_s = _LOOK_EVERY_S if verdict.limit_s else PERIOD_S
+        if now < self._looked_at + every_s:
+            return
+        if self._asked_at is None:
+            is_stale = self._judge.unfinished is None or now > self._dumped_at + PERIOD_S
+            # A dump holds the GIL for some 50 ms.
+            wants_dumps = is_stale and verdict.still_s >= _judge.SETTLED_S
+            self._dumped_at = now if wants_dumps else self._dumped_at
+            self._asked_at = now
+            self._link.send(_link.LOOK_AND_DUMP if wants_dumps else _link.LOOK)
+        elif now > self._asked_at + _SILENT_S:
+            # No stack can change until the thread answers, so one signal is enough.
+            self._silent_look = self._silent_look or self._look_by_signal()
+            self._see(self._silent_look)
+
+    def _look_by_signal(self) -> Look:
+        if self._process.is_stopped():
+            return Look()
+        start = _dumps.size(self._files.asked)
+        _dumps.ask(self._setup.pid, self._board.counts[_board.WITNESS_ID])
+        time.sleep(_DUMP_S)
+        stacks = _dumps.read(self._files.asked, start)
+        own = stacks.pop(self._board.counts[_board.THREAD], None)
+        others = [("thread", stack) for stack in stacks.values()]
+        return Look([own] if own else [], others=others, holds_gil=True)
+
+    def _see(self, look: Look) -> None:
+        usage = self._process.usage(look.native_id)
+        if look.samples and _places.waits_for_loader(look.samples[-1]):
+            look = look._replace(loader=_loader_workers.find_stuck(usage.descendants))
+        self._looked_at = now = time.monotonic()
+        self._judge.tick(now)
+        self._judge.see(look, usage, now)
+        self._look = look
+
+    def _describe(self, look: Look, verdict: Verdict) -> dict[str, Any]:
+        libraries = self._setup.libraries
+        own = look.samples[-1] if look.samples else ()
+        level = _places.own_level(own, libraries)
+        others = [each for each in look.others if not _places.is_stepscope_thread(each[1])]
+        others.sort(key=lambda each: -_places.own_level(each[1], libraries))
+        threads = [*filter(None, [look.loader]), (look.name, own), *others] if own else []
+        return {
+            "still_us": verdict.still_s * 1e6,
+            "limit_us": verdict.limit_s * 1e6,
+            "threads": [
+                {"name": clean(name[:100]), "frames": _places.to_wire(stack, libraries, level)}
+                for name, stack in threads[:_MOST_THREADS]
+            ],
+            "holds_gil": look.holds_gil,
+            "waits_for_peers": verdict.waits_for_peers,
+            "rank": self._setup.rank,
+            "recorder_dumps": self._judge.unfinished.dumps if self._judge.unfinished else (),
+        }
+
+    def _encode(self, ending: Ending | None) -> bytes:
+        board, now = self._board, time.monotonic()
+        heartbeat = {
+            "uptime_us": (now - self._setup.launched_at) * 1e6,
+            "period_us": PERIOD_S * 1e6,
+            "steps": board.counts[_board.STEPS],
+            "step": board.counts[_board.STEP],
+            "age_us": max(now - board.times[_board.ENDED_AT], 0) * 1e6,
+            "phase": board.read(_board.PHASE),
+        }
+        if ending:
+            fields = ending._asdict()
+            del fields["is_final"]
+            heartbeat["ending"] = {"age_us": (now - fields.pop("at")) * 1e6, **fields}
+        else:
+            heartbeat["stall"] = self._stall
+        request = _protos.message("PushRequest")(timings={"heartbeat": heartbeat})
+        return self._setup.source + bytes(request.SerializeToString())
+
+    def _end(self, now: float) -> None:
+        if self._board.counts[_board.IS_MUTED]:
+            return
+        ending: Ending | None = self._board.read(_board.ENDING)
+        deadline = now + LAST_TRIES_S
+        if ending and ending.is_final:
+            # The job waits for this, but not for a server that has long been away.
+            reached_at = self._mailbox.reached_at
+            if reached_at is None or now - reached_at > PERIOD_S + self._setup.flush_timeout_s:
+                deadline = now
+        else:
+            ending = self._explain_death(ending, now)
+        while not self._push(self._encode(ending), _CALL_TIMEOUT_S) and time.monotonic() < deadline:
+            time.sleep(_RETRY_S)
+
+    def _explain_death(self, sign: Ending | None, now: float) -> Ending:
+        told = self._board.counts[_board.EXIT_STATUS]
+        code = told - 1 if told else self._process.exit_code()
+        if code == 0:
+            return Ending(_endings.FINISHED, now)
+        # A launcher ends the ranks that are still cleaning up, the first to fail among them.
+        if sign and now - sign.at < _SIGN_LASTS_S:
+            return sign
+        if code and code > 0:
+            return Ending(_endings.FAILED, now, f"SystemExit: {code}")
+        stacks = _dumps.read(self._files.terminated)
+        number = -code if code else int(signal.SIGTERM) if stacks else 0
+        stack, libraries = stacks.get(0, ()), self._setup.libraries
+        frames = _places.to_wire(stack, libraries, _places.own_level(stack, libraries))
+        return Ending(_endings.KILLED, now, frames=tuple(frames), signal=number)

@@ -1,0 +1,110 @@
+"""What the relay can learn of the job's process from Linux. Elsewhere it learns nothing."""
+
+import collections
+import contextlib
+import os
+import struct
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+# PIDFD_GET_INFO and PIDFD_INFO_EXIT, from Linux 6.15. The struct has a mask, and at last a status.
+_GET_INFO, _INFO_EXIT = 0xC040FF0B, 8
+_INFO = struct.Struct("Q52xi")
+_IS_EXITING = 4
+_STATUS_WAIT_S = 0.3
+# Fields of /proc/PID/stat, from the one after the name.
+_STATE, _PARENT, _FLAGS, _USER_TICKS, _SYSTEM_TICKS, _EXIT_STATUS = 0, 1, 6, 11, 12, 49
+_IO_FIELDS = (b"rchar:", b"wchar:", b"read_bytes:")
+
+
+class Usage(NamedTuple):
+    """So far, of the job and its descendants, without their relays."""
+
+    io_bytes: int = 0
+    # By any but the training thread.
+    other_cpu_s: float = 0.0
+    thread_ns: int = 0
+    descendants: tuple[int, ...] = ()
+
+
+class Process:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._handle = -1
+        with contextlib.suppress(AttributeError, OSError):
+            self._handle = os.pidfd_open(pid)
+
+    def is_stopped(self) -> bool:
+        """By Ctrl-Z or a debugger."""
+        return _stat(self.pid)[:1] in ([b"T"], [b"t"])
+
+    def usage(self, native_id: int | None) -> Usage:
+        stats = {int(path.name): _stat(path.name) for path in Path("/proc").glob("[0-9]*")}
+        children = collections.defaultdict(list)
+        for pid, stat in stats.items():
+            if stat:
+                children[int(stat[_PARENT])].append(pid)
+        family = [self.pid]
+        for pid in family:
+            family += [each for each in children.pop(pid, ()) if not _is_relay(each)]
+        words = b" ".join(_read(pid, "io") for pid in family).split()
+        task = f"{self.pid}/task/{native_id or self.pid}"
+        return Usage(
+            sum(
+                int(n)
+                for name, n in zip(words[::2], words[1::2], strict=False)
+                if name in _IO_FIELDS
+            ),
+            sum(_cpu_s(stats.get(pid, [])) for pid in family) - _cpu_s(_stat(task)),
+            int((_read(task, "schedstat") or b"0").split()[0]),
+            tuple(family[1:]),
+        )
+
+    def exit_code(self) -> int | None:
+        """Of a process that has let go of its relay, as `subprocess` gives it. None if unknown."""
+        deadline = time.monotonic() + _STATUS_WAIT_S
+        while True:
+            stat = _stat(self.pid)
+            status = self._status_after_reaping()
+            # Until its parent has waited for it. A thread may show 0 before it has ended.
+            if status is None and len(stat) > _EXIT_STATUS and int(stat[_FLAGS]) & _IS_EXITING:
+                status = int(stat[_EXIT_STATUS]) or (0 if stat[_STATE] == b"Z" else None)
+            if status is not None:
+                return os.waitstatus_to_exitcode(status)
+            if not stat:
+                return None
+            if time.monotonic() > deadline:
+                # It may have become another program.
+                return None if stat[_STATE] == b"Z" or int(stat[_FLAGS]) & _IS_EXITING else 0
+            time.sleep(0.002)
+
+    def _status_after_reaping(self) -> int | None:
+        import fcntl
+
+        with contextlib.suppress(OSError, ValueError):
+            mask, status = _INFO.unpack(
+                fcntl.ioctl(self._handle, _GET_INFO, _INFO.pack(_INFO_EXIT, 0))
+            )
+            return int(status) if mask & _INFO_EXIT else None
+        return None
+
+
+def _read(process: int | str, name: str) -> bytes:
+    try:
+        return Path(f"/proc/{process}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
+def _stat(process: int | str) -> list[bytes]:
+    return _read(process, "stat").rpartition(b")")[2].split()
+
+
+def _cpu_s(stat: list[bytes]) -> float:
+    ticks = int(stat[_USER_TICKS]) + int(stat[_SYSTEM_TICKS]) if stat else 0
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _is_relay(pid: int) -> bool:
+    return b"import stepscope._relay as" in _read(pid, "cmdline")

@@ -1,0 +1,195 @@
+"""How a job's last heartbeat says that it ended."""
+
+import signal
+import sys
+import time
+
+import pytest
+
+import stepscope
+from harness import wait_until
+from listener import Listener, own_place, word
+from stepscope import _endings
+
+_FAIL = """
+def fail():
+    raise ValueError("bad batch")  # Here.
+"""
+_CHILD = """
+def in_child(work, method):
+    child = multiprocessing.get_context(method).Process(target=work)
+    child.start()
+    child.join()
+"""
+FINISHED = {
+    "returns": "train()",
+    "exits": "train(sys.exit)",
+    "os_exit": "train(); os._exit(0)",
+    "catches": f"""{_FAIL}
+try:
+    train(fail)
+except ValueError:
+    pass
+""",
+    "closes": "train(); profiler.close(); os.kill(os.getpid(), 9)",
+    "forked": f"{_CHILD}\nin_child(train, 'fork')",
+    "spawned": f"{_CHILD}\nif __name__ == '__main__': in_child(train, 'spawn')",
+    "child_dies": """
+        train()
+        if (child := os.fork()) == 0:
+            os.kill(os.getpid(), signal.SIGTERM)
+        os.waitpid(child, 0)
+    """,
+    "becomes_another": "train(); os.execv(sys.executable, [sys.executable, '-c', 'pass'])",
+}
+FAILED = {
+    "raises": f"{_FAIL}\ntrain(fail)",
+    "raises_later": f"{_FAIL}\ntrain()\nfail()",
+    "in_with": f"{_FAIL}\nwith profiler: train(fail)",
+    "in_child": f"""{_FAIL}{_CHILD}
+def work():
+    train()
+    fail()
+in_child(work, 'fork')
+""",
+    "launcher_exits": f"""{_FAIL}{_CHILD}
+def work():
+    try:
+        train(fail)
+    except ValueError:
+        sys.exit(1)
+in_child(work, 'fork')
+""",
+    "cleaning_up_raises": f"""{_FAIL}
+try:
+    train(fail)
+finally:
+    time.sleep(2)
+    raise RuntimeError("[gloo] Connection closed by peer")
+""",
+    "ended_while_cleaning_up": f"""{_FAIL}
+try:
+    train(fail)
+finally:
+    time.sleep(2)
+    os.kill(os.getpid(), signal.SIGTERM)
+""",
+}
+KILLED = {
+    "ctrl_c": ("train(lambda: os.kill(os.getpid(), 2) or time.sleep(60))", 2),
+    "terminated": ("train(lambda: os.kill(os.getpid(), 15))", 15),
+    "own_handler": (
+        """
+        signal.signal(15, lambda *_: sys.exit(1))
+        train(lambda: os.kill(os.getpid(), 15) or time.sleep(60))
+        """,
+        15,
+    ),
+    "killed": ("train(lambda: os.kill(os.getpid(), 9))", 9),
+    "killed_at_once": ("with profiler.step(): os.kill(os.getpid(), 9)", 9),
+}
+OTHERS = {
+    "status": "train(); sys.exit(3)",
+    "os_exit_status": "train(); os._exit(3)",
+    "long_message": "train(lambda: {}['x' * 100_000])",
+}
+
+
+@pytest.fixture(scope="module")
+def listener(tmp_path_factory):
+    listener = Listener(tmp_path_factory.mktemp("jobs"))
+    yield listener
+    listener.close()
+
+
+@pytest.fixture(scope="module")
+def jobs(listener):
+    sources = {**FINISHED, **FAILED, **OTHERS, **{name: job for name, (job, _) in KILLED.items()}}
+    return {name: listener.start(name, source) for name, source in sources.items()}
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_finished(jobs, name):
+    ending = jobs[name].ending()
+    assert (word(ending, "state"), ending.exception, ending.signal) == ("FINISHED", "", 0)
+    assert "stepscope" not in jobs[name].output
+
+
+@pytest.mark.parametrize("name", FAILED)
+def test_failed(jobs, name):
+    ending = jobs[name].ending()
+    assert (word(ending, "state"), ending.exception) == ("FAILED", "ValueError: bad batch")
+    assert own_place(ending.frames) == ("fail", jobs[name].line("# Here."))
+    assert not ending.peer_fault
+    if "cleaning_up" in name:
+        assert ending.age_us > 2e6
+
+
+@pytest.mark.parametrize("name", KILLED)
+def test_killed(jobs, name):
+    ending, number = jobs[name].ending(), KILLED[name][1]
+    assert word(ending, "state") == "KILLED"
+    assert ending.signal in ((0, 9) if number == 9 else (number,))
+    if name == "terminated":
+        assert jobs[name].process.returncode == -signal.SIGTERM and jobs[name].output == ""
+        assert own_place(ending.frames) == ("<lambda>", jobs[name].line("os.kill"))
+
+
+@pytest.mark.parametrize("name", ["status", "os_exit_status"])
+def test_an_error_status_is_a_failure(jobs, name):
+    if name == "status" and sys.version_info < (3, 12):
+        pytest.skip("nothing tells of a SystemExit outside a step")
+    ending = jobs[name].ending()
+    assert (word(ending, "state"), ending.exception) == ("FAILED", "SystemExit: 3")
+
+
+def test_a_message_is_bounded(jobs):
+    assert jobs["long_message"].ending().exception == "KeyError: '".ljust(1000, "x")
+
+
+def test_each_hook_that_is_closed_has_its_ending(listener):
+    for _ in range(2):
+        options = {"server": listener.address, "overhead": 0, "flush_timeout_s": 60}
+        with stepscope.Profiler("twice", **options) as profiler, profiler.step():
+            pass
+    last_by_start = {
+        request.source.start_time.ToNanoseconds(): request.timings.heartbeat
+        for request in listener.requests["twice"]
+    }
+    assert [word(each.ending, "state") for each in last_by_start.values()] == ["FINISHED"] * 2
+
+
+def test_an_ending_is_tried_again(tmp_path):
+    listener = Listener(tmp_path)
+    try:
+        job = listener.start("late", "train(lambda: time.sleep(600))")
+        wait_until(lambda: job.beats, "a heartbeat")
+        listener.is_away = True
+        job.process.kill()
+        time.sleep(2)
+        listener.is_away = False
+        ending = job.ending()
+        assert word(ending, "state") == "KILLED" and ending.age_us > 1e6
+    finally:
+        listener.close()
+
+
+@pytest.mark.parametrize(
+    ("text", "fault"),
+    [
+        ("RuntimeError: [gloo/transport/tcp/pair.cc:547] Connection closed by peer", "LOST"),
+        ("RuntimeError: [gloo/transport/tcp/pair.cc:537] Read error: Connection reset", "LOST"),
+        ("RuntimeError: [gloo/transport/tcp/unbound_buffer.cc:78] Timed out waiting", "TIMED_OUT"),
+        ("DistBackendError: NCCL error: remote process exited or there was a network", "LOST"),
+        ("DistBackendError: Watchdog caught collective operation timeout", "TIMED_OUT"),
+        ("DistNetworkError: Failed to recv, got 0 bytes. Connection was likely closed.", "LOST"),
+        ("JaxRuntimeError: DEADLINE_EXCEEDED: Barrier timed out.", "TIMED_OUT"),
+        ("UnavailableError: Collective ops is aborted by: /job:worker/task:1 is down", "LOST"),
+        ("DeadlineExceededError: Collective has timed out waiting for other workers", "TIMED_OUT"),
+        ("ConnectionResetError: [Errno 104] Connection reset by peer", None),
+        ("RuntimeError: DataLoader timed out after 5 seconds", None),
+        ("DistBackendError: NCCL error: unhandled cuda error", None),
+    ],
+)
+def test_a_peers_fault_is_told_from_the_jobs_own(text, fault):
+    assert _endings.find_peer_fault(text) == (fault and f"PEER_FAULT_{fault}")

@@ -1,5 +1,6 @@
 """Memory that a job shares with its relay, which can read it while the job holds the GIL."""
 
+import contextlib
 import enum
 import mmap
 import os
@@ -36,20 +37,32 @@ class Slot(NamedTuple):
 PHASE, LOOPS, ENDING = Slot(256, 1792), Slot(2048, 30720), Slot(32768, 32768)
 _SIZE = ENDING.start + ENDING.size
 _HEAD = struct.Struct("<II")  # A value's size and checksum.
+_CLOSE_ON_EXEC = 1
 
 
 def nameless_file(label: str) -> int:
-    if hasattr(os, "memfd_create"):
-        return os.memfd_create(label)
+    """In memory on Linux, where /proc shows its label."""
+    # Conda's Python has no `os.memfd_create`.
+    with contextlib.suppress(ImportError, AttributeError):
+        import ctypes
+
+        if (number := int(ctypes.CDLL(None).memfd_create(label.encode(), _CLOSE_ON_EXEC))) >= 0:
+            return number
     with tempfile.TemporaryFile() as file:
         return os.dup(file.fileno())
+
+
+def new_file() -> int:
+    """For a board. It is filled now, since a store into a hole on a full disk would be fatal."""
+    file = nameless_file("stepscope-board")
+    os.write(file, bytes(_SIZE))
+    return file
 
 
 class Board:
     """It takes no lock. A number is one store, and a larger value has a checksum."""
 
     def __init__(self, file: int) -> None:
-        os.ftruncate(file, _SIZE)
         self._memory = mmap.mmap(file, _SIZE)
         self.times = memoryview(self._memory)[:128].cast("d")
         self.counts = memoryview(self._memory)[128:256].cast("q")

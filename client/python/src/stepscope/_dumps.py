@@ -52,9 +52,9 @@ def files() -> Files:
 
 def ask(pid: int, native_id: int) -> None:
     """Signals one of Stepscope's own threads. In any other, a system call could be cut short."""
-    import ctypes
+    with contextlib.suppress(ImportError, AttributeError, OSError):  # Not Linux.
+        import ctypes
 
-    with contextlib.suppress(AttributeError, OSError):  # Not Linux.
         if _is_listed(signal.SIGURG, pid, "SigCgt"):
             ctypes.CDLL(None).tgkill(pid, native_id, int(signal.SIGURG))
 

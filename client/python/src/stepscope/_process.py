@@ -4,6 +4,7 @@ import collections
 import contextlib
 import os
 import struct
+import sys
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +12,7 @@ from typing import NamedTuple
 # PIDFD_GET_INFO and PIDFD_INFO_EXIT, from Linux 6.15. The struct has a mask, and at last a status.
 _GET_INFO, _INFO_EXIT = 0xC040FF0B, 8
 _INFO = struct.Struct("Q52xi")
+_PIDFD_OPEN = 434
 _IS_EXITING = 4
 _STATUS_WAIT_S = 0.3
 # Fields of /proc/PID/stat, from the one after the name.
@@ -32,8 +34,12 @@ class Process:
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self._handle = -1
-        with contextlib.suppress(AttributeError, OSError):
-            self._handle = os.pidfd_open(pid)
+        if sys.platform == "linux":
+            # Conda's Python has no `os.pidfd_open`.
+            with contextlib.suppress(ImportError):
+                import ctypes
+
+                self._handle = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
 
     def is_stopped(self) -> bool:
         """By Ctrl-Z or a debugger."""

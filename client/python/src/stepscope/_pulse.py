@@ -74,7 +74,7 @@ class Pulse:
         if os.name != "posix" or self._sender.is_closing:
             return
         try:
-            self._file = _board.nameless_file("stepscope-board")
+            self._file = _board.new_file()
             self._board = board = Board(self._file)
             board.times[ENDED_AT] = board.times[MOVED_AT] = time.monotonic()
             board.counts[STEPS] = _steps[self._key]
@@ -84,7 +84,7 @@ class Pulse:
             thread = threading.Thread(target=self._serve, name="stepscope-witness", daemon=True)
             thread.start()
             board.counts[_board.WITNESS_ID] = thread.native_id or 0
-        except (OSError, RuntimeError) as error:
+        except (OSError, RuntimeError, ValueError) as error:
             logger.debug("stepscope: no heartbeats will be sent: %r", error)
             self._has_ended = True
             self._release()

@@ -1,7 +1,8 @@
 """Data-parallel PyTorch: `torchrun --standalone --nproc-per-node 2 examples/torch_ddp.py`.
 
 Each rank is a worker of one run: `stepscope workers torch-ddp`. With `--slow-rank 1`,
-`stepscope stragglers torch-ddp` names rank-1.
+`stepscope stragglers torch-ddp` names rank-1. `stepscope status torch-ddp` tells whether each
+rank is running, hung or dead.
 """
 
 import argparse

@@ -1,11 +1,12 @@
 import contextlib
+import json
 import random
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
 import stepscope
-from harness import steps
+from harness import kineto, steps
 from stepscope import _client, replies
 
 
@@ -165,3 +166,38 @@ def test_errors_name_their_cause(client, pushed, own_server):
     ):
         dead.models()
     assert raised.value.code == "UNAVAILABLE"
+
+
+def test_status_tells_attempts_apart(server, client, model):
+    options = {"server": server.address, "run": "r", "overhead": 0, "flush_timeout_s": 60}
+    with contextlib.suppress(ValueError), stepscope.Profiler(model, **options) as profiler:
+        for step in range(3):
+            with profiler.step():
+                int("bad" if step == 2 else "1")
+    with stepscope.Profiler(model, **options) as profiler, profiler.step():
+        pass
+    newest, first = client.status(model), client.status(model, run="r", attempt=1)
+    assert (newest.run, newest.attempt, newest.state) == ("r", 2, "finished")
+    [worker] = first.workers
+    assert (first.state, worker.state, worker.step) == ("failed", "failed", 2)
+    assert worker.exception.startswith("ValueError: invalid literal")
+    assert [incident.kind for incident in first.incidents] == ["stopped_worker"]
+    assert first.stacks[0].threads[0].frames[0].file == "client_test.py"
+
+
+def test_collectives_name_the_worker_that_comes_last(make_pusher, client, model):
+    for rank, duration_us in enumerate((700, 700, 100)):
+        pusher = make_pusher(run="r", worker=f"rank-{rank}")
+        for step in range(4):
+            trace = json.loads(kineto(step))
+            marker, op = trace["traceEvents"]
+            marker["dur"] = 1000
+            op.update(cat="user_annotation", name="gloo:all_reduce", tid=2)
+            op.update(ts=1e9 + 900 - duration_us, dur=duration_us)
+            op["args"] = {"Input Dims": [[1000]], "Input type": ["float"]}
+            trace["distributedInfo"] = {"backend": "gloo", "rank": rank, "world_size": 3}
+            pusher.push_trace(json.dumps(trace).encode())
+        assert pusher.flush(60)
+    [row] = client.collectives(model, run="r").rows
+    assert (row.kind, row.bytes, row.last_worker) == ("all_reduce", 4000, "rank-2")
+    assert (row.transfer_us, row.waiting_us) == pytest.approx((100, 400))

@@ -31,6 +31,11 @@ try:
 except ValueError:
     pass
 """,
+    "request_fails": f"""{_FAIL}
+from concurrent.futures import ThreadPoolExecutor
+with ThreadPoolExecutor() as pool:
+    pool.submit(train, fail)
+""",
     "closes": "train(); profiler.close(); os.kill(os.getpid(), 9)",
     "forked": f"{_CHILD}\nin_child(train, 'fork')",
     "spawned": f"{_CHILD}\nif __name__ == '__main__': in_child(train, 'spawn')",
@@ -45,6 +50,7 @@ except ValueError:
 FAILED = {
     "raises": f"{_FAIL}\ntrain(fail)",
     "raises_later": f"{_FAIL}\ntrain()\nfail()",
+    "thread_dies": f"{_FAIL}\nthreading.Thread(target=train, args=[fail]).start()",
     "in_with": f"{_FAIL}\nwith profiler: train(fail)",
     "in_child": f"""{_FAIL}{_CHILD}
 def work():
@@ -112,11 +118,14 @@ def jobs(listener):
 def test_finished(jobs, name):
     ending = jobs[name].ending()
     assert (word(ending, "state"), ending.exception, ending.signal) == ("FINISHED", "", 0)
+    assert {word(each.ending, "state") for each in jobs[name].beats} <= {"UNSPECIFIED", "FINISHED"}
     assert "stepscope" not in jobs[name].output
 
 
 @pytest.mark.parametrize("name", FAILED)
 def test_failed(jobs, name):
+    if name == "thread_dies" and sys.version_info < (3, 12):
+        pytest.skip("nothing tells that the thread did not catch it")
     ending = jobs[name].ending()
     assert (word(ending, "state"), ending.exception) == ("FAILED", "ValueError: bad batch")
     assert own_place(ending.frames) == ("fail", jobs[name].line("# Here."))

@@ -154,6 +154,12 @@ GETTING_ON = {
                 time.sleep(0.1)
         train(evaluate)
     """,
+    "gil_in_turns": """
+        def save():
+            for _ in range(200):
+                hold_gil(3)
+        train(save)
+    """,
     "other_hook": """
         def evaluate(other=stepscope.Profiler("other", overhead=0)):
             while True:
@@ -201,6 +207,7 @@ OTHERS = {
             time.sleep(600)  # Stuck.
         train(kill_relay)
     """,
+    "stopped": "train(lambda: time.sleep(1) or os.kill(os.getpid(), signal.SIGSTOP))",
     "side_thread": """
         def prefetch():
             secret = "not to be sent"
@@ -251,6 +258,11 @@ def test_an_idle_worker_has_no_limit(jobs, name):
 @pytest.mark.parametrize("name", GETTING_ON)
 def test_a_worker_that_gets_on_is_not_still(jobs, name):
     assert jobs[name].stall(age_s=11).still_us < 6e6
+
+
+def test_a_stopped_process_passes_its_limit(jobs):
+    stall = jobs["stopped"].beat(lambda each: 0 < each.stall.limit_us < each.stall.still_us).stall
+    assert stall.limit_us < 60e6 and not stall.holds_gil
 
 
 def test_a_phase_is_told_although_the_gil_is_held_from_its_start(jobs):

@@ -24,9 +24,11 @@ class Patience(enum.IntEnum):
 # Indexes of `Board.times`, which are of the monotonic clock. The relay writes only the last three.
 ENDED_AT, MOVED_AT, LONGEST_S = range(3)
 # Indexes of `Board.counts`. MOVED_AT and LAST_PATIENCE are of whichever hook did something last.
-STEPS, STEP, THREAD, PATIENCE, LAST_PATIENCE, IS_MUTED, WITNESS_ID = range(7)
+STEPS, STEP, THREAD, PATIENCE, LAST_PATIENCE, IS_MUTED = range(6)
+# Of the thread that takes stacks: its native id, and how often it has had the GIL.
+WITNESS_ID, WITNESS_TURNS = 6, 7
 # One more than the status that `os._exit` was called with.
-EXIT_STATUS = 7
+EXIT_STATUS = 8
 
 
 class Slot(NamedTuple):

@@ -81,7 +81,8 @@ def conclude(error: BaseException | None) -> Ending:
         if error and not isinstance(error, GeneratorExit | StopIteration):
             return _describe(error)
     # Before Python 3.12, nothing tells of a SystemExit once it has left the step.
-    if sign and (sign.is_final or sign.exception.startswith("SystemExit")):
+    is_exit = sign and (sign.exception.startswith("SystemExit") or sign.signal == signal.SIGTERM)
+    if sign and (sign.is_final or is_exit):
         return sign._replace(is_final=True)
     return Ending(FINISHED, time.monotonic())
 
@@ -116,8 +117,15 @@ def _on_unwind(code: CodeType, _: int, error: BaseException) -> None:
     # The interpreter sets globals to None as it ends.
     if _watched and id(code) in _watched and threading.get_ident() == _thread:
         with contextlib.suppress(Exception):
-            outer = _witness.callers(sys._getframe(1).f_back)
-            note(error, is_final=not any(id(frame.f_code) in _watched for frame in outer))
+            outer = [frame.f_code for frame in _witness.callers(sys._getframe(1).f_back)]
+            note(error, is_final=not any(map(_may_go_on, outer)))
+
+
+def _may_go_on(code: CodeType) -> bool:
+    """Whether a caller may catch an exception and carry on, as a server or a thread pool does."""
+    if _thread == threading.main_thread().ident:
+        return id(code) in _watched
+    return code.co_filename != threading.__file__
 
 
 def _set_sign(ending: Ending | None) -> None:

@@ -1,6 +1,7 @@
 """Sends a job's heartbeats from its relay, which needs neither the job's GIL nor its life."""
 
 import contextlib
+import math
 import os
 import select
 import signal
@@ -19,7 +20,9 @@ from stepscope._process import Process
 from stepscope._timing import clean
 
 PERIOD_S = 5.0
+# For how long an ending is tried: after a death, and while the job waits for it.
 LAST_TRIES_S = 10.0
+_AWAITED_TRIES_S = 3.0
 _TICK_S = 0.25
 _LOOK_EVERY_S = 1.0
 _CALL_TIMEOUT_S = 4.0
@@ -143,25 +146,35 @@ class _Heart:
         if self._asked_at is None:
             is_stale = self._judge.unfinished is None or now > self._dumped_at + PERIOD_S
             # A dump holds the GIL for some 50 ms.
-            wants_dumps = is_stale and verdict.still_s >= _judge.SETTLED_S
+            wants_dumps = is_stale and verdict.limit_s > 0 and verdict.still_s >= _judge.SETTLED_S
             self._dumped_at = now if wants_dumps else self._dumped_at
             self._asked_at = now
             self._link.send(_link.LOOK_AND_DUMP if wants_dumps else _link.LOOK)
         elif now > self._asked_at + _SILENT_S:
-            # No stack can change until the thread answers, so one signal is enough.
-            self._silent_look = self._silent_look or self._look_by_signal()
-            self._see(self._silent_look)
+            # No stack can change until the thread has had a turn, so one signal is enough.
+            turns = self._board.counts[_board.WITNESS_TURNS]
+            if not self._silent_look or self._silent_look.progress != turns:
+                self._silent_look = self._look_by_signal(turns)
+            if self._silent_look:
+                self._see(self._silent_look)
 
-    def _look_by_signal(self) -> Look:
-        if self._process.is_stopped():
-            return Look()
+    def _look_by_signal(self, turns: int) -> Look | None:
+        witness = self._board.counts[_board.WITNESS_ID]
+        state = self._process.thread_state(witness)
+        if state in ("T", "t"):  # The process is stopped.
+            return Look(progress=turns)
+        if state in (
+            "R",
+            "D",
+        ):  # It waits for a core or for memory, and Python code may be running.
+            return None
         start = _dumps.size(self._files.asked)
-        _dumps.ask(self._setup.pid, self._board.counts[_board.WITNESS_ID])
+        _dumps.ask(self._setup.pid, witness)
         time.sleep(_DUMP_S)
         stacks = _dumps.read(self._files.asked, start)
         own = stacks.pop(self._board.counts[_board.THREAD], None)
         others = [("thread", stack) for stack in stacks.values()]
-        return Look([own] if own else [], others=others, holds_gil=True)
+        return Look([own] if own else [], others=others, progress=turns, holds_gil=True)
 
     def _see(self, look: Look) -> None:
         usage = self._process.usage(look.native_id)
@@ -219,8 +232,8 @@ class _Heart:
         if ending and ending.is_final:
             # The job waits for this, but not for a server that has long been away.
             reached_at = self._mailbox.reached_at
-            if reached_at is None or now - reached_at > PERIOD_S + self._setup.flush_timeout_s:
-                deadline = now
+            away_s = math.inf if reached_at is None else now - reached_at - PERIOD_S
+            deadline = now if away_s > self._setup.flush_timeout_s else now + _AWAITED_TRIES_S
         else:
             ending = self._explain_death(ending, now)
         while not self._push(self._encode(ending), _CALL_TIMEOUT_S) and time.monotonic() < deadline:

@@ -99,10 +99,8 @@ class Judge:
         if last := self._look:
             seconds = now - self._seen_at
             has_moved |= usage.io_bytes - self._usage.io_bytes > _REAL_BYTES_PER_S * seconds
-            # What faulthandler gives cannot be held against what a thread gave.
-            if look.holds_gil == last.holds_gil:
-                has_moved |= places != self._places or look.progress != last.progress
-            has_moved |= last.holds_gil and not look.holds_gil and not is_polling
+            # Taking the GIL for long, or letting go of it, counts too.
+            has_moved |= places != self._places or look.progress != last.progress
             has_run = usage.thread_ns != self._usage.thread_ns and not is_polling
             if has_run or usage.other_cpu_s - self._usage.other_cpu_s > _BUSY_CORES * seconds:
                 self._busy_at = now
@@ -120,20 +118,10 @@ class Judge:
             look.is_on_waiting_line or _places.waits_for_peers(stack, libraries)
         )
         self._is_waiting = self._waits or bool(self.unfinished and self.unfinished.entries)
-        is_busy = self._busy_at is not None and now - self._busy_at < ORDINARY_LIMIT_S
-        if look.samples and (
-            _places.is_idle(stack) or (inside is None and self._setup.is_interactive)
-        ):
-            self._patience = Patience.ENDLESS
-        elif inside is None or _places.is_compiling(stack):
-            self._patience = Patience.LONG
-        elif self._is_waiting:
-            self._patience = Patience.WAITING
-        # Native code that works for long looks the same as code that spins.
-        elif is_busy and not look.holds_gil and not look.loader:
-            self._patience = Patience.LONG
-        else:
-            self._patience = Patience.ORDINARY
+        if look.samples:
+            self._patience = self._find_patience(look, inside is not None, now)
+        elif look.holds_gil:  # It may be anywhere. A stopped process is where it was.
+            self._patience = max(self._patience, Patience.LONG)
         self._spend(now)
 
     def still_s(self, now: float) -> float:
@@ -143,6 +131,20 @@ class Judge:
         # Until it has been seen, it may be anywhere.
         patience = max(self._told_patience, self._patience if self._look else Patience.LONG)
         return Verdict(self.still_s(now), self._limit_s(patience), self._waits, self._is_waiting)
+
+    def _find_patience(self, look: Look, is_in_loop: bool, now: float) -> Patience:
+        stack = look.samples[-1]
+        if _places.is_idle(stack) or (self._setup.is_interactive and not is_in_loop):
+            return Patience.ENDLESS
+        if not is_in_loop or _places.is_compiling(stack):
+            return Patience.LONG
+        if self._is_waiting:
+            return Patience.WAITING
+        # Native code that works for long looks the same as code that spins.
+        is_busy = self._busy_at is not None and now - self._busy_at < ORDINARY_LIMIT_S
+        if is_busy and not look.holds_gil and not look.loader:
+            return Patience.LONG
+        return Patience.ORDINARY
 
     def _spend(self, now: float) -> None:
         patience = max(self._told_patience, self._patience)

@@ -15,13 +15,15 @@ _INFO = struct.Struct("Q52xi")
 _PIDFD_OPEN = 434
 _IS_EXITING = 4
 _STATUS_WAIT_S = 0.3
+# Finding descendants reads all of /proc.
+_FAMILY_S = 3.0
 # Fields of /proc/PID/stat, from the one after the name.
 _STATE, _PARENT, _FLAGS, _USER_TICKS, _SYSTEM_TICKS, _EXIT_STATUS = 0, 1, 6, 11, 12, 49
 _IO_FIELDS = (b"rchar:", b"wchar:", b"read_bytes:")
 
 
 class Usage(NamedTuple):
-    """So far, of the job and its descendants, without their relays."""
+    """So far, of the job and its descendants, without relays and other workers."""
 
     io_bytes: int = 0
     # By any but the training thread.
@@ -33,6 +35,7 @@ class Usage(NamedTuple):
 class Process:
     def __init__(self, pid: int) -> None:
         self.pid = pid
+        self._family, self._family_due = [pid], 0.0
         self._handle = -1
         if sys.platform == "linux":
             # Conda's Python has no `os.pidfd_open`.
@@ -41,30 +44,20 @@ class Process:
 
                 self._handle = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
 
-    def is_stopped(self) -> bool:
-        """By Ctrl-Z or a debugger."""
-        return _stat(self.pid)[:1] in ([b"T"], [b"t"])
+    def thread_state(self, native_id: int) -> str:
+        """A letter, as `ps` shows it."""
+        return b"".join(_stat(f"{self.pid}/task/{native_id}")[:1]).decode()
 
     def usage(self, native_id: int | None) -> Usage:
-        stats = {int(path.name): _stat(path.name) for path in Path("/proc").glob("[0-9]*")}
-        children = collections.defaultdict(list)
-        for pid, stat in stats.items():
-            if stat:
-                children[int(stat[_PARENT])].append(pid)
-        family = [self.pid]
-        for pid in family:
-            family += [each for each in children.pop(pid, ()) if not _is_relay(each)]
-        words = b" ".join(_read(pid, "io") for pid in family).split()
+        if time.monotonic() >= self._family_due:
+            self._family, self._family_due = _find_family(self.pid), time.monotonic() + _FAMILY_S
+        lines = b"".join(_read(pid, "io") for pid in self._family).splitlines()
         task = f"{self.pid}/task/{native_id or self.pid}"
         return Usage(
-            sum(
-                int(n)
-                for name, n in zip(words[::2], words[1::2], strict=False)
-                if name in _IO_FIELDS
-            ),
-            sum(_cpu_s(stats.get(pid, [])) for pid in family) - _cpu_s(_stat(task)),
+            sum(int(line.split()[1]) for line in lines if line.startswith(_IO_FIELDS)),
+            sum(map(_cpu_s, self._family)) - _cpu_s(task),
             int((_read(task, "schedstat") or b"0").split()[0]),
-            tuple(family[1:]),
+            tuple(self._family[1:]),
         )
 
     def exit_code(self) -> int | None:
@@ -107,9 +100,26 @@ def _stat(process: int | str) -> list[bytes]:
     return _read(process, "stat").rpartition(b")")[2].split()
 
 
-def _cpu_s(stat: list[bytes]) -> float:
+def _cpu_s(process: int | str) -> float:
+    stat = _stat(process)
     ticks = int(stat[_USER_TICKS]) + int(stat[_SYSTEM_TICKS]) if stat else 0
     return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _find_family(job: int) -> list[int]:
+    children = collections.defaultdict(list)
+    for path in Path("/proc").glob("[0-9]*"):
+        if stat := _stat(path.name):
+            children[int(stat[_PARENT])].append(int(path.name))
+    family = [job]
+    for pid in family:
+        # A child with a relay is a worker of its own, such as a rank that rank 0 has launched.
+        family += [
+            child
+            for child in children.pop(pid, ())
+            if not any(map(_is_relay, (child, *children.get(child, ()))))
+        ]
+    return family
 
 
 def _is_relay(pid: int) -> bool:

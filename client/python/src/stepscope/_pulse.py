@@ -213,8 +213,9 @@ class Pulse:
             if word in (b"", _link.DONE):
                 return bool(word)
             if board := self._board:
-                thread, with_dumps = board.counts[THREAD], word == _link.LOOK_AND_DUMP
-                look = _witness.look(thread, self._progress(), with_dumps=with_dumps)
+                look = _witness.look(
+                    board, self._progress(), with_dumps=word == _link.LOOK_AND_DUMP
+                )
                 with contextlib.suppress(ConnectionError):
                     _link.send(self._link, look)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 from stepscope import _bytecode, _places, _recorder
+from stepscope._board import THREAD, WITNESS_TURNS, Board
 from stepscope._link import Look
 from stepscope._places import Frame, Stack, StepLoop
 from stepscope._stacks import current_frames, walk
@@ -21,10 +22,12 @@ _PEER_WAITS = {"wait", "barrier", "allreduce", "allgather", "bcast", "Barrier", 
 _DISPATCHERS = ("callback", "monitored_session", "trainer/call.py")
 
 
-def look(thread: int, progress: object, *, with_dumps: bool) -> Look:
+def look(board: Board, progress: object, *, with_dumps: bool) -> Look:
+    thread = board.counts[THREAD]
     samples: dict[Stack, None] = {}
     deadline = time.monotonic() + _LONGEST_BURST_S
     for _ in range(_SAMPLES):
+        board.counts[WITNESS_TURNS] += 1
         stack = _stack(current_frames().get(thread), with_loops=True)
         samples.pop(stack, None)
         samples[stack] = None

@@ -14,7 +14,7 @@ FOLDER = Path(os.environ.get("FOLDER", ""))
 
 def wait_for_go(model):
     (FOLDER / f"{model}.ready").touch()
-    while not (FOLDER / "go").exists():
+    while not (FOLDER / f"{model}.go").exists():
         time.sleep(0.1)
 
 

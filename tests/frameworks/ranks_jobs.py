@@ -1,6 +1,6 @@
 """Jobs of four gloo ranks that hang, die, lag or only look so: `ranks_jobs.py LAUNCHER JOB...`.
 
-Each job is a model of its own. It leaves notes in $FOLDER, and begins once a file `go` is there.
+Each job is a model of its own. It leaves notes in $FOLDER, and begins once it has the note `go`.
 LAUNCHER is `fork`, `spawn`, `torchrun`, or `fork-again` for a short second attempt without a fault.
 """
 
@@ -23,7 +23,10 @@ CULPRIT = 2
 FAULT_STEP = 20
 STEP_S = 0.1
 SLOWDOWN_S = 0.06
-SLOW_FROM_STEP = 120
+SLOW_FROM_STEP = 90
+TIMED_JOBS = ["healthy", "slowed", "turns_slow"]
+# By then their relays have started, which keeps a small machine busy.
+WARMUP_STEPS = 40
 WIDTH = 256
 
 
@@ -37,7 +40,7 @@ def wait_for_go():
     """Starting the other jobs keeps the machine too busy for a stopwatch."""
     dist.barrier()
     note("ready", "")
-    while not Path(os.environ["FOLDER"], "go").exists():
+    while not Path(os.environ["FOLDER"], f"{os.environ['MODEL']}.go").exists():
         time.sleep(0.1)
 
 
@@ -152,7 +155,8 @@ def evaluates(profiler):
 
 def healthy(profiler):
     times_s = train(profiler, 150)
-    note("step_s", statistics.median(times_s))
+    # Without the first step and the four traced ones, which the profiler prolongs.
+    note("step_s", statistics.mean(sorted(times_s)[:-5]))
 
 
 def slowed(profiler):
@@ -163,7 +167,7 @@ def turns_slow(profiler):
     def lag(step):
         time.sleep(SLOWDOWN_S * (dist.get_rank() == CULPRIT and step >= SLOW_FROM_STEP))
 
-    train(profiler, 2 * SLOW_FROM_STEP + 60, inside=lag)
+    train(profiler, 2 * SLOW_FROM_STEP, inside=lag)
 
 
 def run_rank(rank, job, launcher):
@@ -173,9 +177,8 @@ def run_rank(rank, job, launcher):
     else:
         store = dist.FileStore(f"{os.environ['FOLDER']}/{model}.store", RANKS)
         dist.init_process_group("gloo", store=store, rank=rank, world_size=RANKS)
-    if job != "patient":
-        wait_for_go()
-    profiler = stepscope.Profiler(model)
+    wait_for_go()
+    profiler = stepscope.Profiler(model, warmup_steps=WARMUP_STEPS if job in TIMED_JOBS else 5)
     if launcher == "fork-again":
         train(profiler, 3)
     else:
@@ -190,6 +193,7 @@ def fork_all(jobs, launcher):
     """As a launcher that leaves the other ranks alone when one dies. PyTorch is imported once."""
     import torch._dynamo  # noqa: F401
 
+    gc.freeze()  # Or each rank would copy and walk all that.
     for job in jobs:
         for rank in range(RANKS):
             if os.fork() == 0:

@@ -1,4 +1,4 @@
-"""What the server says of real jobs that hang, die or lag. They mostly wait, so all run at once."""
+"""What the server says of real jobs that hang, die or lag. They mostly wait, so they overlap."""
 
 import contextlib
 import http.server
@@ -69,8 +69,10 @@ class Cluster:
     def launch_all(self):
         forked = [job for job in self.history if job not in SINGLE_HANGS and "-" not in job]
         self.launch(ranks_jobs.__file__, "fork", *forked)
-        # `patient` takes longest, and needs no quiet machine.
-        self.wait_for_note("healthy.ready")
+        # While `patient` is in its first step, the timed jobs have the machine to themselves.
+        self.let_go(["patient", *ranks_jobs.TIMED_JOBS])
+        for model in ranks_jobs.TIMED_JOBS:
+            self.wait_until_over(model)
         self.launch(ranks_jobs.__file__, "spawn", "raises")
         torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
         torchrun += ["--nproc-per-node", str(ranks_jobs.RANKS), ranks_jobs.__file__, "torchrun"]
@@ -78,9 +80,13 @@ class Cluster:
             self.launch(*torchrun, job)
         for job in SINGLE_HANGS:
             self.launch(hanging_jobs.__file__, job)
-        for model in self.history.keys() - {"patient"}:
+        self.let_go([*FAULTS, "evaluates"])
+
+    def let_go(self, models):
+        for model in models:
             self.wait_for_note(f"{model}.ready")
-        (self.folder / "go").touch()
+        for model in models:
+            (self.folder / f"{model}.go").touch()
 
     def end_all(self):
         # torchrun's ranks have groups of their own, and it passes only SIGTERM on to them.
@@ -228,7 +234,8 @@ def test_a_rank_that_turns_slow_is_named_with_since_when(cluster):
 @pytest.mark.parametrize("model", SLOW)
 def test_the_slow_rank_comes_last_in_collectives(cluster, model):
     cluster.wait_until_over(model)
-    reply = cluster.client.collectives(model)
+    [straggler] = cluster.client.stragglers(model).stragglers
+    reply = cluster.client.collectives(model, start_time=straggler.since_time)
     row = reply.rows[0]
     # A weight and a bias of 32-bit floats.
     assert (row.kind, row.bytes) == ("all_reduce", 4 * ranks_jobs.WIDTH * (ranks_jobs.WIDTH + 1))
@@ -251,8 +258,9 @@ def test_answers_outlast_the_job_and_the_server_and_each_is_told_once(cluster, t
     cluster.server.kill()
     cluster.server.start()
     # The same runs again, which now go well.
-    (tmp_path / "go").touch()
     again = [*HANGS, "raises", "killed"]
+    for model in again:
+        (tmp_path / f"{model}.go").touch()
     cluster.launch(ranks_jobs.__file__, "fork-again", *again, folder=tmp_path).wait(300)
 
     for model in FAULTS:

@@ -186,9 +186,9 @@ def test_status_tells_attempts_apart(server, client, model):
 
 
 def test_collectives_name_the_worker_that_comes_last(make_pusher, client, model):
-    for rank, duration_us in enumerate((700, 700, 100)):
-        pusher = make_pusher(run="r", worker=f"rank-{rank}")
-        for step in range(4):
+    pushers = [make_pusher(run="r", worker=f"rank-{rank}") for rank in range(3)]
+    for step in range(4):
+        for rank, duration_us in enumerate((700, 700, 100)):
             trace = json.loads(kineto(step))
             marker, op = trace["traceEvents"]
             marker["dur"] = 1000
@@ -196,8 +196,8 @@ def test_collectives_name_the_worker_that_comes_last(make_pusher, client, model)
             op.update(ts=1e9 + 900 - duration_us, dur=duration_us)
             op["args"] = {"Input Dims": [[1000]], "Input type": ["float"]}
             trace["distributedInfo"] = {"backend": "gloo", "rank": rank, "world_size": 3}
-            pusher.push_trace(json.dumps(trace).encode())
-        assert pusher.flush(60)
+            pushers[rank].push_trace(json.dumps(trace).encode())
+    assert all(pusher.flush(60) for pusher in pushers)
     [row] = client.collectives(model, run="r").rows
     assert (row.kind, row.bytes, row.last_worker) == ("all_reduce", 4000, "rank-2")
     assert (row.transfer_us, row.waiting_us) == pytest.approx((100, 400))

@@ -5,6 +5,7 @@ LAUNCHER is `fork`, `spawn`, `torchrun`, or `fork-again` for a short second atte
 """
 
 import ctypes
+import datetime
 import gc
 import os
 import signal
@@ -130,6 +131,17 @@ def raises(profiler):
 
 def killed(profiler):
     train(profiler, inside=lambda step: is_due(step) and os.kill(os.getpid(), signal.SIGKILL))
+
+
+def times_out(profiler):
+    group = dist.new_group(timeout=datetime.timedelta(seconds=20))
+
+    def read_shard(step):
+        if is_due(step):
+            time.sleep(3600)  # The fault of times_out.
+        dist.barrier(group)
+
+    train(profiler, inside=read_shard)
 
 
 def patient(profiler):

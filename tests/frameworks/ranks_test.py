@@ -20,7 +20,7 @@ from tests.support.server import Server
 
 CULPRIT = f"rank-{ranks_jobs.CULPRIT}"
 NAMED_WITHIN_S = 20
-HANGS = ["sleeps", "holds_gil", "stuck_loader", "mismatch"]
+HANGS = ["sleeps", "holds_gil", "stuck_loader", "mismatch", "times_out"]
 SINGLE_HANGS = ["tensorflow", "jax"]
 DEATHS = ["raises", "killed", "raises-spawn", "raises-torchrun", "killed-torchrun"]
 FAULTS = HANGS + SINGLE_HANGS + DEATHS
@@ -175,7 +175,7 @@ def test_a_hang_is_named_with_its_line(cluster, model):
     if model in HANGS:
         [own, others] = status.stacks
         assert (own.workers, len(others.workers)) == ([CULPRIT], ranks_jobs.RANKS - 1)
-        assert others.waits_in.name == "all_reduce"
+        assert others.waits_in.name == ("barrier" if model == "times_out" else "all_reduce")
     if model == "mismatch":
         assert "broadcast" in status.message and "all_reduce" in status.message
     if model == "stuck_loader":

@@ -43,7 +43,7 @@ class Worker:
         for second in range(seconds):
             self.now += 1
             self.judge.tick(self.now)
-            if self.judge.is_overdue(self.now):
+            if self.now > self.judge.overdue_at():
                 self.judge.see(Look(samples, **look(second)), Usage(**usage(second)), self.now)
         return self.judge.verdict(self.now)
 
@@ -57,8 +57,7 @@ def test_a_step_is_overdue_after_three_usual_ones(worker):
     for _ in range(5):
         worker.stay(2, OWN)
         worker.end_step()
-    assert not worker.judge.is_overdue(worker.now + 4)
-    assert worker.judge.is_overdue(worker.now + 6.1)
+    assert 4 < worker.judge.overdue_at() - worker.now <= 6
 
 
 def test_a_pause_that_was_survived_raises_the_limit_also_for_the_next_relay(worker):
@@ -119,6 +118,8 @@ def test_a_while_loop_is_one_place_unless_a_framework_works_in_it(worker):
     assert worker.stay(20, (first, LOOP), (second, LOOP)).is_hung
     layers = [Frame("forward", f"{TORCH}nn/modules/{name}.py", 5) for name in ("conv", "linear")]
     assert worker.stay(20, *((layer, first, LOOP) for layer in layers)).still_s == 0
+    busy = worker.stay(20, (layers[0], first, LOOP), usage=lambda second: {"thread_ns": second})
+    assert busy.limit_s == 300
 
 
 def test_a_job_that_was_suspended_is_not_hung(worker):

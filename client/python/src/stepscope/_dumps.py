@@ -9,6 +9,7 @@ import faulthandler
 import os
 import re
 import signal
+import time
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ _THREAD = re.compile(r"(?:Current thread|Thread) 0x([0-9a-f]+)|Stack \(")
 _FRAME = re.compile(r'  File "(.*)", line (\d+|\?\?\?) in (.*)')
 _ESCAPE = re.compile(r"\\(?:x([0-9a-f]{2})|u([0-9a-f]{4})|U(000[0-9a-f]{5}))")
 _MOST_BYTES = 4 << 20
+_WAIT_S = 1.0
+_QUIET_S = 0.02
 
 
 class Files(NamedTuple):
@@ -61,6 +64,17 @@ def ask(pid: int, native_id: int) -> None:
 
 def size(file: int) -> int:
     return os.fstat(file).st_size
+
+
+def wait(file: int, start: int = 0) -> bool:
+    """For a dump to be written from `start` on. False if none begins within a second."""
+    deadline, written = time.monotonic() + _WAIT_S, start
+    while time.monotonic() < deadline:
+        time.sleep(_QUIET_S)
+        before, written = written, size(file)
+        if start < before == written:
+            break
+    return written > start
 
 
 def read(file: int, start: int = 0) -> dict[int, Stack]:

@@ -16,7 +16,7 @@ from stepscope._board import Board
 from stepscope._endings import Ending
 from stepscope._judge import Judge, Verdict
 from stepscope._link import Look, Setup
-from stepscope._process import Process
+from stepscope._process import Process, is_blocked
 from stepscope._timing import clean
 
 PERIOD_S = 5.0
@@ -24,12 +24,12 @@ PERIOD_S = 5.0
 LAST_TRIES_S = 10.0
 _AWAITED_TRIES_S = 3.0
 _TICK_S = 0.25
+_CALM_TICK_S = 1.0
 _LOOK_EVERY_S = 1.0
 _CALL_TIMEOUT_S = 4.0
 _RETRY_S = 0.5
 # A thread that takes longer to answer cannot get the GIL.
 _SILENT_S = 2.0
-_DUMP_S = 0.2
 # After an exception, the stacks are those of cleaning up. The stall before it says more.
 _UNWINDING_S = 10.0
 # An exception that long before a death was not its cause.
@@ -86,9 +86,9 @@ class _Heart:
         self._process = Process(setup.pid)
         self._mailbox = _Mailbox(push)
         self._judge = Judge(self._board, setup, time.monotonic())
-        # The look that is awaited, and the last that came.
+        # Set while a look is awaited.
         self._asked_at: float | None = None
-        self._silent_look: Look | None = None
+        self._signalled_turns, self._dump_start = -1, 0
         self._look: Look | None = None
         self._looked_at = self._dumped_at = self._overdue_at = self._sent_at = -PERIOD_S
         self._stall: dict[str, Any] | None = None
@@ -101,20 +101,25 @@ class _Heart:
         with contextlib.suppress(EOFError, ConnectionError):
             while os.getppid() == parent:
                 self._tick(time.monotonic())
-                is_readable = select.select([self._link], [], [], _TICK_S)[0]
+                is_readable = select.select([self._link], [], [], self._rest_s())[0]
                 if is_readable and (look := self._reader.read()):
-                    self._asked_at = self._silent_look = None
+                    self._asked_at = None
                     self._see(look)
         self._end(time.monotonic())
         with contextlib.suppress(OSError):
             self._link.send(_link.DONE)
 
+    def _rest_s(self) -> float:
+        due_at = min(self._judge.overdue_at(), self._sent_at + PERIOD_S - _TICK_S)
+        return (
+            _TICK_S if self._stall else min(max(due_at - time.monotonic(), _TICK_S), _CALM_TICK_S)
+        )
+
     def _tick(self, now: float) -> None:
         self._judge.tick(now)
         sign: Ending | None = self._board.read(_board.ENDING)
         ending = sign if sign and sign.is_final else None
-        is_overdue = self._judge.is_overdue(now)
-        if not is_overdue or ending:
+        if ending or now <= self._judge.overdue_at():
             self._end_stall(now)
         elif not (sign and now - sign.at < _UNWINDING_S):
             self._overdue_at = now
@@ -150,28 +155,22 @@ class _Heart:
             self._dumped_at = now if wants_dumps else self._dumped_at
             self._asked_at = now
             self._link.send(_link.LOOK_AND_DUMP if wants_dumps else _link.LOOK)
-        elif now > self._asked_at + _SILENT_S:
-            # No stack can change until the thread has had a turn, so one signal is enough.
-            turns = self._board.counts[_board.WITNESS_TURNS]
-            if not self._silent_look or self._silent_look.progress != turns:
-                self._silent_look = self._look_by_signal(turns)
-            if self._silent_look:
-                self._see(self._silent_look)
+        elif now > self._asked_at + _SILENT_S and (look := self._look_by_signal()):
+            self._see(look)
 
-    def _look_by_signal(self, turns: int) -> Look | None:
-        witness = self._board.counts[_board.WITNESS_ID]
-        state = self._process.thread_state(witness)
-        if state in ("T", "t"):  # The process is stopped.
+    def _look_by_signal(self) -> Look | None:
+        pid, counts, file = self._setup.pid, self._board.counts, self._files.asked
+        witness, turns = counts[_board.WITNESS_ID], counts[_board.WITNESS_TURNS]
+        if self._process.is_stopped():
             return Look(progress=turns)
-        if state in (
-            "R",
-            "D",
-        ):  # It waits for a core or for memory, and Python code may be running.
-            return None
-        start = _dumps.size(self._files.asked)
-        _dumps.ask(self._setup.pid, witness)
-        time.sleep(_DUMP_S)
-        stacks = _dumps.read(self._files.asked, start)
+        # No stack can change until the thread has had a turn, so one signal is enough.
+        if turns != self._signalled_turns:
+            if not is_blocked(pid, witness):
+                return None
+            self._signalled_turns, self._dump_start = turns, _dumps.size(file)
+            _dumps.ask(pid, witness)
+            _dumps.wait(file, self._dump_start)
+        stacks = _dumps.read(file, self._dump_start)
         own = stacks.pop(self._board.counts[_board.THREAD], None)
         others = [("thread", stack) for stack in stacks.values()]
         return Look([own] if own else [], others=others, progress=turns, holds_gil=True)

@@ -36,7 +36,7 @@ class Verdict(NamedTuple):
 
 
 class Judge:
-    """Call `tick` a few times a second, and `see` while the step is overdue."""
+    """Call `tick` at least once a second, and `see` while the step is overdue."""
 
     def __init__(self, board: Board, setup: Setup, now: float) -> None:
         self._board = board
@@ -61,11 +61,11 @@ class Judge:
         self._waits = self._is_waiting = False
         self.unfinished: _recorder.Unfinished | None = None
 
-    def is_overdue(self, now: float) -> bool:
+    def overdue_at(self) -> float:
         usual_s = _OVERDUE_STEPS * statistics.median(self._steps_s or [0.0])
         # There must be time to see it get on before it reaches any limit.
         due_s = max(OVERDUE_S, min(usual_s, self._limit_s(Patience.ORDINARY) / 2))
-        return now - self._board.times[_board.ENDED_AT] > due_s
+        return self._board.times[_board.ENDED_AT] + due_s
 
     def tick(self, now: float) -> None:
         board = self._board
@@ -79,13 +79,13 @@ class Judge:
             self._ended = steps, ended_at
         if (moved_at := board.times[_board.MOVED_AT]) != self._moved_at:
             # The job has come back from all that. The board outlives a relay.
-            self._spend(now)
+            self._spend(max(moved_at, self._spent_until))
             for patience, spent_s in self._spent_s.items():
                 if patience is not Patience.ENDLESS:
                     index = LONGEST_S + patience
                     board.times[index] = max(board.times[index], spent_s)
             self._moved_at = moved_at
-            self._begin_stretch(now)
+            self._begin_stretch(moved_at)
 
     def see(self, look: Look, usage: Usage, now: float) -> None:
         stack = look.samples[-1] if look.samples else ()
@@ -93,7 +93,9 @@ class Judge:
         inside = _places.inside_loop(stack, loops)
         stacks = [_places.inside_loop(each, loops) or each for each in look.samples]
         places = {self._place(each) for each in stacks}
-        is_polling = any(frame.whiles for frame in inside or stack)
+        is_polling = any(frame.whiles for frame in inside or stack) and not any(
+            map(self._is_in_framework, stacks)
+        )
 
         has_moved = len(places) > 1 or self._is_varied(stacks)
         if last := self._look:
@@ -167,7 +169,8 @@ class Judge:
 
     def _is_varied(self, stacks: Sequence[Stack]) -> bool:
         """Work can be in a `while` loop too, and then shows in many places or in a framework."""
-        libraries = self._setup.libraries
         calls = {tuple(frame[:2] for frame in stack) for stack in stacks}
-        in_framework = {stack for stack in stacks if stack and stack[0].file.startswith(libraries)}
-        return len(calls) >= _VARIED_CALLS or len(in_framework) > 1
+        return len(calls) >= _VARIED_CALLS or len(set(filter(self._is_in_framework, stacks))) > 1
+
+    def _is_in_framework(self, stack: Stack) -> bool:
+        return bool(stack) and stack[0].file.startswith(self._setup.libraries)

@@ -13,18 +13,15 @@ import os
 import re
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from stepscope import _board, _dumps
+from stepscope import _board, _dumps, _process
 from stepscope._places import Stack
 
 _MODULE = "torch.utils.data._utils.worker"
 _LABEL = re.compile(r"/memfd:stepscope-loader (\d+) (\d+) (\d+) (\d+) (\d+)")
-_GIL_WAIT_S = 1.0
-_WRITE_S = 0.05
 
 _original: Callable[..., Any] | None = None
 
@@ -101,12 +98,9 @@ def _take_stack(worker: _Worker) -> Stack | None:
         file, pipe = borrow(worker.file), borrow(worker.pipe)
         os.ftruncate(file, 0)
         os.write(pipe, b".")
-        deadline = time.monotonic() + _GIL_WAIT_S
-        while not _dumps.size(file) and time.monotonic() < deadline:
-            time.sleep(0.005)
-        if not _dumps.size(file):
+        if not _dumps.wait(file) and _process.is_blocked(worker.pid, worker.native_id):
             _dumps.ask(worker.pid, worker.native_id)
-        time.sleep(_WRITE_S)
+            _dumps.wait(file)
         return _dumps.read(file).get(worker.main_thread)
 
 

@@ -44,9 +44,9 @@ class Process:
 
                 self._handle = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
 
-    def thread_state(self, native_id: int) -> str:
-        """A letter, as `ps` shows it."""
-        return b"".join(_stat(f"{self.pid}/task/{native_id}")[:1]).decode()
+    def is_stopped(self) -> bool:
+        """By Ctrl-Z or a debugger."""
+        return _stat(self.pid)[:1] in ([b"T"], [b"t"])
 
     def usage(self, native_id: int | None) -> Usage:
         if time.monotonic() >= self._family_due:
@@ -87,6 +87,11 @@ class Process:
             )
             return int(status) if mask & _INFO_EXIT else None
         return None
+
+
+def is_blocked(pid: int, native_id: int) -> bool:
+    """False for a thread that only waits for a core or for memory, while Python code may run."""
+    return _stat(f"{pid}/task/{native_id}")[:1] not in ([b"R"], [b"D"])
 
 
 def _read(process: int | str, name: str) -> bytes:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import stepscope
 
-FAULT_STEP = 20
+FAULT_STEP = 50
 FOLDER = Path(os.environ.get("FOLDER", ""))
 
 

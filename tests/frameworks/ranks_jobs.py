@@ -21,7 +21,7 @@ import stepscope
 
 RANKS = 4
 CULPRIT = 2
-FAULT_STEP = 20
+FAULT_STEP = 50
 STEP_S = 0.1
 SLOWDOWN_S = 0.06
 SLOW_FROM_STEP = 90
@@ -153,7 +153,7 @@ def patient(profiler):
             with profiler.phase("checkpoint"):
                 time.sleep(30)
 
-    train(profiler, 2 * FAULT_STEP, inside=compile_model, between=save)
+    train(profiler, FAULT_STEP + 10, inside=compile_model, between=save)
 
 
 def evaluates(profiler):
@@ -162,7 +162,7 @@ def evaluates(profiler):
             for _ in torch.utils.data.DataLoader(range(50)):
                 time.sleep(0.5)
 
-    train(profiler, 2 * FAULT_STEP, between=evaluate)
+    train(profiler, FAULT_STEP + 10, between=evaluate)
 
 
 def healthy(profiler):

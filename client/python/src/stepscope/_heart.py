@@ -1,6 +1,7 @@
 """Sends a job's heartbeats from its relay, which needs neither the job's GIL nor its life."""
 
 import contextlib
+import importlib
 import math
 import os
 import select
@@ -235,6 +236,8 @@ class _Heart:
             deadline = now if away_s > self._setup.flush_timeout_s else now + _AWAITED_TRIES_S
         else:
             ending = self._explain_death(ending, now)
+        # A first call would load it after the ages were taken, and deaths are ordered by those.
+        importlib.import_module("grpc")
         while not self._push(self._encode(ending), _CALL_TIMEOUT_S) and time.monotonic() < deadline:
             time.sleep(_RETRY_S)
 

@@ -23,11 +23,14 @@ RANKS = 4
 CULPRIT = 2
 FAULT_STEP = 50
 STEP_S = 0.1
-SLOWDOWN_S = 0.06
-SLOW_FROM_STEP = 90
 TIMED_JOBS = ["healthy", "slowed", "turns_slow"]
+# Theirs are long, so that sharing cores changes them little.
+TIMED_STEP_S = 0.3
+TIMED_STEPS = 80
+SLOWDOWN_S = 0.15
+SLOW_FROM_STEP = 45
 # By then their relays have started, which keeps a small machine busy.
-WARMUP_STEPS = 40
+WARMUP_STEPS = 15
 WIDTH = 256
 
 
@@ -52,13 +55,13 @@ def is_due(step):
     return False
 
 
-def train(profiler, steps=10_000, *, inside=None, between=None, batches=None):
+def train(profiler, steps=10_000, *, step_s=STEP_S, inside=None, between=None, batches=None):
     """Gives the stopwatch's time for each step."""
     model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(WIDTH, WIDTH))
     times_s, began = [], time.perf_counter()
     for step, batch in enumerate(batches or [torch.ones(8, WIDTH)] * steps):
         with profiler.step(step):
-            time.sleep(STEP_S)
+            time.sleep(step_s)
             if inside:
                 inside(step)
             model(batch).sum().backward()
@@ -166,20 +169,20 @@ def evaluates(profiler):
 
 
 def healthy(profiler):
-    times_s = train(profiler, 150)
+    times_s = train(profiler, TIMED_STEPS, step_s=TIMED_STEP_S)
     # Without the first step and the four traced ones, which the profiler prolongs.
     note("step_s", statistics.mean(sorted(times_s)[:-5]))
 
 
 def slowed(profiler):
-    train(profiler, 150, inside=lambda _: time.sleep(SLOWDOWN_S * (dist.get_rank() == CULPRIT)))
+    turns_slow(profiler, first_step=0)
 
 
-def turns_slow(profiler):
+def turns_slow(profiler, first_step=SLOW_FROM_STEP):
     def lag(step):
-        time.sleep(SLOWDOWN_S * (dist.get_rank() == CULPRIT and step >= SLOW_FROM_STEP))
+        time.sleep(SLOWDOWN_S * (dist.get_rank() == CULPRIT and step >= first_step))
 
-    train(profiler, 2 * SLOW_FROM_STEP, inside=lag)
+    train(profiler, TIMED_STEPS, step_s=TIMED_STEP_S, inside=lag)
 
 
 def run_rank(rank, job, launcher):

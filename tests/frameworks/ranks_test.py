@@ -228,7 +228,7 @@ def test_a_rank_that_turns_slow_is_named_with_since_when(cluster):
     [straggler] = cluster.client.stragglers("turns_slow").stragglers
     print(f"said step {straggler.since_step}, truth {ranks_jobs.SLOW_FROM_STEP}")
     assert straggler.worker == CULPRIT
-    assert straggler.since_step == pytest.approx(ranks_jobs.SLOW_FROM_STEP, abs=20)
+    assert straggler.since_step == pytest.approx(ranks_jobs.SLOW_FROM_STEP, abs=8)
 
 
 @pytest.mark.parametrize("model", SLOW)

@@ -36,6 +36,13 @@ STILL = {
             print("woke", ctypes.PyDLL(None).sleep(600))  # Stuck.
         train(read_shard)
     """,
+    "gil_again": """
+        def read_shard():
+            hold_gil(7)
+            time.sleep(0.1)
+            ctypes.PyDLL(None).sleep(600)  # Stuck.
+        train(read_shard)
+    """,
     "between_steps": """
         def read_shard():
             yield from range(5)
@@ -236,7 +243,7 @@ def test_a_still_worker_passes_its_limit_and_is_placed(jobs, name):
     frames = beat.stall.threads[0].frames
     assert own_place(frames) == ("read_shard", job.line("# Stuck."))
     assert len(frames) <= 64
-    assert beat.stall.holds_gil == (name == "gil")
+    assert beat.stall.holds_gil == name.startswith("gil")
     assert not beat.stall.waits_for_peers and not beat.stall.recorder_dumps
     # Its sleep was not cut short, and nothing was printed.
     assert job.process.poll() is None and job.output == ""

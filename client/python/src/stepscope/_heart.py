@@ -89,7 +89,8 @@ class _Heart:
         self._judge = Judge(self._board, setup, time.monotonic())
         # Set while a look is awaited.
         self._asked_at: float | None = None
-        self._signalled_turns, self._dump_start = -1, 0
+        self._turns = 0
+        self._dump_start: int | None = None
         self._look: Look | None = None
         self._looked_at = self._dumped_at = self._overdue_at = self._sent_at = -PERIOD_S
         self._stall: dict[str, Any] | None = None
@@ -154,21 +155,27 @@ class _Heart:
             # A dump holds the GIL for some 50 ms.
             wants_dumps = is_stale and verdict.limit_s > 0 and verdict.still_s >= _judge.SETTLED_S
             self._dumped_at = now if wants_dumps else self._dumped_at
-            self._asked_at = now
+            self._asked_at, self._turns = now, self._board.counts[_board.WITNESS_TURNS]
             self._link.send(_link.LOOK_AND_DUMP if wants_dumps else _link.LOOK)
+            self._dump_start = None
+        elif self._turns != (turns := self._board.counts[_board.WITNESS_TURNS]):
+            # It has had the GIL, so it is not silent, and the stacks may have changed.
+            if self._dump_start is not None:  # A long call has returned.
+                self._judge.note_progress(now)
+            self._asked_at, self._turns, self._dump_start = now, turns, None
         elif now > self._asked_at + _SILENT_S and (look := self._look_by_signal()):
             self._see(look)
 
     def _look_by_signal(self) -> Look | None:
         pid, counts, file = self._setup.pid, self._board.counts, self._files.asked
-        witness, turns = counts[_board.WITNESS_ID], counts[_board.WITNESS_TURNS]
+        witness, turns = counts[_board.WITNESS_ID], self._turns
         if self._process.is_stopped():
             return Look(progress=turns)
         # No stack can change until the thread has had a turn, so one signal is enough.
-        if turns != self._signalled_turns:
+        if self._dump_start is None:
             if not is_blocked(pid, witness):
                 return None
-            self._signalled_turns, self._dump_start = turns, _dumps.size(file)
+            self._dump_start = _dumps.size(file)
             _dumps.ask(pid, witness)
             _dumps.wait(file, self._dump_start)
         stacks = _dumps.read(file, self._dump_start)

@@ -126,6 +126,9 @@ class Judge:
             self._patience = max(self._patience, Patience.LONG)
         self._spend(now)
 
+    def note_progress(self, now: float) -> None:
+        self._progress_at = now
+
     def still_s(self, now: float) -> float:
         return max(now - max(self._moved_at, self._progress_at), 0.0)
 

@@ -34,6 +34,7 @@ def look(board: Board, progress: object, *, with_dumps: bool) -> Look:
         if time.monotonic() > deadline:
             break
         time.sleep(_SAMPLE_EVERY_S)
+    board.counts[WITNESS_TURNS] += 1
     threads = {each.ident: each for each in threading.enumerate()}
     frames = current_frames()
     # This frame would hold itself, and with it the job's tensors until the next collection.

@@ -45,7 +45,11 @@ with ThreadPoolExecutor() as pool:
             os.kill(os.getpid(), signal.SIGTERM)
         os.waitpid(child, 0)
     """,
-    "becomes_another": "train(); os.execv(sys.executable, [sys.executable, '-c', 'pass'])",
+    "becomes_another": """
+        train()
+        profiler.pusher.flush(60)
+        os.execv(sys.executable, [sys.executable, "-c", "import time; time.sleep(3)"])
+    """,
 }
 FAILED = {
     "raises": f"{_FAIL}\ntrain(fail)",

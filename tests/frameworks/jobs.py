@@ -107,7 +107,7 @@ def healthy(steps=300):
 
 def slow_loader(workers):
     # Each worker takes 100 ms for a batch, and more workers get less to train on.
-    rows = 512 // max(workers - 1, 1)
+    rows = 512 // max(workers - 1, 2)
     train_on(data_loader(Batches(40, 0.1), workers), trainer(network(), rows))
 
 
@@ -130,7 +130,7 @@ def slow_generator():
 def handler_with_slow_loader():
     import torch
 
-    train = trainer(network(), 512)
+    train = trainer(network(), 256)
     handler = stepscope.torch.TraceHandler(os.environ["MODEL"])
     with torch.profiler.profile(schedule=handler.schedule, on_trace_ready=handler) as profile:
         for _ in timed(data_loader(Batches(40, 0.1), workers=2)):

@@ -1,0 +1,131 @@
+"""What the relay can learn of the job's process from Linux. Elsewhere it learns nothing."""
+
+import collections
+import contextlib
+import os
+import struct
+import sys
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+# PIDFD_GET_INFO and PIDFD_INFO_EXIT, from Linux 6.15. The struct has a mask, and at last a status.
+_GET_INFO, _INFO_EXIT = 0xC040FF0B, 8
+_INFO = struct.Struct("Q52xi")
+_PIDFD_OPEN = 434
+_IS_EXITING = 4
+_STATUS_WAIT_S = 0.3
+# Finding descendants reads all of /proc.
+_FAMILY_S = 3.0
+# Fields of /proc/PID/stat, from the one after the name.
+_STATE, _PARENT, _FLAGS, _USER_TICKS, _SYSTEM_TICKS, _EXIT_STATUS = 0, 1, 6, 11, 12, 49
+_IO_FIELDS = (b"rchar:", b"wchar:", b"read_bytes:")
+
+
+class Usage(NamedTuple):
+    """So far, of the job and its descendants, without relays and other workers."""
+
+    io_bytes: int = 0
+    # By any but the training thread.
+    other_cpu_s: float = 0.0
+    thread_ns: int = 0
+    descendants: tuple[int, ...] = ()
+
+
+class Process:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._family, self._family_due = [pid], 0.0
+        self._handle = -1
+        if sys.platform == "linux":
+            # Conda's Python has no `os.pidfd_open`.
+            with contextlib.suppress(ImportError):
+                import ctypes
+
+                self._handle = ctypes.CDLL(None).syscall(_PIDFD_OPEN, pid, 0)
+
+    def is_stopped(self) -> bool:
+        """By Ctrl-Z or a debugger."""
+        return _stat(self.pid)[:1] in ([b"T"], [b"t"])
+
+    def usage(self, native_id: int | None) -> Usage:
+        if time.monotonic() >= self._family_due:
+            self._family, self._family_due = _find_family(self.pid), time.monotonic() + _FAMILY_S
+        lines = b"".join(_read(pid, "io") for pid in self._family).splitlines()
+        task = f"{self.pid}/task/{native_id or self.pid}"
+        return Usage(
+            sum(int(line.split()[1]) for line in lines if line.startswith(_IO_FIELDS)),
+            sum(map(_cpu_s, self._family)) - _cpu_s(task),
+            int((_read(task, "schedstat") or b"0").split()[0]),
+            tuple(self._family[1:]),
+        )
+
+    def exit_code(self) -> int | None:
+        """Of a process that has let go of its relay, as `subprocess` gives it. None if unknown."""
+        deadline = time.monotonic() + _STATUS_WAIT_S
+        while True:
+            stat = _stat(self.pid)
+            status = self._status_after_reaping()
+            # Until its parent has waited for it. A thread may show 0 before it has ended.
+            if status is None and len(stat) > _EXIT_STATUS and int(stat[_FLAGS]) & _IS_EXITING:
+                status = int(stat[_EXIT_STATUS]) or (0 if stat[_STATE] == b"Z" else None)
+            if status is not None:
+                return os.waitstatus_to_exitcode(status)
+            if not stat:
+                return None
+            if time.monotonic() > deadline:
+                # It may have become another program.
+                return None if stat[_STATE] == b"Z" or int(stat[_FLAGS]) & _IS_EXITING else 0
+            time.sleep(0.002)
+
+    def _status_after_reaping(self) -> int | None:
+        import fcntl
+
+        with contextlib.suppress(OSError, ValueError):
+            mask, status = _INFO.unpack(
+                fcntl.ioctl(self._handle, _GET_INFO, _INFO.pack(_INFO_EXIT, 0))
+            )
+            return int(status) if mask & _INFO_EXIT else None
+        return None
+
+
+def is_blocked(pid: int, native_id: int) -> bool:
+    """False for a thread that only waits for a core or for memory, while Python code may run."""
+    return _stat(f"{pid}/task/{native_id}")[:1] not in ([b"R"], [b"D"])
+
+
+def _read(process: int | str, name: str) -> bytes:
+    try:
+        return Path(f"/proc/{process}/{name}").read_bytes()
+    except OSError:
+        return b""
+
+
+def _stat(process: int | str) -> list[bytes]:
+    return _read(process, "stat").rpartition(b")")[2].split()
+
+
+def _cpu_s(process: int | str) -> float:
+    stat = _stat(process)
+    ticks = int(stat[_USER_TICKS]) + int(stat[_SYSTEM_TICKS]) if stat else 0
+    return ticks / os.sysconf("SC_CLK_TCK")
+
+
+def _find_family(job: int) -> list[int]:
+    children = collections.defaultdict(list)
+    for path in Path("/proc").glob("[0-9]*"):
+        if stat := _stat(path.name):
+            children[int(stat[_PARENT])].append(int(path.name))
+    family = [job]
+    for pid in family:
+        # A child with a relay is a worker of its own, such as a rank that rank 0 has launched.
+        family += [
+            child
+            for child in children.pop(pid, ())
+            if not any(map(_is_relay, (child, *children.get(child, ()))))
+        ]
+    return family
+
+
+def _is_relay(pid: int) -> bool:
+    return b"import stepscope._relay as" in _read(pid, "cmdline")

@@ -3,9 +3,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <utility>
 
 #include "absl/base/thread_annotations.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/synchronization/mutex.h"
 
 namespace stepscope {
@@ -14,33 +14,33 @@ namespace stepscope {
 // one's. Most of that cost is gRPC's, for each call. Thread-safe.
 class HeartbeatPace {
  public:
-  // Takes a heartbeat's own period, and gives the one to ask for.
-  int64_t NextPeriodUs(int64_t period_us, int64_t steady_us)
+  // Notes a heartbeat of the worker with this hash, and gives the period to ask
+  // of it.
+  int64_t NextPeriodS(uint64_t worker, int64_t steady_us)
       ABSL_LOCKS_EXCLUDED(mutex_) {
     const absl::MutexLock lock(mutex_);
-    if (const int64_t window_us = steady_us - start_us_;
-        window_us >= kWindowUs) {
-      // Each worker's periods add up to the time that has passed. Workers beat
-      // in bunches, so one window's count is believed only if it is higher.
-      workers_ = std::max(std::exchange(periods_us_, 0) / window_us,
-                          workers_ - workers_ / 16);
+    if (const int64_t age_us = steady_us - start_us_; age_us >= kWindowUs) {
+      heard_before_ = age_us < 2 * kWindowUs ? std::ssize(heard_) : 0;
+      heard_.clear();
       start_us_ = steady_us;
     }
-    periods_us_ += std::min(period_us, kLongestUs);
-    return std::clamp(workers_ * 1'000'000 / kMostPerSecond, kShortestUs,
-                      kLongestUs);
+    if (std::ssize(heard_) < kLongestS * kMostPerSecond) heard_.insert(worker);
+    return std::max(
+        std::max(std::ssize(heard_), heard_before_) / kMostPerSecond,
+        kShortestS);
   }
 
  private:
-  static constexpr int64_t kMostPerSecond = 600;
-  static constexpr int64_t kShortestUs = 5'000'000;
-  static constexpr int64_t kLongestUs = 30'000'000;
-  static constexpr int64_t kWindowUs = 10'000'000;
+  static constexpr int64_t kMostPerSecond = 500;
+  static constexpr int64_t kShortestS = 5;
+  static constexpr int64_t kLongestS = 30;
+  // Every worker is heard in it.
+  static constexpr int64_t kWindowUs = 2 * kLongestS * 1'000'000;
 
   absl::Mutex mutex_;
   int64_t start_us_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t periods_us_ ABSL_GUARDED_BY(mutex_) = 0;
-  int64_t workers_ ABSL_GUARDED_BY(mutex_) = 0;
+  absl::flat_hash_set<uint64_t> heard_ ABSL_GUARDED_BY(mutex_);
+  int64_t heard_before_ ABSL_GUARDED_BY(mutex_) = 0;
 };
 
 }  // namespace stepscope

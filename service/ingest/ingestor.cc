@@ -12,12 +12,12 @@
 #include <utility>
 #include <vector>
 
+#include "absl/hash/hash.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
 #include "absl/synchronization/notification.h"
-#include "absl/time/time.h"
 #include "core/base/limit_error.h"
 #include "core/base/serialize.h"
 #include "core/base/status_macros.h"
@@ -185,9 +185,10 @@ absl::StatusOr<size_t> Ingestor::Prepare(const Envelope& envelope,
     ASSIGN_OR_RETURN(push.timings,
                      ReadTimings(envelope, options, allowance.import_limits(),
                                  context_.time.Now()));
-    if (const std::optional<Heartbeat>& beat = push.timings->heartbeat) {
-      push.ack.heartbeat_period = absl::Microseconds(
-          pace_.NextPeriodUs(beat->pulse.period_us, options.SteadyUs()));
+    if (push.timings->heartbeat) {
+      push.ack.heartbeat_period_s =
+          pace_.NextPeriodS(absl::HashOf(push.model, push.run, push.key.worker),
+                            options.SteadyUs());
     }
   }
   return ImportSteps(envelope, allowance, push);

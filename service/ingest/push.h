@@ -35,7 +35,7 @@ struct Ack {
   absl::Duration retry_delay = absl::Milliseconds(500);
   std::string plan = {};  // A serialized TracePlan; empty if there is none.
   std::optional<Capture> capture = {};  // If its worker is still awaited in it.
-  std::optional<absl::Duration> heartbeat_period = {};
+  int64_t heartbeat_period_s = 0;       // For a heartbeat.
 };
 
 // Called once, from any thread. It must not block.

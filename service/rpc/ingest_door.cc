@@ -35,9 +35,8 @@ v1::PushResponse ToResponse(const Ack& ack) {
                                        : v1::OUTCOME_COMMITTED);
     if (!ack.plan.empty())
       std::ignore = response.mutable_plan()->ParseFromString(ack.plan);
-    if (ack.heartbeat_period)
-      response.mutable_heartbeat_period()->set_seconds(absl::ToInt64Seconds(
-          absl::Ceil(*ack.heartbeat_period, absl::Seconds(1))));
+    if (ack.heartbeat_period_s > 0)
+      response.mutable_heartbeat_period()->set_seconds(ack.heartbeat_period_s);
     if (ack.capture) {
       v1::CaptureCommand& command = *response.mutable_capture();
       command.set_id(ack.capture->id);

@@ -93,7 +93,7 @@ class _Worker:
 
 def _heartbeat_cost(bench: Bench, size: int, run_size: int) -> tuple[float, float]:
     """The share of a core once the period has settled, and the mean period in seconds."""
-    warm_s, measured_s = bench.size(45, 5), bench.size(60, 5)
+    warm_s, measured_s = bench.size(30, 5), bench.size(40, 5)
     sources = [_source(i % run_size, f"run-{i // run_size}") for i in range(size)]
     # Workers do not beat in the order of their names.
     random.Random(1).shuffle(sources)

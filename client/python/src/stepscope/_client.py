@@ -390,7 +390,8 @@ class Client:
             run: by default the one that pushed last.
             attempt: from 1; by default the newest.
         """
-        return self._ask(replies.GetRunStatusResponse, model=model, run=run, attempt=attempt)
+        selector = {"model": model, "run": run}
+        return self._ask(replies.GetRunStatusResponse, selector=selector, attempt=attempt)
 
     def collectives(
         self, model: str, **selection: Unpack[Selection]

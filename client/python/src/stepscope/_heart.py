@@ -39,8 +39,9 @@ _SIGN_LASTS_S = 60.0
 _PEERS_FIRST_S = 1.0
 _MOST_THREADS = 16
 
-# Takes a PushRequest and a timeout. False if it is worth trying again.
-Push = Callable[[bytes, float], bool]
+# Takes a PushRequest and a timeout. Gives the PushResponse, which is empty after a refusal, or None
+# if it is worth trying again.
+Push = Callable[[bytes, float], bytes | None]
 
 
 def run(link: socket.socket, push: Push) -> None:
@@ -62,6 +63,7 @@ class _Mailbox:
         self._is_full = threading.Event()
         self.reached_at: float | None = None
         self.has_failed = False
+        self.asked_period_s = PERIOD_S
         threading.Thread(target=self._run, daemon=True).start()
 
     def post(self, request: bytes) -> None:
@@ -71,10 +73,13 @@ class _Mailbox:
     def _run(self) -> None:
         while self._is_full.wait():
             self._is_full.clear()
-            if self._push(self._request, _CALL_TIMEOUT_S):
-                self.reached_at = time.monotonic()
-            else:
+            reply = self._push(self._request, _CALL_TIMEOUT_S)
+            if reply is None:
                 self.has_failed = True
+                continue
+            self.reached_at = time.monotonic()
+            asked = _protos.message("PushResponse").FromString(reply).heartbeat_period
+            self.asked_period_s = max(asked.seconds, PERIOD_S)
 
 
 class _Heart:
@@ -96,6 +101,7 @@ class _Heart:
         self._stall: dict[str, Any] | None = None
         self._verdict: Verdict | None = None
         self._news: object = None
+        self._period_s = PERIOD_S  # As the last heartbeat gave it.
 
     def run(self) -> None:
         parent = os.getppid()
@@ -112,7 +118,7 @@ class _Heart:
             self._link.send(_link.DONE)
 
     def _rest_s(self) -> float:
-        due_at = min(self._judge.overdue_at(), self._sent_at + PERIOD_S - _TICK_S)
+        due_at = min(self._judge.overdue_at(), self._sent_at + self._period_s - _TICK_S)
         return (
             _TICK_S if self._stall else min(max(due_at - time.monotonic(), _TICK_S), _CALM_TICK_S)
         )
@@ -131,10 +137,11 @@ class _Heart:
                 self._stall = self._describe(self._look, self._verdict)
         verdict = self._verdict
         news = ending or (verdict and (verdict.is_hung, verdict.is_waiting))
-        period_s = _LOOK_EVERY_S if self._mailbox.has_failed else PERIOD_S - _TICK_S
+        period_s = _LOOK_EVERY_S if self._mailbox.has_failed else self._period_s - _TICK_S
         is_due = news != self._news or now >= self._sent_at + period_s
         if is_due and not self._board.counts[_board.IS_MUTED]:
             self._news, self._sent_at = news, now
+            self._period_s = self._mailbox.asked_period_s
             self._mailbox.post(self._encode(ending))
 
     def _end_stall(self, now: float) -> None:
@@ -216,7 +223,7 @@ class _Heart:
         board, now = self._board, time.monotonic()
         heartbeat = {
             "uptime_us": (now - self._setup.launched_at) * 1e6,
-            "period_us": PERIOD_S * 1e6,
+            "period_us": self._period_s * 1e6,
             "steps": board.counts[_board.STEPS],
             "step": board.counts[_board.STEP],
             "age_us": max(now - board.times[_board.ENDED_AT], 0) * 1e6,
@@ -239,13 +246,15 @@ class _Heart:
         if ending and ending.is_final:
             # The job waits for this, but not for a server that has long been away.
             reached_at = self._mailbox.reached_at
-            away_s = math.inf if reached_at is None else now - reached_at - PERIOD_S
+            away_s = math.inf if reached_at is None else now - reached_at - self._period_s
             deadline = now if away_s > self._setup.flush_timeout_s else now + _AWAITED_TRIES_S
         else:
             ending = self._explain_death(ending, now)
         # A first call would load it after the ages were taken, and deaths are ordered by those.
         importlib.import_module("grpc")
-        while not self._push(self._encode(ending), _CALL_TIMEOUT_S) and time.monotonic() < deadline:
+        while self._push(self._encode(ending), _CALL_TIMEOUT_S) is None:
+            if time.monotonic() >= deadline:
+                break
             time.sleep(_RETRY_S)
 
     def _explain_death(self, sign: Ending | None, now: float) -> Ending:

@@ -249,9 +249,11 @@ def _answer(
 
 
 def _beat(channel: _channel.Channel, file: int) -> None:
-    def push(request: bytes, timeout_s: float) -> bool:
-        code, _ = _answer(channel, _protos.rpc_path("Push"), request, timeout_s)
-        return code not in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED")
+    def push(request: bytes, timeout_s: float) -> bytes | None:
+        code, reply = _answer(channel, _protos.rpc_path("Push"), request, timeout_s)
+        if code in ("UNAVAILABLE", "DEADLINE_EXCEEDED", "CANCELLED"):
+            return None
+        return reply if code == "OK" else b""
 
     link = socket.socket(fileno=file)
     link.settimeout(None)

@@ -263,7 +263,7 @@ def jax_ahead(read_every, pause_every, load_ms=0):
     import jax
 
     train = jax.jit(lambda w: (jax.numpy.tanh(w @ w), w.mean()), donate_argnums=0)
-    weights, _ = jax.block_until_ready(train(jax.numpy.ones((750, 750))))
+    weights, _ = jax.block_until_ready(train(jax.numpy.ones((1000, 1000))))
 
     def batches():
         for number in range(200):

@@ -16,7 +16,7 @@ import pytest
 
 from tests.frameworks import jobs
 from tests.support.paths import built
-from tests.support.process import free_port
+from tests.support.process import free_port, wait_until
 
 RUNS = range(int(os.getenv("STEPSCOPE_TEST_RUNS", "1")))
 # A busy machine gives a job real stalls and slowdowns. Counted runs get no second try.
@@ -215,8 +215,13 @@ def test_restarts(server, client, model, has_new_names):
     wall = summary.wall_time
     assert (wall.useful_us, wall.repeated_us) == pytest.approx((14e5, 4e5), rel=0.03)
     assert wall.start_up_us > 3 * 700_000 and wall.downtime_us > 2 * 450_000
-    assert client.stragglers(model).stopped_workers == []
-    assert [finding.kind for finding in client.findings(model).findings] == ["restarts"]
+    # Only the newest attempt's worker has stopped. The others were replaced.
+    stopped = wait_until(lambda: client.stragglers(model).stopped_workers, "the last kill")
+    assert [(each.worker, each.state) for each in stopped] == [(variables["WORKER"], "killed")]
+    newest, restarts, *earlier = client.findings(model).findings
+    assert restarts.kind == "restarts"
+    for finding, step in zip([newest, *earlier], [13, 9, 5], strict=True):
+        assert finding.message.endswith(f"was killed by SIGKILL at step {step}.")
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGKILL])

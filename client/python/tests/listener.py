@@ -32,6 +32,8 @@ def hold_gil(seconds=600):
 class Listener:
     def __init__(self, folder):
         self.is_away = False
+        # By model.
+        self.asked_periods_s = {}
         # By model. A request has the time of its arrival.
         self.requests = collections.defaultdict(list)
         self._folder = folder
@@ -62,7 +64,8 @@ class Listener:
         if request.timings.HasField("heartbeat"):
             request.time.FromNanoseconds(time.time_ns())
             self.requests[request.source.model].append(request)
-        return b""
+        period = {"seconds": self.asked_periods_s.get(request.source.model, 0)}
+        return _protos.message("PushResponse")(heartbeat_period=period).SerializeToString()
 
 
 class Job:

@@ -164,7 +164,7 @@ GETTING_ON = {
     "gil_in_turns": """
         def save():
             for _ in range(200):
-                hold_gil(3)
+                hold_gil(4)
         train(save)
     """,
     "other_hook": """
@@ -179,6 +179,11 @@ OTHERS = {
     "healthy": """
         for step in range(100, 6000):
             with profiler.step(step):
+                time.sleep(0.1)
+    """,
+    "spaced": """
+        for step in range(6000):
+            with profiler.step():
                 time.sleep(0.1)
     """,
     "bare": "pusher = stepscope.Pusher('bare'); pusher.push_timing(0, 1); time.sleep(600)",
@@ -228,6 +233,7 @@ OTHERS = {
 @pytest.fixture(scope="module")
 def jobs(tmp_path_factory):
     listener = Listener(tmp_path_factory.mktemp("jobs"))
+    listener.asked_periods_s["spaced"] = 8
     sources = {**STILL, **LONG, **ENDLESS, **GETTING_ON, **OTHERS}
     yield {name: listener.start(name, source) for name, source in sources.items()}
     listener.close()
@@ -264,7 +270,7 @@ def test_an_idle_worker_has_no_limit(jobs, name):
 
 @pytest.mark.parametrize("name", GETTING_ON)
 def test_a_worker_that_gets_on_is_not_still(jobs, name):
-    assert jobs[name].stall(age_s=11).still_us < 6e6
+    assert jobs[name].stall(age_s=11).still_us < 8e6
 
 
 def test_a_stopped_process_passes_its_limit(jobs):
@@ -290,6 +296,14 @@ def test_heartbeats_come_every_period_with_the_source(jobs):
     assert launched_us == pytest.approx(third.source.start_time.ToMicroseconds(), abs=3e6)
     assert (third.source.worker, third.source.labels["rank"]) == ("rank-0", "0")
     assert jobs["bare"].beats == []
+
+
+def test_a_longer_period_is_announced_and_then_kept(jobs):
+    job = jobs["spaced"]
+    announced = job.beat(lambda each: each.period_us == 8e6)
+    following = job.beat(lambda each: each.uptime_us > announced.uptime_us)
+    assert job.beats[0].period_us == 5e6
+    assert following.uptime_us - announced.uptime_us == pytest.approx(8e6, abs=1.5e6)
 
 
 def test_the_limit_grows_with_what_the_job_has_come_back_from(jobs):

@@ -49,7 +49,9 @@ def diagnosis(bench: Bench) -> None:
     def ask_all(server: Server, state: str) -> None:
         with Client(server.address) as client:
             for name, (method, request) in questions.items():
-                first_ms, *later_ms = (time_answer(client, method, request)[0] for _ in range(REPEATS))
+                first_ms, *later_ms = (
+                    time_answer(client, method, request)[0] for _ in range(REPEATS)
+                )
                 columns.setdefault(f"{state}: first", {}).setdefault(name, []).append(first_ms)
                 columns.setdefault(f"{state}: later", {}).setdefault(name, []).append(
                     median(later_ms)

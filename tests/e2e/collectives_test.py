@@ -62,7 +62,11 @@ def test_bandwidths_are_those_of_nccl_tests(push, tmp_path):
             rank,
             8,
             12_000,
-            [(gather, 1000 - 100 * rank, 7065.406), (reduce, 8000 + rank, 8107), (scatter, 9000, 9200)],
+            [
+                (gather, 1000 - 100 * rank, 7065.406),
+                (reduce, 8000 + rank, 8107),
+                (scatter, 9000, 9200),
+            ],
             skew_us=10**7 * rank,
         )
         for rank in ranks
@@ -87,7 +91,9 @@ def test_groups_of_one_name_are_kept_apart(push, tmp_path):
         return [(args, 500 + 50 * (rank % 2), 650 if rank < 2 else 950)]
 
     reply = collectives(push(write(tmp_path, [trace_of(r, 4, 1000, own(r)) for r in range(4)])))
-    assert [(row.group, row.transfer_us, row.waiting_us, row.last_worker) for row in reply.rows] == [
+    assert [
+        (row.group, row.transfer_us, row.waiting_us, row.last_worker) for row in reply.rows
+    ] == [
         ("tp of rank-2", 400, 25, "rank-3"),
         ("tp of rank-0", 100, 25, "rank-1"),
     ]
@@ -116,16 +122,25 @@ def test_a_lost_kernel_shifts_no_later_match(push, tmp_path, has_sequences):
 def test_gloo_has_its_sizes_from_shapes(push, tmp_path):
     def trace(rank):
         groups = [{"pg_name": "0", "pg_size": 2, "ranks": [0, 1]}]
-        own = KinetoTrace(None, distributedInfo={"rank": rank, "world_size": 2, "pg_config": groups})
+        own = KinetoTrace(
+            None, distributedInfo={"rank": rank, "world_size": 2, "pg_config": groups}
+        )
         own.step(1, 0, 1000)
         own.op("aten::mm", 0, 300 + 200 * rank)
         own.op("c10d::allgather_", 300 + 200 * rank)
         shapes = {"Input Dims": [[10, 25]], "Input type": ["float"]}
-        own.add("user_annotation", "gloo:all_gather", 310 + 200 * rank, 300 - 200 * rank, shapes, tid=9)
+        own.add(
+            "user_annotation", "gloo:all_gather", 310 + 200 * rank, 300 - 200 * rank, shapes, tid=9
+        )
         return own
 
     [row] = collectives(push(write(tmp_path, [trace(0), trace(1)]))).rows
-    assert (row.bytes, row.transfer_us, row.waiting_us, row.last_worker) == (2000, 100, 100, "rank-1")
+    assert (row.bytes, row.transfer_us, row.waiting_us, row.last_worker) == (
+        2000,
+        100,
+        100,
+        "rank-1",
+    )
     assert row.bus_gb_per_second == approx(0.01)
 
 
@@ -152,7 +167,10 @@ def test_a_rank_that_always_comes_last_is_a_straggler(push, name, worker, count)
 def test_timelines_are_aligned_by_collectives(push, tmp_path, cli):
     args = parameters("allreduce", range(2), 1000)
     # Rank 1 began its step 300 us later.
-    traces = [trace_of(0, 2, 1000, [(args, 500, 900)]), trace_of(1, 2, 700, [(args, 500, 600)], 10**6)]
+    traces = [
+        trace_of(0, 2, 1000, [(args, 500, 900)]),
+        trace_of(1, 2, 700, [(args, 500, 600)], 10**6),
+    ]
     pushed = push(write(tmp_path, traces))
     events = json.loads(cli("timeline", pushed.model))["traceEvents"]
     kernels = [event for event in events if event.get("name") == "ncclDevKernel_Generic"]
@@ -179,7 +197,9 @@ def job_requests(model, steps, trace_every, work_us, transfer_us, ranks=4):
             source = {"model": model, "worker": f"rank-{rank}"}
             requests.append(pb.PushRequest(source=source, time=end, steps=payload))
     return requests + [
-        pb.PushRequest(source={"model": model, "worker": f"rank-{rank}"}, timings={"steps": timings})
+        pb.PushRequest(
+            source={"model": model, "worker": f"rank-{rank}"}, timings={"steps": timings}
+        )
         for rank in range(ranks)
     ]
 
@@ -203,11 +223,16 @@ def test_a_rank_that_turns_slow_is_named_after_one_trace(client, model):
 
 def test_ranks_that_turn_slow_together_are_both_named(client, model):
     def work_us(number, rank):
-        return 100_000 + noise_us(number, rank) + (50_000 if rank in (4, 5) and number >= 1930 else 0)
+        return (
+            100_000 + noise_us(number, rank) + (50_000 if rank in (4, 5) and number >= 1930 else 0)
+        )
 
     commit(client, job_requests(model, 2030, 50, work_us, lambda _: 5000, ranks=8))
     stragglers = client.FindStragglers(selector={"model": model}).stragglers
-    assert {(each.worker, each.since_step) for each in stragglers} == {("rank-4", 1930), ("rank-5", 1930)}
+    assert {(each.worker, each.since_step) for each in stragglers} == {
+        ("rank-4", 1930),
+        ("rank-5", 1930),
+    }
     assert not any(each.HasField("step_at_pace_us") for each in stragglers)
 
 
@@ -231,7 +256,10 @@ def test_a_slower_network_is_told_from_a_late_rank(client, model):
 
 @pytest.mark.parametrize(
     ("late_us", "transfer_us", "words"),
-    [(100_000, 1000, "is waiting for whichever worker"), (0, 80_000, "is transfer, and not waiting")],
+    [
+        (100_000, 1000, "is waiting for whichever worker"),
+        (0, 80_000, "is transfer, and not waiting"),
+    ],
 )
 def test_exposed_communication_says_which_it_is(client, model, late_us, transfer_us, words):
     def work_us(number, rank):
@@ -244,7 +272,9 @@ def test_exposed_communication_says_which_it_is(client, model, late_us, transfer
 
 
 def test_a_long_run_keeps_the_same_sample_on_all_ranks(client, model):
-    commit(client, job_requests(model, 1000, 1, lambda _, rank: 1000 + rank, lambda _: 100, ranks=2))
+    commit(
+        client, job_requests(model, 1000, 1, lambda _, rank: 1000 + rank, lambda _: 100, ranks=2)
+    )
     reply = client.GetCollectives(selector={"model": model})
     # 192 sampled and the 64 newest at the last thinning, which was at 960.
     assert (reply.steps, reply.rows[0].last_count) == (296, 296)
@@ -264,6 +294,8 @@ def test_public_ddp_job_waits_for_rank_3(push, name):
 @needs_public_jobs
 def test_the_wait_for_ranks_without_a_trace_is_not_put_down_to_the_network(push):
     pushed = push(*sorted((PUBLIC_JOBS / "ranks/dlrm").iterdir())[:2])
-    messages = [finding.message for finding in pushed.ask(pb.GetFindingsResponse, "doctor").findings]
+    messages = [
+        finding.message for finding in pushed.ask(pb.GetFindingsResponse, "doctor").findings
+    ]
     [exposed] = [message for message in messages if "Communication is exposed" in message]
     assert "is transfer" not in exposed

@@ -48,8 +48,8 @@ def test_each_event_is_told_once_by_two_replicas_and_after_restarts(serve, webho
         flags = ("--notify", webhook.url)
         (one, first), (two, second) = (serve(*flags, store=database.url) for _ in "12")
         hung, failed, lessened, finished, stopped = (
-            Job(client, "m", run=run)
-            for client, run in zip([first, second] * 3, "hung failed less done stopped".split())
+            Job([first, second][i % 2], "m", run=run)
+            for i, run in enumerate(["hung", "failed", "less", "done", "stopped"])
         )
         hang(hung)
         failed.end(1, "failed", exception="ValueError: <!channel> & co", ago_s=5)

@@ -59,7 +59,10 @@ def test_a_hang_names_the_rank_that_is_in_no_collective(client, model, cli):
     assert "read_shard (data.py:41)\n    main (train.py:28)" in cli(*command)
     assert " hung " in cli("runs", model)
     one = cli.json("status", model, "--worker", "rank-5")
-    assert ([each["worker"] for each in one["workers"]], one["message"]) == (["rank-5"], status.message)
+    assert ([each["worker"] for each in one["workers"]], one["message"]) == (
+        ["rank-5"],
+        status.message,
+    )
     assert client.ListWorkers(selector={"model": model}).workers[0].state == pb.RUN_STATE_HUNG
 
 
@@ -73,7 +76,9 @@ def test_a_hang_that_passes_leaves_nothing(job):
 def test_a_rank_that_holds_the_gil(job):
     job.each(job.wait, but=[1])
     job.stall(1, "match rules.py 7", holds_gil=True)
-    assert "rank-1 has been in `match` (rules.py:7) for 38 s, holding the GIL;" in job.status().message
+    assert (
+        "rank-1 has been in `match` (rules.py:7) for 38 s, holding the GIL;" in job.status().message
+    )
 
 
 @pytest.mark.parametrize(
@@ -388,6 +393,8 @@ def test_a_deep_stack_keeps_the_jobs_own_line(job):
 def test_public_hangs_name_the_injected_ranks(client, model, case):
     job = Job(client, model, ranks=16)
     for rank in job.ranks:
-        job.stall(rank, recorder_dumps=[(PUBLIC_JOBS / f"hangs/{case}/rank{rank}.json").read_bytes()])
+        job.stall(
+            rank, recorder_dumps=[(PUBLIC_JOBS / f"hangs/{case}/rank{rank}.json").read_bytes()]
+        )
     print(job.status().message)
     assert sorted(job.status().incidents[0].workers) == ["rank-14", "rank-9"]

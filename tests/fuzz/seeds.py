@@ -86,7 +86,10 @@ def requests():
     entry = '{"process_group": ["0", "dp"], "profiling_name": "gloo:all_reduce", "retired": false, '
     entry += '"collective_seq_id": 3, "input_sizes": [[8]], "input_dtypes": ["Float"]}'
     frames = [{"function": "f", "file": "a.py", "line": 1}]
-    stall = {"threads": [{"frames": frames}], "recorder_dumps": [b'{"entries": [%s]}' % entry.encode()]}
+    stall = {
+        "threads": [{"frames": frames}],
+        "recorder_dumps": [b'{"entries": [%s]}' % entry.encode()],
+    }
     ending = {"state": pb.RUN_STATE_FAILED, "exception": "E: e", "frames": frames}
     call = {"kind": pb.COLLECTIVE_KIND_ALL_REDUCE, "group_size": 2, "bytes": 8, "duration_ps": 5000}
     with_collectives = pb.PushRequest(steps=neutral_steps()).steps

@@ -245,8 +245,7 @@ class HangSearch {
     } else {
       Advise(
           "Check their accelerators and the links between them. If a rank of "
-          "the "
-          "group is not listed, it has no hook, and may be the cause.");
+          "the group is not listed, it has no hook, and may be the cause.");
     }
   }
 

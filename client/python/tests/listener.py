@@ -82,7 +82,8 @@ class Job:
 
     @property
     def output(self):
-        return self._path.with_suffix(".log").read_text()
+        """Without the job's folder, whose name may hold any word."""
+        return self._path.with_suffix(".log").read_text().replace(str(self._path.parent), "")
 
     def beat(self, is_wanted):
         """Waits for the first such heartbeat."""

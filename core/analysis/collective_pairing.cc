@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
@@ -61,9 +62,9 @@ class Pairer {
     };
     while (!own.empty() && !other.empty()) {
       const auto order = key_of(own[0]) <=> key_of(other[0]);
-      const Run run = {order <= 0 ? take(own) : own,
-                       order >= 0 ? take(other) : other};
-      if (order == 0) runs_.push_back(run);
+      const Run run = {std::is_lteq(order) ? take(own) : own,
+                       std::is_gteq(order) ? take(other) : other};
+      if (std::is_eq(order)) runs_.push_back(run);
     }
   }
 
@@ -160,9 +161,10 @@ class Pairer {
     for (const Run& run : runs_) {
       if (!run.ends_together()) continue;
       PairNearest(run, offset_ns, partners);
-      const auto spacing_ns = static_cast<double>(
-          std::abs(run.own.back().end_ns() - run.own.front().start_ns) /
-          std::ssize(run.own));
+      const int64_t span_ns =
+          std::abs(run.own.back().end_ns() - run.own.front().start_ns);
+      const double spacing_ns =
+          static_cast<double>(span_ns) / static_cast<double>(run.own.size());
       for (const Call& call : run.own) {
         const uint32_t partner = partners[IndexOf(call)];
         cost += partner == Pairing::kNone

@@ -54,9 +54,12 @@ def test_pprof_agrees_with_top(cli, model, top, export, recorded, sample, field,
     for row in cli.json("top", model)["rows"]:
         expected[row["name"]] += float(row.get(field, 0)) * scale
     frames = top(export(model), f"-sample_index={sample}", unit=unit)
-    flat = {name: value for name, (value, _) in frames.items() if value}
-    assert len(flat) > 5
-    assert flat == pytest.approx(dict(+expected), abs=1)
+    flat = Counter()
+    for name, (value, _) in frames.items():
+        # A PyTorch op has a frame in each of its scopes, and each is rounded.
+        flat[name if name in expected else name.rpartition("/")[2]] += value
+    assert len(+flat) > 5
+    assert dict(+flat) == pytest.approx(dict(+expected), abs=2)
 
 
 def test_scopes_are_stacks(client, model, top, export, server):

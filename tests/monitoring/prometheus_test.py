@@ -9,6 +9,7 @@ from urllib.parse import urlencode
 
 import pytest
 
+from tests.e2e.harness.heartbeats import Job
 from tests.e2e.harness.http_client import Http
 from tests.e2e.harness.jobs import LAYERS, START, push_job, scaled
 from tests.e2e.harness.programs import output, run
@@ -71,6 +72,10 @@ def job(client):
         client,
         [pb.PushRequest(source={"model": "job", "worker": "w0"}, timings={"steps": timings})],
     )
+    hung, finished = Job(client, "ranks", run="hung"), Job(client, "ranks", run="finished")
+    hung.stall(2, "read_shard data.py 41")
+    hung.each(hung.wait, but=[2])
+    finished.each(finished.end, "finished")
     work(client)
 
 
@@ -137,7 +142,7 @@ def test_the_dashboards_variables_have_values(prometheus, server):
                 found["metric"][label] for found in prometheus.query(series)
             }
     assert values == {
-        "model": {"job", ODD_NAME},
+        "model": {"job", "ranks", ODD_NAME},
         "run": {"default"},
         "instance": {server.http_address},
     }
@@ -156,9 +161,12 @@ def test_every_series_that_an_alert_reads_exists(prometheus):
     assert [selector for selector in selectors if not prometheus.query(selector)] == []
 
 
-def test_only_the_straggler_sets_off_an_alert(prometheus):
+def test_only_the_straggler_and_the_hang_set_off_alerts(prometheus):
     def of_runs():
         return [a["labels"] for a in prometheus.ask("alerts")["alerts"] if "run" in a["labels"]]
 
-    (alert,) = wait_until(of_runs, "an alert")
-    assert (alert["alertname"], alert["worker"]) == ("StepscopeStraggler", "w2")
+    wait_until(lambda: len(of_runs()) >= 2, "two alerts")
+    assert {(each["alertname"], each["run"], each.get("worker")) for each in of_runs()} == {
+        ("StepscopeStraggler", "default", "w2"),
+        ("StepscopeRunHung", "hung", None),
+    }

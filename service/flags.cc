@@ -174,6 +174,10 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
            "process may run on, up to 16");
   AddDuration(app, "--drain-timeout", flags.drain_timeout,
               "How long a shutdown may take");
+  app.add_option("--lease", flags.options.lease,
+                 "For `stepscope run`: write the address into this file, and "
+                 "stop once no job has it locked")
+      ->type_name("FILE");
   const std::map<std::string, LogLevel> levels = {
       {"debug", LogLevel::kDebug},
       {"info", LogLevel::kInfo},

@@ -27,6 +27,7 @@
 #include "service/heap.h"
 #include "service/http/server.h"
 #include "service/ingest/ingestor.h"
+#include "service/lease.h"
 #include "service/notify/notifier.h"
 #include "service/registry/context.h"
 #include "service/rpc/server.h"
@@ -136,10 +137,16 @@ absl::Status Serve(const Flags& flags, const sigset_t& signals) {
   ASSIGN_OR_RETURN(
       const std::unique_ptr<RpcServer> server,
       RpcServer::Start(address, context, guard, tls, dispatcher, ingestor));
+  context.ports.grpc = server->port();
   std::unique_ptr<HttpServer> http;
   if (http_address) {
     ASSIGN_OR_RETURN(http, HttpServer::Start(*http_address, flags.http, context,
                                              guard, tls, dispatcher));
+    context.ports.http = http->port();
+  }
+  if (!flags.options.lease.empty()) {
+    RETURN_IF_ERROR(
+        ServeLease(flags.options.lease, address.WithPort(server->port())));
   }
   Log(LogLevel::kInfo, "serving",
       {{"address", address.WithPort(server->port())},

@@ -53,10 +53,10 @@ auto MethodsOf(AccessScope scope) {
 
 const Method* FindMethod(const google::protobuf::Descriptor& request_type) {
   static const auto kQueries =
-      MethodsOf<GetModels, GetRuns, GetWorkers, GetSummary, GetOpTable, GetOp,
-                GetKernelTable, GetTensorSizes, GetOutputs, GetTimeSeries,
-                ListSteps, ListKeptSteps, GetStep, GetTimeline, Compare,
-                FindStragglers, FindShifts, GetFindings, GetRunStatus,
+      MethodsOf<GetServer, GetModels, GetRuns, GetWorkers, GetSummary,
+                GetOpTable, GetOp, GetKernelTable, GetTensorSizes, GetOutputs,
+                GetTimeSeries, ListSteps, ListKeptSteps, GetStep, GetTimeline,
+                Compare, FindStragglers, FindShifts, GetFindings, GetRunStatus,
                 GetCollectives, GetTfStats, GetReport, GetOpPerformance>(
           AccessScope::kRead);
   static const auto kAdministration =

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <string>
 
 #include "absl/time/civil_time.h"
 #include "absl/time/clock.h"
@@ -30,6 +31,7 @@ struct Options {
         std::chrono::steady_clock::now().time_since_epoch());
   };
 
+  std::string lease;   // A path, or empty: see service/lease.h.
   size_t threads = 2;  // The flag's default is the number of usable cores.
   size_t memory_limit_bytes = size_t{2} << 30;
   size_t max_request_bytes = 64 << 20;

@@ -14,6 +14,7 @@
 #include "core/views/notes.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/evidence_reader.h"
+#include "service/query/label_changes.h"
 #include "service/query/range_notes.h"
 #include "service/query/summary_reader.h"
 
@@ -151,6 +152,7 @@ void ComparedSides::Describe(v1::CompareResponse& reply) const {
   Notes& notes = *reply.mutable_notes();
   DescribeSide(base, "The base", *reply.mutable_base_steps(), notes);
   DescribeSide(other, "The new side", *reply.mutable_new_steps(), notes);
+  AddLabelChanges(base.selection, other.selection, reply);
   if (!unfit_window.empty() && reply.has_traced_step_time()) {
     AddRangeNote(
         absl::StrCat("Ops and memory are not compared: they are kept by the ",

@@ -28,8 +28,8 @@ struct ComparedSides {
   static absl::StatusOr<ComparedSides> Read(Context& context,
                                             const v1::CompareRequest& request);
 
-  // Tells `reply` which ranges its figures are of, and takes back a verdict of
-  // the gate that they cannot bear.
+  // Tells `reply` which ranges and labels its figures are of, and takes back a
+  // verdict of the gate that they cannot bear.
   void Describe(v1::CompareResponse& reply) const;
 
   ComparedSide base;

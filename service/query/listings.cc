@@ -104,6 +104,15 @@ absl::StatusOr<std::vector<RunState>> ReadWorkerStates(Context& context,
 
 }  // namespace
 
+absl::StatusOr<v1::GetServerResponse> GetServer(Context& context,
+                                                const v1::GetServerRequest&) {
+  v1::GetServerResponse response;
+  response.set_grpc_port(context.ports.grpc);
+  response.set_http_port(context.ports.http);
+  response.set_lease(context.options.lease);
+  return response;
+}
+
 absl::StatusOr<v1::ListModelsResponse> GetModels(
     Context& context, const v1::ListModelsRequest& request) {
   ASSIGN_OR_RETURN(const std::vector<RunRow> runs,

@@ -8,6 +8,8 @@
 
 namespace stepscope {
 
+absl::StatusOr<v1::GetServerResponse> GetServer(
+    Context& context, const v1::GetServerRequest& request);
 absl::StatusOr<v1::ListModelsResponse> GetModels(
     Context& context, const v1::ListModelsRequest& request);
 absl::StatusOr<v1::ListRunsResponse> GetRuns(

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_SERVICE_REGISTRY_CONTEXT_H_
 #define STEPSCOPE_SERVICE_REGISTRY_CONTEXT_H_
 
+#include <atomic>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -20,6 +21,12 @@
 
 namespace stepscope {
 
+// Set as each door opens.
+struct Ports {
+  std::atomic<int> grpc = 0;
+  std::atomic<int> http = 0;
+};
+
 // What ingest, queries and upkeep share. Each part is thread-safe.
 class Context {
   struct Shared {
@@ -33,6 +40,7 @@ class Context {
     KeptMerges merges{options.Memory().merged_runs_bytes};
     RejectionLog rejections;
     StoreHealth health;
+    Ports ports;
   };
   const std::shared_ptr<Shared> shared_;
 
@@ -55,6 +63,7 @@ class Context {
   KeptMerges& merges = shared_->merges;
   RejectionLog& rejections = shared_->rejections;
   StoreHealth& health = shared_->health;
+  Ports& ports = shared_->ports;
   // No reply or error may show that any other model exists.
   const ModelFilter may_see = [](std::string_view) { return true; };
   // A query calls this before it builds something that grows with a run, and

@@ -99,6 +99,16 @@ void StepChanges::Add(const v1::MemoryChange& peak) {
        VerdictCell(peak.verdict(), "more", "less")});
 }
 
+Table LabelChangeTable(const v1::CompareResponse& reply, std::string base,
+                       std::string other) {
+  Table table({{"LABEL", Column::kName},
+               {std::move(base), Column::kName},
+               {std::move(other), Column::kName}});
+  for (const v1::LabelChange& label : reply.labels())
+    table.AddRow({label.key(), label.base_value(), label.new_value()});
+  return table;
+}
+
 Table OpChangeTable(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
                     std::string base, std::string other,
                     std::string name_title) {

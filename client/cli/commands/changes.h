@@ -26,6 +26,9 @@ class StepChanges {
   Table table_;
 };
 
+Table LabelChangeTable(const v1::CompareResponse& reply, std::string base,
+                       std::string other);
+
 Table OpChangeTable(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
                     std::string base, std::string other,
                     std::string name_title = "OP");

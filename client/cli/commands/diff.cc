@@ -52,6 +52,8 @@ void Draw(const Query& query, const v1::CompareRequest& request,
     page.AddLine(GateLine(reply.gate()));
   }
 
+  page.AddTable(LabelChangeTable(reply, "BASE", "NEW"));
+
   StepChanges steps("BASE", "NEW");
   if (reply.has_step_time()) steps.Add("step time", reply.step_time());
   if (reply.has_traced_step_time() && reply.base_steps().timed_steps() > 0 &&

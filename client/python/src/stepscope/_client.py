@@ -89,6 +89,10 @@ class Client:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def server(self) -> replies.GetServerResponse:
+        """Its ports."""
+        return self._ask(replies.GetServerResponse)
+
     def models(self) -> Rows[replies.ModelInfo]:
         return self._paged(replies.ListModelsResponse, "models", None).models
 

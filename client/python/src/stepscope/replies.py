@@ -218,6 +218,13 @@ CollectiveKind = Literal[
 
 
 @dataclass(frozen=True)
+class GetServerResponse:
+    grpc_port: int
+    http_port: int
+    lease: str
+
+
+@dataclass(frozen=True)
 class Rejection:
     time: datetime | None
     reason: str
@@ -779,6 +786,13 @@ class Gate:
 
 
 @dataclass(frozen=True)
+class LabelChange:
+    key: str
+    base_value: str
+    new_value: str
+
+
+@dataclass(frozen=True)
 class CompareResponse:
     base_steps: ComparedSteps | None
     new_steps: ComparedSteps | None
@@ -790,6 +804,7 @@ class CompareResponse:
     total_rows: int
     gate: Gate | None
     notes: Rows[Note]
+    labels: Rows[LabelChange]
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,8 @@ namespace stepscope {
 namespace {
 
 // FLOPs of one multiprocessor in one cycle, on its fastest unit for each type.
-// 0 stands for unknown.
+// 0 stands for unknown. The figures are AMD's (see below) and XProf's:
+// https://github.com/openxla/xprof/blob/2b7c2687251d23e8585a1e889082b3f7259411fe/xprof/utils/hardware_type_utils.cc
 struct Cycle {
   int fp64 = 0;
   int fp32 = 0;
@@ -55,7 +56,29 @@ struct Accelerator {
   Cycle cycle{};
 };
 
-// The first match wins. docs/roofline.md gives the source of each figure.
+// The first match wins. The figures come from these sources.
+//
+// A100 80GB, L4, L40S, H100 SXM, H200, H20, B200, B300, GB200, GB300 (Nvidia):
+// https://github.com/ai-dynamo/aiconfigurator/tree/main/src/aiconfigurator/systems
+// V100 (Nvidia; its bandwidth from a third party):
+// https://developer.nvidia.com/programming-tensor-cores-cuda-9-0
+// https://github.com/fanghostt/transformers-benchmarks
+// T4, A100 40GB (third parties):
+// https://sysrqmts.com/en/gpus/nvidia/tesla/t4
+// https://glennklockwood.com/garden/processors/A100
+// H100 PCIe (half of a reseller's sparse rate):
+// https://archive-lib.hpctech.co.jp/gpuproduct/nvidia-h100.html
+// A6000, H100 NVL (torchtitan; their bandwidths from third parties, the
+// A6000's as bus width times clock):
+// https://huggingface.co/spaces/lambdabrendan/Lambda-LLM-Calculator/blame/main/data/gpu_specs.csv
+// https://www.aiminingco.com/gpu/h100-nvl/specs
+// MI250, MI300X (AMD). The MI250X has torchtitan's rate, and that bandwidth:
+// https://github.com/ROCm/ROCm/blob/96e12c945eb7b21c7f9e79295d889abc91cbf965/docs/conceptual/gpu-arch/mi250.md
+// https://github.com/ROCm/ROCm/blob/41a18f236b83ad9844019fbfbb07eef68bb437f8/docs/conceptual/gpu-arch/mi300.md
+// MI325X, MI355X (a third party):
+// https://rooflinenotes.dev/accelerators/
+// TPU v5e (Google):
+// https://docs.cloud.google.com/tpu/docs/v5e
 constexpr Accelerator kAccelerators[] = {
     {"MIG"},  // A slice has only a part of its GPU's peaks.
     {"V100 SXM2", 125, 900, kVolta},

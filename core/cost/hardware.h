@@ -1,4 +1,4 @@
-// What a device can do at best. docs/roofline.md gives the sources.
+// What a device can do at best.
 #ifndef STEPSCOPE_CORE_COST_HARDWARE_H_
 #define STEPSCOPE_CORE_COST_HARDWARE_H_
 

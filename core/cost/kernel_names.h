@@ -1,4 +1,4 @@
-// What a kernel's name tells of its work. docs/roofline.md lists the names.
+// What a kernel's name tells of its work.
 #ifndef STEPSCOPE_CORE_COST_KERNEL_NAMES_H_
 #define STEPSCOPE_CORE_COST_KERNEL_NAMES_H_
 

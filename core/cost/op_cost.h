@@ -1,5 +1,5 @@
 // The FLOPs and memory traffic of an op, from its shapes. docs/roofline.md
-// lists the rules.
+// gives the conventions.
 #ifndef STEPSCOPE_CORE_COST_OP_COST_H_
 #define STEPSCOPE_CORE_COST_OP_COST_H_
 

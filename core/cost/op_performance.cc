@@ -1,3 +1,7 @@
+// Unlike grappler, this looks at nothing on the machine that runs it. The
+// device is what the worker pushed, or else only its type. No file is opened,
+// so `input_<i>_filesize` is absent. `parent_<i>_op` is only for the handles of
+// queues, tables, readers, stacks, tensor arrays and tensor lists.
 #include "core/cost/op_performance.h"
 
 #include <algorithm>

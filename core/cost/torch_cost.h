@@ -1,5 +1,5 @@
 // The FLOPs and bytes of PyTorch's ops, from the arguments that its profiler
-// records. docs/pytorch.md gives the formulas.
+// records. docs/roofline.md gives the conventions.
 #ifndef STEPSCOPE_CORE_COST_TORCH_COST_H_
 #define STEPSCOPE_CORE_COST_TORCH_COST_H_
 

@@ -1,6 +1,17 @@
-// The part of a stored calculator that holds its calls; docs/storage.md
-// describes it. A model has ten times as many calls as ops, so each byte here
-// counts.
+// The part of a stored calculator that holds its calls, in the notation of
+// docs/storage.md. A model has ten times as many calls as ops, so each byte
+// here counts. A call has an entry for each of its variants, by id, and one for
+// all that are unlisted.
+//
+//   calls = unit:u listed:[entry] unlisted:[entry usage]    unit in picoseconds
+//   entry = head:u       head >> 4 is the number of variants skipped, or for
+//                        an unlisted entry the call's id
+//           count:u      if head & 3 is 0; otherwise that many in each step
+//           self_time:w  only in a call's first entry, as are the next two
+//           nested:w     if head & 4
+//           spread:w     if head & 8: the squares, less
+//                        floor(self_time / steps) × self_time
+//   w     = u            2^64 - 1 means that an r follows instead
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>

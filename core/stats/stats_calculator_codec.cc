@@ -1,4 +1,28 @@
-// StatsCalculator's stored form; docs/storage.md describes it.
+// StatsCalculator's stored form, in the notation of docs/storage.md. See
+// step_summary.cc for a summary, a stat and a distribution, and call_codec.cc
+// for `calls`, which a calculator without calls lacks.
+//
+//   calculator = summary anomalies [key] report_time:series
+//                report_memory:series ops:{op_stats}
+//                unlisted:{usage outputs:counts} allocators:{peak:series trend}
+//                name_squares:{r} type_squares:{r} calls
+//   op_stats   = time:distribution newest_allocated:seen first:sighting
+//                report_order:i outputs_id first_duration:r
+//                [variant:u count:u] summed_start:r nested:r unplaced:u
+//   key        = time:i number:i? worker:text sequence:u serial:u
+//   sighting   = key_index:u position:u
+//   seen       = sighting value:r
+//   series     = stat first:seen newest:seen      ends after an empty stat
+//   usage      = tracked:u allocated:r peak:i temporary:i persistent:i costed:u
+//                flops:r bytes_accessed:r outputs:histogram transfers:histogram
+//   histogram  = count:u total:r min:i max:i counts     ends after a count of 0
+//   counts     = [value:u count:u]      the bucket plus 1, or an outputs_id
+//   trend      = count:u x:r y:r xx:r xy:r
+//
+// An op lists only its variants without a call, and its `report_order` is
+// stored less the position of `first`. A size's bucket is its bit width. A
+// trend has sums of step number x and peak bytes y. The squares are those of
+// each step's self time by op name and by type, for the variance between steps.
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>

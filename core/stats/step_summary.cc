@@ -1,3 +1,23 @@
+// The stored form of a summary, in the notation of docs/storage.md:
+//
+//   summary = head:u sums:r... ledger first_time:i last_time:i
+//             traced:distribution busy:stat×4 idle:stat overlap:stat
+//             outside_communication:stat peak_memory:stat summed_idle:r×2
+//             device_time:r op_set_hash:u timed:distribution examples:r
+//             examples_time:r
+//   ledger  = input:stat work:distribution×2 [phase:text time:r] other_phases:r
+//   stat    = count:u min:r max:r sum:r squares:r
+//   distribution = stat sketch        the sketch only if count > 2
+//   sketch  = [slot:u]                count << 11 | (bucket + 1), in any order
+//
+// The ledger is there only if head & 1, and head >> 1 counts the sums. They are
+// in the order of StepSummary::Sum, and those missing at the end are 0. `busy`
+// is compute, communication, copy and input, and pairs are host, then device.
+// `work` is step time less input, without and then with the optimizer. A stat
+// ends after its count if that is 0, and after `min` if that is 1.
+//
+// A value v goes to bucket 32s + (v >> s), where s is its bit width less 6, but
+// at least 0.
 #include "core/stats/step_summary.h"
 
 #include <algorithm>

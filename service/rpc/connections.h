@@ -4,7 +4,11 @@
 // whole. So each connection's bytes are counted as they leave its socket, and
 // counted off as its messages turn up. When too many are in between, sockets
 // are read in turns, and the rest waits in the kernel and in the clients.
-// docs/operations.md shows why gRPC's own quota and windows cannot do this.
+//
+// gRPC's own controls cannot do this. A fixed HTTP/2 window does not bound a
+// message that is being read. A ResourceQuota bounds memory by resetting
+// streams, where the server promises only to slow them down, and idle
+// connections use it up. The benchmark `arrivals` has the loads that show it.
 #ifndef STEPSCOPE_SERVICE_RPC_CONNECTIONS_H_
 #define STEPSCOPE_SERVICE_RPC_CONNECTIONS_H_
 

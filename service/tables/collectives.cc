@@ -1,3 +1,6 @@
+// A row's block, in the notation of docs/storage.md, is
+//
+//   duration:u busy:u×4 unknown:u collectives:text
 #include "service/tables/collectives.h"
 
 #include <cstdint>

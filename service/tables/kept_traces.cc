@@ -1,3 +1,9 @@
+// A block has traces up to its checksum. In the notation of docs/storage.md:
+//
+//   trace = after_day:u number:i? serial:i duration:r op_times:text
+//
+// `op_times` is a block of its own (see op_times.cc), or empty where only the
+// duration is kept.
 #include "service/tables/kept_traces.h"
 
 #include <cstdint>

@@ -1,3 +1,10 @@
+// The stored form, in the notation of docs/storage.md:
+//
+//   op_times = StepFigures details sum...
+//   sum      = self_time << 1 | irregular : u    in the unit
+//              skipped:u calls:u                 if irregular
+//
+// A regular sum is one call of the next variant.
 #include "service/tables/op_times.h"
 
 #include <algorithm>

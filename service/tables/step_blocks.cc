@@ -1,3 +1,19 @@
+// A block has entries up to its checksum, one for each trace, timing or phase.
+// In the notation of docs/storage.md:
+//
+//   entry = parts:u after_minute:u duration:r
+//           number:i    if parts & 1, less the number before
+//           examples:i  if parts & 2
+//           busy:r×4    if parts & 4
+//           unknown:r   if parts & 16
+//           serial:i    if parts & 8, less the serial before
+//           input:r     if parts & 32
+//           tokens:i    if parts & 128
+//           label:text  if parts & 256: a phase if parts & 512, else a location
+//           part:r      if parts & 1024 << n, for each Timing::Part n
+//
+// parts & 64 says that the optimizer ran. Entries that share a serial are one
+// record.
 #include "service/tables/step_blocks.h"
 
 #include <cstddef>

@@ -1,3 +1,11 @@
+// Each server moves the calendar at start-up and every minute. If the clock is:
+//   - within an hour of it, the calendar takes the clock's time;
+//   - further ahead, it catches up at twice the speed of real time, or at real
+//     speed if the steps that arrive say that the clock is wrong;
+//   - further behind, it is set back to the clock, unless steps that have aged
+//     are later than the clock: then it goes on at the speed of real time.
+// It skips any stretch before the oldest step, since that ages nothing. While
+// the two disagree, a push's time is refused only if both would refuse it.
 #include "service/upkeep/ageing.h"
 
 #include <algorithm>

@@ -1,3 +1,13 @@
+// The tests hold this reader to the figures that other tools give for their own
+// public traces. It differs from them on purpose in these ways:
+//   - Idle time is measured over whole steps. TraceLens and
+//     HolisticTraceAnalysis measure it from the first kernel to the last.
+//   - The time for which a first kernel waits in its queue is unknown, where
+//     TraceLens calls it idle: an idle GPU would have started it.
+//   - Activation checkpointing's recomputation is compute. TraceLens can leave
+//     it out, so that the communication beside it seems exposed.
+//   - Times stay as recorded. HolisticTraceAnalysis rounds each event inwards
+//     to whole microseconds, which takes 5% from short copies.
 #include "core/import/kineto/kineto.h"
 
 #include <cstddef>

@@ -1,5 +1,5 @@
 // Finds what a trace does not hold of its accelerators' work, and what it holds
-// of the time before it. docs/pytorch.md gives the rules.
+// of the time before it. See docs/traces.md.
 #ifndef STEPSCOPE_CORE_IMPORT_KINETO_LOSSES_H_
 #define STEPSCOPE_CORE_IMPORT_KINETO_LOSSES_H_
 

@@ -1,4 +1,4 @@
-// Reads ONNX Runtime's profiles. docs/onnx-runtime.md gives the rules.
+// Reads ONNX Runtime's profiles. docs/traces.md gives the rules.
 #ifndef STEPSCOPE_CORE_IMPORT_ORT_ORT_H_
 #define STEPSCOPE_CORE_IMPORT_ORT_ORT_H_
 

@@ -1,4 +1,4 @@
-// Imports TensorFlow's StepStats. docs/stepstats.md gives the rules.
+// Imports TensorFlow's StepStats. See docs/traces.md.
 #ifndef STEPSCOPE_CORE_IMPORT_STEPSTATS_STEP_STATS_H_
 #define STEPSCOPE_CORE_IMPORT_STEPSTATS_STEP_STATS_H_
 

@@ -1,3 +1,7 @@
+// Kernels count from /stream:all, or failing that from the numbered streams.
+// Copies count from /memcpy, then from /stream:all, then from numbered streams.
+// The bare /stream: repeats nothing, so it always counts. A copy is a row of
+// its own, and never part of an op's kernels.
 #include "core/import/stepstats/tracer_lanes.h"
 
 #include <algorithm>

@@ -1,4 +1,4 @@
-// Reads TensorFlow's timeline JSON. docs/tf-timeline.md gives the rules.
+// Reads TensorFlow's timeline JSON. docs/traces.md gives the rules.
 #ifndef STEPSCOPE_CORE_IMPORT_TIMELINE_TIMELINE_H_
 #define STEPSCOPE_CORE_IMPORT_TIMELINE_TIMELINE_H_
 

@@ -1,5 +1,5 @@
 // A GPU's stream runs one thing at a time, so an event that outlasts later ones
-// of its stream has a wrong duration. docs/traces.md gives the rule.
+// of its stream has a wrong duration.
 #ifndef STEPSCOPE_CORE_IMPORT_TRACE_OVERRUNS_H_
 #define STEPSCOPE_CORE_IMPORT_TRACE_OVERRUNS_H_
 

@@ -1,3 +1,13 @@
+// Host rows have the counts and times of XProf's Framework Op Stats. Unlike
+// XProf, this reader:
+//   - has rows for JAX's and eager ops on a CPU, for the time after an
+//     asynchronous op's start, and for a kernel with no op or instruction;
+//   - leaves out a user's range such as "phase:forward", unless it reads as
+//     "name:Type" and calls no op or function;
+//   - keeps an op whose child ends at the same instant, and those around it;
+//   - counts an op's own events, and not its launches or allocations, so an op
+//     that launches one kernel twice still ran once;
+//   - gives a copy a row, where XProf adds it to the op that asked for it.
 #include "core/import/xspace/xspace.h"
 
 #include <algorithm>

@@ -1,5 +1,5 @@
 // Reads an XSpace, the `.xplane.pb` file of TensorFlow 2's and JAX's profiler.
-// docs/xspace.md gives the rules.
+// See docs/traces.md.
 #ifndef STEPSCOPE_CORE_IMPORT_XSPACE_XSPACE_H_
 #define STEPSCOPE_CORE_IMPORT_XSPACE_XSPACE_H_
 

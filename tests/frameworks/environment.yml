@@ -9,11 +9,14 @@ dependencies:
   # PyPI's torch brings gigabytes of CUDA.
   - pytorch-cpu=2.14.1
   - pip:
+      - accelerate==1.16.0
       - grpcio==1.86.1
       - jax==0.12.2
       - keras==3.16.0
+      - lightning==2.6.6
       - pandas==3.1.1
       - protobuf==7.37.1
       - pytest==9.1.1
       - scipy==1.18.1
       - tensorflow-cpu==2.22.0
+      - transformers==5.27.1

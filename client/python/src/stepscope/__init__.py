@@ -1,7 +1,7 @@
 """Profiles training jobs with a Stepscope server, and asks it where the time went.
 
-The hooks in `stepscope.keras`, `stepscope.tensorflow` and `stepscope.torch` import their
-framework when they are first named.
+The hooks in `stepscope.keras`, `stepscope.lightning`, `stepscope.tensorflow`, `stepscope.torch` and
+`stepscope.transformers` import their framework when they are first named.
 """
 
 import importlib
@@ -34,11 +34,13 @@ __all__ = [
 
 if TYPE_CHECKING:
     from stepscope import keras as keras
+    from stepscope import lightning as lightning
     from stepscope import tensorflow as tensorflow
     from stepscope import torch as torch
+    from stepscope import transformers as transformers
 else:
 
     def __getattr__(name):
-        if name in ("keras", "tensorflow", "torch"):
+        if name in ("keras", "lightning", "tensorflow", "torch", "transformers"):
             return importlib.import_module(f"stepscope.{name}")
         raise AttributeError(f"module 'stepscope' has no attribute {name!r}")

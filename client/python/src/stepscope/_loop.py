@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from stepscope._hook import Hook
 
 FAILED = "(failed steps)"
+UNFINISHED = "(unfinished steps)"
 # A fence costs about 0.2 ms, so there is one for each so much time of steps.
 _FENCE_EVERY_S = 0.15
 _FIRST_FENCED_STEPS = 32
@@ -85,7 +86,10 @@ class Loop:
         last = self._last_here.get()
         return last is not None and last.is_open
 
-    def begin(self, number: int | None = None, *, is_own_number: bool = True) -> Step:
+    def begin(
+        self, number: int | None = None, *, is_own_number: bool = True, at: float | None = None
+    ) -> Step:
+        """`at` is for a step that shows itself only later. It is not before the last one's end."""
         if number is not None:
             try:
                 number = int(number)
@@ -93,7 +97,7 @@ class Loop:
                 self.warnings.once("number", f"a step's number is malformed: {error}")
                 number = None
         with self._lock:
-            now = perf_counter()
+            now = at or perf_counter()
             self._index = index = self._index + 1
             self._number = self._number + 1 if number is None else number
             step = Step(Timing(self._number, 0.0, input_s=0.0), now)
@@ -123,12 +127,13 @@ class Loop:
         *,
         completed: bool = True,
         unfinished_as: str = FAILED,
+        at: float | None = None,
     ) -> None:
         # A copy of a hook, or the child of a fork, may hold another loop's step.
         if not step.is_open or not (self._crowd or step is self._last):
             return
         try:
-            self._end(step, examples, tokens, None if completed else unfinished_as)
+            self._end(step, examples, tokens, None if completed else unfinished_as, at)
         except BaseException:
             self._abandon(step)
             raise
@@ -208,7 +213,12 @@ class Loop:
         self._meter.is_closed = True
 
     def _end(
-        self, step: Step, examples: int | None, tokens: int | None, failed_as: str | None
+        self,
+        step: Step,
+        examples: int | None,
+        tokens: int | None,
+        failed_as: str | None,
+        at: float | None,
     ) -> None:
         if problem := step.timing.count(examples, tokens):
             self.sender.refuse(problem)
@@ -216,11 +226,11 @@ class Loop:
         if failed_as:
             self.traces.abandon(step, "a step did not finish")
         # Finding them takes a moment, which is the hook's and not the job's.
-        if self._devices is None and self._steps_to_look <= 1 and self._find_framework():
+        if not at and self._devices is None and self._steps_to_look <= 1 and self._find_framework():
             with self.tracing():
                 self._find_devices()
         with self._lock:
-            step.ended, step.is_open = perf_counter(), False
+            step.ended, step.is_open = at or perf_counter(), False
             if self._crowd:
                 self._crowd.end(step)
             else:

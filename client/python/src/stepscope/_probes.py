@@ -33,6 +33,8 @@ class _Totals:
 totals = _Totals()
 # The threads that are inside a known loader.
 fetching: set[int] = set()
+# Given a DataLoader's sampler of batches, and each batch.
+on_batch: Callable[[Any, Any], None] | None = None
 _listeners: list[weakref.ref[Listener]] = []
 # The starts and lengths of the latest compilations, which a later one may enclose.
 _compilations: collections.deque[tuple[float, float]] = collections.deque(maxlen=4096)
@@ -86,7 +88,10 @@ def _time_fetches(owner: Any, name: str, batches: int = 1) -> None:
         began = perf_counter()
         try:
             fetching.add(thread)
-            return original(source)
+            batch = original(source)
+            if on_batch and batches:
+                on_batch(getattr(source, "_index_sampler", None), batch)
+            return batch
         finally:
             fetching.discard(thread)
             totals.fetches += 1

@@ -11,7 +11,7 @@ from stepscope import _endings, _tracers
 from stepscope._hook import Hook, HookOptions
 from stepscope._lane import Request
 from stepscope._ledger import Step
-from stepscope._loop import Loop
+from stepscope._loop import FAILED, Loop
 from stepscope._pulse import PAUSE
 from stepscope._pusher import Pusher
 from stepscope._watch import Watch
@@ -105,12 +105,18 @@ class Block:
         self._trace: _Trace | None = None
 
     def __enter__(self) -> None:
+        self.begin()
+
+    def begin(self, at: float | None = None) -> None:
+        """`at` is in the past, and too late for a trace."""
         loop = self._loop = self._hook.loop()
         if loop.is_in_step:
             return
         try:
-            step = self._step = loop.begin(self._number)
-            if step.is_traced:
+            step = self._step = loop.begin(self._number, at=at)
+            if step.is_traced and at:
+                loop.traces.abandon(step, "a step called no module, so its start was not seen")
+            elif step.is_traced:
                 self._trace = _Trace(loop, step)
                 self._trace.start()
         except BaseException:  # Ctrl-C, after which a notebook goes on.
@@ -122,18 +128,25 @@ class Block:
             _endings.note(error)
         self.end(completed=error_type is None)
 
-    def end(self, completed: bool) -> None:
+    def end(self, completed: bool, *, unfinished_as: str = FAILED, at: float | None = None) -> None:
         step, self._step = self._step, None
         if step is None:
             return
         try:
             if self._trace:
-                self._trace.stop(completed)
+                self._trace.stop(completed and not at)
         except BaseException:
             completed = False
             raise
         finally:
-            self._loop.end(step, self.examples, self.tokens, completed=completed)
+            self._loop.end(
+                step,
+                self.examples,
+                self.tokens,
+                completed=completed,
+                unfinished_as=unfinished_as,
+                at=at,
+            )
 
 
 class _Trace:

@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from stepscope import _channel, _launch, _launcher, _protos, _relay
+from stepscope import _channel, _claims, _launch, _launcher, _origin, _protos, _relay
 from stepscope._lane import Request
 from stepscope._log import Warnings
 from stepscope._sender import Sender, Stats
@@ -19,6 +19,9 @@ from stepscope._timing import INT64, Timing, clean
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+# The server's default. It rejects a worker that has more.
+_MOST_LABELS = 32
 
 
 class Serializable(Protocol):
@@ -84,6 +87,9 @@ class Pusher:
         self._source: tuple[str, str, str] | None = None
         # Made by the first push in each process, by when a framework knows its rank.
         self._sender: Sender | None = None
+        # A hook runs in the program that it profiles, and so can tell of its code.
+        self._is_hooks = False
+        _claims.claim(model, self._target.server)
 
     def push(self, run_metadata: Serializable | bytes, step: int | None = None) -> bool:
         """Takes a TensorFlow `RunMetadata` or its bytes, or a `StepStats`."""
@@ -164,6 +170,10 @@ class Pusher:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_sender": None}
 
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(state)
+        _claims.claim(self._model, self._target.server)
+
     def _add(self, make: Callable[[], Request]) -> bool:
         sender = self._sender or self._start()
         try:
@@ -177,13 +187,7 @@ class Pusher:
             if self._sender:
                 return self._sender
             place = _launcher.find_place(self._warnings)
-            labels = {
-                "host": socket.gethostname(),
-                "rank": str(place.rank),
-                "world_size": str(place.world_size),
-                **({"role": place.role} if place.role else {}),
-                **self._labels,
-            }
+            labels = self._find_labels(place)
             run = str(self._run or _launch.find_run(self._model, place))
             self._source = self._model, run, str(self._worker or f"rank-{place.rank}")
             source = {
@@ -207,6 +211,23 @@ class Pusher:
             self._warnings.once("delivery", f"no steps will be sent: {error}")
             sender.close()
         return sender
+
+    def _find_labels(self, place: _launcher.Place) -> dict[str, str]:
+        labels = {
+            "host": socket.gethostname(),
+            "rank": str(place.rank),
+            "world_size": str(place.world_size),
+            **({"role": place.role} if place.role else {}),
+            **self._labels,
+        }
+        # `stepscope run` finds its job's runs by this one.
+        more = {"launch": os.environ.get("STEPSCOPE_LAUNCH", "")}
+        if self._is_hooks:
+            more |= _origin.find_labels()
+        for key, value in more.items():
+            if value and len(labels) < _MOST_LABELS:
+                labels.setdefault(key, value)
+        return labels
 
     def _start_ns(self) -> int:
         """Only a process's first work can have begun with the process."""

@@ -2,26 +2,21 @@
 
 from __future__ import annotations
 
-import atexit
-import threading
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import keras
 
 from stepscope import _probes
+from stepscope._batches import Size
+from stepscope._driver import Driver
 from stepscope._hook import Hook, HookOptions
-from stepscope._profiler import Block
 from stepscope._pusher import Pusher
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 __all__ = ["Callback"]
-
-_VALIDATION = "validation"
-# Keras tells no callback that `fit` has raised, which can leave a trace running.
-_open: dict[int, Block] = {}  # By thread.
 
 
 class Callback(keras.callbacks.Callback):
@@ -45,7 +40,8 @@ class Callback(keras.callbacks.Callback):
         self._supports_tf_logs = True  # The same, for Keras 2.
         self._hook = Hook(model, keras.backend.backend(), **options)
         self._batch_size = batch_size
-        self._block: Block | None = None
+        self._samples: int | None = None  # In an epoch, if that is known.
+        self._driver = Driver(self._hook)
         self._batches = 1  # In a step.
         # Within the epoch.
         self._begun = self._ended = -1
@@ -68,26 +64,25 @@ class Callback(keras.callbacks.Callback):
             self._model, self._hook.framework = model, "tensorflow"
 
     def on_train_begin(self, logs: Any = None) -> None:
-        if block := _open.pop(threading.get_ident(), None):
-            block.end(completed=False)
+        self._driver.begin_training()
         self._batches = int(getattr(self._model, "steps_per_execution", None) or 1)
         self._batches_done = 0
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
         self._begun = self._ended = -1
-        if loop := self._hook.started_loop():
-            loop.close_phase(_VALIDATION)
+        self._driver.enter_phase(None)
 
     def on_train_batch_begin(self, batch: int, logs: Any = None) -> None:
         # The end of a batch is told late, on another thread. So a step lasts until the next
         # begins, and its trace holds the fetching of a batch.
-        self._end_step(completed=True)
+        self._driver.end_step()
         self._begun = batch
         # An epoch's last step may have fewer.
         batches = min(self._batches, ((self.params or {}).get("steps") or 2**62) - batch)
-        examples = None if self._batch_size is None else self._batch_size * max(batches, 1)
-        self._block = _open[threading.get_ident()] = Block(self._hook, None, examples, None)
-        self._block.__enter__()
+        self._driver.begin_step()
+        if size := self._batch_size:
+            left = (self._samples or 2**62) - batch * size
+            self._driver.count(Size(max(min(size * max(batches, 1), left), 0)))
         self._note_accumulation(batches)
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
@@ -95,19 +90,17 @@ class Callback(keras.callbacks.Callback):
 
     def on_test_begin(self, logs: Any = None) -> None:
         self._end_last_step()
-        if loop := self._hook.started_loop():
-            loop.open_phase(_VALIDATION)
+        self._driver.enter_phase("validation")
 
     def on_test_end(self, logs: Any = None) -> None:
-        if loop := self._hook.started_loop():
-            loop.close_phase(_VALIDATION)
+        self._driver.enter_phase(None)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._end_last_step()
 
     def on_train_end(self, logs: Any = None) -> None:
         self._end_last_step()
-        self.pusher.flush()
+        self._driver.end_training()
 
     # tf_keras asks these three of every callback.
     def _implements_train_batch_hooks(self) -> bool:
@@ -128,16 +121,4 @@ class Callback(keras.callbacks.Callback):
     def _end_last_step(self) -> None:
         # Data of unknown length ends with a batch that begins and finds nothing.
         known_length = (self.params or {}).get("steps") is not None
-        self._end_step(completed=known_length or self._ended >= self._begun)
-
-    def _end_step(self, completed: bool) -> None:
-        block, self._block = self._block, None
-        if block:
-            _open.pop(threading.get_ident(), None)
-            block.end(completed)
-
-
-@atexit.register
-def _abandon_traces() -> None:
-    if block := _open.pop(threading.get_ident(), None):
-        block.end(completed=False)
+        self._driver.end_step(completed=known_length or self._ended >= self._begun)

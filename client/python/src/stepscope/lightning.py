@@ -1,0 +1,99 @@
+"""The hook for Lightning's `Trainer`."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any
+
+from stepscope import _batches, _endings
+from stepscope._driver import Driver
+from stepscope._hook import Hook, HookOptions
+from stepscope._pusher import Pusher
+from stepscope._watch import Shadow
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+# Lightning comes as two packages, and each takes only callbacks of its own.
+if TYPE_CHECKING or "pytorch_lightning" not in sys.modules:
+    from lightning.pytorch import Callback as _Base
+elif "lightning.pytorch" not in sys.modules:
+    from pytorch_lightning import Callback as _Base
+else:
+    _bases = (sys.modules[name].Callback for name in ("lightning.pytorch", "pytorch_lightning"))
+    _Base = type("Callback", tuple(_bases), {})
+
+__all__ = ["Callback"]
+
+
+class Callback(_Base):
+    """`Trainer(callbacks=[stepscope.lightning.Callback("resnet")])`.
+
+    A step is the batches from one change of `global_step` to the next, so accumulated ones are
+    one. It has the number that Lightning logs for it, and the examples and tokens of its batches.
+    Validation and checkpoints are phases.
+
+    Args:
+        model: the name that queries use.
+        options: see HookOptions.
+    """
+
+    def __init__(self, model: str, **options: Unpack[HookOptions]) -> None:
+        super().__init__()
+        self._driver = Driver(Hook(model, "torch", **options))
+        self._shadow = Shadow()
+        self._global_step = 0
+        self._is_training = False
+
+    @property
+    def pusher(self) -> Pusher:
+        """For its `stats`, `flush` and `set_device`."""
+        return self._driver.hook.pusher
+
+    def phase(self, name: str) -> AbstractContextManager[None]:
+        """Wraps work that is no step's, such as that of another callback."""
+        return self._driver.hook.phase(name)
+
+    def on_train_start(self, trainer: Any, module: Any) -> None:
+        self._driver.begin_training()
+        self._driver.name_gap("between trainings")
+        self._is_training = True
+        # No callback is told when a checkpoint has been written.
+        self._shadow.cover(trainer, "save_checkpoint", self._save)
+
+    def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, *_: Any) -> None:
+        if not self._driver.is_in_step:
+            self._global_step = trainer.global_step
+            self._driver.begin_step(self._global_step)
+        self._driver.count(_batches.measure(batch))
+
+    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
+        # A module that steps its optimizers by hand may go round Lightning's count.
+        if trainer.global_step != self._global_step or not _is_counted(trainer):
+            self._driver.end_step()
+
+    def on_validation_start(self, trainer: Any, module: Any) -> None:
+        if self._is_training:
+            self._driver.enter_phase("validation")
+
+    def on_validation_end(self, trainer: Any, module: Any) -> None:
+        self._driver.enter_phase(None)
+
+    def on_exception(self, trainer: Any, module: Any, exception: BaseException) -> None:
+        _endings.note(exception)
+        self._driver.end_step(completed=False)
+        self.on_train_end(trainer, module)
+
+    def on_train_end(self, trainer: Any, module: Any) -> None:
+        self._is_training = False
+        self._shadow.lift()
+        self._driver.end_training()
+
+    def _save(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
+        with self.phase("checkpoint"):
+            return original(*arguments, **keywords)
+
+
+def _is_counted(trainer: Any) -> bool:
+    return bool(trainer.lightning_module.automatic_optimization or trainer.global_step)

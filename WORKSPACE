@@ -1,5 +1,6 @@
 workspace(name = "stepscope")
 
+load("//deploy/archive:client_version.bzl", "client_version")
 load("//tools:environment.bzl", "environment")
 load("//tools:npm.bzl", "npm_packages")
 
@@ -13,6 +14,11 @@ npm_packages(
         "//:package.json",
         "//:package-lock.json",
     ],
+)
+
+client_version(
+    name = "client_version",
+    project = "//client/python:pyproject.toml",
 )
 
 # Bazel would download this rule set, which the native rules do not need.

@@ -1,1 +1,1 @@
-"""Makes the archive of //deploy:package."""
+"""Makes the archive of //deploy:package, and the wheel of //deploy:wheel."""

@@ -53,15 +53,16 @@ def replace_prefix(data: bytes, prefix: bytes) -> bytes:
     return re.sub(re.escape(prefix) + rb"[^\0]*", rewrite, data)
 
 
-def relocate(file: Path, prefix: Path, library_folder: str) -> bytes:
-    """The file, made to load its libraries from `library_folder`, relative to itself."""
+def relocate(file: Path, prefix: Path, *library_folders: str) -> bytes:
+    """The file, made to load its libraries from `library_folders`, relative to itself."""
     with tempfile.TemporaryDirectory() as scratch:
         copy = Path(scratch, "copy")
         # Function names stay, for profilers and core dumps.
         _run("strip", "--strip-debug", "-o", copy, file)
         # Unlike a RUNPATH, an RPATH wins over LD_LIBRARY_PATH, which on a training host often
         # leads to another libstdc++ or protobuf.
-        _run("patchelf", "--force-rpath", "--set-rpath", f"$ORIGIN/{library_folder}", copy)
+        rpath = ":".join(f"$ORIGIN/{folder}" for folder in library_folders)
+        _run("patchelf", "--force-rpath", "--set-rpath", rpath, copy)
         return replace_prefix(copy.read_bytes(), bytes(prefix))
 
 

@@ -7,7 +7,7 @@
 namespace stepscope {
 
 // What --version prints, such as "stepscoped 0.1.0 (commit 77f7f69...)". Only
-// the programs of //deploy:package know their commit, and others say so.
+// the programs of //deploy:package and :wheel know their commit; others say so.
 std::string VersionLine(std::string_view program);
 
 }  // namespace stepscope

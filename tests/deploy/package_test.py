@@ -4,34 +4,31 @@ import json
 import os
 import re
 import shutil
-import subprocess
 import sys
 import tarfile
 import tempfile
 import urllib.request
-import warnings
 from pathlib import Path
 
 import pytest
 
 from deploy.archive import elf
+from tests.deploy.host import (
+    BUILD_CACHE,
+    NOBODY,
+    PROGRAMS,
+    STATUS,
+    Server,
+    newest_glibc,
+    output,
+    stranger,
+)
 from tests.support import testdata
 from tests.support.paths import ROOT, built
-from tests.support.process import Process
 
 ARCHIVE = built("deploy/test/stepscope.tar.gz")
-STATUS = ROOT / "tests/deploy/status.txt"
-PROGRAMS = ["client/cli/stepscope", "service/stepscoped"]
-BUILD_CACHE = Path(sys.prefix).parent
-NOBODY = 65534
 # docs/deploy.md states it.
 OLDEST_GLIBC = (2, 34)
-
-
-def output(*command, **options):
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
 
 
 @pytest.fixture(scope="module")
@@ -50,36 +47,14 @@ def package(home):
     return home / "stepscope"
 
 
-@pytest.fixture(scope="module")
-def stranger():
-    """What goes before a command to run it as another user, with an empty build cache."""
-    hide = ["sh", "-c", 'mount -t tmpfs empty "$0" && exec "$@"', BUILD_CACHE]
-    if os.geteuid() == 0:
-        become = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        return ["unshare", "--mount", *hide, *become]
-    prefix = ["unshare", "--map-root-user", "--mount", *hide]
-    if subprocess.run([*prefix, "true"], check=False).returncode == 0:
-        return prefix
-    warnings.warn("without user namespaces, the build cache stays within reach", stacklevel=1)
-    return []
-
-
-class Server(Process):
-    def ready(self):
-        return "msg=serving" in self.logs
-
-    def logged(self, key):
-        return re.search(rf" {key}=(\S+)", self.logs)[1]
-
-
-def test_does_the_main_job_for_another_user(home, package, stranger):
+def test_does_the_main_job_for_another_user(home, package):
     # As on a training host, other builds of the same libraries come first in the search path.
     decoys = home / "decoys"
     decoys.mkdir()
     for library in (package / "lib").iterdir():
         (decoys / library.name).write_text("not this one")
     env = {"PATH": "/usr/bin:/bin"}
-    prefix = [*stranger, "env", f"LD_LIBRARY_PATH={decoys}"]
+    prefix = [*stranger(), "env", f"LD_LIBRARY_PATH={decoys}"]
     # People link programs into a folder on their PATH.
     (home / "link").symlink_to(package / "bin/stepscope")
 
@@ -102,14 +77,8 @@ def test_does_the_main_job_for_another_user(home, package, stranger):
         with direct.open(f"http://{server.logged('http_address')}/") as page:
             assert b"Stepscope" in page.read()
 
-        maps = Path(f"/proc/{server.pid}/maps").read_text()
-        loaded = {Path(path) for path in re.findall(r" (/.*\.so[.\d]*)$", maps, re.MULTILINE)}
-        assert {path for path in loaded if path.is_relative_to(package)} >= {
-            package / "lib/libstdc++.so.6"
-        }
-        of_host = {path.name.split(".")[0] for path in loaded if not path.is_relative_to(package)}
-        glibc = {"ld-linux-x86-64", "libc", "libdl", "libm", "libpthread", "libresolv", "librt"}
-        assert {name for name in of_host if not name.startswith("libnss_")} <= glibc
+        assert package / "lib/libstdc++.so.6" in server.libraries()
+        assert server.libraries_outside(package) == set()
         assert server.stop() == 0, server.logs
 
     owner = (home / "stepscope-data/stepscope.db").stat().st_uid
@@ -145,9 +114,7 @@ for name in "X509_get_default_cert_file", "X509_get_default_cert_dir", "X509_get
 
 
 def test_needs_no_newer_glibc_than_stated(package):
-    needs = output("readelf", "--version-info", *package.glob("bin/*"), *package.glob("lib/*"))
-    versions = re.findall(r"Name: GLIBC_(\d+)\.(\d+)", needs)
-    assert max((int(major), int(minor)) for major, minor in versions) == OLDEST_GLIBC
+    assert newest_glibc([*package.glob("bin/*"), *package.glob("lib/*")]) == OLDEST_GLIBC
 
 
 @pytest.mark.parametrize(

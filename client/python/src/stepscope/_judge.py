@@ -1,4 +1,13 @@
-"""Decides for how long a worker has been still, and may be. docs/python.md gives the rules."""
+"""Decides for how long a worker has been still, and may be. docs/python.md gives the limits.
+
+A worker is not still while it begins or ends a step or phase of any hook, fetches a batch, finishes
+collectives or queued steps, reads or writes much, or moves on in its code. So a sleep, a lock, a
+polling loop, a held GIL and a wait in a collective are still, and most evaluations and checkpoints
+are not. The loop is the innermost one from which steps begin, so the end of an epoch is outside it.
+
+A limit grows with the longest stall that the job has come back from. Waits for other ranks raise
+only the limit of such waits, so waiting out a peer's checkpoint excuses no stall of its own.
+"""
 
 import collections
 import statistics

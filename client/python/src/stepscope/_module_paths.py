@@ -2,6 +2,11 @@
 
 A module does not know its parent, so paths are found from above: from the roots, which are the
 models that the job calls. Nothing here keeps a module alive.
+
+The main model has no name. It is the first to be called that has parameters, unless the calling
+functions hold one that trains more. Other roots go by their class, as `Discriminator_2`. A module
+that is held in several places takes the path nearest to its caller, and a stray, which no model
+holds, takes its caller's path and its own class.
 """
 
 from __future__ import annotations

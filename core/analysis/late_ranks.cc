@@ -1,3 +1,7 @@
+// Averages miss two kinds of straggler. One has only a few traced steps: it is
+// named if it is slower than the spread of its peers explains. The other has
+// just turned slow: one traced step is enough if step time shifted then by
+// about as much, and without timings it takes three.
 #include "core/analysis/late_ranks.h"
 
 #include <algorithm>

@@ -1,3 +1,6 @@
+// Collectives are matched within a step and a process group: by sequence number
+// if all have one, and otherwise by kind, size and order. The order is checked
+// against their ends, so a lost event costs only its own collective.
 #include "core/analysis/matched_step.h"
 
 #include <algorithm>

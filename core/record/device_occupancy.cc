@@ -1,3 +1,7 @@
+// In the breakdown, each instant goes to the first that applies of compute,
+// communication, copy, unknown, input and idle. A wait in a host's collective
+// comes after input. An accelerator with nothing to run counts its host's input
+// ops as input, and what its executor receives as communication.
 #include "core/record/device_occupancy.h"
 
 #include <algorithm>

@@ -21,7 +21,7 @@ DEFAULT_ADDRESS, DEFAULT_HTTP_ADDRESS = "127.0.0.1:7420", "127.0.0.1:7421"
 FREE_PORTS = {"STEPSCOPE_LISTEN": "127.0.0.1:0", "STEPSCOPE_HTTP_LISTEN": "127.0.0.1:0"}
 PROGRAMS = ["client/cli/stepscope", "service/stepscoped"]
 # Ends a command's output with its status, and leaves that for an `echo $?`.
-REPORT = r'''status=$?; printf '\0%d\0' "$status"; (exit "$status")'''
+REPORT = r"""status=$?; printf '\0%d\0' "$status"; (exit "$status")"""
 
 
 class Demo(Process):

@@ -3,6 +3,7 @@
 tests/support/manual.py says how a page marks them.
 """
 
+import collections
 import contextlib
 import os
 import re
@@ -15,9 +16,10 @@ from tests.e2e.harness.heartbeats import Job, dump
 from tests.support import manual
 from tests.support.client import Client
 from tests.support.paths import ROOT, built
-from tests.support.process import Process
+from tests.support.process import Process, free_port
 
 DEFAULT_ADDRESS, DEFAULT_HTTP_ADDRESS = "127.0.0.1:7420", "127.0.0.1:7421"
+ADDRESS = re.compile(r"127\.0\.0\.1:\d{4}\b")
 FREE_PORTS = {"STEPSCOPE_LISTEN": "127.0.0.1:0", "STEPSCOPE_HTTP_LISTEN": "127.0.0.1:0"}
 PROGRAMS = ["client/cli/stepscope", "service/stepscoped"]
 # Ends a command's output with its status, and leaves that for an `echo $?`.
@@ -45,7 +47,7 @@ def add_stopped_jobs(client):
 
 
 @pytest.fixture(scope="module")
-def addresses():
+def demo_addresses():
     """Where the demo serves, by the address that the pages give."""
     with Demo([built("demo/demo")], {**os.environ, **FREE_PORTS}) as demo:
         address = re.search(r"server on (\S+),", demo.logs)[1]
@@ -64,7 +66,7 @@ def follow(commands, folder, env):
         shell = subprocess.Popen(
             ["bash", "-o", "pipefail", "-c", script],
             cwd=folder,
-            env={**os.environ, **env},
+            env={**os.environ, **FREE_PORTS, **env},
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -81,20 +83,20 @@ def follow(commands, folder, env):
 
 
 @pytest.mark.parametrize("page", manual.PAGES)
-def test_a_page_shows_what_its_commands_print(page, addresses, tmp_path):
+def test_a_page_shows_what_its_commands_print(page, demo_addresses, tmp_path):
     (tmp_path / "tests").symlink_to(ROOT / "tests")
     path = [*(str(built(program).parent) for program in PROGRAMS), os.environ["PATH"]]
-    env = {**FREE_PORTS, "STEPSCOPE_SERVER": addresses[DEFAULT_ADDRESS], "PATH": ":".join(path)}
+    env = {"STEPSCOPE_SERVER": demo_addresses[DEFAULT_ADDRESS], "PATH": ":".join(path)}
+    # Any other address is of a server that the page starts.
+    addresses = collections.defaultdict(lambda: f"127.0.0.1:{free_port()}", demo_addresses)
     examples = manual.examples(page)
-    commands = [example.command for example in examples]
-    for default, address in addresses.items():
-        commands = [command.replace(default, address) for command in commands]
+    commands = [ADDRESS.sub(lambda found: addresses[found[0]], each.command) for each in examples]
 
     wrong = []
     results = follow(commands, tmp_path, env)
     for index, (example, (printed, status)) in enumerate(zip(examples, results, strict=True)):
-        for default, address in addresses.items():
-            printed = printed.replace(address, default)
+        for shown, address in addresses.items():
+            printed = printed.replace(address, shown)
         may_fail = commands[index + 1 : index + 2] == ["echo $?"]
         if (status != 0 and not may_fail) or not example.shows(printed):
             wrong.append(f"$ {example.command}\n{printed[:4000]}(exit status {status})")

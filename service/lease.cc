@@ -25,7 +25,7 @@ absl::Status ServeLease(const std::string& path, std::string_view address) {
     while (flock(file, LOCK_EX) != 0 && errno == EINTR) {
     }
     std::ignore = ftruncate(file, 0);
-    kill(getpid(), SIGTERM);
+    kill(getpid(), SIGINT);
   }).detach();
   return absl::OkStatus();
 }

@@ -12,7 +12,7 @@
 namespace stepscope {
 
 // Writes the line "HOSTNAME ADDRESS" into the file. Once no other process has
-// it locked, this empties it and sends SIGTERM to this process, which then
+// it locked, this empties it and sends SIGINT to this process, which then
 // keeps it locked until it has ended.
 absl::Status ServeLease(const std::string& path, std::string_view address);
 

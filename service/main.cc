@@ -106,7 +106,10 @@ int AwaitStop(const Flags& flags, const sigset_t& signals, Guard& guard,
   while (true) {
     const timespec period = {.tv_sec = 1};
     const int signal = sigtimedwait(&signals, nullptr, &period);
-    if (signal == SIGINT || signal == SIGTERM) return signal;
+    // A scheduler sends SIGTERM to all of a job's processes, and the job has
+    // its last steps still to push.
+    if (signal == SIGINT || (signal == SIGTERM && flags.options.lease.empty()))
+      return signal;
     const bool asked = signal == SIGHUP;
     if (tokens.Update(asked)) server.OnTokensChanged();
     certificates.Update(asked);

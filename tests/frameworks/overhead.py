@@ -15,6 +15,7 @@ import os
 import statistics
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from pathlib import Path
@@ -28,6 +29,15 @@ NEIGHBOURS = 10
 # A network of dense layers.
 WIDTH, LAYERS = 512, 4
 BATCH = int(os.getenv("STEPSCOPE_TEST_BATCH", "256"))
+
+SHORT_JOB = """
+import torch
+model = torch.nn.Linear(256, 256)
+optimizer = torch.optim.SGD(model.parameters())
+for _ in range(20):
+    model(torch.ones(256, 256)).sum().backward()
+    optimizer.step()
+"""
 
 
 class Clock:
@@ -96,11 +106,30 @@ def torch_step():
         (network(features) - features).square().mean().backward()
         optimizer.step()
 
+    step.optimizer = optimizer
     return step
 
 
 def torch_loop(clock, model):
     with_profiler(clock, model, torch_step())
+
+
+def torch_unchanged(clock, model):
+    """The same loop, as `stepscope run` follows it."""
+    from stepscope import _first_call, _plain_loop
+
+    step = torch_step()
+    for _ in range(WARMUP_STEPS):
+        step()
+    first_call, search = _first_call.FirstCall, _plain_loop._Search
+    first_call._fire = clock.wrap(first_call._fire, ends_work=False)
+    search.leave = clock.wrap(search.leave, ends_work=True)
+    _plain_loop.follow(model, step.optimizer)
+    step()
+    clock.connect(_plain_loop._search._driver.hook)
+    clock.hook_s = 0.0  # So far it is start-up, which `launch_s` has.
+    while clock.goes_on():
+        step()
 
 
 def torch_gpt(clock, model):
@@ -228,6 +257,7 @@ CASES = {
         tensorflow_loop,
         tensorflow_session,
         torch_loop,
+        torch_unchanged,
         torch_gpt,
         torch_handler,
         jax_loop,
@@ -293,6 +323,21 @@ def untraced_step_us(server):
         return own_s / steps * 1e6, (time.process_time() - began[1]) / steps * 1e6
 
 
+def launch_s(stepscope_program, trials=9):
+    """The median times of a job of 20 steps, by itself and under `stepscope run`."""
+    job = [sys.executable, "-c", SHORT_JOB]
+    env = {name: value for name, value in os.environ.items() if name != "STEPSCOPE_SERVER"}
+    times_s = [], []
+    for _ in range(trials):
+        for prefix, own_s in zip(([], [stepscope_program, "run"]), times_s, strict=True):
+            with tempfile.TemporaryDirectory() as folder:
+                began = time.perf_counter()
+                result = subprocess.run([*prefix, *job], cwd=folder, env=env, capture_output=True)
+                own_s.append(time.perf_counter() - began)
+                assert not prefix or b"20 steps, finished" in result.stderr, result.stderr
+    return map(statistics.median, times_s)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
     parser.add_argument("cases", nargs="*", choices=CASES, help="by default, all")
@@ -328,6 +373,8 @@ def main():
         )
         own_us, all_us = untraced_step_us(server)
         print(f"An untraced step: {own_us:.1f} us in the loop, {all_us:.1f} us with its sending.")
+    bare_s, run_s = launch_s(Path(sys.executable).with_name("stepscope"))
+    print(f"A short job: {bare_s:.2f} s, and {run_s:.2f} s under `stepscope run`.")
 
 
 if __name__ == "__main__":

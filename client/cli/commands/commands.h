@@ -17,6 +17,7 @@ class GetReportRequest;
 class GetTimeSeriesRequest;
 class ListStepsRequest;
 class StepRow;
+class WallTime;
 }  // namespace v1
 
 namespace cli {
@@ -27,6 +28,7 @@ absl::StatusOr<Output> Runs(const Query& query);
 absl::StatusOr<Output> Workers(const Query& query);
 
 // summary.cc
+Table WallTimeTable(const v1::WallTime& wall);
 absl::StatusOr<Output> Summary(const Query& query);
 
 // top.cc. `of_ops` is the title for rows that are not grouped.

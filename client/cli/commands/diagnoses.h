@@ -16,6 +16,8 @@ absl::StatusOr<Output> Stragglers(const Query& query,
                                   const v1::FindStragglersRequest& request);
 absl::StatusOr<Output> Shifts(const Query& query,
                               const v1::FindShiftsRequest& request);
+// Its message, and each finding with its next action.
+void AddFindings(const v1::GetFindingsResponse& reply, Page& page);
 absl::StatusOr<Output> Doctor(const Query& query,
                               const v1::GetFindingsRequest& request);
 

@@ -24,6 +24,12 @@ void AddFinding(const v1::Finding& finding, Page& page) {
 
 }  // namespace
 
+void AddFindings(const v1::GetFindingsResponse& reply, Page& page) {
+  page.AddGap();
+  page.AddLine(reply.message());
+  for (const v1::Finding& finding : reply.findings()) AddFinding(finding, page);
+}
+
 absl::StatusOr<Output> Doctor(const Query& query,
                               const v1::GetFindingsRequest& request) {
   ASSIGN_OR_RETURN(const auto reply,
@@ -31,10 +37,7 @@ absl::StatusOr<Output> Doctor(const Query& query,
   const auto draw = [&](Page& page) {
     page.AddLine(
         Title(query, reply.steps(), reply.timed_steps(), reply.range()));
-    page.AddGap();
-    page.AddLine(reply.message());
-    for (const v1::Finding& finding : reply.findings())
-      AddFinding(finding, page);
+    AddFindings(reply, page);
   };
   auto notes = reply.notes();
   // The rows say neither which run was examined, nor why there are none.

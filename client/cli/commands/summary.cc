@@ -39,29 +39,6 @@ Table StepTimeTable(const Reply& reply) {
   return table;
 }
 
-Table WallTimeTable(const v1::WallTime& wall) {
-  Table table({{"WALL TIME", Column::kName}, {"TIME"}, {"SHARE"}});
-  // A line that would read 0.0% says nothing.
-  const auto add = [&](std::string name, double time_us) {
-    if (time_us <= wall.total_us() / 2000) return;
-    table.AddRow({std::move(name), FormatMicros(time_us),
-                  FormatFraction(time_us / wall.total_us())});
-  };
-  add("useful steps", wall.useful_us());
-  add("  between blocks", wall.between_steps_us());
-  add("  garbage collection", wall.garbage_collection_us());
-  add("  compilation", wall.compilation_us());
-  add("input", wall.input_us());
-  for (const v1::PhaseTime& phase : wall.phases())
-    add(phase.name(), phase.time_us());
-  add("start-up", wall.start_up_us());
-  add("repeated steps", wall.repeated_us());
-  add("downtime", wall.downtime_us());
-  add("unaccounted", wall.unaccounted_us());
-  add("total", wall.total_us());
-  return table;
-}
-
 Table BreakdownTable(const Reply& reply) {
   const v1::Breakdown& breakdown = reply.breakdown();
   std::vector parts = {std::pair("compute", breakdown.compute_us()),
@@ -155,6 +132,29 @@ Table AllocatorTable(const Reply& reply) {
 }
 
 }  // namespace
+
+Table WallTimeTable(const v1::WallTime& wall) {
+  Table table({{"WALL TIME", Column::kName}, {"TIME"}, {"SHARE"}});
+  // A line that would read 0.0% says nothing.
+  const auto add = [&](std::string name, double time_us) {
+    if (time_us <= wall.total_us() / 2000) return;
+    table.AddRow({std::move(name), FormatMicros(time_us),
+                  FormatFraction(time_us / wall.total_us())});
+  };
+  add("useful steps", wall.useful_us());
+  add("  between blocks", wall.between_steps_us());
+  add("  garbage collection", wall.garbage_collection_us());
+  add("  compilation", wall.compilation_us());
+  add("input", wall.input_us());
+  for (const v1::PhaseTime& phase : wall.phases())
+    add(phase.name(), phase.time_us());
+  add("start-up", wall.start_up_us());
+  add("repeated steps", wall.repeated_us());
+  add("downtime", wall.downtime_us());
+  add("unaccounted", wall.unaccounted_us());
+  add("total", wall.total_us());
+  return table;
+}
 
 absl::StatusOr<Output> Summary(const Query& query) {
   ASSIGN_OR_RETURN(const auto reply,

@@ -7,6 +7,7 @@ namespace stepscope::cli {
 std::variant<Invocation, ExitStatus> ParseCommandLine(int argc,
                                                       const char* const* argv) {
   Parser parser;
+  AddRun(parser);
   AddPush(parser);
   AddPack(parser);
   AddQueries(parser);

@@ -1,5 +1,6 @@
 #include "client/cli/flags/parser.h"
 
+#include <algorithm>
 #include <iostream>
 
 #include "absl/time/clock.h"
@@ -40,6 +41,18 @@ std::string UnknownWord(const CLI::App& app) {
   return absl::StrCat(
       "no command is named '", words.front(),
       "'; the nearest: ", NearestNames(words.front(), names, 1)[0]);
+}
+
+// The place of the next word that is neither a flag of `app` nor its value.
+size_t SkipFlags(const CLI::App& app, const std::vector<const char*>& words,
+                 size_t next) {
+  while (next < words.size()) {
+    const std::string word = words[next];
+    if (!word.starts_with('-') || word == "--") break;
+    const CLI::Option* flag = app.get_option_no_throw(word);
+    next += flag != nullptr && flag->get_items_expected_min() > 0 ? 2 : 1;
+  }
+  return next;
 }
 
 absl::StatusOr<std::string> ParsePattern(std::string_view text) {
@@ -96,8 +109,9 @@ std::variant<Invocation, ExitStatus> Parser::Parse(int argc,
     words.erase(words.begin() + 1);
     words.push_back("--help");
   }
+  CutProgram(words);
   try {
-    app_.parse(argc, words.data());
+    app_.parse(static_cast<int>(words.size()), words.data());
     if (run_.command && !app_.got_subcommand("token")) FindServer();
   } catch (const CLI::Success& help) {
     app_.exit(help);
@@ -109,6 +123,19 @@ std::variant<Invocation, ExitStatus> Parser::Parse(int argc,
   if (run_.command) return run_;
   std::cerr << app_.help();
   return kBadUsage;
+}
+
+// CLI11 would take some of the program's words for flags or lists.
+void Parser::CutProgram(std::vector<const char*>& words) {
+  const size_t command = SkipFlags(app_, words, 1);
+  if (command >= words.size() || words[command] != program_app_->get_name())
+    return;
+  const size_t end = SkipFlags(*program_app_, words, command + 1);
+  for (size_t i = end; i < words.size(); ++i) {
+    if (i > end || std::string_view(words[i]) != "--")
+      program_words_->emplace_back(words[i]);
+  }
+  words.resize(std::min(end, words.size()));
 }
 
 void Parser::FindServer() {

@@ -150,6 +150,13 @@ class Parser {
   CLI::App* AddLimit(CLI::App* app,
                      const std::string& help = "At most N rows; 0 for all");
 
+  // From its first word that is no flag, that command's line is another
+  // program's, and goes to `words` as it is.
+  void EndWithProgram(CLI::App* app, std::vector<std::string>& words) {
+    program_app_ = app;
+    program_words_ = &words;
+  }
+
   // What has been parsed so far.
   const Invocation& invocation() const { return run_; }
 
@@ -158,15 +165,19 @@ class Parser {
 
  private:
   void AddServerFlags(CLI::App* app);
+  void CutProgram(std::vector<const char*>& words);
   void FindServer();
   std::string Explain(const CLI::ParseError& error) const;
 
   CLI::App app_{"Pushes profiles to a Stepscope server, and asks about them.",
                 "stepscope"};
   Invocation run_;
+  CLI::App* program_app_ = nullptr;
+  std::vector<std::string>* program_words_ = nullptr;
 };
 
 // Each of these has a file.
+void AddRun(Parser& parser);
 void AddPush(Parser& parser);
 void AddPack(Parser& parser);
 void AddQueries(Parser& parser);

@@ -38,6 +38,13 @@ TEST(TextTest, WrapsAtSpaces) {
   EXPECT_EQ(Wrap("one  two", kUnlimitedWidth), "one  two\n");
 }
 
+TEST(TextTest, KeepsCommandsFitToPaste) {
+  EXPECT_EQ(Wrap("Now try `stepscope top m`. Then stop.", 24),
+            "Now try\n  `stepscope top m`.\n  Then stop.\n");
+  EXPECT_EQ(Wrap("Try `stepscope top model --run first` now.", 24),
+            "Try\n  `stepscope top model \\\n  --run first` now.\n");
+}
+
 TEST(UnitsTest, KeepThreeDigits) {
   EXPECT_EQ(FormatMicros(0), "0 us");
   EXPECT_EQ(FormatMicros(226), "226 us");

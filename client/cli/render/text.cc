@@ -41,17 +41,31 @@ std::string Shorten(std::string_view text, size_t width) {
 
 std::string Wrap(std::string_view text, size_t width) {
   constexpr std::string_view kIndent = "  ";
-  if (DisplayWidth(text) <= width || width <= kIndent.size()) {
+  constexpr std::string_view kGoesOn = " \\";
+  if (DisplayWidth(text) <= width || width <= kIndent.size() + kGoesOn.size()) {
     return absl::StrCat(text, "\n");
   }
   std::string lines;
   size_t used = 0;
+  bool is_in_command = false;
   for (const std::string_view whole :
        absl::StrSplit(text, ' ', absl::SkipEmpty())) {
     const std::string word = Shorten(whole, width - kIndent.size());
     const size_t word_width = DisplayWidth(word);
-    if (used > 0 && used + 1 + word_width > width) {
-      absl::StrAppend(&lines, "\n", kIndent);
+    const bool was_in_command = is_in_command;
+    size_t needed = word_width;
+    if (whole == "`stepscope") {
+      // It gets a line of its own, unless all of it fits on this one.
+      const std::string_view rest = text.substr(whole.data() - text.data());
+      needed = DisplayWidth(rest.substr(0, rest.find(' ', rest.find('`', 1))));
+      is_in_command = true;
+    } else if (whole.find('`') != whole.npos) {
+      is_in_command = false;
+    } else if (is_in_command) {
+      needed += kGoesOn.size();
+    }
+    if (used > 0 && used + 1 + needed > width) {
+      absl::StrAppend(&lines, was_in_command ? kGoesOn : "", "\n", kIndent);
       used = kIndent.size();
     } else if (used > 0) {
       lines += ' ';

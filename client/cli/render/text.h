@@ -21,6 +21,7 @@ size_t DisplayWidth(std::string_view text);
 std::string Shorten(std::string_view text, size_t width);
 
 // Breaks lines at spaces, and indents all but the first. Ends with a newline.
+// A `stepscope ...` command can still be pasted into a shell.
 std::string Wrap(std::string_view text, size_t width);
 
 // A code span, in which nothing is markup, a link or a mention.

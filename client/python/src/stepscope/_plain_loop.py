@@ -168,9 +168,13 @@ def _wrap_step(owner: Any, place: int) -> None:
     if getattr(original, _MARK, False):
         return
     enter, leave = map(torch.compiler.disable, (_enter, _Search.leave))
+    # The first came with PyTorch 2.3.
+    is_compiling = (
+        getattr(torch.compiler, "is_dynamo_compiling", None) or torch._dynamo.is_compiling
+    )
 
     def step(*arguments: Any, **keywords: Any) -> Any:
-        if torch.compiler.is_dynamo_compiling() or not (search := enter()):
+        if is_compiling() or not (search := enter()):
             return original(*arguments, **keywords)
         stepped = None
         try:

@@ -1,0 +1,269 @@
+#include "client/cli/run/run.h"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <filesystem>
+#include <memory>
+#include <optional>
+#include <random>
+#include <set>
+#include <string_view>
+#include <thread>
+#include <tuple>
+#include <utility>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
+#include "absl/synchronization/notification.h"
+#include "client/cli/connection.h"
+#include "client/cli/render/page.h"
+#include "client/cli/run/folder_server.h"
+#include "client/cli/run/job.h"
+#include "client/cli/run/notes.h"
+#include "client/cli/run/verdict.h"
+#include "core/analysis/shell_word.h"
+#include "core/base/status_macros.h"
+#include "stepscope/v1/listing.pb.h"
+#include "stepscope/v1/ranks.pb.h"
+
+namespace stepscope::cli {
+namespace {
+
+constexpr size_t kWidth = 80;
+constexpr std::string_view kUsualServer = "127.0.0.1:7420";
+constexpr absl::Duration kWatchPeriod = absl::Seconds(2);
+// The job's start, or the verdict, waits for these calls.
+constexpr absl::Duration kShortTimeout = absl::Seconds(3);
+// As a shell's.
+constexpr int kCannotRun = 126;
+constexpr int kNoSuchProgram = 127;
+
+void Say(const Page& page) { std::ignore = Print({.remarks = page.text()}); }
+
+void Say(std::string_view line) {
+  Page page(kWidth);
+  page.AddLine(absl::StrCat("stepscope: ", line));
+  Say(page);
+}
+
+std::unique_ptr<Connection> ConnectBriefly(ServerOptions options) {
+  options.timeout = std::min(options.timeout, kShortTimeout);
+  return NewConnection(options);
+}
+
+absl::StatusOr<v1::GetServerResponse> Describe(const ServerOptions& server) {
+  v1::GetServerResponse reply;
+  RETURN_IF_ERROR(ConnectBriefly(server)->Call("QueryService/GetServer",
+                                               v1::GetServerRequest(), reply));
+  return reply;
+}
+
+// One launch of the job, and the server that it pushes to.
+class Launch {
+ public:
+  Launch(const Query& query, const RunOptions& options)
+      : options_(options),
+        model_(options.model.empty() ? NameModel(options.command)
+                                     : options.model),
+        server_(query.server.options()) {}
+
+  absl::Status FindServer() {
+    absl::StatusOr<v1::GetServerResponse> found = Describe(server_);
+    const bool is_away = absl::IsUnavailable(found.status()) ||
+                         absl::IsDeadlineExceeded(found.status());
+    if (options_.has_server && is_away) {
+      Say(absl::StrCat(found.status().message(),
+                       ". The job runs all the same, and keeps trying."));
+    }
+    // A leased one stops with its own folder's jobs.
+    if (!options_.has_server &&
+        (is_away || (found.ok() && !found->lease().empty()))) {
+      // These are meant for some other server. No thread reads them.
+      for (const char* name : {"", "_CA", "_CLIENT_CERT", "_CLIENT_KEY"})
+        unsetenv(absl::StrCat("STEPSCOPE_TLS", name).c_str());
+      ASSIGN_OR_RETURN(FolderServer joined, FolderServer::Join(options_.store));
+      own_server_.emplace(std::move(joined));
+      server_ = {.address = own_server_->address(), .timeout = server_.timeout};
+      found = Describe(server_);
+    }
+    // A proxy may stand before any other.
+    if (found.ok() && found->http_port() > 0 &&
+        server_.address == absl::StrCat("127.0.0.1:", found->grpc_port())) {
+      dashboard_ = absl::StrCat("http://127.0.0.1:", found->http_port());
+      Say(absl::StrCat("the dashboard is at ", dashboard_));
+    }
+    if (own_server_ && server_.address != kUsualServer) {
+      Say(absl::StrCat("the usual port is taken, so commands need --server ",
+                       server_.address));
+    }
+    return absl::OkStatus();
+  }
+
+  Program program() const {
+    Program job = {.words = options_.command,
+                   .variables = {{"STEPSCOPE_ATTACH", model_},
+                                 {"STEPSCOPE_LAUNCH", id_},
+                                 {"STEPSCOPE_NOTES", notes_.path()},
+                                 {"STEPSCOPE_SERVER", server_.address}}};
+    const auto pass_file = [&](const char* name, const std::string& path) {
+      if (!path.empty()) job.variables[name] = std::filesystem::absolute(path);
+    };
+    const Credentials& credentials = server_.credentials;
+    pass_file("STEPSCOPE_TOKEN_FILE", credentials.token_file);
+    pass_file("STEPSCOPE_TLS_CA", credentials.tls_ca);
+    pass_file("STEPSCOPE_TLS_CLIENT_CERT", credentials.tls_client_cert);
+    pass_file("STEPSCOPE_TLS_CLIENT_KEY", credentials.tls_client_key);
+    if (!credentials.token_file.empty()) job.variables["STEPSCOPE_TOKEN"] = "";
+    if (credentials.tls) job.variables["STEPSCOPE_TLS"] = "1";
+    if (!options_.run.empty()) job.variables["STEPSCOPE_RUN"] = options_.run;
+    return job;
+  }
+
+  // Tells of each hang once, until `ended`.
+  void Watch(const absl::Notification& ended) const {
+    const std::unique_ptr<Connection> server = ConnectBriefly(server_);
+    std::vector<Query> runs;
+    std::set<absl::Time> told;
+    for (int turn = 0; !ended.WaitForNotificationWithTimeout(kWatchPeriod);
+         ++turn) {
+      // Looking for runs reads the labels of all of a model's workers.
+      if (runs.empty() || turn % 8 == 0)
+        runs = FindRuns(*server).value_or(std::vector<Query>());
+      for (const Query& run : runs) {
+        const auto status = Ask<v1::GetRunStatusResponse>(
+            run, "GetRunStatus", v1::GetRunStatusRequest());
+        if (!status.ok() || status->state() != v1::RUN_STATE_HUNG ||
+            status->incidents().empty())
+          continue;
+        const v1::Incident& hang = status->incidents(0);
+        if (!told.insert(ToTime(hang.time())).second) continue;
+        Page page(kWidth);
+        page.AddLine(absl::StrCat("stepscope: ", hang.message()));
+        page.AddLine(absl::StrCat("Next: ", hang.action()));
+        Say(page);
+      }
+    }
+  }
+
+  void Conclude() {
+    Page page(kWidth);
+    const std::unique_ptr<Connection> server = NewConnection(server_);
+    const absl::StatusOr<std::vector<Query>> runs = FindRuns(*server);
+    absl::Status status = runs.status();
+    const bool has_runs = runs.ok() && !runs->empty();
+    if (has_runs) {
+      for (const Query& run : *runs) {
+        page.AddGap();
+        status.Update(DrawVerdict(run, page));
+      }
+    } else if (runs.ok()) {
+      const std::string why =
+          absl::StrCat("stepscope: no steps were found. ",
+                       notes_.ExplainNoSteps(server_.address));
+      for (const std::string_view line : absl::StrSplit(why, '\n'))
+        page.AddLine(line);
+    }
+    page.AddGap();
+    if (!status.ok())
+      page.AddLine(absl::StrCat("stepscope: no verdict: ", status.message()));
+    const bool has_stopped = own_server_ && std::move(*own_server_).Leave();
+    if (has_runs && has_stopped) {
+      page.AddLine(
+          "To see it again at http://127.0.0.1:7421, and for the commands "
+          "above:");
+      page.AddIndented(1, "stepscoped --store " + ShellWord(options_.store));
+    } else if (has_runs && !dashboard_.empty()) {
+      page.AddLine(absl::StrCat("The rest is at ", dashboard_));
+      if (own_server_) {
+        page.AddLine("Once this folder's other jobs have ended, open it with:");
+        page.AddIndented(1, "stepscoped --store " + ShellWord(options_.store));
+      }
+    }
+    std::ignore = Print({.remarks = "\n" + page.text()});
+  }
+
+ private:
+  // By label, since the ranks name the run, and may be on other hosts.
+  absl::StatusOr<std::vector<Query>> FindRuns(Connection& server) const {
+    std::set<std::string> models = notes_.Models(server_.address);
+    models.insert(model_);
+    std::vector<Query> runs;
+    for (const std::string& model : models) {
+      Query query = {.server = server, .width = kWidth};
+      query.selector.set_model(model);
+      Query ours = query;
+      (*ours.selector.mutable_labels())["launch"] = id_;
+      const auto reply =
+          AskForRows(ours, "ListRuns", v1::ListRunsRequest(),
+                     &v1::ListRunsResponse::mutable_runs, kEveryRow);
+      if (absl::IsNotFound(reply.status())) continue;
+      RETURN_IF_ERROR(reply.status());
+      for (const v1::RunInfo& run : reply->runs()) {
+        query.selector.set_run(run.name());
+        runs.push_back(query);
+      }
+    }
+    return runs;
+  }
+
+  static std::string NewId() {
+    std::random_device random;
+    return absl::StrCat(absl::Hex(random(), absl::kZeroPad8),
+                        absl::Hex(random(), absl::kZeroPad8));
+  }
+
+  const RunOptions& options_;
+  const std::string model_;
+  const std::string id_ = NewId();
+  const JobNotes notes_;
+  ServerOptions server_;
+  std::optional<FolderServer> own_server_;
+  std::string dashboard_;
+};
+
+// Gives the job's status, as waitpid does.
+absl::StatusOr<int> Supervise(const Query& query, const RunOptions& options) {
+  Job job;
+  Launch launch(query, options);
+  RETURN_IF_ERROR(launch.FindServer());
+  absl::Notification ended;
+  std::thread watch([&] { launch.Watch(ended); });
+  const absl::StatusOr<int> status = job.Run(launch.program());
+  ended.Notify();
+  watch.join();
+  if (!status.ok()) {
+    PrintError(status.status().message());
+    return W_EXITCODE(
+        absl::IsNotFound(status.status()) ? kNoSuchProgram : kCannotRun, 0);
+  }
+  launch.Conclude();
+  return status;
+}
+
+}  // namespace
+
+absl::StatusOr<Output> RunJob(const Query& query, const RunOptions& options) {
+  ASSIGN_OR_RETURN(const int status, Supervise(query, options));
+  EndAs(status);
+}
+
+std::string NameModel(const std::vector<std::string>& command) {
+  for (size_t i = 0; i < command.size(); ++i) {
+    const std::string& word = command[i];
+    const std::filesystem::path path = word;
+    if (!word.starts_with('-') &&
+        (path.extension() == ".py" || path.extension() == ".sh"))
+      return path.stem();
+    const bool is_module =
+        i > 0 && (command[i - 1] == "-m" || command[i - 1] == "--module");
+    // Launchers are modules too, and srun has a -m of its own.
+    if (is_module && !word.starts_with("torch.distributed.") &&
+        !word.starts_with("accelerate.") && (i > 2 || command[0] != "srun"))
+      return word;
+  }
+  return std::filesystem::path(command.front()).filename();
+}
+
+}  // namespace stepscope::cli

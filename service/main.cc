@@ -1,6 +1,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -49,6 +50,8 @@ sigset_t PrepareProcess() {
   // A write that fails is an error to report, not a reason to die.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
+  // The store holds stacks and exceptions' messages, which tokens guard.
+  umask(S_IRWXG | S_IRWXO);
   // Each worker has a connection, and the usual soft limit is 1,024 files.
   if (rlimit files = {}; getrlimit(RLIMIT_NOFILE, &files) == 0) {
     files.rlim_cur = files.rlim_max;

@@ -293,3 +293,20 @@ def test_bad_questions(cli, client, model):
     ]:
         code = grpc.StatusCode.INVALID_ARGUMENT
         assert words in refusal(code, client.Compare, selector=selector, **fields)
+
+
+def test_labels_that_differ_are_shown(client, cli, model):
+    for run, labels in (
+        ("a", {"commit": "1111", "torch": "2.9", "flash": "on", "launch": "x"}),
+        ("b", {"commit": "2222", "torch": "2.9", "launch": "y"}),
+    ):
+        for rank in "01":
+            source = {"model": model, "run": run, "worker": rank}
+            source["labels"] = {**labels, "host": run + rank}
+            client.Push(source=source, timings={"steps": [{"step": 0, "duration_us": 1000}]})
+    arguments = ("diff", model, *RUNS)
+    assert cli.json(*arguments)["labels"] == [
+        {"key": "commit", "base_value": "1111", "new_value": "2222"},
+        {"key": "flash", "base_value": "on"},
+    ]
+    assert "commit 1111 2222 flash on -" in " ".join(cli(*arguments).split())

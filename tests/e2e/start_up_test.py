@@ -139,3 +139,10 @@ def test_logs_stay_structured_whatever_clients_send(serve):
     lines = [dict(w.split("=", 1) for w in shlex.split(line)) for line in server.logs.splitlines()]
     assert all({"level", "msg"} <= set(line) and line["msg"] != "forged" for line in lines)
     assert [line["address"] for line in lines if line["msg"] == "serving"] == [server.address]
+
+
+def test_a_new_store_is_its_owners_alone(serve, tmp_path):
+    serve(store=tmp_path / "data")
+    paths = [tmp_path / "data", *(tmp_path / "data").iterdir()]
+    assert {path.stat().st_mode & 0o077 for path in paths} == {0}
+    assert len(paths) > 2

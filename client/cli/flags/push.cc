@@ -93,7 +93,8 @@ void AddPush(Parser& parser) {
            "Ranges whose name matches are the steps [default: the trace's own]",
            StepMarker::Parse, Into(push->step_marker));
   AddValue(app, "--stream-id", "ID", "Has no effect: every file counts once",
-           ParseName, [](const std::string& /*id*/) {});
+           ParseName, [](const std::string& /*id*/) {})
+      ->group("");
   AddFlag(app, "--gzip", "Compress on the wire", [&] { source.gzip = true; });
   AddValue(app, "--max-request-bytes", "SIZE",
            "The server's flag of this name [default: 64MiB]", ParseSize,

@@ -69,7 +69,7 @@ struct Holder {
 };
 
 absl::StatusOr<FileDescriptor> Lock(const fs::path& path, int how) {
-  FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0644));
+  FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
   if (file.valid() && flock(file.get(), how) == 0) return file;
   return absl::FailedPreconditionError(
       absl::StrCat("cannot ", file.valid() ? "lock " : "write ", path.string(),

@@ -25,7 +25,7 @@ def top_layer(ended):
 def test_a_plain_loop_with_a_slow_loader(folder):
     ended = folder.run_both_ways("python", PLAIN, "slow_loader")
     assert re.match(r"stepscope: plain, run \S+: 60 steps, finished ", ended.verdict)
-    assert re.search(r" 1\. The job is input-bound.* Next: ", ended.verdict)
+    assert re.search(r"The job is input-bound.* Next: ", ended.verdict)
     assert top_layer(ended) == "wide"
     with folder.open_again(ended) as client:
         summary = client.summary("plain", skip_warmup=True)
@@ -63,7 +63,7 @@ def test_two_optimizers_make_one_step(folder):
 def test_validation_lies_between_steps(folder):
     ended = folder.run("python", PLAIN, "validation")
     assert ": 60 steps, finished" in ended.verdict
-    assert re.search(r" 1\. .*validate \(plain\.py", ended.verdict)
+    assert re.search(r"every 5th.* in `validate` \(plain\.py", ended.verdict)
     with folder.open_again(ended) as client:
         table = client.op_table("plain")
         assert table.steps >= 4
@@ -93,14 +93,15 @@ def test_two_ranks_under_torchrun(folder):
     launch = ("python", "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1")
     ended = folder.run_both_ways(*launch, "--nproc-per-node=2", PLAIN, "ranks")
     assert ": 60 steps on each of 2 workers, finished" in ended.verdict
-    assert re.search(r" 1\. [^.]*rank-1", ended.verdict)
+    assert re.search(r"loop of rank-1 does other work.* in `read_shard`", ended.verdict)
+    assert "Worker rank-0" not in ended.verdict
 
 
 def test_trainer(folder):
     command = ("python", SCRIPTS / "trainer_fit.py", "out")
     ended = folder.run_both_ways(*command)
     assert f": {ended.report['steps']} steps, finished" in ended.verdict
-    assert " 1. The job is input-bound" in ended.verdict
+    assert "The job is input-bound" in ended.verdict
     assert top_layer(ended).startswith(("transformer/", "lm_head"))
     resumed = folder.run(*command, "resume", "own_hook")
     assert re.match(r"stepscope: named-by-script, run \S+: 15 steps", resumed.verdict)
@@ -121,7 +122,7 @@ def test_lightning(folder, package):
     run = folder.run_both_ways if "." in package else folder.run
     ended = run("python", SCRIPTS / "lightning_fit.py", "out", package)
     assert f": {ended.report['steps']} steps, finished" in ended.verdict
-    assert " 1. The job is input-bound" in ended.verdict
+    assert "The job is input-bound" in ended.verdict
     assert top_layer(ended) == "net/wide"
     with folder.open_again(ended) as client:
         steps = steps_of(client, "lightning_fit")

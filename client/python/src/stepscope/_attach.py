@@ -56,12 +56,16 @@ def fit_keras(original: Callable[..., Any], *arguments: Any, **keywords: Any) ->
             call = inspect.signature(original).bind(*arguments, **keywords)
             given = call.arguments
             callback._batch_size, callback._samples = _find_keras_sizes(given)
-            callbacks: Any = given.get("callbacks")
-            if hasattr(callbacks, "set_model") and hasattr(callbacks, "callbacks"):
-                callbacks = callbacks.callbacks  # A CallbackList.
-            given["callbacks"] = [callbacks, callback] if callbacks else [callback]
+            given["callbacks"] = [*_list_callbacks(given.get("callbacks")), callback]
             arguments, keywords = call.args, call.kwargs
     return original(*arguments, **keywords)
+
+
+def _list_callbacks(given: Any) -> list[Any]:
+    """Keras takes one, several or a CallbackList."""
+    if isinstance(given, list | tuple) or given is None:
+        return list(given or ())
+    return list(given.callbacks) if type(given).__name__ == "CallbackList" else [given]
 
 
 def _find_keras_sizes(given: dict[str, Any]) -> tuple[int | None, int | None]:

@@ -19,12 +19,10 @@
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
-#include "absl/time/time.h"
 #include "core/analysis/change_points.h"
 #include "core/analysis/collective_table.h"
 #include "core/analysis/drift_rules.h"
 #include "core/analysis/finding.h"
-#include "core/analysis/shell_word.h"
 #include "core/analysis/time_rules.h"
 #include "core/analysis/timing_rules.h"
 #include "core/analysis/wall_time.h"
@@ -34,6 +32,7 @@
 #include "core/views/conversions.h"
 #include "core/views/devices.h"
 #include "core/views/notes.h"
+#include "core/views/suggestions.h"
 #include "core/views/units.h"
 #include "google/protobuf/util/time_util.h"
 
@@ -58,30 +57,40 @@ void CopyOpNames(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
 
 // A command that compares the straggler with a typical worker of its group,
 // or else of the run.
-std::string DiffWithPeer(std::string_view run, const v1::Straggler& straggler,
+std::string DiffWithPeer(const v1::Selector& asked,
+                         const v1::Straggler& straggler,
                          const v1::FindStragglersResponse& reply) {
   const auto& workers = reply.workers();
   const auto own =
       std::ranges::find(workers, straggler.worker(), &v1::WorkerScore::worker);
-  std::string command = absl::StrCat("stepscope diff ", run, " --worker ",
-                                     ShellWord(straggler.worker()));
-  if (own == workers.end()) return absl::StrCat(command, " --base-worker PEER");
+  // A reply that was cut may lack it.
+  if (own == workers.end()) return Suggest("stragglers", asked);
   const auto peer =
       std::ranges::min_element(workers, {}, [&](const v1::WorkerScore& other) {
         const bool is_faster =
             other.time_us() <
             straggler.time_us() - straggler.lost_time_per_step_us() / 2;
-        return std::tuple(!is_faster, other.peer_group() != own->peer_group(),
+        return std::tuple(&other == &*own, !is_faster,
+                          other.peer_group() != own->peer_group(),
                           std::abs(other.time_us() - straggler.peer_time_us()));
       });
-  absl::StrAppend(&command, " --base-worker ", ShellWord(peer->worker()));
-  if (!straggler.has_since_time()) return command;
-  const std::string since =
-      FormatUtc(absl::FromUnixSeconds(straggler.since_time().seconds() + 1));
-  return absl::StrCat(command, " --since ", since, " --base-since ", since);
+  v1::Selector side = asked;
+  side.clear_labels();
+  side.clear_workers();
+  side.add_workers(straggler.worker());
+  if (straggler.has_since_time()) {
+    side.mutable_start_time()->set_seconds(straggler.since_time().seconds() +
+                                           1);
+    side.mutable_start_time()->clear_nanos();
+  }
+  std::string base = ShellFlag("--base-worker", peer->worker());
+  if (side.has_start_time())
+    base += ShellFlag("--base-since", side.start_time());
+  if (side.has_end_time()) base += ShellFlag("--base-until", side.end_time());
+  return Suggest("diff", side, base);
 }
 
-std::string ActionFor(std::string_view run, const v1::Straggler& straggler,
+std::string ActionFor(const v1::Selector& asked, const v1::Straggler& straggler,
                       const v1::FindStragglersResponse& reply) {
   switch (straggler.cause()) {
     case v1::STRAGGLER_CAUSE_MORE_WORK:
@@ -99,12 +108,12 @@ std::string ActionFor(std::string_view run, const v1::Straggler& straggler,
       return "Look for what only it does between ops, such as logging, "
              "checkpoints or garbage collection.";
     default:
-      return absl::StrCat("Compare it with a peer: `",
-                          DiffWithPeer(run, straggler, reply), "`.");
+      return absl::StrCat("Compare it with a peer: ",
+                          DiffWithPeer(asked, straggler, reply), ".");
   }
 }
 
-void AddStragglers(std::string_view run,
+void AddStragglers(const v1::GetFindingsRequest& request,
                    const v1::FindStragglersResponse& reply, double step_us,
                    Findings& findings) {
   int shown = 0;
@@ -119,7 +128,7 @@ void AddStragglers(std::string_view run,
     v1::Finding& finding =
         AddFinding(v1::FINDING_KIND_STRAGGLER,
                    absl::StrCat("There is a straggler. ", straggler.message()),
-                   ActionFor(run, straggler, reply), findings);
+                   ActionFor(request.selector(), straggler, reply), findings);
     SetStake(
         straggler.lost_time_per_step_us(),
         std::max(straggler.has_since_time() ? straggler.step_us() : step_us,
@@ -131,8 +140,12 @@ void AddStragglers(std::string_view run,
     if (straggler.has_layer()) *finding.mutable_layer() = straggler.layer();
   }
   if (const int more = reply.stragglers_size() - shown; more > 0) {
-    absl::StrAppend(findings.back().mutable_message(),
-                    " `stepscope stragglers ", run, "` lists ", more, " more.");
+    const std::string& label = request.peer_label();
+    absl::StrAppend(
+        findings.back().mutable_message(), " ",
+        Suggest("stragglers", request.selector(),
+                label.empty() ? "" : ShellFlag("--peer-label", label)),
+        " lists ", more, " more.");
   }
 }
 
@@ -173,7 +186,7 @@ bool MayBeASwing(const v1::Shift& shift, double lost_us,
              kLongestSwingUs;
 }
 
-void PointToSteps(std::string_view run, const v1::Shift& shift,
+void PointToSteps(const v1::Selector& asked, const v1::Shift& shift,
                   v1::Finding& finding) {
   if (shift.has_layer() && !finding.has_layer())
     *finding.mutable_layer() = shift.layer();
@@ -181,9 +194,12 @@ void PointToSteps(std::string_view run, const v1::Shift& shift,
   finding.set_kept_step(shift.kept_step_after());
   if (!shift.has_kept_step_before()) return;
   finding.set_kept_step_before(shift.kept_step_before());
-  absl::StrAppend(finding.mutable_action(), " `stepscope step ", run, " ",
-                  shift.kept_step_after(), " --base-step ",
-                  shift.kept_step_before(), "` compares one step of each.");
+  absl::StrAppend(
+      finding.mutable_action(), " ",
+      Suggest("step", asked,
+              absl::StrCat(" --base-step ", shift.kept_step_before()),
+              absl::StrCat(shift.kept_step_after())),
+      " compares one step of each.");
 }
 
 int64_t ToMicros(const google::protobuf::Timestamp& time) {
@@ -191,7 +207,7 @@ int64_t ToMicros(const google::protobuf::Timestamp& time) {
 }
 
 // If a straggler made the shift, its finding takes what the shift knows.
-bool JoinStraggler(std::string_view run, const v1::Shift& shift,
+bool JoinStraggler(const v1::Selector& asked, const v1::Shift& shift,
                    const v1::FindStragglersResponse& stragglers,
                    Findings& findings) {
   for (const v1::Straggler& straggler : stragglers.stragglers()) {
@@ -202,7 +218,7 @@ bool JoinStraggler(std::string_view run, const v1::Shift& shift,
       if (finding.kind() != v1::FINDING_KIND_STRAGGLER ||
           finding.worker() != straggler.worker())
         continue;
-      PointToSteps(run, shift, finding);
+      PointToSteps(asked, shift, finding);
       return true;
     }
   }
@@ -232,7 +248,7 @@ void BlameNetwork(const v1::Shift& shift, std::span<const MatchedStep> matched,
 }
 
 // Gives whether there is one that is too young to count.
-bool AddSlowdowns(std::string_view run, const StepSummary& steps,
+bool AddSlowdowns(const v1::Selector& asked, const StepSummary& steps,
                   const v1::FindShiftsResponse& reply,
                   const v1::FindStragglersResponse& stragglers,
                   std::span<const MatchedStep> matched, Findings& findings) {
@@ -245,7 +261,7 @@ bool AddSlowdowns(std::string_view run, const StepSummary& steps,
   for (const v1::Shift& shift : reply.shifts() | std::views::reverse) {
     least_since_us = std::min(least_since_us, shift.after_us());
     if (!shift.is_ongoing_slowdown() ||
-        JoinStraggler(run, shift, stragglers, findings))
+        JoinStraggler(asked, shift, stragglers, findings))
       continue;
     const double lost_us = least_since_us - shift.before_us();
     if (MayBeASwing(shift, lost_us, steps)) {
@@ -258,13 +274,13 @@ bool AddSlowdowns(std::string_view run, const StepSummary& steps,
                            [](const auto& entry) { return entry.first; });
   for (const auto& [lost_us, shift] :
        ongoing | std::views::take(kMostOfAKind)) {
-    v1::Finding& finding =
-        AddFinding(v1::FINDING_KIND_SLOWDOWN,
-                   absl::StrCat("There is a slowdown. ", shift->message()),
-                   absl::StrCat("Find what changed then in the code, the data "
-                                "or the machines; `stepscope shifts ",
-                                run, "` compares before with after."),
-                   findings);
+    v1::Finding& finding = AddFinding(
+        v1::FINDING_KIND_SLOWDOWN,
+        absl::StrCat("There is a slowdown. ", shift->message()),
+        absl::StrCat("Find what changed then in the code, the data "
+                     "or the machines; ",
+                     Suggest("shifts", asked), " compares before with after."),
+        findings);
     if (now_us != shift->after_us()) {
       absl::StrAppend(finding.mutable_message(), " A step now takes ",
                       FormatMicros(now_us), ".");
@@ -273,7 +289,7 @@ bool AddSlowdowns(std::string_view run, const StepSummary& steps,
     CopyOpNames(shift->ops(), finding);
     finding.set_run(shift->run());
     BlameNetwork(*shift, matched, finding);
-    PointToSteps(run, *shift, finding);
+    PointToSteps(asked, *shift, finding);
   }
   return has_swing;
 }
@@ -417,9 +433,28 @@ std::string NeedAttention(size_t findings) {
                       " attention.");
 }
 
+bool HasRange(const v1::Selector& asked) {
+  return asked.has_start_time() || asked.has_end_time();
+}
+
+bool PicksWorkers(const v1::Selector& asked) {
+  return !asked.workers().empty() || !asked.labels().empty();
+}
+
+// A verdict on some of a run's steps is none on the run.
+std::string IsHealthy(const v1::Selector& asked) {
+  if (!PicksWorkers(asked))
+    return HasRange(asked) ? "This range is healthy" : "The run is healthy";
+  const bool is_one = asked.workers_size() == 1;
+  return absl::StrCat(HasRange(asked) ? "In this range, the " : "The ",
+                      is_one ? absl::StrCat("worker ", asked.workers(0), " is")
+                             : "selected workers are",
+                      " healthy");
+}
+
 // `doubt` is from AddTimeFindings.
-void SetVerdict(const Evidence& evidence, const TraceFit& fit,
-                std::string_view doubt,
+void SetVerdict(const v1::Selector& asked, const Evidence& evidence,
+                const TraceFit& fit, std::string_view doubt,
                 const v1::FindStragglersResponse& stragglers,
                 v1::GetFindingsResponse& reply) {
   const bool has_traces = reply.steps() > 0 && !evidence.is_warmup;
@@ -450,8 +485,7 @@ void SetVerdict(const Evidence& evidence, const TraceFit& fit,
     reply.set_message(
         "Cannot tell yet: the traced steps are much shorter than the others, "
         "so they miss most of the work. Let the job run on, or trace more "
-        "steps "
-        "with `trace_every`.");
+        "steps with `trace_every`.");
   } else if (stragglers.workers_size() > 1 && !stragglers.healthy()) {
     reply.set_message(
         absl::StrCat(stragglers.message(), " No other check found a problem."));
@@ -459,16 +493,17 @@ void SetVerdict(const Evidence& evidence, const TraceFit& fit,
     reply.set_healthy(true);
     reply.set_message(
         IsShort(evidence)
-            ? absl::StrCat("The run is healthy in these few steps: no check "
-                           "found a problem. A slowdown over time takes ",
+            ? absl::StrCat(IsHealthy(asked),
+                           " in these few steps: no check found a problem. A "
+                           "slowdown over time takes ",
                            2 * kLeastLevelSteps, " steps to show.")
-            : "The run is healthy: no check found a problem.");
+            : IsHealthy(asked) + ": no check found a problem.");
   } else if (evidence.timed_samples >= 2 * kLeastLevelSteps) {
     // Fewer could not have shown a slowdown.
     reply.set_healthy(true);
     reply.set_message(
-        "The run is healthy as far as its step times show; the other checks "
-        "need more traced steps.");
+        IsHealthy(asked) +
+        " as far as step times show; the other checks need more traced steps.");
   } else {
     reply.set_message(
         "Cannot tell yet: there are too few steps after warm-up to judge. "
@@ -479,7 +514,7 @@ void SetVerdict(const Evidence& evidence, const TraceFit& fit,
 }  // namespace
 
 absl::StatusOr<v1::GetFindingsResponse> Diagnose(
-    std::string_view run, const Evidence& evidence,
+    const v1::GetFindingsRequest& asked, const Evidence& evidence,
     std::span<const WorkerSteps> workers, AggregateOfWorkers aggregate_of,
     const TimedRun& timed, const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts,
@@ -487,19 +522,19 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
   const StepSummary& summary = evidence.summary();
   Findings findings;
   ASSIGN_OR_RETURN(const double slow_excess_us,
-                   AddTimingFindings(run, summary, workers, timed, stragglers,
-                                     shifts, findings));
+                   AddTimingFindings(asked.selector(), summary, workers, timed,
+                                     stragglers, shifts, findings));
   TraceFit fit;
   std::string_view doubt;
   if (summary.device_time_ps > 0) {
     fit = TraceFit::Of(evidence, slow_excess_us);
-    doubt = AddTimeFindings(run, evidence, fit,
+    doubt = AddTimeFindings(asked.selector(), evidence, fit,
                             BusiestPeers(summary, workers, stragglers),
                             stragglers, CollectiveSplit::Of(matched), findings);
   }
-  AddStragglers(run, stragglers, fit.step_us, findings);
-  const bool has_swing =
-      AddSlowdowns(run, summary, shifts, stragglers, matched, findings);
+  AddStragglers(asked, stragglers, fit.step_us, findings);
+  const bool has_swing = AddSlowdowns(asked.selector(), summary, shifts,
+                                      stragglers, matched, findings);
   AddStopped(stragglers, findings);
   RETURN_IF_ERROR(AddWorkerFindings(workers, aggregate_of, findings));
   std::ranges::stable_sort(findings, std::greater(),
@@ -512,20 +547,25 @@ absl::StatusOr<v1::GetFindingsResponse> Diagnose(
   }
   reply.set_steps(summary.traced_steps());
   reply.set_timed_steps(summary.timed_steps());
-  SetVerdict(evidence, fit, doubt, stragglers, reply);
+  SetVerdict(asked.selector(), evidence, fit, doubt, stragglers, reply);
   if (reply.healthy()) WeighPhases(timed.wall_time, reply);
   if (reply.healthy() && has_swing) {
     absl::StrAppend(reply.mutable_message(),
                     " Steps got a little slower in its last seconds, which may "
                     "be the machine's own swing.");
   }
+  if (reply.healthy() &&
+      (HasRange(asked.selector()) || PicksWorkers(asked.selector())))
+    absl::StrAppend(reply.mutable_message(),
+                    " The rest of the run was not examined.");
   AddNotes(evidence, stragglers, shifts, reply);
   AddFitNote(fit, summary.traced_steps(), *reply.mutable_notes());
   return reply;
 }
 
-void AddIncidents(std::string_view run, const v1::GetRunStatusResponse& status,
-                  Period period, v1::GetFindingsResponse& reply) {
+void AddIncidents(const v1::Selector& asked,
+                  const v1::GetRunStatusResponse& status, Period period,
+                  v1::GetFindingsResponse& reply) {
   Findings current;
   Findings earlier;
   for (const v1::Incident& incident : status.incidents()) {
@@ -542,9 +582,10 @@ void AddIncidents(std::string_view run, const v1::GetRunStatusResponse& status,
                                 : absl::StrCat("In attempt ", attempt, " of ",
                                                status.attempts(), ": "),
                      incident.message()),
-        absl::StrCat(incident.action(), " `stepscope status ", run,
-                     is_current ? "" : " --attempt " + attempt,
-                     "` has each worker's state and stack."),
+        absl::StrCat(incident.action(), " ",
+                     Suggest("status", WithoutRange(asked),
+                             is_current ? "" : " --attempt " + attempt),
+                     " has each worker's state and stack."),
         is_current ? current : earlier);
     finding.set_run(status.run());
     if (!incident.workers().empty()) finding.set_worker(incident.workers(0));

@@ -9,9 +9,9 @@
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "core/analysis/shell_word.h"
 #include "core/model/text.h"
 #include "core/views/notes.h"
+#include "core/views/suggestions.h"
 #include "core/views/units.h"
 
 namespace stepscope {
@@ -115,11 +115,10 @@ void SomeWorkers::Add(std::string_view worker, double worker_slowdown) {
   slowdown = worker_slowdown;
 }
 
-std::string LabelAdvice(std::string_view model, std::string_view run,
-                        std::string_view key) {
-  const std::string command = absl::StrCat(
-      "`stepscope stragglers ", RunArguments(model, run), " --peer-label ",
-      ShellWord(key.empty() ? "stage" : key), "`");
+std::string LabelAdvice(const v1::Selector& asked, std::string_view key) {
+  const std::string command =
+      Suggest("stragglers", asked,
+              ShellFlag("--peer-label", key.empty() ? "stage" : key));
   if (!key.empty()) {
     return absl::StrCat("If the label \"", key,
                         "\" tells which workers do the same job, run ", command,
@@ -131,8 +130,8 @@ std::string LabelAdvice(std::string_view model, std::string_view run,
       command, ".");
 }
 
-void SetVerdict(const SearchRemarks& remarks, size_t stragglers,
-                std::span<const v1::StoppedWorker> stopped,
+void SetVerdict(const v1::Selector& asked, const SearchRemarks& remarks,
+                size_t stragglers, std::span<const v1::StoppedWorker> stopped,
                 v1::FindStragglersResponse& reply) {
   Notes& notes = *reply.mutable_notes();
   if (remarks.listed == 0) {
@@ -157,10 +156,14 @@ void SetVerdict(const SearchRemarks& remarks, size_t stragglers,
                                 "workers are stragglers."));
   }
   if (!stopped.empty()) {
-    sentences.push_back(Have(
-        stopped.size(), stopped.back().state() == v1::RUN_STATE_UNSPECIFIED
-                            ? "stopped pushing."
-                            : "hung or died; `stepscope status` says how."));
+    v1::Selector of_run = WithoutRange(asked);
+    of_run.set_run(stopped.back().run());
+    sentences.push_back(
+        Have(stopped.size(),
+             stopped.back().state() == v1::RUN_STATE_UNSPECIFIED
+                 ? "stopped pushing."
+                 : absl::StrCat("hung or died; ", Suggest("status", of_run),
+                                " says how.")));
   }
   if (stragglers == 0 && (remarks.scored == 0 || !gaps.empty())) {
     sentences.emplace_back("Cannot tell yet whether there is a straggler.");

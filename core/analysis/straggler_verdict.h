@@ -50,12 +50,11 @@ struct SearchRemarks {
 
 // For SearchRemarks::label_advice. `key` is a label that the workers already
 // have, or else empty.
-std::string LabelAdvice(std::string_view model, std::string_view run,
-                        std::string_view key);
+std::string LabelAdvice(const v1::Selector& asked, std::string_view key);
 
 // Sets `healthy` and `message`, and adds the notes.
-void SetVerdict(const SearchRemarks& remarks, size_t stragglers,
-                std::span<const v1::StoppedWorker> stopped,
+void SetVerdict(const v1::Selector& asked, const SearchRemarks& remarks,
+                size_t stragglers, std::span<const v1::StoppedWorker> stopped,
                 v1::FindStragglersResponse& reply);
 
 }  // namespace stepscope

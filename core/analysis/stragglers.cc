@@ -367,10 +367,11 @@ class StragglerSearch::RunSearch {
   void AskForLabel(const PeerScore& score, SomeWorkers& some) {
     some.Add(workers_[score.worker].name, score.slowdown());
     if (!remarks_.label_advice.empty()) return;
+    v1::Selector asked = search_.asked_;
+    asked.set_run(run_);
     remarks_.label_advice =
-        LabelAdvice(search_.model_, run_,
-                    LabelThatParts(workers_, score.worker,
-                                   score.time_us - score.lost_us() / 2));
+        LabelAdvice(asked, LabelThatParts(workers_, score.worker,
+                                          score.time_us - score.lost_us() / 2));
   }
 
   // Adds the worker's row, and counts why it could not be judged.
@@ -446,7 +447,8 @@ absl::StatusOr<StragglerSearch> StragglerSearch::For(
         "min_slowdown must be a fraction of 0 or more, such as 0.05");
   }
   StragglerSearch search;
-  search.model_ = request.selector().model();
+  search.asked_ = request.selector();
+  search.asked_.clear_skip_warmup();
   search.peer_label_ = search.remarks_.peer_label = request.peer_label();
   search.min_slowdown_ =
       request.has_min_slowdown() ? request.min_slowdown() : kDefaultMinSlowdown;
@@ -466,7 +468,7 @@ void StragglerSearch::AddStopped(std::span<const v1::StoppedWorker> stopped) {
 
 v1::FindStragglersResponse StragglerSearch::Finish() {
   v1::FindStragglersResponse reply;
-  SetVerdict(remarks_, stragglers_.size(), stopped_, reply);
+  SetVerdict(asked_, remarks_, stragglers_.size(), stopped_, reply);
   std::ranges::stable_sort(stragglers_, std::greater(),
                            &v1::Straggler::slowdown);
   std::ranges::stable_sort(stopped_, std::greater(),

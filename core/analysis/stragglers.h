@@ -20,7 +20,7 @@ namespace stepscope {
 
 class StragglerSearch {
  public:
-  // Of the request's selector only the model is read, to suggest commands.
+  // The request's selector is read only to suggest commands.
   static absl::StatusOr<StragglerSearch> For(
       const v1::FindStragglersRequest& request);
 
@@ -42,7 +42,7 @@ class StragglerSearch {
 
   StragglerSearch() = default;
 
-  std::string model_;
+  v1::Selector asked_;
   std::string peer_label_;
   double min_slowdown_ = 0;
 

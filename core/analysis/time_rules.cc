@@ -22,6 +22,7 @@
 #include "core/views/conversions.h"
 #include "core/views/devices.h"
 #include "core/views/rows.h"
+#include "core/views/suggestions.h"
 #include "core/views/units.h"
 
 namespace stepscope {
@@ -51,9 +52,9 @@ bool ContainsAny(std::string_view text,
 
 class Rules {
  public:
-  Rules(std::string_view run, const Evidence& evidence, const TraceFit& fit,
-        Findings& findings)
-      : run_(run),
+  Rules(const v1::Selector& asked, const Evidence& evidence,
+        const TraceFit& fit, Findings& findings)
+      : asked_(asked),
         aggregate_(evidence.aggregate),
         summary_(evidence.summary()),
         fit_(fit),
@@ -152,25 +153,28 @@ class Rules {
           " is waiting for whichever worker comes last, and not the network.");
       action = absl::StrCat(
           "Make the workers' steps more alike: even out their batches, and "
-          "look "
-          "for uneven input and garbage collection. `stepscope collectives ",
-          run_, "` says who comes last.");
+          "look for uneven input and garbage collection. ",
+          Suggest("collectives", asked_), " says who comes last.");
     } else if (is_split && !split->lacks_ranks) {
       absl::StrAppend(&message, " Of the time in collectives, ",
                       FormatFraction(1 - split->waiting_share()),
                       " is transfer, and not waiting for a late worker.");
-      absl::StrAppend(&action, " `stepscope collectives ", run_,
-                      "` gives the bandwidth.");
+      absl::StrAppend(&action, " ", Suggest("collectives", asked_),
+                      " gives the bandwidth.");
     } else if (!stragglers.healthy() && stragglers.stragglers().empty()) {
       absl::StrAppend(&message,
                       " That includes any wait for a slower worker, which has "
                       "not been ruled out.");
+      v1::Selector with_peers = asked_;
+      if (stragglers.workers_size() <= 1) {
+        with_peers.clear_workers();
+        with_peers.clear_labels();
+      }
       action = absl::StrCat(
-          "Look for one first: push several steps of every rank, and run "
-          "`stepscope stragglers ",
-          run_,
-          "`. If there is none, overlap communication with "
-          "compute, send less, and check the interconnect.");
+          "Look for one first: push several steps of every rank, and run ",
+          Suggest("stragglers", with_peers),
+          ". If there is none, overlap communication with compute, send less, "
+          "and check the interconnect.");
     }
     Add(v1::FINDING_KIND_EXPOSED_COMMUNICATION, stake_us, std::move(message),
         action, OpsOf(OpKind::kCommunication));
@@ -320,8 +324,10 @@ class Rules {
     const double share =
         time_us / PsToUs(aggregate_.stats.summary().traced_ps.stat().sum());
     return absl::StrCat(
-        "See what the host does meanwhile with `stepscope top ", run_,
-        " --side host", skips_warmup_ ? " --skip-warmup" : "", "`. ",
+        "See what the host does meanwhile with ",
+        Suggest("top", asked_,
+                skips_warmup_ ? " --side host --skip-warmup" : " --side host"),
+        ". ",
         share < kLeadingOpShare
             ? std::string(kMend)
             : absl::StrCat("The host's longest op is ", name, ", which takes ",
@@ -361,7 +367,7 @@ class Rules {
     NameOps(ops, finding);
   }
 
-  std::string_view run_;
+  const v1::Selector& asked_;
   const Aggregate& aggregate_;
   const StepSummary& summary_;
   const TraceFit& fit_;
@@ -399,13 +405,13 @@ TraceFit TraceFit::Of(const Evidence& evidence, double slow_excess_us) {
   return fit;
 }
 
-std::string_view AddTimeFindings(std::string_view run, const Evidence& evidence,
-                                 const TraceFit& fit,
+std::string_view AddTimeFindings(const v1::Selector& asked,
+                                 const Evidence& evidence, const TraceFit& fit,
                                  const StepSummary& busiest,
                                  const v1::FindStragglersResponse& stragglers,
                                  const std::optional<CollectiveSplit>& split,
                                  Findings& findings) {
-  Rules rules(run, evidence, fit, findings);
+  Rules rules(asked, evidence, fit, findings);
   rules.Input();
   rules.SmallKernels();
   rules.Idle(busiest);

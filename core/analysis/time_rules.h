@@ -32,10 +32,11 @@ struct TraceFit {
 // `evidence` has traced steps that take time. Waiting for one of `stragglers`
 // is its own finding. Idle time is judged by `busiest`: those of its steps that
 // the busiest role took, since others, such as parameter servers, are meant to
-// wait. `run` is from RunArguments. Gives what the traces hint at and are too
-// few to show, as "communication is exposed"; empty if there is nothing.
-std::string_view AddTimeFindings(std::string_view run, const Evidence& evidence,
-                                 const TraceFit& fit,
+// wait. `asked` is for the commands that it suggests. Gives what the traces
+// hint at and are too few to show, as "communication is exposed"; empty if
+// there is nothing.
+std::string_view AddTimeFindings(const v1::Selector& asked,
+                                 const Evidence& evidence, const TraceFit& fit,
                                  const StepSummary& busiest,
                                  const v1::FindStragglersResponse& stragglers,
                                  const std::optional<CollectiveSplit>& split,

@@ -23,6 +23,7 @@
 #include "core/model/op.h"
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
+#include "core/views/suggestions.h"
 #include "core/views/units.h"
 
 namespace stepscope {
@@ -106,10 +107,10 @@ std::string Whereabouts(const SlowSteps& slow) {
 
 class Rules {
  public:
-  Rules(std::string_view run, const StepSummary& all,
+  Rules(const v1::Selector& asked, const StepSummary& all,
         std::span<const WorkerSteps> workers, const TimedRun& timed,
         const v1::FindShiftsResponse& shifts, Findings& findings)
-      : run_(run),
+      : asked_(asked),
         all_(all),
         workers_(workers),
         timed_(timed),
@@ -153,10 +154,9 @@ class Rules {
         longest_us > kBurstSteps * StepUs(steps)) {
       absl::StrAppend(&message, " Single waits last up to ",
                       FormatMicros(longest_us), ".");
-      absl::StrAppend(
-          &action, " `stepscope steps ", run_,
-          " --slowest` says when it stalls. If that is at the start "
-          "of each epoch, keep the loader's workers alive.");
+      absl::StrAppend(&action, " ", Suggest("steps", asked_, " --slowest"),
+                      " says when it stalls. If that is at the start "
+                      "of each epoch, keep the loader's workers alive.");
     }
     Add(v1::FINDING_KIND_INPUT_BOUND, std::move(message), action, share, steps,
         culprit);
@@ -392,7 +392,7 @@ class Rules {
                 ? ""
                 : " These timings do not tell waits for data, so check the "
                   "loader too.",
-            " `stepscope steps ", run_, " --slowest` lists the steps."),
+            " ", Suggest("steps", asked_, " --slowest"), " lists the steps."),
         slow.excess_share(), steps, culprit);
     return absl::OkStatus();
   }
@@ -405,7 +405,7 @@ class Rules {
     if (culprit != nullptr) finding.set_worker(culprit->name);
   }
 
-  std::string_view run_;
+  const v1::Selector& asked_;
   const StepSummary& all_;
   std::span<const WorkerSteps> workers_;
   const TimedRun& timed_;
@@ -420,12 +420,12 @@ class Rules {
 }  // namespace
 
 absl::StatusOr<double> AddTimingFindings(
-    std::string_view run, const StepSummary& all,
+    const v1::Selector& asked, const StepSummary& all,
     std::span<const WorkerSteps> workers, const TimedRun& timed,
     const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts, Findings& findings) {
   if (all.timed_steps() == 0) return 0;
-  Rules rules(run, all, workers, timed, shifts, findings);
+  Rules rules(asked, all, workers, timed, shifts, findings);
   rules.Input(stragglers);
   RETURN_IF_ERROR(rules.Slow());
   for (const Cause& cause : kCauses) RETURN_IF_ERROR(rules.Steady(cause));

@@ -3,7 +3,6 @@
 #define STEPSCOPE_CORE_ANALYSIS_TIMING_RULES_H_
 
 #include <span>
-#include <string_view>
 
 #include "absl/status/statusor.h"
 #include "core/analysis/finding.h"
@@ -25,10 +24,10 @@ struct TimedRun {
 };
 
 // Input, slow steps, work between steps and restarts. `all` has the steps of
-// `workers`, and `run` is from RunArguments. Gives the time that slow steps add
+// `workers`, which `asked` selects. Gives the time that slow steps add
 // to an average one, and fails only if reading steps does.
 absl::StatusOr<double> AddTimingFindings(
-    std::string_view run, const StepSummary& all,
+    const v1::Selector& asked, const StepSummary& all,
     std::span<const WorkerSteps> workers, const TimedRun& timed,
     const v1::FindStragglersResponse& stragglers,
     const v1::FindShiftsResponse& shifts, Findings& findings);

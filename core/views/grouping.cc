@@ -15,8 +15,10 @@ namespace stepscope {
 
 absl::Status Grouping::Build(const v1::GetOpTableRequest& request,
                              const Aggregate& aggregate,
-                             WorkerAggregates workers) {
+                             WorkerAggregates workers,
+                             const NameFilter* filter) {
   ASSIGN_OR_RETURN(labeller_, RowLabeller::For(request));
+  if (filter != nullptr) labeller_.PickMatches(*filter);
   std::vector<Side> sides;
   for (const Side side : kSidesInTableOrder) {
     if (request.side() == v1::SIDE_UNSPECIFIED ||
@@ -29,6 +31,7 @@ absl::Status Grouping::Build(const v1::GetOpTableRequest& request,
     for (const Side side : sides)
       mutable_rows(side) = LabelledRows(aggregate, side, labeller_);
   }
+  if (filter != nullptr) return absl::OkStatus();
   // Idle time is in no scope, and is not kept apart for steps with frames.
   if (!labeller_.CoversAll(aggregate))
     return labeller_.CheckScope({&aggregate});

@@ -10,6 +10,7 @@
 #include "absl/status/status.h"
 #include "core/model/op.h"
 #include "core/views/aggregate.h"
+#include "core/views/name_filter.h"
 #include "core/views/row_labels.h"
 #include "core/views/rows.h"
 #include "stepscope/v1/op_table.pb.h"
@@ -20,9 +21,11 @@ namespace stepscope {
 // the names that the aggregate does not hold.
 class Grouping {
  public:
-  // Call once. A scope that no op is in is NOT_FOUND.
+  // Call once. A scope that no op is in is NOT_FOUND. With `filter`, the rows
+  // hold only the ops that it matches.
   absl::Status Build(const v1::GetOpTableRequest& request,
-                     const Aggregate& aggregate, WorkerAggregates workers);
+                     const Aggregate& aggregate, WorkerAggregates workers,
+                     const NameFilter* filter = nullptr);
 
   const std::vector<Row>& rows(Side side) const {
     return rows_[static_cast<size_t>(side)];

@@ -4,9 +4,12 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <tuple>
+#include <utility>
 #include <vector>
 
 #include "absl/base/prefetch.h"
@@ -25,6 +28,7 @@
 #include "core/views/paging.h"
 #include "core/views/row_order.h"
 #include "core/views/rows.h"
+#include "core/views/suggestions.h"
 
 namespace stepscope {
 namespace {
@@ -56,17 +60,20 @@ absl::Status Validate(const v1::GetOpTableRequest& request) {
 }
 
 // Says how to record what the rows are grouped by, if none of them has it.
-void AddNotRecordedNote(v1::GroupBy group_by, const Grouping& grouping,
-                        Notes& notes) {
-  std::string_view advice;
+void AddNotRecordedNote(const v1::GetOpTableRequest& request,
+                        const Grouping& grouping, Notes& notes) {
+  const v1::GroupBy group_by = request.group_by();
+  const v1::Selector& asked = request.selector();
+  std::string advice;
   if (group_by == v1::GROUP_BY_SHAPE) {
     advice =
         "No input shapes were recorded. In PyTorch, trace with a hook or with "
         "record_shapes=True.";
   } else if (group_by == v1::GROUP_BY_SOURCE) {
-    advice =
-        "No Python frames were recorded. In PyTorch, use `stepscope capture "
-        "--stack`, or trace with with_stack=True.";
+    advice = absl::StrCat(
+        "No Python frames were recorded. In PyTorch, use ",
+        Suggest("capture", WholeRun(asked.model(), asked.run()), " --stack"),
+        ", or trace with with_stack=True.");
   } else if (group_by == v1::GROUP_BY_NAME_SCOPE) {
     advice =
         "No layers were recorded. In PyTorch, trace with a hook or with "
@@ -89,14 +96,13 @@ void AddNotRecordedNote(v1::GroupBy group_by, const Grouping& grouping,
     }
   }
   if (rows > 0 && !advice.empty())
-    AddNote(v1::NOTE_CODE_NOT_RECORDED, rows, std::string(advice), notes);
+    AddNote(v1::NOTE_CODE_NOT_RECORDED, rows, std::move(advice), notes);
 }
 
 void AddTableNotes(const v1::GetOpTableRequest& request,
                    const Aggregate& aggregate, const Grouping& grouping,
                    const std::array<Totals, 2>& totals, Notes& notes) {
-  if (request.scope().empty())
-    AddNotRecordedNote(request.group_by(), grouping, notes);
+  if (request.scope().empty()) AddNotRecordedNote(request, grouping, notes);
   AddAggregateNotes(aggregate, notes);
   grouping.labeller().AddNotes(aggregate, notes);
   AddShapesChangedNote(totals[0].reshaped_ops + totals[1].reshaped_ops, notes);
@@ -134,6 +140,25 @@ void ExplainIdle(const StepSummary& summary, Side side, v1::OpRow& row) {
     row.set_devices(Ratio(sum, steps).value_or(0));
 }
 
+bool Matches(const NameFilter& filter, const Row& row) {
+  return filter.Matches(row.name) || filter.MatchesKnown(row.type) ||
+         filter.MatchesKnown(row.op_name);
+}
+
+// The groups whose own name matches, and of the others what `picked` has.
+std::vector<Row> MatchingGroups(const NameFilter& filter,
+                                const std::vector<Row>& whole,
+                                const std::vector<Row>& picked) {
+  std::vector<Row> rows;
+  for (const Row& row : whole) {
+    if (filter.Matches(row.name)) rows.push_back(row);
+  }
+  for (const Row& row : picked) {
+    if (!filter.Matches(row.name)) rows.push_back(row);
+  }
+  return rows;
+}
+
 // Grouped, sorted and filtered.
 class SortedOpTable {
  public:
@@ -147,21 +172,25 @@ class SortedOpTable {
   v1::GetOpTableResponse Render(const Page& page) const;
 
  private:
-  // A row, and its place in the unfiltered table.
+  // A row, and its place among all that were sorted.
   struct Line {
     const Row* row = nullptr;
     Side side = Side::kHost;
+    bool is_shown = false;
     uint32_t rank = 0;
     std::optional<double> cumulative_time;
     std::optional<double> cumulative_memory;
   };
 
-  void AddLines(const std::vector<const Row*>& sorted, Line line,
-                const v1::GetOpTableRequest& request, const NameFilter& filter);
+  void AddLines(const std::vector<Row>& rows, Side side,
+                const v1::GetOpTableRequest& request, const NameFilter* filter);
   void PrefetchAfter(size_t index) const;
 
   const Aggregate& aggregate_;
   Grouping grouping_;
+  // With a filter on groups: the ops that it picks, and the rows by Side.
+  Grouping picked_;
+  std::array<std::vector<Row>, 2> matching_;
   std::array<Totals, 2> totals_;  // By Side.
   std::vector<Line> lines_;
   v1::GetOpTableResponse head_;  // All but the rows.
@@ -173,14 +202,30 @@ absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
   ASSIGN_OR_RETURN(const NameFilter filter,
                    NameFilter::Compile(request.name_filter()));
   RETURN_IF_ERROR(grouping_.Build(request, aggregate_, workers));
-  uint32_t ranked = 0;
+  const bool regroups =
+      grouping_.labeller().makes_groups() && !filter.matches_all();
+  if (regroups)
+    RETURN_IF_ERROR(picked_.Build(request, aggregate_, workers, &filter));
   for (const Side side : kSidesInTableOrder) {
+    const auto index = static_cast<size_t>(side);
     const std::vector<Row>& rows = grouping_.rows(side);
-    totals_[static_cast<size_t>(side)] = Totals::Of(rows);
-    AddLines(SortRows(rows, request.sort_by(), aggregate_.stats),
-             {.side = side, .rank = ranked}, request, filter);
-    ranked += rows.size();
+    totals_[index] = Totals::Of(rows);
+    if (regroups) {
+      matching_[index] = MatchingGroups(filter, rows, picked_.rows(side));
+      AddLines(matching_[index], side, request, /*filter=*/nullptr);
+    } else {
+      AddLines(rows, side, request, &filter);
+    }
   }
+  // Bytes compare across sides, and a host's op may allocate for a device.
+  if (request.sort_by() == v1::SORT_BY_MEMORY) {
+    std::ranges::stable_sort(lines_, std::greater(), [](const Line& line) {
+      return std::tuple(line.row->has_memory, line.row->allocated_bytes,
+                        !line.row->idle());
+    });
+  }
+  for (size_t i = 0; i < lines_.size(); ++i) lines_[i].rank = i + 1;
+  std::erase_if(lines_, [](const Line& line) { return !line.is_shown; });
   head_.set_steps(grouping_.labeller().StepsOf(aggregate_));
   head_.set_total_rows(lines_.size());
   AddTableNotes(request, aggregate_, grouping_, totals_,
@@ -188,28 +233,33 @@ absl::Status SortedOpTable::Build(const v1::GetOpTableRequest& request,
   return absl::OkStatus();
 }
 
-// Adds those of one side's `sorted` rows that pass the filter and the cutoff.
-void SortedOpTable::AddLines(const std::vector<const Row*>& sorted, Line line,
+// Adds one side's rows in order, and shows those that pass any `filter` and the
+// cutoff.
+void SortedOpTable::AddLines(const std::vector<Row>& rows, Side side,
                              const v1::GetOpTableRequest& request,
-                             const NameFilter& filter) {
-  const Totals& totals = totals_[static_cast<size_t>(line.side)];
+                             const NameFilter* filter) {
+  const std::vector<const Row*> sorted =
+      SortRows(rows, request.sort_by(), aggregate_.stats);
+  const Totals& totals = totals_[static_cast<size_t>(side)];
   lines_.reserve(lines_.size() + sorted.size());
   Int128 self_ps = 0;
   Int128 allocated_bytes = 0;
+  bool is_cut = false;
   for (size_t i = 0; i < sorted.size(); ++i) {
     if (i + kRowsAhead < sorted.size()) Prefetch(*sorted[i + kRowsAhead]);
-    const Row* row = line.row = sorted[i];
-    self_ps += row->self_ps;
-    allocated_bytes += row->allocated_bytes;
-    ++line.rank;
-    line.cumulative_time = Ratio(self_ps, totals.self_ps);
-    line.cumulative_memory = Ratio(allocated_bytes, totals.allocated_bytes);
-    if (filter.Matches(row->name)) lines_.push_back(line);
-
+    const Row& row = *sorted[i];
+    self_ps += row.self_ps;
+    allocated_bytes += row.allocated_bytes;
+    const Line& line = lines_.emplace_back(Line{
+        .row = &row,
+        .side = side,
+        .is_shown = !is_cut && (filter == nullptr || Matches(*filter, row)),
+        .cumulative_time = Ratio(self_ps, totals.self_ps),
+        .cumulative_memory = Ratio(allocated_bytes, totals.allocated_bytes)});
     const std::optional<double> reached =
         request.sort_by() == v1::SORT_BY_MEMORY ? line.cumulative_memory
                                                 : line.cumulative_time;
-    if (request.cdf_cutoff() > 0 && reached >= request.cdf_cutoff()) return;
+    is_cut |= request.cdf_cutoff() > 0 && reached >= request.cdf_cutoff();
   }
 }
 

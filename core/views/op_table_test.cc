@@ -320,6 +320,35 @@ TEST(OpTable, GroupsInEveryWay) {
   EXPECT_EQ(Groups(steps, "name_filter: 'd'"), Names{"d D 24"});
 }
 
+TEST(OpTable, FilterPicksOpsBeforeTheyAreGrouped) {
+  AggregateBuilder steps;
+  steps.AddText(LaneText({{"x/l1/a", 1, "Mul"},
+                          {"x/l2/a", 2, "Mul"},
+                          {"x/l2/b", 4, "Add"},
+                          {"y/c", 8, ""}}),
+                "one");
+  steps.AddText(LaneText({{"x/l2/a", 16, "Mul"}}), "two");
+  const auto groups = [&](std::string_view by, std::string_view filter) {
+    return Groups(steps, absl::StrCat("group_by: GROUP_BY_", by,
+                                      " name_filter: '", filter, "'"));
+  };
+  EXPECT_EQ(groups("TYPE", "l2"), (Names{"Mul Mul 18", "Add Add 4"}));
+  EXPECT_EQ(groups("TYPE", " l1\\t"), Names{"Mul Mul 1"});
+  EXPECT_EQ(groups("OP", "^Add$"), Names{"x/l2/b Add 4"});
+  EXPECT_EQ(groups("NAME_SCOPE", "Mul"), Names{"x Mul 19"});
+  EXPECT_EQ(groups("WORKER", "l2/a"), (Names{"two Mul 16", "one Mul 2"}));
+  // A group's own name picks all of it, and only once.
+  EXPECT_EQ(groups("WORKER", "one|l1"), Names{"one  15"});
+  EXPECT_EQ(groups("OP", "^$"), Names{});
+  EXPECT_EQ(groups("OP", R"(a\\ )"), Names{});
+
+  const auto table = TableOf(
+      steps, "group_by: GROUP_BY_TYPE name_filter: 'l2' exclude_idle: true");
+  EXPECT_DOUBLE_EQ(table.rows(0).self_time_fraction(), 18.0 / 31);
+  EXPECT_EQ(table.rows(1).rank(), 2);
+  EXPECT_DOUBLE_EQ(table.rows(1).cumulative_self_time_fraction(), 22.0 / 31);
+}
+
 TEST(OpTable, GroupsKeepSidesApartAndPoolKernels) {
   AggregateBuilder steps;
   steps.AddGpuExample();

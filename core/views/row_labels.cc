@@ -97,6 +97,11 @@ std::optional<RowLabel> RowLabeller::Of(const Aggregate& aggregate,
     matched = pattern_.Match(place.scope);
     if (!matched) return std::nullopt;
   }
+  if (filter_ != nullptr && !filter_->Matches(op.name) &&
+      !filter_->MatchesKnown(type) &&
+      (group_by_ != v1::GROUP_BY_NAME_SCOPE ||
+       !filter_->MatchesKnown(place.scope)))
+    return std::nullopt;
   switch (group_by_) {
     case v1::GROUP_BY_TYPE:
       return RowLabel{OrUnknown(type)};

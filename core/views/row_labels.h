@@ -15,6 +15,7 @@
 #include "core/model/scope.h"
 #include "core/views/aggregate.h"
 #include "core/views/devices.h"
+#include "core/views/name_filter.h"
 #include "core/views/notes.h"
 #include "core/views/parts.h"
 #include "core/views/shapes.h"
@@ -54,6 +55,9 @@ class RowLabeller {
 
   // Leaves out ops of other names. `name` must outlive it.
   void PickOp(std::string_view name) { op_name_ = name; }
+  // Leaves out ops whose name, type and, by scope, whole scope do not match.
+  // `filter` must outlive the calls of Of.
+  void PickMatches(const NameFilter& filter) { filter_ = &filter; }
 
   v1::GroupBy group_by() const { return group_by_; }
   bool picks_all() const { return pattern_.picks_all(); }
@@ -72,7 +76,7 @@ class RowLabeller {
   // What a reply must say about its rows.
   void AddNotes(const Aggregate& aggregate, Notes& notes) const;
 
-  // Nothing if the part is outside the chosen scope. With GROUP_BY_WORKER, all
+  // Nothing if the part is not picked. With GROUP_BY_WORKER, all
   // have the empty label.
   std::optional<RowLabel> Of(const Aggregate& aggregate, const Part& part);
 
@@ -91,6 +95,7 @@ class RowLabeller {
 
   v1::GroupBy group_by_;
   std::optional<std::string_view> op_name_;
+  const NameFilter* filter_ = nullptr;
   std::string scope_;
   ScopePattern pattern_;
   uint32_t depth_ = 0;

@@ -17,10 +17,10 @@
 #include "absl/strings/str_replace.h"
 #include "absl/time/time.h"
 #include "core/analysis/run_status.h"
-#include "core/analysis/shell_word.h"
 #include "core/base/status_macros.h"
 #include "core/text/printable.h"
 #include "core/views/conversions.h"
+#include "core/views/suggestions.h"
 #include "core/views/units.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
@@ -104,9 +104,9 @@ void AddIncidents(const RunRow& run, const LaunchReport& report,
         report.now_us - kNewsUs)
       continue;
     const bool is_hang = described.kind() == v1::FINDING_KIND_HANG;
-    const std::string action =
-        absl::StrCat(described.action(), " `stepscope status ",
-                     RunArguments(run.model, run.name), "` says more.");
+    const std::string action = absl::StrCat(
+        described.action(), " ",
+        Suggest("status", WholeRun(run.model, run.name)), " says more.");
     events.notices.push_back(NoticeOf(
         run,
         {.kind = is_hang                   ? "hang"

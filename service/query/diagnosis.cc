@@ -11,11 +11,11 @@
 #include "absl/strings/str_cat.h"
 #include "core/analysis/compare.h"
 #include "core/analysis/findings.h"
-#include "core/analysis/shell_word.h"
 #include "core/analysis/timing_rules.h"
 #include "core/analysis/wall_time.h"
 #include "core/analysis/worker_steps.h"
 #include "core/base/status_macros.h"
+#include "core/views/suggestions.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/collective_reader.h"
 #include "service/query/compared_sides.h"
@@ -101,9 +101,10 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
                    SearchStragglers(context, transaction, selection, range,
                                     {workers, collectives.steps, &shifts},
                                     std::move(straggler_search)));
-  const std::string run =
-      RunArguments(request.selector().model(),
-                   selection.runs.empty() ? "" : selection.runs[0].row.name);
+  v1::GetFindingsRequest asked = request;
+  asked.mutable_selector()->clear_skip_warmup();
+  if (!selection.runs.empty())
+    asked.mutable_selector()->set_run(selection.runs[0].row.name);
   const auto sample = [&](RankBy by) {
     return [&, by](size_t index) {
       return SampleLeadingSteps(transaction, selection, selection.runs[0],
@@ -117,7 +118,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
                                 : WallTime(),
                        slowest, located};
   ASSIGN_OR_RETURN(v1::GetFindingsResponse reply,
-                   Diagnose(run, evidence, workers, aggregate_of, timed,
+                   Diagnose(asked, evidence, workers, aggregate_of, timed,
                             stragglers, shifts, collectives.steps));
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
@@ -145,7 +146,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
     status.set_run(own.row.name);
     Period period = ToPeriod(selection.Asked());
     if (period.end_us > own.row.heard_us) period.end_us = Period().end_us;
-    AddIncidents(run, status, period, reply);
+    AddIncidents(asked.selector(), status, period, reply);
   }
   if (runs > 1) {
     absl::StrAppend(reply.mutable_message(), " Only run ",

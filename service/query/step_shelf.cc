@@ -19,6 +19,7 @@
 #include "absl/strings/str_join.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
+#include "core/views/suggestions.h"
 #include "service/tables/kept_steps.h"
 #include "service/tables/records.h"
 
@@ -95,8 +96,12 @@ std::string StepShelf::Advice() const {
   for (const TracedStep& step : steps_) {
     if (step.reasons != 0 && step.number) numbers.push_back(*step.number);
   }
-  if (numbers.empty())
-    return "The run keeps no numbered step; `stepscope capture` traces one.";
+  if (numbers.empty()) {
+    return absl::StrCat(
+        "The run keeps no numbered step; ",
+        Suggest("capture", WholeRun(run_->row.model, run_->row.name)),
+        " traces one.");
+  }
   return absl::StrCat(
       "Run ", run_->row.name, " keeps ",
       numbers.size() > 1 ? "steps " : "step ",

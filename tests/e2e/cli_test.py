@@ -9,6 +9,7 @@ import socket
 import pytest
 from google.protobuf import json_format, text_format
 
+from tests.e2e.harness.jobs import Op, push_job
 from tests.e2e.harness.programs import Cli, error_line
 from tests.e2e.harness.steps import (
     HOUR,
@@ -89,6 +90,8 @@ def test_top_of_the_worked_example(cli):
     [
         (["--limit", "2"], ["count", "input"]),
         (["--filter", "^dense"], ["dense/MatMul", "dense/Relu"]),
+        (["--filter", " ^dense ", "--by", "type"], ["MatMul", "Relu"]),
+        (["--filter", "Sum"], ["count"]),
         (["--by", "type", "--sort", "name"], ["IteratorGetNext", "MatMul", "Relu", "Sum"]),
         (["--sort", "run-order", "--limit", "1"], ["input"]),
         (["--cdf-cutoff", "40%"], ["count"]),
@@ -98,6 +101,27 @@ def test_top_of_the_worked_example(cli):
 def test_top_flags(cli, flags, names):
     table = cli.json("top", "gpu", "--side", "host", "--no-idle", *flags)
     assert [row["name"] for row in table["rows"]] == names
+
+
+def test_top_by_memory_leads_with_the_top_allocator_of_either_side(cli, client, model):
+    ops = [Op(f"gemm_{i}", 9, kernel="k") for i in range(30)]
+    ops += [
+        Op(name, 1, kernel=kernel, fields={"allocated_bytes": size})
+        for name, kernel, size in [("scratch", "k", 20), ("empty", "", 30), ("clone", "", 10)]
+    ]
+    push_job(client, model, lambda *_: ops, steps=1)
+    _, _, _, *lines = cli("top", model, "--sort", "memory").splitlines()
+    assert [line.split()[-1] for line in lines[:3]] == ["empty", "scratch", "clone"]
+    rows = cli.json("top", model, "--sort", "memory")["rows"]
+    assert [(row["rank"], row["name"]) for row in rows[:2]] == [(1, "empty"), (2, "scratch")]
+
+
+def test_top_leaves_out_a_type_that_repeats_the_name(cli, model):
+    cli("push", "--model", model, testdata.FOLDER / "torch_convnet")
+    table = cli("top", model)
+    assert table.count("aten::convolution_backward") == 1
+    assert "TYPE" not in table
+    assert "IteratorGetNext" in cli("top", "gpu")
 
 
 def test_report_flags(cli):

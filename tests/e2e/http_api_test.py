@@ -31,7 +31,9 @@ def http(server, client):
 
 
 def request_for(name):
-    return {} if name == "ListModels" else {"selector": {"model": JOB}, **OWN_FIELDS.get(name, {})}
+    if name in ("GetServer", "ListModels"):
+        return {}
+    return {"selector": {"model": JOB}, **OWN_FIELDS.get(name, {})}
 
 
 def parameters_of(request):
@@ -51,7 +53,7 @@ def test_post_and_get_give_what_grpc_gives(http, client, name):
     assert http.query(name, **parameters_of(request)).json() == expected
 
 
-@pytest.mark.parametrize("name", QUERIES)
+@pytest.mark.parametrize("name", [name for name in QUERIES if name != "GetServer"])
 def test_every_table_is_flat_and_the_same_as_rows_and_as_csv(http, name):
     parameters = parameters_of(request_for(name))
     message = http.query(name, **parameters, format="rows", table="?").error(

@@ -4,12 +4,16 @@
 #include <cerrno>
 #include <cmath>
 #include <fstream>
+#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "client/cli/render/units.h"
+#include "client/cpp/channel.h"
+#include "core/views/suggestions.h"
 #include "google/protobuf/json/json.h"
 
 namespace stepscope::cli {
@@ -26,6 +30,25 @@ std::string Remarks(const Notes& notes) {
   Page page(kUnlimitedWidth);
   AddNotes(notes.begin(), notes.end(), page);
   return page.text();
+}
+
+// Gives suggested commands the flags that this one needed to reach its server.
+std::string WithConnection(const ServerOptions& server, std::string_view text) {
+  const absl::StatusOr<std::string> usual = push_internal::FindServer("");
+  std::string flags;
+  if (!usual.ok() || *usual != server.address)
+    flags = ShellFlag("--server", server.address);
+  const Credentials& own = server.credentials;
+  if (own.tls) flags += " --tls";
+  for (const auto& [flag, path] : {std::pair("--token-file", own.token_file),
+                                   {"--tls-ca", own.tls_ca},
+                                   {"--tls-client-cert", own.tls_client_cert},
+                                   {"--tls-client-key", own.tls_client_key}}) {
+    if (!path.empty()) flags += ShellFlag(flag, path);
+  }
+  return absl::StrReplaceAll(
+      text,
+      {{"`stepscope ", absl::StrCat("`stepscope", Printable(flags), " ")}});
 }
 
 }  // namespace
@@ -47,7 +70,7 @@ absl::StatusOr<Output> Present(const Query& query,
   page.AddGap();
   draw(page);
   AddNotes(rest, notes.end(), page);
-  return Output{.text = page.text()};
+  return Output{.text = WithConnection(query.server.options(), page.text())};
 }
 
 absl::StatusOr<Output> PresentJson(const google::protobuf::Message& reply) {

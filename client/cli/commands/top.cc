@@ -94,7 +94,17 @@ std::vector<OpColumn> TimeColumns(v1::SortBy sort_by, v1::GroupBy group_by) {
 
 #undef OP_FIGURE
 
-std::vector<OpColumn> ColumnsFor(const Request& request) {
+// Most of PyTorch's ops, and kernels, are their own type.
+bool TypesTellMore(const Reply& reply) {
+  int balance = 0;
+  for (const v1::OpRow& row : reply.rows()) {
+    if (!row.type().empty() && row.kind() != v1::OP_KIND_IDLE)
+      balance += row.type() == row.name() ? -1 : 1;
+  }
+  return balance > 0;
+}
+
+std::vector<OpColumn> ColumnsFor(const Request& request, const Reply& reply) {
   std::vector<OpColumn> columns =
       request.sort_by() == v1::SORT_BY_MEMORY
           ? MemoryColumns()
@@ -102,10 +112,13 @@ std::vector<OpColumn> ColumnsFor(const Request& request) {
   columns.insert(columns.begin(),
                  {{"SIDE", Column::kWord},
                   [](const v1::OpRow& row) { return FormatSide(row.side()); }});
-  if (request.group_by() == v1::GROUP_BY_UNSPECIFIED ||
-      request.group_by() == v1::GROUP_BY_OP) {
-    columns.push_back({{"TYPE", Column::kName, Need::kHigh},
-                       [](const v1::OpRow& row) { return row.type(); }});
+  if ((request.group_by() == v1::GROUP_BY_UNSPECIFIED ||
+       request.group_by() == v1::GROUP_BY_OP) &&
+      TypesTellMore(reply)) {
+    columns.push_back(
+        {{"TYPE", Column::kName, Need::kHigh}, [](const v1::OpRow& row) {
+           return row.type() == row.name() ? std::string() : row.type();
+         }});
   }
   // Last, so that one long name does not push every line apart.
   columns.push_back({{GroupTitle(request.group_by(), "NAME"), Column::kName},
@@ -136,6 +149,7 @@ std::vector<v1::OpRow> LinesOf(const v1::OpRow& row) {
   const v1::OpRow idle = part(1 - share);
   v1::OpRow waiting = part(share);
   waiting.set_name("IDLE, waiting for data");
+  waiting.clear_type();
   std::vector lines =
       share > 0.5 ? std::vector{waiting, idle} : std::vector{idle, waiting};
   lines[0].set_cumulative_self_time_fraction(
@@ -164,7 +178,7 @@ void AddIdleOfEachDevice(const Reply& reply, Page& page) {
 }
 
 Table OpTable(const Request& request, const Reply& reply) {
-  const std::vector<OpColumn> op_columns = ColumnsFor(request);
+  const std::vector<OpColumn> op_columns = ColumnsFor(request, reply);
   std::vector<Column> columns;
   columns.reserve(op_columns.size());
   for (const OpColumn& column : op_columns) columns.push_back(column.column);
@@ -231,16 +245,20 @@ const char* GroupTitle(v1::GroupBy group_by, const char* of_ops) {
 }
 
 absl::StatusOr<Output> Top(const Query& query, const Request& request) {
+  // By memory, the sides are mixed.
   const bool each_side = query.format == Format::kTable && !query.limit &&
-                         request.side() == v1::SIDE_UNSPECIFIED;
+                         request.side() == v1::SIDE_UNSPECIFIED &&
+                         request.sort_by() != v1::SORT_BY_MEMORY;
   ASSIGN_OR_RETURN(
       const Reply reply,
       each_side ? AskForEachSide(query, request)
                 : AskForOps(query, request, query.LimitOr(kDefaultRows)));
   const auto draw = [&](Page& page) {
-    page.AddLine(absl::StrCat(Title(query, reply.steps(), reply.range()),
-                              request.scope().empty() ? "" : ", in ",
-                              request.scope()));
+    page.AddLine(
+        absl::StrCat(Title(query, reply.steps(), reply.range()),
+                     request.scope().empty() ? "" : ", in ", request.scope(),
+                     request.name_filter().empty() ? "" : ", matching ",
+                     request.name_filter()));
     if (reply.rows().empty()) page.AddLine("No ops match.");
     page.AddTable(OpTable(request, reply));
     AddHiddenCount(reply.rows_size(), reply.total_rows(), page);

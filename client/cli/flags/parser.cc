@@ -77,7 +77,7 @@ void AddOpRowFlags(CLI::App* app, v1::GetOpTableRequest& request) {
                       [&](v1::Side side) { request.set_side(side); });
   AddFlag(app, "--no-idle", "Leave idle time out of the rows and the shares",
           [&] { request.set_exclude_idle(true); });
-  AddFilter(app, "names", *request.mutable_name_filter());
+  AddFilter(app, "ops, types or groups", *request.mutable_name_filter());
 }
 
 void CheckRange(const std::optional<Moment>& since,

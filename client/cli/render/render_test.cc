@@ -43,6 +43,8 @@ TEST(TextTest, KeepsCommandsFitToPaste) {
             "Now try\n  `stepscope top m`.\n  Then stop.\n");
   EXPECT_EQ(Wrap("Try `stepscope top model --run first` now.", 24),
             "Try\n  `stepscope top model \\\n  --run first` now.\n");
+  EXPECT_EQ(Wrap(R"(`stepscope top 'it'\''s a  long name'` isn't cut.)", 18),
+            "`stepscope top \\\n  'it'\\''s a  long name'`\n  isn't cut.\n");
 }
 
 TEST(UnitsTest, KeepThreeDigits) {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
+#include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_split.h"
 
 namespace stepscope::cli {
 namespace {
@@ -18,6 +18,21 @@ std::string_view Prefix(std::string_view text, size_t width) {
     size += character.bytes.size();
   }
   return text.substr(0, size);
+}
+
+// Takes the next word. In a command, what is quoted is one.
+std::string_view TakeWord(std::string_view& text, bool is_command) {
+  bool is_quoted = false;
+  size_t end = 0;
+  for (; end < text.size() && (is_quoted || text[end] != ' '); ++end) {
+    if (is_command && text[end] == '\'' &&
+        (is_quoted || end == 0 || text[end - 1] != '\\'))
+      is_quoted = !is_quoted;
+    if (text[end] == '`' && !is_quoted) is_command = false;
+  }
+  const std::string_view word = text.substr(0, end);
+  text.remove_prefix(end);
+  return word;
 }
 
 }  // namespace
@@ -48,15 +63,16 @@ std::string Wrap(std::string_view text, size_t width) {
   std::string lines;
   size_t used = 0;
   bool is_in_command = false;
-  for (const std::string_view whole :
-       absl::StrSplit(text, ' ', absl::SkipEmpty())) {
-    const std::string word = Shorten(whole, width - kIndent.size());
+  while (!(text = absl::StripLeadingAsciiWhitespace(text)).empty()) {
+    const std::string_view rest = text;
+    const std::string_view whole = TakeWord(text, is_in_command);
+    const std::string word = Shorten(
+        whole, is_in_command ? kUnlimitedWidth : width - kIndent.size());
     const size_t word_width = DisplayWidth(word);
     const bool was_in_command = is_in_command;
     size_t needed = word_width;
     if (whole == "`stepscope") {
       // It gets a line of its own, unless all of it fits on this one.
-      const std::string_view rest = text.substr(whole.data() - text.data());
       needed = DisplayWidth(rest.substr(0, rest.find(' ', rest.find('`', 1))));
       is_in_command = true;
     } else if (whole.find('`') != whole.npos) {

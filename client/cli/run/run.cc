@@ -23,8 +23,8 @@
 #include "client/cli/run/job.h"
 #include "client/cli/run/notes.h"
 #include "client/cli/run/verdict.h"
-#include "core/analysis/shell_word.h"
 #include "core/base/status_macros.h"
+#include "core/views/suggestions.h"
 #include "stepscope/v1/listing.pb.h"
 #include "stepscope/v1/ranks.pb.h"
 
@@ -173,12 +173,13 @@ class Launch {
       page.AddLine(
           "To see it again at http://127.0.0.1:7421, and for the commands "
           "above:");
-      page.AddIndented(1, "stepscoped --store " + ShellWord(options_.store));
+      page.AddIndented(1, "stepscoped" + ShellFlag("--store", options_.store));
     } else if (has_runs && !dashboard_.empty()) {
       page.AddLine(absl::StrCat("The rest is at ", dashboard_));
       if (own_server_) {
         page.AddLine("Once this folder's other jobs have ended, open it with:");
-        page.AddIndented(1, "stepscoped --store " + ShellWord(options_.store));
+        page.AddIndented(1,
+                         "stepscoped" + ShellFlag("--store", options_.store));
       }
     }
     std::ignore = Print({.remarks = "\n" + page.text()});

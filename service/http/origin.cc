@@ -34,15 +34,23 @@ absl::Status CheckOrigin(const HttpRequest& request) {
   // Browsers send no Origin for an image or a script. A link may be followed.
   const bool is_embedded = (site == "cross-site" || site == "same-site") &&
                            request.Header("Sec-Fetch-Dest") != "document";
+  const std::string_view page_host =
+      absl::StripPrefix(absl::StripPrefix(origin, "http://"), "https://");
   // The browser's own word holds even behind a proxy that rewrites Host.
-  const bool is_own =
-      origin.empty() || site == "same-origin" ||
-      absl::EqualsIgnoreCase(
-          absl::StripPrefix(absl::StripPrefix(origin, "http://"), "https://"),
-          request.Header("Host"));
+  const bool is_own = origin.empty() || site == "same-origin" ||
+                      absl::EqualsIgnoreCase(page_host, request.Header("Host"));
   if (is_own && !is_embedded) return absl::OkStatus();
-  return absl::PermissionDeniedError(
-      "a page of another origin may not use a server that has no --tokens");
+  std::string reason =
+      "a page of another origin may not use a server that has no --tokens";
+  // Without TLS, the server's own page looks so if a proxy rewrites Host.
+  if (site.empty()) {
+    absl::StrAppend(&reason,
+                    ". If this is the dashboard behind a proxy, pass the "
+                    "browser's Host on (in nginx, `proxy_set_header Host "
+                    "$http_host;`), and start the server with `--http-hosts ",
+                    NameOf(page_host), "`");
+  }
+  return absl::PermissionDeniedError(reason);
 }
 
 absl::Status CheckHost(const HttpRequest& request,

@@ -42,11 +42,8 @@ function errorOf(status: number, reason: string | undefined, token: string | nul
   const message = reason ?? `The server answered with status ${status}.`;
   if (status === 409) return new TableChanged(message);
   // A server with tokens would have asked for one, so this one mistrusts the page's address.
-  if (status === 403 && token === null && reason) {
-    return new Outage(
-      `The server refuses this page: ${reason}. Behind a proxy, pass the browser's Host on (in nginx, \`proxy_set_header Host $http_host;\`), and start the server with \`--http-hosts ${location.hostname}\`.`,
-    );
-  }
+  if (status === 403 && token === null && reason)
+    return new Outage(`The server refuses this page: ${reason}.`);
   return status === 502 || status === 503 || !reason ? new Outage(message) : new Error(message);
 }
 

@@ -114,6 +114,11 @@ export interface Stat {
   tone?: "good" | "bad";
 }
 
+/** So that no line ends between a figure and its unit. */
+function unbroken(text: string): string {
+  return text.replace(/(?<=\d) (?=[a-zµ])/gi, "\u00a0");
+}
+
 export function Stats({ stats }: { stats: (Stat | false)[] }) {
   if (!stats.some(Boolean)) return null;
   return (
@@ -126,7 +131,7 @@ export function Stats({ stats }: { stats: (Stat | false)[] }) {
               <Term hint={hint}>{title}</Term>
             </dt>
             <dd class={tone}>{value}</dd>
-            {detail && <dd class="detail">{detail}</dd>}
+            {detail && <dd class="detail">{unbroken(detail)}</dd>}
           </div>
         ))}
     </dl>

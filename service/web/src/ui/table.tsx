@@ -10,6 +10,7 @@ const ROW_PX = 28;
 
 const FLEXIBLE_COLUMN_PX = 176;
 const NAME_COLUMN_PX = 208;
+const NARROWEST_NAME_PX = 168;
 
 const phoneWidth = matchMedia("(width < 640px)");
 const onPhone = new Store(phoneWidth.matches);
@@ -44,6 +45,19 @@ interface TableProps<Row> {
 
 function leastPxOf<Row>({ widthPx, leastPx, isName }: Column<Row>): number {
   return widthPx ?? leastPx ?? (isName ? NAME_COLUMN_PX : FLEXIBLE_COLUMN_PX);
+}
+
+/** Sizes the name so that the box ends between two columns: half a figure reads as another. */
+function forPhone<Row>(all: Column<Row>[], boxPx: number): Column<Row>[] {
+  const [name, ...others] = all.filter((column) => !column.minor);
+  if (!name) return [];
+  let widthPx = boxPx;
+  for (const column of others) {
+    if (widthPx - leastPxOf(column) < NARROWEST_NAME_PX) break;
+    widthPx -= leastPxOf(column);
+  }
+  const isCut = others.reduce((sum, each) => sum + leastPxOf(each), leastPxOf(name)) > boxPx;
+  return [isCut && widthPx < boxPx && !name.numeric ? { ...name, widthPx } : name, ...others];
 }
 
 function classOf<Row>({ numeric, isName }: Column<Row>): string | undefined {
@@ -94,12 +108,20 @@ function Spacer({ rows }: { rows: number }) {
 export function Table<Row>(props: TableProps<Row>) {
   const { label, count, rowAt, sorting, maxRows, onView, resetKey, fullShare, goTo } = props;
   const phone = useStore(onPhone);
+  const box = useRef<HTMLDivElement>(null);
+  const [boxPx, setBoxPx] = useState(0);
+  useLayoutEffect(() => {
+    if (!phone || !box.current) return undefined;
+    const measure = () => setBoxPx(box.current?.clientWidth ?? 0);
+    measure();
+    addEventListener("resize", measure);
+    return () => removeEventListener("resize", measure);
+  }, [phone]);
   // New whenever the parent draws, but not when the table merely scrolls.
   const columns = useMemo(
-    () => props.columns.filter((column) => !(phone && column.minor)),
-    [props, phone],
+    () => (phone ? forPhone(props.columns, boxPx) : props.columns),
+    [props, phone, boxPx],
   );
-  const box = useRef<HTMLDivElement>(null);
   const [top, setTop] = useState(0);
   // An object, so that moving to the same row draws again, and focuses it.
   const [{ index: cursor }, setCursor] = useState({ index: 0 });

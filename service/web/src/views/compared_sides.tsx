@@ -62,6 +62,17 @@ export function Sides({ subject, base, runs, reply }: SidesProps) {
     <ul class="sides" aria-label="Sides">
       <Side title="Base" run={base.run} steps={reply.base_steps} />
       <Side title="New" run={subject.run} steps={reply.new_steps} />
+      {reply.labels.length > 0 && (
+        <li>
+          <ul class="labels" aria-label="Labels that differ">
+            {reply.labels.map(({ key, base_value, new_value }) => (
+              <li key={key} class="chip">
+                <span class="muted">{key}</span> {base_value || "(none)"} → {new_value || "(none)"}
+              </li>
+            ))}
+          </ul>
+        </li>
+      )}
       {at >= 0 && baseAt > at && (
         <li class="warn">
           The base is the later run, so “faster” means that the earlier one was.{" "}

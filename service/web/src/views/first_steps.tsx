@@ -1,34 +1,36 @@
 import { useRef, useState } from "preact/hooks";
 
-import { hasToken } from "../data/api";
-import { Panel } from "../ui/panel";
+import { call, hasToken } from "../data/api";
+import { useQuery } from "../data/query";
+import { Answer, Panel } from "../ui/panel";
 import { prose } from "../ui/prose";
 
-const SNIPPETS = [
-  {
-    title: "Install the client, from Stepscope's repository",
-    code: "pip install ./client/python",
-  },
-  {
-    title: "Add it to a PyTorch, TensorFlow or JAX loop",
-    code: `import stepscope
+const DEFAULT_ADDRESS = "127.0.0.1:7420";
 
-profiler = stepscope.Profiler("my-model")
+function snippetsFor(address: string) {
+  const isDefault = address === DEFAULT_ADDRESS;
+  const flag = isDefault ? "" : ` --server ${address}`;
+  const argument = isDefault ? "" : `, server="${address}"`;
+  return [
+    {
+      title: "Run a PyTorch, TensorFlow or JAX job as it is",
+      code: `stepscope run${flag} python train.py`,
+    },
+    {
+      title: "Or mark its steps yourself",
+      code: `import stepscope
+
+profiler = stepscope.Profiler("my-model"${argument})
 for batch in loader:
     with profiler.step():
         train(batch)`,
-  },
-  {
-    title: "Or to Keras",
-    code: `import stepscope.keras
-
-model.fit(data, callbacks=[stepscope.keras.Callback("my-model")])`,
-  },
-  {
-    title: "Or push traces that you have, such as a TensorBoard folder",
-    code: "stepscope push --model my-model logs",
-  },
-];
+    },
+    {
+      title: "Or push traces that you have, such as a TensorBoard folder",
+      code: `stepscope push${flag} --model my-model logs`,
+    },
+  ];
+}
 
 function Snippet({ title, code }: { title: string; code: string }) {
   const block = useRef<HTMLPreElement>(null);
@@ -47,7 +49,26 @@ function Snippet({ title, code }: { title: string; code: string }) {
   );
 }
 
+function Steps({ port }: { port: number }) {
+  const host = location.hostname === "localhost" ? "127.0.0.1" : location.hostname;
+  return (
+    <>
+      {snippetsFor(`${host}:${port}`).map((snippet) => (
+        <Snippet key={snippet.code} {...snippet} />
+      ))}
+      <p class="muted">
+        {prose("`stepscope` comes with the wheel that `tools/bazel build //deploy:wheel` makes. ")}
+        This server takes pushes on port {port}. Behind a proxy or in a container, jobs may reach it
+        at another address.
+        {hasToken() && prose(" Set `STEPSCOPE_TOKEN` to a token with the scope `push`.")}
+        {location.protocol === "https:" && prose(" If that port has TLS, set `STEPSCOPE_TLS=1`.")}
+      </p>
+    </>
+  );
+}
+
 export function FirstSteps() {
+  const server = useQuery([], (signal) => call("getServer", {}, signal), false);
   return (
     <div class="first-steps">
       <Panel title={hasToken() ? "This token sees no models" : "Nothing has been pushed yet"}>
@@ -55,15 +76,9 @@ export function FirstSteps() {
           {hasToken() && "Either nothing has been pushed, or the token is for other models. "}
           Runs appear here as soon as they start.
         </p>
-        {SNIPPETS.map((snippet) => (
-          <Snippet key={snippet.title} {...snippet} />
-        ))}
-        <p class="muted">
-          Set <code>STEPSCOPE_SERVER</code> to this server's gRPC address, unless that is the
-          default and on the job's own machine. It is the server's <code>--listen</code>, and the{" "}
-          <code>address</code> that it logs when it starts.
-          {hasToken() && prose(" Set `STEPSCOPE_TOKEN` to a token with the scope `push`.")}
-        </p>
+        <Answer query={server} heightPx={320}>
+          {({ grpc_port }) => <Steps port={grpc_port} />}
+        </Answer>
       </Panel>
     </div>
   );

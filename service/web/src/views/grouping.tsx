@@ -1,7 +1,8 @@
 // How the op table, a comparison and a step group their rows, and which scope they look into.
+import { literalPattern } from "../data/api";
 import { opLink } from "../data/open_op";
 import type { GroupBy } from "../data/protos";
-import { change, changed, type Route, useRoute } from "../data/route";
+import { change, changed, type Route, useRoute, viewLink } from "../data/route";
 import { levelsOf, ROOT_SCOPE } from "../data/scopes";
 import { chosen, Select, Switch } from "../ui/controls";
 
@@ -32,6 +33,12 @@ export function groupingOf(route: Route, groups = GROUPS) {
   };
 }
 
+/** Leads to the ops of one type, unless that is unknown. */
+export function typeLink(type: string, settings: Route): string | undefined {
+  if (type === "(unknown)") return undefined;
+  return viewLink("ops", { ...settings, search: `^${literalPattern(type)}$`, regex: "on" });
+}
+
 /** Where a row leads: to its op, or to the ops in it if the server can pick those out. */
 export function rowLink(route: Route, row: { name: string; op_name?: string }, groups = GROUPS) {
   const toOps = { group: undefined, search: undefined, depth: undefined };
@@ -40,6 +47,12 @@ export function rowLink(route: Route, row: { name: string; op_name?: string }, g
       return opLink(row.name);
     case "shape":
       return opLink(row.op_name ?? row.name.replace(/ \[\[.*$/, ""));
+    case "type":
+      return typeLink(row.name, {
+        ...(route.view === "ops" && route),
+        ...toOps,
+        scope: route.scope,
+      });
     case "scope":
       // The root, and a scope's own row, have no more scopes to show.
       return changed({

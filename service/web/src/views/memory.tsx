@@ -107,10 +107,11 @@ export function Memory({ subject }: { subject: Subject }) {
   const history = useRpc("getTimeSeries", subject, { metric: "METRIC_MEMORY" });
   const sizes = useRpc("getTensorSizes", subject);
   const summary = useRpc("getSummary", subject);
-  // Sides sort apart, so each is asked for its own largest.
-  const largest = { sort_by: "SORT_BY_MEMORY", exclude_idle: true, page_size: MOST_OPS } as const;
-  const host = useRpc("getOpTable", subject, { ...largest, side: "SIDE_HOST" });
-  const device = useRpc("getOpTable", subject, { ...largest, side: "SIDE_DEVICE" });
+  const largest = useRpc("getOpTable", subject, {
+    sort_by: "SORT_BY_MEMORY",
+    exclude_idle: true,
+    page_size: MOST_OPS,
+  });
   const transfers = sizes.data?.transfers ?? [];
   if (summary.data?.steps === 0) {
     return (
@@ -166,13 +167,11 @@ export function Memory({ subject }: { subject: Subject }) {
       )}
       <Panel
         title="Ops that allocate most"
-        hint={`Up to ${MOST_OPS} a side. TensorFlow records a GPU op's memory on its host row.`}
+        hint={`Up to ${MOST_OPS}. TensorFlow records a GPU op's memory on its host row.`}
       >
-        <Answer query={{ ...host, failure: host.failure ?? device.failure }} heightPx={240}>
+        <Answer query={largest} heightPx={240}>
           {(reply) => {
-            const rows = [...(device.data?.rows ?? []), ...reply.rows]
-              .filter((row) => row.allocated_bytes)
-              .sort((a, b) => (b.allocated_bytes ?? 0) - (a.allocated_bytes ?? 0));
+            const rows = reply.rows.filter((row) => row.allocated_bytes);
             if (rows.length === 0) return <p class="muted">No op records an allocation.</p>;
             return (
               <ListTable

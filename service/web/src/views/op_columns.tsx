@@ -60,13 +60,18 @@ export function nameColumn(link: (row: OpRow) => string | undefined): Column<OpR
 
 const ownType = ({ type, name }: OpRow) => (type === name ? "" : type);
 
-/** Leaves out Type where it would only repeat the names, as in PyTorch. */
+/** Leaves out Type where it would mostly repeat the names, as in PyTorch. */
 export function forRows(columns: Column<OpRow>[], rows: OpRow[]): Column<OpRow>[] {
-  return rows.some(ownType) ? columns : columns.filter((column) => column !== OP.type);
+  const repeated = rows.filter((row) => row.type === row.name && row.kind !== "OP_KIND_IDLE");
+  return rows.filter(ownType).length > repeated.length
+    ? columns
+    : columns.filter((column) => column !== OP.type);
 }
 
 export const OP = {
-  rank: minor(of("rank", "#", "The row's place in the whole table. A search keeps it.", count, 64)),
+  rank: minor(
+    of("rank", "#", "The row's place in the table. An op keeps it in a search.", count, 64),
+  ),
   name: nameColumn((row) => opLink(row.name)),
   side: text<OpRow>(
     "Side",

@@ -50,14 +50,15 @@ function sideOf(name?: string): Side | undefined {
 }
 
 function requestOf(route: Route): Request<"getOpTable"> {
-  const { regex } = route;
-  const search = regex ? route.search : route.search?.trim();
+  const search =
+    route.search?.trim() &&
+    (route.regex ? route.search : `(?i)${literalPattern(route.search.trim())}`);
   return {
     side: sideOf(route.side),
     exclude_idle: route.idle === "off",
     ...groupingOf(route, OP_GROUPS),
     sort_by: chosen(SORTS, route.sort)[2],
-    name_filter: search && (regex ? search : `(?i)${literalPattern(search)}`),
+    name_filter: search,
   };
 }
 
@@ -164,6 +165,7 @@ export function Ops({ subject }: { subject: Subject }) {
     row.self_time_fraction ?? 0,
     row.memory_fraction ?? 0,
   ]);
+  const isGrouped = !["", "shape"].includes(chosen(OP_GROUPS, route.group)[0]);
   const [, sortedBy] = chosen(SORTS, route.sort);
   const action = ({ title }: Column<OpRow>) => {
     const sort = SORTS.find(([, column]) => column.title === title)?.[0];
@@ -200,6 +202,9 @@ export function Ops({ subject }: { subject: Subject }) {
             )}
             <p class="notes" role="status">
               {counted(reply.total_rows, "row")} over {counted(reply.steps, "traced step")}.
+              {request.name_filter &&
+                isGrouped &&
+                " A row counts only the ops that match, unless its own name does."}
             </p>
             <Notes of={reply} />
           </>

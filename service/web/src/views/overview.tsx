@@ -6,9 +6,11 @@ import { change, type Subject, useRoute, viewLink } from "../data/route";
 import { Share } from "../ui/cells";
 import { Segments } from "../ui/controls";
 import * as format from "../ui/format";
+import { Name, Neighbours } from "../ui/name";
 import { Answer, Empty, NO_TRACES, Notes, Panel, Stats } from "../ui/panel";
 import { Breakdown } from "./breakdown";
 import { Findings, shiftLink } from "./findings";
+import { typeLink } from "./grouping";
 import { KeptLinks, Layer } from "./layer";
 import { RunAlert } from "./run_status";
 import { WallTime } from "./wall_time";
@@ -122,7 +124,7 @@ function SideTypes({ side, rows, shown }: { side: string; rows: OpRow[]; shown: 
       </h3>
       {[...busy.slice(0, shown), ...rows.filter(isIdle)].map((row) => (
         <div key={row.rank}>
-          <span title={row.name}>{row.name}</span>
+          <Name name={row.name} link={isIdle(row) ? undefined : typeLink(row.name, { side })} />
           <span class="number">{duration(row.self_time_per_step_us)}</span>
           <Share
             fraction={row.self_time_fraction}
@@ -147,12 +149,12 @@ function HostAndDevice({ subject }: { subject: Subject }) {
           if (rows.length === 0) return <Empty>{NO_TRACES}</Empty>;
           const sides = Map.groupBy(rows, (row) => format.sideName(row.side));
           return (
-            <>
+            <Neighbours names={rows.map((row) => row.name)}>
               {[...sides].map(([side, own]) => (
                 <SideTypes key={side} side={side} rows={own} shown={sides.size > 1 ? 4 : 7} />
               ))}
               {!sides.has("device") && <p class="notes">No op ran on an accelerator.</p>}
-            </>
+            </Neighbours>
           );
         }}
       </Answer>

@@ -2,6 +2,7 @@ import { readFileSync } from "node:fs";
 
 import { test as base, expect, type Locator, type Page } from "@playwright/test";
 
+import { PROXY_HOST } from "./nginx";
 import { Server } from "./server";
 
 export { expect };
@@ -35,7 +36,8 @@ export const test = base.extend<Fixtures>({
     });
     page.on("request", (request) => {
       const url = new URL(request.url().replace(/^blob:/, ""));
-      if (url.hostname !== new URL(server.url).hostname) faults.push(`fetched ${url.href}`);
+      if (![PROXY_HOST, new URL(server.url).hostname].includes(url.hostname))
+        faults.push(`fetched ${url.href}`);
     });
     await provide(page);
     expect(faults).toEqual([]);

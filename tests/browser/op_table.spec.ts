@@ -40,6 +40,52 @@ test("sorts, searches, groups and leaves out idle, all kept in the URL", async (
   await expect(page.getByText("No row matches")).toBeVisible();
 });
 
+test("a search picks ops before they are grouped, and a type leads to its ops", async ({
+  page,
+  server,
+}) => {
+  server.push(job("main", 2));
+  await page.goto(server.link(OPS));
+  const names = rows(page, "Ops").locator(".name");
+  await page.getByLabel("Search names").fill(" sum ");
+  await expect(names).toHaveText(["loss"]);
+  await page.getByLabel("Search names").fill("encoder ");
+  await expect(names).toHaveCount(2);
+  await page.getByLabel("Group by").selectOption("Type");
+  await expect(rows(page, "Ops")).toHaveText([/MatMul.*400 µs.*40\.0%/, /Relu.*100 µs/]);
+  await expect(page.getByText("only the ops that match")).toBeVisible();
+  const [, csv] = await download(page, "CSV");
+  expect(
+    csv
+      .toString()
+      .trim()
+      .split("\n")
+      .slice(1)
+      .map((line) => line.split(",")[2]),
+  ).toEqual(["MatMul", "Relu"]);
+
+  await page.getByRole("link", { name: "MatMul" }).click();
+  await expect(names).toHaveText(["encoder/dense/MatMul", "decoder/MatMul"]);
+  await openView(page, "Overview");
+  await page.getByRole("link", { name: "Sum", exact: true }).click();
+  await expect(names).toHaveText(["loss"]);
+});
+
+test("by memory, the top allocator of either side is first", async ({ page, server }) => {
+  const allocating = (bytes: number) => ({ us: 1, more: { allocated_bytes: bytes } });
+  const ops = [
+    ...times(600, (index) => ({ name: `op${index}`, kernel: "gemm", us: 9 })),
+    { name: "workspace", kernel: "fill", ...allocating(2000) },
+    { name: "empty", ...allocating(3000) },
+    { name: "clone", ...allocating(1000) },
+  ];
+  server.push([step({ model: "net", run: "main" }, 0, ops)]);
+  await page.goto(server.link(OPS));
+  await page.getByRole("button", { name: "Alloc/step" }).click();
+  for (const [index, start] of [/^1empty/, /^2workspace/, /^3clone/].entries())
+    await expect(rows(page, "Ops").nth(index)).toHaveText(start);
+});
+
 test("loses no key of a search that is typed slowly", async ({ page, server }) => {
   server.push(job("main", 1));
   await page.goto(server.link(OPS));

@@ -2,6 +2,10 @@ import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { resolve } from "node:path";
 
+import { test } from "@playwright/test";
+
+import { Nginx } from "./nginx";
+
 /** As much of a PushResponse as tests read. */
 export interface Acknowledgement {
   outcome: string;
@@ -12,13 +16,19 @@ function built(path: string): string {
   return resolve(import.meta.dirname, "../../bazel-bin", path);
 }
 
-/** A real server on free ports, with its store in memory. */
+/** A real server on free ports, with its store in memory. The project `nginx` puts it behind TLS. */
 export class Server {
+  private proxy?: Nginx;
+
   private constructor(
     private readonly child: ChildProcess,
     readonly grpcAddress: string,
-    readonly url: string,
+    readonly ownUrl: string,
   ) {}
+
+  get url(): string {
+    return this.proxy?.url ?? this.ownUrl;
+  }
 
   static start(...flags: string[]): Promise<Server> {
     const ready = / address=(\S+).* http_address=(\S+) /;
@@ -41,11 +51,11 @@ export class Server {
   }
 
   /** `ready` matches the output that gives the gRPC and the HTTP address. */
-  private static run(program: string, flags: string[], ready: RegExp): Promise<Server> {
+  private static async run(program: string, flags: string[], ready: RegExp): Promise<Server> {
     const ports = { STEPSCOPE_LISTEN: "127.0.0.1:0", STEPSCOPE_HTTP_LISTEN: "127.0.0.1:0" };
     const child = spawn(built(program), flags, { env: { PATH: process.env.PATH, ...ports } });
     let output = "";
-    return new Promise((started, failed) => {
+    const server = await new Promise<Server>((started, failed) => {
       const read = (chunk: Buffer) => {
         output += chunk.toString();
         const [, grpc, http] = ready.exec(output) ?? [];
@@ -56,6 +66,9 @@ export class Server {
       child.on("error", failed);
       child.on("close", () => failed(new Error(`${program} ended:\n${output}`)));
     });
+    if (test.info().project.name === "nginx")
+      server.proxy = await Nginx.start(server.ownUrl, { tls: true });
+    return server;
   }
 
   /** Sends the JSON of PushRequests, all of which must be committed. */
@@ -82,6 +95,7 @@ export class Server {
   }
 
   async stop(): Promise<void> {
+    await this.proxy?.stop();
     this.child.kill("SIGCONT");
     if (this.child.kill()) await once(this.child, "close");
   }

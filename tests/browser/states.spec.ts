@@ -1,15 +1,17 @@
-import { once } from "node:events";
-import { createServer, request } from "node:http";
-import type { AddressInfo } from "node:net";
 import { gunzipSync } from "node:zlib";
 
 import { download, expect, openView, panel, rows, settled, stat, test, VIEWS } from "./fixtures";
-import { job } from "./jobs";
+import { job, step, times } from "./jobs";
+import { Nginx } from "./nginx";
 import { Server } from "./server";
 
 test("with no data it gives the lines to paste, until a push arrives", async ({ page, server }) => {
   await page.goto(server.url);
-  await expect(page.getByText('stepscope.Profiler("my-model")')).toBeVisible();
+  const address = server.grpcAddress.replace("127.0.0.1", new URL(server.url).hostname);
+  await expect(page.locator("pre").first()).toHaveText(
+    `stepscope run --server ${address} python train.py`,
+  );
+  await expect(page.getByText(`stepscope.Profiler("my-model", server="${address}")`)).toBeVisible();
   await expect(page.locator("main")).not.toContainText("7420");
   server.push(job("main", 1));
   await expect(page.getByRole("link", { name: "main" })).toBeVisible();
@@ -78,6 +80,16 @@ test("advises on memory only if there are steps without any", async ({ page, ser
   await expect(page.getByText("set profile_memory=True")).toBeVisible();
 });
 
+test("no badge calls a run with gaps idle, as if it had stopped", async ({ page, server }) => {
+  server.push(
+    times(5, (minute) =>
+      step({ model: "net", run: "main" }, minute, [{ name: "op", us: 500 }], 500),
+    ),
+  );
+  await page.goto(server.url);
+  await expect(rows(page, "Runs").locator(".badge")).toHaveText("Gaps between ops");
+});
+
 test("follows the system's theme, and remembers another", async ({ page, server }) => {
   await page.emulateMedia({ colorScheme: "dark" });
   await page.goto(server.url);
@@ -87,37 +99,11 @@ test("follows the system's theme, and remembers another", async ({ page, server 
   await expect(page.locator("html")).toHaveCSS("color-scheme", "light");
 });
 
-test("works under a proxy's path prefix", async ({ page, server }) => {
-  server.push(job("main", 2));
-  const proxy = createServer((from, to) => {
-    const [, path] = /^\/tools\/profiler\/(.*)/.exec(from.url ?? "") ?? [];
-    if (path === undefined) to.writeHead(404).end();
-    else {
-      const onward = request(server.url + path, { method: from.method, headers: from.headers });
-      onward.on("response", (reply) =>
-        reply.pipe(to.writeHead(reply.statusCode ?? 502, reply.headers)),
-      );
-      onward.on("error", () => to.destroy());
-      from.pipe(onward);
-    }
-  }).listen(0, "127.0.0.1");
-  await once(proxy, "listening");
-  try {
-    await page.goto(`http://127.0.0.1:${(proxy.address() as AddressInfo).port}/tools/profiler/`);
-    await page.getByRole("link", { name: "main" }).click();
-    await openView(page, "Ops");
-    expect((await download(page, "CSV"))[1].toString()).toContain("decoder/MatMul");
-  } finally {
-    await page.close();
-    proxy.close();
-  }
-});
-
 test("serves the bundled libraries' licences", async ({ page, server }) => {
   await page.goto(server.url);
   const path = await page.getByRole("link", { name: "Third-party licences" }).getAttribute("href");
-  const notices = await page.request.get(new URL(path ?? "", server.url).href);
-  expect(await notices.text()).toMatch(/echarts [\d.]+: NOTICE[^]*preact [\d.]+: LICENSE/);
+  const notices = await page.evaluate(async (url) => (await fetch(url)).text(), path ?? "");
+  expect(notices).toMatch(/echarts [\d.]+: NOTICE[^]*preact [\d.]+: LICENSE/);
 });
 
 test.describe("when requests fail", () => {
@@ -171,14 +157,29 @@ test.describe("when requests fail", () => {
     await expect(page.getByRole("alert")).toContainText(/"nett".*net/);
   });
 
-  test("names the settings that a proxy needs", async ({ page, server }) => {
-    // What the server sees of a plain nginx, to which browsers send no Sec-Fetch-Site without TLS.
-    await page.route("**/api/**", async (route) => {
-      const headers = { origin: "http://profiler.example" };
-      await route.fulfill({ response: await route.fetch({ headers }) });
-    });
-    await page.goto(server.url);
-    await expect(page.getByRole("alert")).toContainText(/proxy_set_header Host.*--http-hosts/);
+  test("behind a plain nginx, names the two settings that mend it", async ({ page, server }) => {
+    const plain = await Nginx.start(server.ownUrl);
+    let named: string[];
+    try {
+      await page.goto(plain.url);
+      await expect(page.getByRole("alert")).toContainText("--http-hosts");
+      named = await page.getByRole("alert").locator("code").allTextContents();
+    } finally {
+      await plain.stop();
+    }
+    const [settings, flags = ""] = named;
+    const mended = await Server.start(...flags.split(" "));
+    const proxy = await Nginx.start(mended.ownUrl, { settings });
+    try {
+      mended.push(job("main", 2));
+      await page.goto(proxy.url);
+      await page.getByRole("link", { name: "main" }).click();
+      await openView(page, "Ops");
+      expect((await download(page, "CSV"))[1].toString()).toContain("decoder/MatMul");
+    } finally {
+      await proxy.stop();
+      await mended.stop();
+    }
   });
 
   test("does not tell a token for other models that there are none", async ({ page }, info) => {

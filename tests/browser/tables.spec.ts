@@ -46,13 +46,43 @@ test("a long name shows where it differs, and all of it on focus", async ({ page
 });
 
 test("Type is left out where it repeats Name", async ({ page, server }) => {
-  server.push([...gptJob(MAIN, 1), ...job("graph", 1)]);
+  const optimizer = { name: "Optimizer.step#SGD.step", type: "Optimizer.step", us: 1 };
+  server.push([...gptJob(MAIN, 1), step(MAIN, 1, [optimizer]), ...job("graph", 1)]);
   const type = page.getByRole("columnheader", { name: "Type" });
   await page.goto(server.link({ ...MAIN, view: "ops", run: "graph" }));
   await expect(type).toBeVisible();
   await page.getByLabel("Run", { exact: true }).selectOption("main");
   await expect(rows(page, "Ops").first()).toContainText("MmBackward0host");
   await expect(type).toHaveCount(0);
+});
+
+test("Overview's types show where they differ", async ({ page, server }) => {
+  const types = ["input", "weight"].map(
+    (end) => `aten::cudnn_convolution_transpose_backward_${end}`,
+  );
+  server.push([
+    step(
+      MAIN,
+      0,
+      types.map((type, index) => ({ name: type, type, us: 9 - index })),
+    ),
+  ]);
+  await page.setViewportSize({ width: 390, height: 768 });
+  await page.goto(server.link(MAIN));
+  expect(await shows(panel(page, "Host against device").locator(".name").first(), "input")).toBe(
+    true,
+  );
+});
+
+test("a phone's screen cuts no figure in two", async ({ page, server }) => {
+  server.push([...job("main", 5), ...job("change", 6, () => 600)]);
+  await page.setViewportSize({ width: 390, height: 768 });
+  await page.goto(server.link({ ...MAIN, run: "change", view: "compare" }));
+  const first = rows(page, "Changes").first();
+  await first.getByRole("link").scrollIntoViewIfNeeded();
+  await expect(first.getByRole("cell", { name: "+200 µs", exact: true })).toBeInViewport({
+    ratio: 0.99,
+  });
 });
 
 test("the name stays while the figures scroll sideways", async ({ page, server }) => {

@@ -114,9 +114,9 @@ export interface Stat {
   tone?: "good" | "bad";
 }
 
-/** So that no line ends between a figure and its unit. */
+/** So that no line ends within “p99 89.1 ms”. */
 function unbroken(text: string): string {
-  return text.replace(/(?<=\d) (?=[a-zµ])/gi, "\u00a0");
+  return text.replace(/(?<=\d) (?=[\wµ])/g, "\u00a0");
 }
 
 export function Stats({ stats }: { stats: (Stat | false)[] }) {

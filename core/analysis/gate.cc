@@ -6,8 +6,6 @@
 #include <optional>
 #include <string>
 #include <string_view>
-#include <tuple>
-#include <utility>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
@@ -189,14 +187,14 @@ v1::Gate JudgeSides(const StepTimes& base, const StepTimes& other,
   v1::GateMeasure measure = v1::GATE_MEASURE_STEP_TIME;
   Load base_load;
   Load other_load;
-  for (const auto& [counted, tally_of] :
-       {std::pair(v1::GATE_MEASURE_TIME_PER_EXAMPLE, &Tally::OfExamples),
-        {v1::GATE_MEASURE_TIME_PER_TOKEN, &Tally::OfTokens}}) {
-    const std::optional<Load> before = LoadOf(base, tally_of);
-    const std::optional<Load> after = LoadOf(other, tally_of);
-    if (before && after)
-      std::tie(measure, base_load, other_load) =
-          std::tie(counted, *before, *after);
+  for (const WorkUnit& unit : kWorkUnits) {
+    const std::optional<Load> before = LoadOf(base, unit.tally_of);
+    const std::optional<Load> after = LoadOf(other, unit.tally_of);
+    if (!before || !after) continue;
+    measure = unit.measure;
+    base_load = *before;
+    other_load = *after;
+    break;
   }
   // Both sides as if their steps had the base's load.
   const auto judge = [&](Mean before, Mean after) {

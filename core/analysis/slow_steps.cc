@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <iterator>
 #include <map>
 #include <optional>
 #include <span>
@@ -107,14 +108,15 @@ std::optional<int64_t> PeriodOf(std::span<const Timing* const> steps,
 // Whether `steps` are slow for having more examples or tokens than others.
 bool HaveMoreWork(std::span<const Timing* const> steps,
                   const StepSummary& all) {
-  const Tally tokens = Tally::OfTokens(all);
-  const Tally tally = tokens.count > 0 ? tokens : Tally::OfExamples(all);
-  if (steps.empty() || tally.count <= 0) return false;
+  const WorkUnit* unit = std::ranges::find_if(
+      kWorkUnits,
+      [&](const WorkUnit& each) { return each.tally_of(all).count > 0; });
+  if (steps.empty() || unit == std::end(kWorkUnits)) return false;
+  const Tally tally = unit->tally_of(all);
   double count = 0;
   double work_ps = 0;
   for (const Timing* step : steps) {
-    count += static_cast<double>(
-        (tokens.count > 0 ? step->tokens : step->examples).value_or(0));
+    count += static_cast<double>((step->*unit->count).value_or(0));
     work_ps += static_cast<double>(step->work_ps());
   }
   const double scale = static_cast<double>(all.timed_steps()) /
@@ -193,28 +195,25 @@ std::string LeadingLocation(std::span<const Timing* const> steps,
                             absl::FunctionRef<double(const Timing&)> weight) {
   constexpr double kLeastShare = 0.3;
   using Weights = std::map<std::string_view, double>;
-  const auto function_of = [](std::string_view location) {
-    return location.substr(0, location.rfind(':'));
-  };
   const auto heaviest = [](const Weights& weights) {
     return *std::ranges::max_element(weights, {}, &Weights::value_type::second);
   };
   Weights functions;
+  std::map<std::string_view, Weights> lines;  // By function.
   double all = 0;
   for (const Timing* step : steps) {
-    if (step->label.empty()) continue;
-    functions[function_of(step->label)] += weight(*step);
-    all += weight(*step);
+    const std::string_view location = step->label;
+    if (location.empty()) continue;
+    const std::string_view function = location.substr(0, location.rfind(':'));
+    const double own = weight(*step);
+    functions[function] += own;
+    lines[function][location] += own;
+    all += own;
   }
-  if (functions.empty() || heaviest(functions).second < kLeastShare * all)
-    return "";
-  const std::string_view function = heaviest(functions).first;
-  Weights lines;
-  for (const Timing* step : steps) {
-    if (!step->label.empty() && function_of(step->label) == function)
-      lines[step->label] += weight(*step);
-  }
-  return std::string(heaviest(lines).first);
+  if (functions.empty()) return "";
+  const auto [function, most] = heaviest(functions);
+  if (most < kLeastShare * all) return "";
+  return std::string(heaviest(lines[function]).first);
 }
 
 std::string FormatLocation(std::string_view location) {

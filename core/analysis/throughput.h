@@ -1,12 +1,15 @@
 #ifndef STEPSCOPE_CORE_ANALYSIS_THROUGHPUT_H_
 #define STEPSCOPE_CORE_ANALYSIS_THROUGHPUT_H_
 
+#include <cstdint>
 #include <optional>
 #include <span>
 
 #include "core/analysis/worker_steps.h"
 #include "core/base/wide_int.h"
+#include "core/record/timing.h"
 #include "core/stats/step_summary.h"
+#include "stepscope/v1/diagnosis.pb.h"
 
 namespace stepscope {
 
@@ -24,6 +27,18 @@ struct Tally {
 };
 
 using TallyOf = Tally (*)(const StepSummary&);
+
+// What a job counts its work in.
+struct WorkUnit {
+  TallyOf tally_of;
+  std::optional<int64_t> Timing::* count;
+  v1::GateMeasure measure;
+};
+
+// The better first: sequences of different lengths are not the same work.
+inline constexpr WorkUnit kWorkUnits[] = {
+    {Tally::OfTokens, &Timing::tokens, v1::GATE_MEASURE_TIME_PER_TOKEN},
+    {Tally::OfExamples, &Timing::examples, v1::GATE_MEASURE_TIME_PER_EXAMPLE}};
 
 // Of one run: the sum of its workers' rates, each weighted by its share.
 std::optional<double> Throughput(std::span<const WorkerSteps> workers,

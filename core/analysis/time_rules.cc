@@ -4,17 +4,16 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
 
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/analysis/peers.h"
 #include "core/analysis/student.h"
+#include "core/base/words.h"
 #include "core/cost/kernel_names.h"
 #include "core/cost/op_types.h"
 #include "core/model/op.h"
@@ -42,13 +41,6 @@ constexpr double kLeadingOpShare = 0.4;
 // A kernel that ends sooner than the next can be launched.
 constexpr int64_t kSmallKernelPs = 10 * kPsPerUs;
 constexpr double kLeastSmallKernels = 20;
-
-bool ContainsAny(std::string_view text,
-                 std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [&](std::string_view part) {
-    return absl::StrContains(text, part);
-  });
-}
 
 class Rules {
  public:

@@ -22,6 +22,7 @@
 #include "absl/time/civil_time.h"
 #include "absl/time/time.h"
 #include "core/base/status_macros.h"
+#include "core/views/units.h"
 #include "service/base/log.h"
 #include "service/tables/records.h"
 #include "service/tables/runs.h"
@@ -38,8 +39,7 @@ constexpr int64_t kCatchUpSpeed = 2;
 constexpr int64_t kCalendarLock = 0x63616c656e646172;
 
 std::string DateOf(int64_t time_us) {
-  return absl::FormatTime("%Y-%m-%dT%H:%M:%SZ", absl::FromUnixMicros(time_us),
-                          absl::UTCTimeZone());
+  return FormatUtc(absl::FromUnixMicros(time_us));
 }
 
 // Whether --confirm-date is the clock's date, in some time zone.

@@ -18,8 +18,8 @@
 namespace stepscope::kineto {
 namespace {
 
-bool ContainsAny(std::string_view text,
-                 std::initializer_list<std::string_view> words) {
+bool ContainsAnyIgnoreCase(std::string_view text,
+                           std::initializer_list<std::string_view> words) {
   return std::ranges::any_of(words, [text](std::string_view word) {
     return absl::StrContainsIgnoreCase(text, word);
   });
@@ -29,10 +29,10 @@ bool ContainsAny(std::string_view text,
 // capability too, on scales of their own, so having one does not tell.
 std::string_view VendorOf(std::string_view model, int64_t major,
                           int64_t warp_size) {
-  if (ContainsAny(model, {"Intel"})) return "Intel";
-  if (ContainsAny(model, {"AMD", "Instinct", "Radeon"})) return "AMD";
-  if (ContainsAny(model, {"NVIDIA", "Tesla", "GeForce", "Quadro", "TITAN",
-                          "GRID", "Orin", "Xavier"})) {
+  if (ContainsAnyIgnoreCase(model, {"Intel"})) return "Intel";
+  if (ContainsAnyIgnoreCase(model, {"AMD", "Instinct", "Radeon"})) return "AMD";
+  if (ContainsAnyIgnoreCase(model, {"NVIDIA", "Tesla", "GeForce", "Quadro",
+                                    "TITAN", "GRID", "Orin", "Xavier"})) {
     return "NVIDIA";
   }
   // ROCm may give no name, or a code name.

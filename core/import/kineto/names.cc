@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
-#include <initializer_list>
 #include <optional>
 #include <string_view>
 
@@ -11,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
+#include "core/base/words.h"
 #include "core/import/accelerator_names.h"
 #include "core/import/tf_labels.h"
 #include "core/model/op.h"
@@ -18,13 +18,6 @@
 
 namespace stepscope::kineto {
 namespace {
-
-bool StartsWithAny(std::string_view text,
-                   std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [text](std::string_view prefix) {
-    return text.starts_with(prefix);
-  });
-}
 
 // PyTorch's own tables leave these out.
 bool IsBookkeeping(std::string_view name) {

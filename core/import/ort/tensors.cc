@@ -9,7 +9,7 @@
 #include <utility>
 #include <vector>
 
-#include "absl/strings/match.h"
+#include "core/base/words.h"
 #include "core/cost/count.h"
 #include "core/cost/precision.h"
 #include "core/import/json/value.h"
@@ -81,12 +81,8 @@ std::vector<TraceOutput> ReadTensors(json::Value list) {
 }
 
 bool IsHeavy(std::string_view type) {
-  constexpr std::string_view kWords[] = {
-      "MatMul",    "Gemm", "Conv", "Einsum", "LSTM", "GRU",
-      "Attention", "RNN",  "MoE",  "DFT",    "STFT"};
-  return std::ranges::any_of(kWords, [type](std::string_view word) {
-    return absl::StrContains(type, word);
-  });
+  return ContainsAny(type, {"MatMul", "Gemm", "Conv", "Einsum", "LSTM", "GRU",
+                            "Attention", "RNN", "MoE", "DFT", "STFT"});
 }
 
 std::optional<Cost> CostOf(std::string_view type,

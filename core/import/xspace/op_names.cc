@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <cstddef>
-#include <initializer_list>
 #include <optional>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/strip.h"
+#include "core/base/words.h"
 #include "core/import/tf_labels.h"
 #include "core/model/op.h"
 
@@ -49,13 +49,6 @@ std::string_view WithoutParameters(std::string_view text) {
     if (text[i] == '[' && --depth == 0) return text.substr(0, i);
   }
   return text;
-}
-
-bool StartsWithAny(std::string_view text,
-                   std::initializer_list<std::string_view> prefixes) {
-  return std::ranges::any_of(prefixes, [text](std::string_view prefix) {
-    return text.starts_with(prefix);
-  });
 }
 
 }  // namespace

@@ -12,10 +12,10 @@
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
-#include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
+#include "core/base/words.h"
 #include "core/cost/op_cost.h"
 #include "core/model/dtype.h"
 #include "core/model/op.h"
@@ -135,13 +135,6 @@ bool IsAny(std::string_view type,
   return std::ranges::find(types, type) != types.end();
 }
 
-bool HasAny(std::string_view type,
-            std::initializer_list<std::string_view> parts) {
-  return std::ranges::any_of(parts, [type](std::string_view part) {
-    return absl::StrContains(type, part);
-  });
-}
-
 // Of an op whose inputs are all known.
 std::optional<Shape> InferOutput(const RecordedCall& call,
                                  const Inputs& inputs) {
@@ -152,25 +145,27 @@ std::optional<Shape> InferOutput(const RecordedCall& call,
                                       .dims = *std::move(dims)})
                 : std::nullopt;
   };
-  if (HasAny(type, {"MatMul"})) return like_input(ProductDims(inputs));
-  if (HasAny(type, {"Einsum"})) {
+  if (ContainsAny(type, {"MatMul"})) return like_input(ProductDims(inputs));
+  if (ContainsAny(type, {"Einsum"})) {
     return like_input(EinsumDims(Unwrapped(call.equation), inputs));
   }
-  if (HasAny(type, {"Conv", "Pool"}) ||
+  if (ContainsAny(type, {"Conv", "Pool"}) ||
       IsAny(type, {"Mean", "EuclideanNorm"})) {
     return std::nullopt;
   }
   // These cost by their input. Their small result is left out of the bytes.
   if (IsAny(type, {"Sum", "Prod", "Max", "Min", "All", "Any", "ArgMax",
                    "ArgMin", "BiasAddGrad", "L2Loss"}) ||
-      HasAny(type, {"SegmentSum"})) {
+      ContainsAny(type, {"SegmentSum"})) {
     return Shape();
   }
-  if (HasAny(type, {"BiasAdd", "Softmax", "Norm", "Cum"})) return inputs[0];
+  if (ContainsAny(type, {"BiasAdd", "Softmax", "Norm", "Cum"}))
+    return inputs[0];
 
   Shape output = {.dtype = inputs.back()->dtype};
   if (type == "Cast") output.dtype = 0;
-  if (HasAny(type, {"Equal", "Less", "Greater"}) || type.starts_with("Is")) {
+  if (ContainsAny(type, {"Equal", "Less", "Greater"}) ||
+      type.starts_with("Is")) {
     output.dtype = kBool;
   }
   for (const std::optional<Shape>& input : inputs) {
@@ -208,15 +203,15 @@ std::string InputShapesText(std::string_view inputs) {
 std::optional<Cost> CostOfCall(const RecordedCall& call) {
   // A batch norm's cost depends on whether it trains.
   if (call.inputs.size() + call.equation.size() > kMaxTextBytes ||
-      HasAny(call.type, {"BatchNorm"})) {
+      ContainsAny(call.type, {"BatchNorm"})) {
     return std::nullopt;
   }
   const Inputs inputs = ParseInputs(call.inputs);
   const Shape unknown = {.unknown_rank = true};
   std::vector<Shape> outputs;
-  if (HasAny(call.type, {"CrossEntropy"})) {
+  if (ContainsAny(call.type, {"CrossEntropy"})) {
     outputs = {unknown, inputs[0].value_or(unknown)};  // A loss, a gradient.
-  } else if (call.output && !HasAny(call.type, {"LayerNorm"})) {
+  } else if (call.output && !ContainsAny(call.type, {"LayerNorm"})) {
     outputs = {*call.output};
   } else if (std::ranges::all_of(inputs, &std::optional<Shape>::has_value)) {
     outputs = {InferOutput(call, inputs).value_or(unknown)};

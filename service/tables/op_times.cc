@@ -24,8 +24,6 @@ namespace {
 
 // Marks an entry that is not one call of the variant after the last one's.
 constexpr uint64_t kIrregular = 1;
-// More than a request can hold. It bounds what a damaged block allocates.
-constexpr uint64_t kMostSamples = uint64_t{1} << 26;
 
 struct Sum {
   uint64_t calls = 0;
@@ -66,7 +64,7 @@ std::string EncodeOpTimes(const StepRecord& step, const Catalog& catalog) {
 }
 
 absl::Status DecodeOpTimes(std::string_view block, const Catalog& catalog,
-                           StepRecord& step) {
+                           StepRecord& step, uint32_t most_samples) {
   ByteReader reader(block);
   rows::StepFigures figures;
   reader.Message(figures);
@@ -83,7 +81,7 @@ absl::Status DecodeOpTimes(std::string_view block, const Catalog& catalog,
     int64_t calls = 1;
     if ((head & kIrregular) != 0) {
       i += reader.Below(variants);
-      calls = reader.Below(kMostSamples - step.samples.size());
+      calls = reader.Below(most_samples - step.samples.size());
     }
     if (i >= variants || calls == 0 || head >> 1 > INT64_MAX / unit_ps) {
       reader.Fail();

@@ -3,6 +3,7 @@
 #ifndef STEPSCOPE_SERVICE_TABLES_OP_TIMES_H_
 #define STEPSCOPE_SERVICE_TABLES_OP_TIMES_H_
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -15,9 +16,10 @@ namespace stepscope {
 std::string EncodeOpTimes(const StepRecord& step, const Catalog& catalog);
 
 // A variant's samples share its self time evenly, and have no place in the
-// step. Reuses the memory of `step`.
+// step. Reuses the memory of `step`. `most_samples` bounds what a damaged block
+// allocates; the default is more than a request can hold.
 absl::Status DecodeOpTimes(std::string_view block, const Catalog& catalog,
-                           StepRecord& step);
+                           StepRecord& step, uint32_t most_samples = 1 << 26);
 
 }  // namespace stepscope
 

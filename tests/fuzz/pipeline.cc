@@ -24,6 +24,7 @@
 #include "core/import/stepstats/step_stats.h"
 #include "core/import/timeline/timeline.h"
 #include "core/import/trace/assemble.h"
+#include "core/import/trace/step_marker.h"
 #include "core/model/text.h"
 #include "core/record/measure.h"
 #include "core/record/step_collectives.h"
@@ -160,9 +161,12 @@ void Pipeline::AddSteps(const SplitTrace& split) {
 
 void Pipeline::AddTrace(TraceFormat format, std::string_view bytes) {
   if (format != TraceFormat::kTimeline) {
-    const int64_t input_wait_ps = bytes.size() % 3 == 0 ? kPsPerUs : 0;
+    static const StepMarker kMarker = StepMarker::Parse("train|mm").value();
+    const TraceOptions options = {
+        .input_wait_ps = bytes.size() % 3 == 0 ? kPsPerUs : 0,
+        .step_marker = bytes.size() % 7 == 0 ? kMarker : StepMarker()};
     const absl::StatusOr<std::vector<SplitTrace>> workers =
-        ReadTraces(format, std::string(bytes), kLimits, {input_wait_ps});
+        ReadTraces(format, std::string(bytes), kLimits, options);
     if (!workers.ok()) return CheckRefusal(workers.status());
     for (const SplitTrace& split : *workers) AddSteps(split);
     return;
@@ -216,17 +220,20 @@ absl::Status CheckTimeline(const StepRecord& record, const Catalog& catalog) {
   google::protobuf::Value parsed;
   CHECK_OK(google::protobuf::json::JsonStringToMessage(json, &parsed));
 
-  // A second rank has lost the first collective.
   ASSIGN_OR_RETURN(const StepCollectives own,
                    StepCollectives::Unpack(record.layout.collectives));
-  std::vector<RankStep> ranks = {{0, record.figures, own},
-                                 {1, record.figures, own}};
+  CheckCollectives(record.figures, own);
+  return absl::OkStatus();
+}
+
+void CheckCollectives(const StepFigures& figures, const StepCollectives& own) {
+  // A second rank has lost the first collective.
+  std::vector<RankStep> ranks = {{0, figures, own}, {1, figures, own}};
   if (!own.calls.empty())
     ranks[1].collectives.calls.erase(ranks[1].collectives.calls.begin());
   const MatchedStep matched = MatchedStep::Of(ranks, {});
   const std::string_view names[] = {"a", "b"};
   CHECK_GE(TabulateCollectives({&matched, 1}, names).waiting_per_step_us(), 0);
-  return absl::OkStatus();
 }
 
 void CheckViews(const Aggregate& aggregate) {

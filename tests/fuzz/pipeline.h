@@ -9,6 +9,7 @@
 #include "core/import/formats/formats.h"
 #include "core/import/trace/split.h"
 #include "core/record/catalog_builder.h"
+#include "core/record/step_collectives.h"
 #include "core/record/step_record.h"
 #include "core/step/step.h"
 #include "core/views/aggregate.h"
@@ -60,6 +61,9 @@ void CheckViews(const Aggregate& aggregate);
 
 // An importer's error must blame the input, and say why.
 void CheckRefusal(const absl::Status& status);
+
+// Matches two ranks that had these collectives, and draws their table.
+void CheckCollectives(const StepFigures& figures, const StepCollectives& own);
 
 // Fails only if the record is damaged.
 absl::Status CheckTimeline(const StepRecord& record, const Catalog& catalog);

@@ -16,6 +16,9 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_join.h"
 #include "client/cli/files/steps_file.h"
+#include "core/analysis/launch_report.h"
+#include "core/analysis/launch_state.h"
+#include "core/analysis/run_status.h"
 #include "core/model/text.h"
 #include "service/base/options.h"
 #include "service/ingest/envelope.h"
@@ -107,11 +110,35 @@ void CheckEnvelope(const Envelope& ours, const v1::PushRequest& theirs) {
   CHECK_EQ(!ours.device_parts.empty(), theirs.has_device());
 }
 
+// Two ranks say the same, and a third is well. Later all are silent.
+void CheckStatus(const Heartbeat& beat) {
+  Pulse well = beat.pulse;
+  well.stall.reset();
+  well.ending.reset();
+  LaunchReport report = {
+      .launch = {{0, 0, &beat.pulse}, {1, 0, &beat.pulse}, {2, 0, &well}},
+      .names = {"a", "b", "c"}};
+  report.stalls.resize(report.launch.size());
+  report.endings.resize(report.launch.size());
+  for (const size_t process : {0, 1}) {
+    CHECK(report.stalls[process].ParseFromString(beat.stall));
+    CHECK(report.endings[process].ParseFromString(beat.ending));
+  }
+  for (const int64_t now_us : {kNowUs, kNowUs + 4 * beat.pulse.period_us}) {
+    report.now_us = now_us;
+    report.state = LaunchState::Of(report.launch, now_us);
+    v1::GetRunStatusResponse reply;
+    DescribeLaunch(report, IncidentsOf(report), reply);
+    CHECK(!reply.message().empty() && IsCleanText(reply.message()));
+  }
+}
+
 // `expected` is null if protobuf refuses the request.
 void CheckTimings(const Envelope& envelope, const v1::Timings* expected) {
   const auto timings = ReadTimings(envelope, SmallOptions(),
                                    SmallOptions().import_limits, {kNowUs});
   if (!timings.ok()) return CheckRefusal(timings.status());
+  if (timings->heartbeat) CheckStatus(*timings->heartbeat);
   if (expected == nullptr) return;
   std::multiset<std::pair<int64_t, int64_t>> ours;  // Times and numbers.
   for (const Timing& timing : timings->by_time) {

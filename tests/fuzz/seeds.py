@@ -58,6 +58,12 @@ def run_metadata():
         )
 
 
+def zstd(data):
+    """A frame of one raw block. It has no checksum, so mutations get through."""
+    block = (len(data) << 3 | 1).to_bytes(3, "little")
+    return b"\x28\xb5\x2f\xfd\xa0" + len(data).to_bytes(4, "little") + block + data
+
+
 def neutral_steps():
     kernel = {"kernel_string": 4, "grid": [1, 2, 3], "block": [4, 5, 6], "registers_per_thread": 8}
     usage = {"flops": 9, "bytes_accessed": 9, "allocated_bytes": 8, "peak_bytes": 8}
@@ -95,7 +101,26 @@ def requests():
     with_collectives = pb.PushRequest(steps=neutral_steps()).steps
     with_collectives.steps[0].collectives.add(**call)
     with_collectives.steps[0].collectives.add(**call, start_ps=9000)
+    with_calls = neutral_steps()
+    with_calls.calls.MergeFrom(
+        pb.Calls(scope_string=[1, 2], source_string=[4, 0], input_shapes_string=[0, 3])
+    )
+    with_calls.steps[0].call.extend([1, 2, 1, 0])
+    with_calls.steps[0].launch.extend([1, 2, 1, 2])
+    parts = {"duration_us": 9, "tokens": 8, "input_us": 2, "between_steps_us": 1, "shared_us": 1}
+    timings = {
+        "steps": [{**parts, "compilation_us": 1, "location": "f (a.py:1)"}],
+        "phases": [{"name": "eval", "duration_us": 5, "time": time}],
+        "loop": {"end_time": time, "flops_per_token": 6, "peak_tflops": 9, "devices": 2},
+        "plan": {"last_index": 1, "next_index": 5},
+        "capture": {"id": 1, "steps": 2, "reason": "no", "first_index": 3},
+    }
+    hung = {**stall, "still_us": 9e7, "limit_us": 1e7}
     for payload in (
+        {"timings": timings},
+        {"timings": {"heartbeat": {"period_us": 5e6, "age_us": 9e7, "step": 4, "stall": hung}}},
+        {"steps": with_calls},
+        {"trace": {"data": zstd(trace)}},
         {"timings": {"heartbeat": {"period_us": 5e6, "stall": stall, "ending": ending}}},
         {"steps": with_collectives},
         {"step_stats": testdata.gpu_step(), "graph": {"node": [{"name": "a"}]}, "device": device},
@@ -110,9 +135,64 @@ def requests():
         yield from (request, zlib.compress(request), gzip.compress(request, mtime=0) * 2)
 
 
-def stored():
+def rows_of(fixture):
+    """Gives a function that selects a few rows of that store."""
     store = sqlite3.connect(":memory:")
-    store.deserialize(testdata.read("store-v1/stepscope.db.gz"))
+    store.deserialize(testdata.read(f"{fixture}/stepscope.db.gz"))
+    return lambda columns, table: store.execute(f"SELECT {columns} FROM {table} LIMIT 4").fetchall()
+
+
+def of_model(model):
+    return f"WHERE run_id = (SELECT id FROM runs WHERE CAST(model AS TEXT) = '{model}')"
+
+
+def stored_in_format_2():
+    select = rows_of("store-v2")
+
+    def values(block):
+        return block[1:-4]
+
+    def blocks(columns, table):
+        return [list(map(values, row)) for row in select(columns, table)]
+
+    of_gpt = of_model("gpt")
+    catalog = [row[0] for row in blocks("data", f"chunks {of_gpt} AND kind = 2 ORDER BY number")]
+    for kind, rows, more in [
+        (b"run", blocks("state", "runs"), []),
+        (b"worker", blocks("state", "workers"), []),
+        (b"summary", blocks("data", f"summaries {of_gpt}"), []),
+        (b"steps", blocks("data", f"step_blocks {of_gpt}"), []),
+        (b"record", blocks("head, events", "records WHERE length(events) = 0"), []),
+        (b"record", blocks("head, events", f"kept_steps {of_gpt}"), catalog),
+        (b"calculator", blocks("data", f"calculators {of_gpt}"), catalog),
+        (b"traces", blocks("data", f"kept_traces {of_gpt}"), []),
+        (b"kept", blocks("data", "kept_step_lists"), []),
+        (b"words", blocks("data", "last_words"), []),
+    ]:
+        yield from (SEPARATOR.join([kind, *row, *more]) for row in rows)
+
+    # These two hold blocks with checksums of their own.
+    for [row] in blocks("data", "collectives"):
+        reader = format1.Reader(row)
+        figures = b"".join(trace_seeds.varint(reader.unsigned()) for _ in range(6))
+        yield SEPARATOR.join([b"collectives", figures, values(reader.text())])
+    for [row] in blocks("data", f"kept_traces {of_gpt}"):
+        reader = format1.Reader(row)
+        reader.unsigned(), reader.optional(reader.signed), reader.signed(), reader.rounded()
+        yield SEPARATOR.join([b"times", values(reader.text()), *catalog])
+
+
+def stored():
+    yield from stored_in_format_2()
+    select = rows_of("store-v1")
+    for table, column in {
+        "runs": "state",
+        "workers": "state",
+        "streams": "sequences",
+        "records": "head",
+    }.items():
+        for [block] in select(column, table):
+            yield f"old {table}".encode() + SEPARATOR + block[:-4]
 
     def values(table, column, block):
         content = format1.content_of_old(table, column, block)
@@ -122,10 +202,10 @@ def stored():
 
     def blocks(table, columns, where=""):
         """Rows of blocks, less their formats and checksums."""
-        rows = store.execute(f"SELECT {', '.join(columns)} FROM {table} {where} LIMIT 3")
+        rows = select(", ".join(columns), f"{table} {where}")
         return [[values(table, *pair) for pair in zip(columns, row, strict=True)] for row in rows]
 
-    of_gpu = "WHERE run_id = (SELECT id FROM runs WHERE CAST(model AS TEXT) = 'gpu')"
+    of_gpu = of_model("gpu")
     catalog = [
         row[0] for row in blocks("chunks", ["data"], f"{of_gpu} AND kind = 2 ORDER BY number")
     ]
@@ -176,6 +256,8 @@ def texts():
             "[::1]:0",
             "1700000000000000.3",
             "50.9fe3",
+            "https://[::1]:8443/hooks/a?b=c",
+            "^step\\[(DECODE|\\d+)",
         ],
         "name": [
             "/job:ps/replica:0/task:1/device:GPU:0/stream:7<MemcpyH2D>",
@@ -184,7 +266,13 @@ def texts():
             "rank-3_step-007.xplane.pb",
             "\x1b[0m\u202e\u4e16",
         ],
-        "file": [*files, gzip.compress(files[2], mtime=0)],
+        "scope": ["h/*/mlp\nh/3/mlp/fc_1", "**/layer_*/**/a*n\nenc/layer_12/x/attn", "(root)\n"],
+        "file": [
+            *files,
+            gzip.compress(files[2], mtime=0),
+            zstd(files[1][:50]) + zstd(files[1][50:]),
+            '"Kind","Agent_Id","Queue_Id","Kernel_Name","Start_Timestamp","End_Timestamp"',
+        ],
     }
     for family, values in families.items():
         for value in values:
@@ -203,13 +291,13 @@ FUZZERS = {
         trace_seeds.json_texts,
         "core/import/kineto core/import/ort core/import/timeline core/import/json core/cost/torch",
     ),
-    "request": (requests, "core/cost/hardware"),
+    "request": (requests, "core/cost/hardware core/import/flight_recorder"),
     "step_stats": (serialized_run_metadata, "core/import/stepstats core/import/op_kind core/cost"),
     "stored": (stored, "core/record"),
     "text": (
         texts,
         "client/cli/files client/cli/arguments service/http/parameters service/http/message "
-        "core/model",
+        "core/model core/import/other_profilers",
     ),
     "xspace": (trace_seeds.xspace, "core/import/xspace core/cost/contraction core/cost/element"),
 }

@@ -3,6 +3,8 @@
 // decoders get them.
 
 #include <cstdint>
+#include <map>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -14,12 +16,22 @@
 #include "absl/log/check.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "absl/strings/match.h"
+#include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "core/base/bytes.h"
+#include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "service/store/store.h"
+#include "service/tables/collectives.h"
 #include "service/tables/dictionary.h"
+#include "service/tables/kept_steps.h"
+#include "service/tables/kept_traces.h"
+#include "service/tables/last_words.h"
+#include "service/tables/op_times.h"
 #include "service/tables/records.h"
 #include "service/tables/runs.h"
+#include "service/tables/schema.h"
 #include "service/tables/step_blocks.h"
 #include "service/tables/streams.h"
 #include "service/tables/windows.h"
@@ -30,10 +42,12 @@
 namespace stepscope::fuzz {
 namespace {
 
-// Answers every query with one row, and keeps the last block written.
+// Answers the first query of `table`, or of any, with one row, and keeps the
+// last block written.
 class OneRowTable : public Transaction, private SqlRow {
  public:
-  explicit OneRowTable(std::vector<SqlValue> row) : row_(std::move(row)) {}
+  explicit OneRowTable(std::vector<SqlValue> row, std::string_view table = "")
+      : row_(std::move(row)), from_(absl::StrCat("FROM ", table)) {}
 
   void Execute(const char* /*sql*/, Params params) override {
     for (const SqlValue& value : params) {
@@ -42,8 +56,10 @@ class OneRowTable : public Transaction, private SqlRow {
     }
   }
   absl::Status Query(
-      const char* /*sql*/, Params /*params*/,
+      const char* sql, Params /*params*/,
       absl::FunctionRef<absl::Status(const SqlRow&)> on_row) override {
+    if (!absl::StrContains(sql, from_) || std::exchange(answered_, true))
+      return absl::OkStatus();
     return on_row(*this);
   }
   void Lock(int64_t /*key*/) override {}
@@ -59,8 +75,28 @@ class OneRowTable : public Transaction, private SqlRow {
   }
 
   std::vector<SqlValue> row_;
+  std::string from_;
+  bool answered_ = false;
   std::string written_;
 };
+
+class OneRowStore : public Store {
+ public:
+  explicit OneRowStore(OneRowTable& table) : table_(table) {}
+
+  absl::Status Read(Body body) override { return body(table_); }
+  absl::Status Write(Body body) override { return body(table_); }
+  bool exclusive() const override { return true; }
+  std::string Describe() const override { return "one row"; }
+
+ private:
+  OneRowTable& table_;
+};
+
+// A block without its format and checksum.
+std::string_view ValuesOf(std::string_view block) {
+  return block.substr(1, block.size() - 1 - sizeof(uint32_t));
+}
 
 using Rewritten = absl::StatusOr<std::string>;
 
@@ -134,6 +170,64 @@ Rewritten RewriteStream(std::string_view block) {
   return stored.Encode();
 }
 
+Rewritten RewriteKeptTraces(std::string_view block) {
+  OneRowTable table({0, block});
+  std::vector<KeptTrace> traces;
+  RETURN_IF_ERROR(ForEachKeptTrace(table, 1, 1, {}, [&](const KeptTrace& each) {
+    traces.push_back(each);
+    return absl::OkStatus();
+  }));
+  if (traces.empty()) return std::string(block);
+  PutKeptTraces(table, 1, 1, traces);
+  return table.written();
+}
+
+Rewritten RewriteLastWords(std::string_view block) {
+  OneRowTable table({1, 1, 0, block});
+  RETURN_IF_ERROR(ForEachLastWords(
+      table, 1, 1, 1,
+      [&](const LastWordsOwner& owner, LastWords kind, std::string_view words) {
+        PutLastWords(table, owner, kind, 1, words);
+        return absl::OkStatus();
+      }));
+  return table.written();
+}
+
+// A damaged list starts afresh, so none is refused. Each fold chooses anew.
+absl::Status CheckKeptSteps(std::string block) {
+  RunRow run;
+  run.activity.traced_steps = 1;
+  for (const uint64_t bytes : {1 << 20, 100}) {
+    OneRowTable table({block}, "kept_step_lists");
+    KeptStepList::Read(table, run, {.bytes = bytes}).value().Write(table);
+    block = table.written();
+  }
+  return absl::OkStatus();
+}
+
+// `calls` is a block within the row's, with a checksum of its own.
+absl::Status CheckCollectivesRow(std::string_view figures,
+                                 std::string_view calls) {
+  ByteWriter writer;
+  writer.Raw(ValuesOf(figures));
+  writer.Text(calls);
+  const std::string block = writer.Finish();
+  OneRowTable table({1, 1, 1, 0, block});
+  ASSIGN_OR_RETURN(const std::vector<CollectivesRow> rows,
+                   ReadCollectivesOfStep(table, 1, 1, {}, 1));
+  CheckCollectives(rows.at(0).figures, rows.at(0).collectives);
+  return absl::OkStatus();
+}
+
+absl::Status CheckOpTimes(std::string_view block, const Catalog& catalog) {
+  return CheckStable(block, [&](std::string_view times) -> Rewritten {
+    StepRecord step;
+    RETURN_IF_ERROR(
+        DecodeOpTimes(times, catalog, step, kLimits.max_step_events));
+    return EncodeOpTimes(step, catalog);
+  });
+}
+
 absl::Status LoadChunks(int64_t kind, std::span<const std::string> chunks,
                         Aggregate& aggregate) {
   Dictionary dictionary({});
@@ -162,7 +256,30 @@ absl::Status LoadRecord(std::string_view head, std::string_view events,
                        });
 }
 
-// A record or a calculator comes before the chunks of its catalog.
+// Converts `values`, a row of `name` in format 1, and reads the result.
+absl::Status CheckConversion(std::string_view name, std::string_view values) {
+  const auto checksum = static_cast<uint32_t>(HashBytes(values));
+  const std::string old = absl::StrCat(
+      values, std::string_view(reinterpret_cast<const char*>(&checksum),
+                               sizeof(checksum)));
+  const std::map<std::string_view, std::vector<SqlValue>> rows = {
+      {"runs", {1, old}},
+      {"workers", {1, "worker", old}},
+      {"streams", {"model", "run", "worker", "id", old}},
+      {"records", {1, 1, 1, 1, old, ""}}};
+  if (!rows.contains(name)) return absl::OkStatus();
+  OneRowTable table(rows.at(name), name);
+  OneRowStore store(table);
+  CHECK(ConvertFormat1(store).value());
+  if (table.written().empty()) return absl::OkStatus();
+  if (name == "runs") return CheckStable(table.written(), RewriteRun);
+  if (name == "workers") return CheckStable(table.written(), RewriteWorker);
+  if (name == "streams") return CheckStable(table.written(), RewriteStream);
+  Aggregate aggregate;
+  return LoadRecord(table.written(), "", aggregate);
+}
+
+// A record, op times or a calculator comes before the chunks of its catalog.
 absl::Status TestBlocks(std::string_view kind,
                         std::span<const std::string> blocks) {
   if (kind == "run") return CheckStable(blocks[0], RewriteRun);
@@ -171,6 +288,13 @@ absl::Status TestBlocks(std::string_view kind,
   if (kind == "summary") return CheckStable(blocks[0], RewriteSummary);
   if (kind == "steps") return CheckStable(blocks[0], RewriteSteps);
   if (kind == "stream") return CheckStable(blocks[0], RewriteStream);
+  if (kind == "traces") return CheckStable(blocks[0], RewriteKeptTraces);
+  if (kind == "words") return CheckStable(blocks[0], RewriteLastWords);
+  if (kind == "kept") return CheckKeptSteps(blocks[0]);
+  if (kind == "collectives" && blocks.size() > 1)
+    return CheckCollectivesRow(blocks[0], blocks[1]);
+  if (absl::ConsumePrefix(&kind, "old "))
+    return CheckConversion(kind, ValuesOf(blocks[0]));
 
   constexpr int64_t kCatalogChunk = 2;
   Aggregate aggregate;
@@ -179,6 +303,9 @@ absl::Status TestBlocks(std::string_view kind,
   } else if (kind == "record" && blocks.size() > 1) {
     RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(2), aggregate));
     RETURN_IF_ERROR(LoadRecord(blocks[0], blocks[1], aggregate));
+  } else if (kind == "times") {
+    RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(1), aggregate));
+    return CheckOpTimes(blocks[0], aggregate.catalog);
   } else if (kind == "calculator") {
     RETURN_IF_ERROR(LoadChunks(kCatalogChunk, blocks.subspan(1), aggregate));
     ASSIGN_OR_RETURN(aggregate.stats,

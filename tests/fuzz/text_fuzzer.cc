@@ -28,7 +28,9 @@
 #include "client/cli/files/proto_formats.h"
 #include "client/cli/render/text.h"
 #include "core/import/stepstats/lane_name.h"
+#include "core/import/trace/step_marker.h"
 #include "core/model/device_name.h"
+#include "core/model/scope.h"
 #include "core/model/text.h"
 #include "core/text/csv.h"
 #include "core/text/duration.h"
@@ -41,6 +43,7 @@
 #include "service/http/message.h"
 #include "service/http/origin.h"
 #include "service/http/parameters.h"
+#include "service/notify/webhook.h"
 #include "service/query/page_tokens.h"
 #include "service/query/step_bookmark.h"
 #include "stepscope/v1/history.pb.h"
@@ -132,7 +135,31 @@ void TestArgument(std::string_view text) {
   // Only split: the host is never looked up.
   if (const auto address = SplitHostAndPort(text))
     CHECK(absl::StrContains(text, address->host));
+  CHECK_GE(cli::ParsePositiveCount(text).value_or(1), 1);
+  if (const auto marker = StepMarker::Parse(text); marker.ok())
+    CHECK_EQ(marker->pattern(), text);
+  // Only split too: nothing is posted.
+  if (const auto hook = Webhook::Parse(text)) {
+    CHECK(text.starts_with(hook->origin) && hook->path.starts_with('/'));
+    CHECK_EQ(text.find_first_of(" \r\n"), std::string_view::npos);
+  }
   TestPageToken(text);
+}
+
+// A pattern, and on the next line a scope.
+void TestScope(std::string_view text) {
+  const std::pair<std::string_view, std::string_view> lines =
+      absl::StrSplit(text, absl::MaxSplits('\n', 1));
+  const auto [wanted, scope] = lines;
+  for (const std::string_view above : ScopesDownTo(scope))
+    CHECK(scope.starts_with(above));
+  CHECK_EQ(std::ranges::count(FoldLayers(scope), '/'),
+           std::ranges::count(scope, '/'));
+  const absl::StatusOr<ScopePattern> pattern = ScopePattern::Parse(wanted);
+  if (!pattern.ok() || wanted == kRootScope) return;
+  CHECK(pattern->Match(wanted).has_value());
+  if (const std::optional<size_t> depth = pattern->Match(scope))
+    CHECK(pattern->Match(absl::StrCat(scope, "/below")) == depth);
 }
 
 void TestName(std::string_view text) {
@@ -189,6 +216,7 @@ void TestInput(std::string_view input) {
   if (parts[0] == "http") TestHttp(text);
   if (parts[0] == "argument") TestArgument(text);
   if (parts[0] == "name") TestName(text);
+  if (parts[0] == "scope") TestScope(text);
   if (parts[0] == "file") TestFile(text);
 }
 

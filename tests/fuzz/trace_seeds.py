@@ -1,6 +1,8 @@
 """Small traces: pieces of the recorded ones, and what no recording here has (GPUs, TPUs)."""
 
+import itertools
 import json
+import re
 import struct
 
 from tests.support import testdata
@@ -148,6 +150,42 @@ def span(category, name, start_us, duration_us, args=None, pid=1):
     return event | {"ts": start_us, "dur": duration_us, "args": args or {}}
 
 
+def faults():
+    """The start of each trace that shows a fault of real ones."""
+    for path in sorted((testdata.FOLDER / "faults").rglob("*.json")):
+        text = re.sub(rb"\n\s*", b"", path.read_bytes()).replace(b'": ', b'":')
+        # After the last whole event that fits.
+        cut = text.rfind(b"}},", 0, 4000)
+        yield text if len(text) <= 4000 else text[:cut] + b"}}]}"
+
+
+def layers_and_ranks():
+    forward = {"Sequence number": 3, "Fwd thread id": 0, "Input Dims": [[2, 3], [3, 5]]}
+    backward = {"Sequence number": 3, "Fwd thread id": 1}
+    group = {"Collective name": "allreduce", "In msg nelems": 8, "Out msg nelems": 8}
+    group |= {"dtype": "Float", "Group size": 2, "Process Group Name": "0", "Seq": 4}
+    group |= {"Process Group Description": "dp", "Process Group Ranks": "[0, 1]"}
+    events = [
+        span("python_function", "nn.Module: Linear_0", 1, 30),
+        span("python_function", "model.py(41): forward", 2, 28),
+        span("cpu_op", "stepscope.module: h/0/mlp", 3, 20),
+        span("cpu_op", "aten::mm", 4, 9, forward),
+        span("cpu_op", "autograd::engine::evaluate_function: MmBackward0", 40, 9, backward),
+        span("cpu_op", "record_param_comms", 50, 9, group),
+        span("cuda_runtime", "cudaLaunchKernel", 51, 1, {"correlation": 1}),
+        span("kernel", "ncclDevKernel_AllReduce", 55, 9, {"correlation": 1, **group}, pid=0),
+        span("user_annotation", "Optimizer.step#SGD.step", 70, 9),
+        span("user_annotation", "Optimizer.step#SGD.step", 170, 9),
+    ]
+    config = {"pg_name": "0", "pg_desc": "dp", "pg_size": 2, "ranks": [0, 1]}
+    header = {"schemaVersion": 1, "distributedInfo": {"rank": 1, "pg_config": [config]}}
+    step = span("user_annotation", "ProfilerStep#1", 0, 90)
+    yield header | {"traceEvents": events}
+    yield header | {"traceEvents": [step, *events]}
+    merged = [event | {"pid": f"rank {rank}"} for rank in (0, 1) for event in (step, events[3])]
+    yield {"schemaVersion": 1, "traceEvents": merged}
+
+
 def json_traces():
     steps = [span("user_annotation", f"ProfilerStep#{n}", 100 * n, 90) for n in range(2)]
     recorded = json.loads(testdata.read("torch_convnet/trace.pt.trace.json.gz"))["traceEvents"]
@@ -191,4 +229,6 @@ def json_traces():
 
 
 def json_texts():
-    return (json.dumps(trace, separators=(",", ":")).encode() for trace in json_traces())
+    for trace in itertools.chain(json_traces(), layers_and_ranks()):
+        yield json.dumps(trace, separators=(",", ":")).encode()
+    yield from faults()

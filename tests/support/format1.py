@@ -15,7 +15,7 @@ _ROWS = message_factory.GetMessages(list(_FILES.file))
 type Fields = dict[str, Any]
 
 
-class _Reader:
+class Reader:
     def __init__(self, values: bytes) -> None:
         self.rest = values
 
@@ -115,10 +115,10 @@ class _Reader:
 
 # By table and column: the blocks that became messages.
 _MESSAGES = {
-    ("runs", "state"): ("Run", _Reader.run),
-    ("workers", "state"): ("Worker", _Reader.worker),
-    ("streams", "sequences"): ("Sequences", _Reader.sequences),
-    ("records", "head"): ("RecordHead", _Reader.head),
+    ("runs", "state"): ("Run", Reader.run),
+    ("workers", "state"): ("Worker", Reader.worker),
+    ("streams", "sequences"): ("Sequences", Reader.sequences),
+    ("records", "head"): ("RecordHead", Reader.head),
 }
 BLOCK_COLUMNS = {"state", "sequences", "head", "events", "data"}
 
@@ -129,7 +129,7 @@ def content_of_old(table: str, column: str, block: bytes) -> Any:
         # A summary has gained a list at its start, which is empty.
         return b"\0" * (table in ("summaries", "calculators")) + block[:-4]
     name, read = _MESSAGES[table, column]
-    reader = _Reader(block[:-4])
+    reader = Reader(block[:-4])
     message = _ROWS[f"stepscope.rows.{name}"](**read(reader))
     assert not reader.rest
     return message
@@ -140,7 +140,7 @@ def content_of_new(table: str, column: str, block: bytes) -> Any:
     assert block[:1] in (b"\x02", b"")
     if (table, column) not in _MESSAGES:
         return block[1:-4]
-    reader = _Reader(block[1:-4])
+    reader = Reader(block[1:-4])
     message = _ROWS[f"stepscope.rows.{_MESSAGES[table, column][0]}"].FromString(reader.text())
     assert not reader.rest
     return message

@@ -1,3 +1,5 @@
+#include <cstdio>
+#include <cstdlib>
 #include <variant>
 
 #include "absl/base/log_severity.h"
@@ -16,7 +18,8 @@ int main(int argc, char** argv) {
   const auto* invocation = std::get_if<cli::Invocation>(&parsed);
   if (invocation == nullptr) return *std::get_if<cli::ExitStatus>(&parsed);
   const absl::StatusOr<cli::ExitStatus> status = cli::Run(*invocation);
-  if (status.ok()) return *status;
-  cli::PrintError(status.status().message());
-  return cli::kFailure;
+  if (!status.ok()) cli::PrintError(status.status().message());
+  // At the exit, OpenSSL frees what gRPC's threads may still be using.
+  std::fflush(nullptr);
+  std::_Exit(status.value_or(cli::kFailure));
 }

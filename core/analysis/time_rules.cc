@@ -99,8 +99,9 @@ class Rules {
             is_all ? "" : ", even in the busiest group of peers"),
         has_accelerator_
             ? IdleAcceleratorAction()
-            : "Look for Python code, logging or waits between ops. Compile the "
-              "step, or use a larger batch.",
+            : "Look for Python code between the ops, such as making a batch, "
+              "logging or a wait. A capture with Python frames names it. If "
+              "there is none, compile the step or use a larger batch.",
         findings_);
     SetStake(idle_us, step_us, finding);
   }

@@ -10,6 +10,7 @@ dependencies:
   - pytorch-cpu=2.14.1
   - pip:
       - accelerate==1.16.0
+      - cloudpickle==3.1.3
       - grpcio==1.86.1
       - jax==0.12.2
       - keras==3.16.0

@@ -31,7 +31,7 @@ def test_a_plain_loop_with_a_slow_loader(folder):
         summary = client.summary("plain", skip_warmup=True)
         wall = summary.wall_time
         # The script's stopwatch also has the time of tracing.
-        step_s = (summary.step_time.avg_us + sum(each.time_us for each in wall.phases) / 59) / 1e6
+        step_s = summary.step_time.avg_us / 1e6 + phases_of(client, "plain")["(profiling)"] / 59
         assert step_s == pytest.approx(ended.report["step_s"], rel=0.05)
         assert wall.input_us / 59e6 == pytest.approx(ended.report["input_s"], rel=0.1)
         assert summary.examples_per_second == pytest.approx(BATCH * 1e6 / summary.step_time.avg_us)
@@ -67,6 +67,20 @@ def test_validation_lies_between_steps(folder):
     with folder.open_again(ended) as client:
         table = client.op_table("plain")
         assert table.steps >= 4
+        assert not any("erfc" in row.name for row in table.rows)
+        assert phases_of(client, "plain")["after training"] > 3 * 0.05
+
+
+def test_a_model_can_be_saved_and_exported_between_steps(folder):
+    ended = folder.run_both_ways("python", PLAIN, "exports")
+    assert ": 16 steps, finished" in ended.verdict
+
+
+def test_a_validation_that_looks_like_training_is_not_traced_whole(folder):
+    ended = folder.run("python", PLAIN, "careless_validation")
+    with folder.open_again(ended) as client:
+        table = client.op_table("plain")
+        assert table.steps >= 2
         assert not any("erfc" in row.name for row in table.rows)
 
 

@@ -9,7 +9,6 @@
 #include "absl/strings/ascii.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_join.h"
-#include "absl/strings/str_replace.h"
 #include "absl/strings/strip.h"
 #include "client/cli/render/units.h"
 #include "client/cpp/channel.h"
@@ -32,8 +31,9 @@ std::string Remarks(const Notes& notes) {
   return page.text();
 }
 
-// Gives suggested commands the flags that this one needed to reach its server.
-std::string WithConnection(const ServerOptions& server, std::string_view text) {
+}  // namespace
+
+std::string ConnectionFlags(const ServerOptions& server) {
   const absl::StatusOr<std::string> usual = push_internal::FindServer("");
   std::string flags;
   if (!usual.ok() || *usual != server.address)
@@ -46,12 +46,8 @@ std::string WithConnection(const ServerOptions& server, std::string_view text) {
                                    {"--tls-client-key", own.tls_client_key}}) {
     if (!path.empty()) flags += ShellFlag(flag, path);
   }
-  return absl::StrReplaceAll(
-      text,
-      {{"`stepscope ", absl::StrCat("`stepscope", Printable(flags), " ")}});
+  return flags;
 }
-
-}  // namespace
 
 absl::StatusOr<Output> Present(const Query& query,
                                const google::protobuf::Message& reply,
@@ -62,6 +58,7 @@ absl::StatusOr<Output> Present(const Query& query,
   if (query.format == Format::kCsv) return Output{csv(), Remarks(notes)};
   Page page =
       query.format == Format::kMarkdown ? Page::Markdown() : Page(query.width);
+  page.set_command_flags(ConnectionFlags(query.server.options()));
   const auto rest =
       std::find_if(notes.begin(), notes.end(), [](const v1::Note& note) {
         return note.code() != v1::NOTE_CODE_OTHER_RANGE;
@@ -70,7 +67,7 @@ absl::StatusOr<Output> Present(const Query& query,
   page.AddGap();
   draw(page);
   AddNotes(rest, notes.end(), page);
-  return Output{.text = WithConnection(query.server.options(), page.text())};
+  return Output{.text = page.text()};
 }
 
 absl::StatusOr<Output> PresentJson(const google::protobuf::Message& reply) {

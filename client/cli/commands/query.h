@@ -98,6 +98,9 @@ absl::StatusOr<Reply> AskForRows(const Query& query, std::string_view method,
       [&] { return JoinPages(query, method, request, rows_of, limit); });
 }
 
+// Those that a suggested command needs to reach `server`, each after a space.
+std::string ConnectionFlags(const ServerOptions& server);
+
 // Gives `reply` in the query's format. `draw` makes the table or markdown.
 // Notes that figures are of another range come before it, and the others
 // after. `csv` makes the CSV, and the notes become remarks.

@@ -142,7 +142,7 @@ Table WallTimeTable(const v1::WallTime& wall) {
                   FormatFraction(time_us / wall.total_us())});
   };
   add("useful steps", wall.useful_us());
-  add("  between blocks", wall.between_steps_us());
+  add("  between steps", wall.between_steps_us());
   add("  garbage collection", wall.garbage_collection_us());
   add("  compilation", wall.compilation_us());
   add("input", wall.input_us());

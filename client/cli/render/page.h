@@ -5,7 +5,9 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <utility>
 
+#include "absl/strings/str_replace.h"
 #include "client/cli/render/table.h"
 #include "client/cli/render/text.h"
 
@@ -20,10 +22,18 @@ class Page {
     return page;
   }
 
+  // They go into each `stepscope ...` command of the lines that follow.
+  void set_command_flags(std::string flags) {
+    command_flags_ = std::move(flags);
+  }
+
   // Takes any text, except that in markdown others' names must go through Name.
   void AddLine(std::string_view line) {
     if (is_markdown_) AddGap();
-    text_ += Wrap(Printable(line), width_);
+    const std::string command = "`stepscope" + command_flags_ + " ";
+    text_ +=
+        Wrap(Printable(absl::StrReplaceAll(line, {{"`stepscope ", command}})),
+             width_);
   }
   // A line that is not broken, such as a stack's.
   void AddIndented(size_t depth, std::string_view line) {
@@ -52,6 +62,7 @@ class Page {
  private:
   size_t width_;
   bool is_markdown_ = false;
+  std::string command_flags_;
   std::string text_;
 };
 

@@ -36,8 +36,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr absl::Duration kPollPeriod = absl::Milliseconds(3);
-// It may have to migrate a large store.
-constexpr absl::Duration kLongestStart = absl::Minutes(10);
 constexpr absl::Duration kLongestHandOver = absl::Seconds(1);
 constexpr char kWaysOut[] =
     ". Give --store a folder of this job's own on a local disk, or give "
@@ -68,9 +66,23 @@ struct Holder {
   std::string address;
 };
 
+// Signals are held for the job, and one that would end it ends a wait.
+absl::Status Pause() {
+  absl::SleepFor(kPollPeriod);
+  sigset_t held;
+  sigpending(&held);
+  if (sigismember(&held, SIGINT) == 0 && sigismember(&held, SIGTERM) == 0)
+    return absl::OkStatus();
+  return absl::CancelledError("interrupted before the job began");
+}
+
 absl::StatusOr<FileDescriptor> Lock(const fs::path& path, int how) {
   FileDescriptor file(open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  if (file.valid() && flock(file.get(), how) == 0) return file;
+  while (file.valid()) {
+    if (flock(file.get(), how | LOCK_NB) == 0) return file;
+    if (errno != EWOULDBLOCK) break;
+    RETURN_IF_ERROR(Pause());
+  }
   return absl::FailedPreconditionError(
       absl::StrCat("cannot ", file.valid() ? "lock " : "write ", path.string(),
                    ": ", std::strerror(errno), kWaysOut));
@@ -123,12 +135,11 @@ absl::StatusOr<std::string> StartServer(const fs::path& folder,
     return absl::FailedPreconditionError(absl::StrCat(
         pid.status().message(), ". Put it beside stepscope or on the PATH"));
   }
-  const absl::Time deadline = absl::Now() + kLongestStart;
   while (waitpid(*pid, nullptr, WNOHANG) == 0) {
     if (const Holder holder = Holder::Of(lease); holder.is_here())
       return holder.address;
-    if (absl::Now() > deadline) kill(*pid, SIGKILL);
-    absl::SleepFor(kPollPeriod);
+    // It may have a large store to migrate, and so gets no deadline.
+    RETURN_IF_ERROR(Pause());
   }
   return absl::UnavailableError(LastWords(log_path));
 }
@@ -159,7 +170,8 @@ absl::StatusOr<FolderServer> FolderServer::Join(const std::string& folder) {
   // The usual ports need no --server. Another folder's server may have them.
   absl::StatusOr<std::string> address =
       StartServer(path, lease, {"7420", "7421"});
-  if (!address.ok()) address = StartServer(path, lease, {"0", "0"});
+  if (absl::IsUnavailable(address.status()))
+    address = StartServer(path, lease, {"0", "0"});
   if (address.ok()) return FolderServer(std::move(lease), *address);
   const bool is_elsewhere = !holder.host.empty() && !holder.is_here();
   return absl::FailedPreconditionError(absl::StrCat(

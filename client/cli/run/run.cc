@@ -77,9 +77,11 @@ class Launch {
       Say(absl::StrCat(found.status().message(),
                        ". The job runs all the same, and keeps trying."));
     }
-    // A leased one stops with its own folder's jobs.
-    if (!options_.has_server &&
-        (is_away || (found.ok() && !found->lease().empty()))) {
+    // A leased one stops with its own folder's jobs. A token may only push.
+    const bool is_usable = found.ok()
+                               ? found->lease().empty()
+                               : absl::IsPermissionDenied(found.status());
+    if (!options_.has_server && !is_usable) {
       // These are meant for some other server. No thread reads them.
       for (const char* name : {"", "_CA", "_CLIENT_CERT", "_CLIENT_KEY"})
         unsetenv(absl::StrCat("STEPSCOPE_TLS", name).c_str());
@@ -140,6 +142,7 @@ class Launch {
         const v1::Incident& hang = status->incidents(0);
         if (!told.insert(ToTime(hang.time())).second) continue;
         Page page(kWidth);
+        page.set_command_flags(ConnectionFlags(server_));
         page.AddLine(absl::StrCat("stepscope: ", hang.message()));
         page.AddLine(absl::StrCat("Next: ", hang.action()));
         Say(page);
@@ -149,6 +152,7 @@ class Launch {
 
   void Conclude() {
     Page page(kWidth);
+    if (!own_server_) page.set_command_flags(ConnectionFlags(server_));
     const std::unique_ptr<Connection> server = NewConnection(server_);
     const absl::StatusOr<std::vector<Query>> runs = FindRuns(*server);
     absl::Status status = runs.status();

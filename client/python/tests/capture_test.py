@@ -133,7 +133,10 @@ def test_a_step_that_raises_is_answered_for(make_profiler, framework, ask):
     train(profiler, framework, 4)
     with pytest.raises(ValueError), profiler.step():
         raise ValueError
-    assert outcome(status()) == (0, "a step raised, or started a profiler of its own")
+    assert outcome(status()) == (
+        0,
+        "a step raised, ran far too long, or started a profiler of its own",
+    )
 
 
 def test_a_job_that_ends_says_how_far_it_got(make_profiler, framework, ask):

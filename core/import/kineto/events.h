@@ -36,6 +36,7 @@ struct HostEvent {
   uint32_t forward_thread = 0;
   uint32_t collective = kNoIndex;  // In Events::collectives.
   Category category = Category::kOp;
+  bool is_unfinished = false;  // A range that was open as the profiler stopped.
 };
 
 // A call of a Python function or of a module.

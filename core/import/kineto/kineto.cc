@@ -217,6 +217,7 @@ absl::StatusOr<std::vector<Trace>> ReadKineto(std::string json,
     }
     if (events.trace.markers.empty()) kineto::InferMarkers(events);
     events.trace.SortMarkers();
+    kineto::CutUnfinishedRanges(events);
     traces.push_back(kineto::Link(std::move(events)));
   }
   return traces;

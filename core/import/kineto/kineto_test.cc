@@ -82,6 +82,13 @@ TEST_F(Kineto, NestsEachThreadApart) {
   EXPECT_EQ(Row(kHost, "outer").total_time_us(), 60);
 }
 
+TEST_F(Kineto, EndsARangeThatWasLeftOpenWithItsStep) {
+  Read(
+      {StepMarker(1, 0, 100), SpanText("cpu_op", "add", 70, 20),
+       SpanText("user_annotation", "update", 60, 900, R"("finished": false)")});
+  EXPECT_EQ(SelfTimes(steps_, kHost), (Times{{"update", 20}, {"add", 20}}));
+}
+
 TEST_F(Kineto, NestsEqualTimesByTheOrderOfTheirIds) {
   Read({SpanText("cpu_op", "inner", 10, 5, R"("External id": 2)"),
         SpanText("cpu_op", "outer", 10, 5, R"("External id": 1)")});

@@ -172,6 +172,16 @@ void KeepOutermostMarkers(Trace& trace) {
   trace.markers = std::move(outermost);
 }
 
+void CutUnfinishedRanges(Events& events) {
+  if (events.trace.markers.empty()) return;
+  const Marker& last = events.trace.markers.back();
+  for (HostEvent& event : events.host) {
+    if (event.is_unfinished && event.start_ps > last.start_ps &&
+        event.start_ps < last.end_ps && event.end_ps() > last.end_ps)
+      event.duration_ps = static_cast<int64_t>(last.end_ps - event.start_ps);
+  }
+}
+
 void InferMarkers(Events& events) {
   if (MarkIterations(events)) {
     events.trace.anomalies[Anomaly::kStepsFromIterations] = 1;

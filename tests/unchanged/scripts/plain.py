@@ -1,5 +1,6 @@
 """Hand-written PyTorch loops: plain.py NAME."""
 
+import copy
 import os
 import sys
 import time
@@ -75,6 +76,32 @@ def validation():
         if index % 5 == 1 or index == 59:
             validate(held_out)
     report(60, model)
+
+
+def careless_validation():
+    """With gradients, in `eval()` mode where one trace begins and in no mode at all at the next."""
+    for index, (features, labels) in enumerate(make_loader(30)):
+        train(features, labels)
+        for _ in range({6: 3, 11: 150}.get(index, 0)):
+            torch.special.erfc(model.train(index != 6)(features))
+            time.sleep(0.01)
+        model.train()
+
+
+def exports():
+    import cloudpickle
+
+    class Local(torch.nn.Sequential):
+        pass
+
+    whole = Local(model)
+    for index, batch in enumerate(make_loader(16)):
+        train(*batch, whole)
+        if index in (4, 6):
+            assert b"stepscope" not in cloudpickle.dumps(whole)
+            torch.jit.trace(model.wide, torch.ones(1, 1024))
+            torch.jit.script(copy.deepcopy(model))
+    report(16, model)
 
 
 def teacher():

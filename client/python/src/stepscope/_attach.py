@@ -5,6 +5,7 @@ Each takes the framework's function first, and calls it whatever else happens.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import importlib
 import inspect
@@ -16,6 +17,7 @@ from typing import Any
 from _stepscope_boot import note
 from stepscope import _claims
 from stepscope._log import Warnings
+from stepscope._loop import AFTER_TRAINING
 
 _MODEL = os.environ["STEPSCOPE_ATTACH"]
 _KERAS_BATCH_SIZE = 32
@@ -88,6 +90,8 @@ def _callback(framework: str) -> Any:
         with _claims.attaching():
             module = importlib.import_module(f"stepscope.{framework}")
             _callbacks[framework] = module.Callback(_MODEL)
+        # So that the verdict's wall time is that of the whole job.
+        atexit.register(_callbacks[framework]._driver.name_gap, AFTER_TRAINING)
     return _callbacks[framework]
 
 

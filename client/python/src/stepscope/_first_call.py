@@ -21,8 +21,8 @@ _Site = tuple[tuple[int, int], ...]
 
 
 class FirstCall:
-    """A call without gradients is a validation's, unless the last step began with the same one,
-    as it does with a teacher or a frozen encoder.
+    """A call without gradients, or in `eval()` mode, is a validation's. But not if the last step
+    began with the same one, as it does with a teacher or a frozen encoder.
 
     Args:
         begin: called once for each `arm`, on that thread. It must not raise.
@@ -35,16 +35,17 @@ class FirstCall:
         self._thread: int | None = None  # While it is armed.
         self._arms = 0
         self._classes: list[type] = []
-        # Of the first call without gradients since the last step, and since the one before.
+        # Of the first call that did not train since the last step, and since the one before.
         self._site: _Site = ()
         self._last_site: _Site = ()
+        self._is_evaluating = False  # The last module that was called.
 
     def arm(self, *, has_missed: bool = False) -> None:
         if not self._is_open:
             return
         self._arms = arms = self._arms + 1
         self._thread = threading.get_ident()
-        self._last_site, self._site = self._site, ()
+        self._last_site, self._site, self._is_evaluating = self._site, (), False
         is_learning = has_missed or arms & (arms - 1) == 0 or arms % _LEARN_EVERY_STEPS == 0
         calls.before_compiled = self._on_compiled
         calls.intercept(self._on_call, () if is_learning else self._classes)
@@ -62,31 +63,32 @@ class FirstCall:
             calls.close()
 
     def _on_call(self, module: Any) -> Any:
-        # TorchScript looks at every attribute, and transforms and losses are modules too.
-        if (
-            self._may_begin()
-            and sys._getframe(2).f_code is self._caller
-            and next(module.parameters(), None) is not None
-        ):
-            if type(module) not in self._classes:
-                self._classes = [type(module), *self._classes[: _MOST_CLASSES - 1]]
-            if self._fire():
-                return getattr(module, CALL)
+        # TorchScript looks at every attribute.
+        if self._thread == threading.get_ident() and sys._getframe(2).f_code is self._caller:
+            self._is_evaluating = not module.training
+            # Transforms and losses are modules too.
+            if self._may_begin() and next(module.parameters(), None) is not None:
+                if type(module) not in self._classes:
+                    self._classes = [type(module), *self._classes[: _MOST_CLASSES - 1]]
+                if self._fire():
+                    return getattr(module, CALL)
         return vars(module).get(CALL)
 
     def _on_compiled(self) -> None:
-        if self._may_begin():
+        if self._thread == threading.get_ident() and self._may_begin():
             self._fire()
 
+    def _trains(self) -> bool:
+        return torch.is_grad_enabled() and not self._is_evaluating
+
     def _may_begin(self) -> bool:
-        return (
-            self._thread == threading.get_ident()
-            and self._thread not in _probes.fetching
-            and (torch.is_grad_enabled() or not self._site)
-        )
+        if (self._site and not self._trains()) or self._thread in _probes.fetching:
+            return False
+        # A model that is being exported would take the profiler's ops with it.
+        return not (torch.jit.is_tracing() or getattr(torch.compiler, "is_compiling", bool)())
 
     def _fire(self) -> bool:
-        if not torch.is_grad_enabled():
+        if not self._trains():
             self._site = tuple((id(each.f_code), each.f_lasti) for each in walk(sys._getframe()))
             if self._site != self._last_site:
                 return False

@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 FAILED = "(failed steps)"
 UNFINISHED = "(unfinished steps)"
+AFTER_TRAINING = "after training"
 # A fence costs about 0.2 ms, so there is one for each so much time of steps.
 _FENCE_EVERY_S = 0.15
 _FIRST_FENCED_STEPS = 32
@@ -85,6 +86,11 @@ class Loop:
         """In this thread or task."""
         last = self._last_here.get()
         return last is not None and last.is_open
+
+    @property
+    def mean_step_s(self) -> float:
+        """Of recent steps."""
+        return self._ledger.mean_step_s
 
     def begin(
         self, number: int | None = None, *, is_own_number: bool = True, at: float | None = None

@@ -30,6 +30,10 @@ class _StandIn:
     def __init__(self, find: Find) -> None:
         self._find = find
 
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        """dill and cloudpickle save a script's classes whole. They get PyTorch's own None."""
+        return type(None), ()
+
     def __get__(self, module: Any, _: object = None) -> Callable[..., Any] | None:
         return None if module is None else self._find(module)
 

@@ -24,7 +24,7 @@ from stepscope._driver import Driver
 from stepscope._first_call import FirstCall
 from stepscope._hook import Hook
 from stepscope._log import logger
-from stepscope._loop import FAILED, UNFINISHED
+from stepscope._loop import AFTER_TRAINING, FAILED, UNFINISHED
 from stepscope._rounds import Rounds
 
 _MARK = "_is_followed_by_stepscope"
@@ -90,6 +90,7 @@ class _Search:
                 self._driver.end_step(at=stepped_at)
             name = FAILED if _endings.sign else UNFINISHED
             self._driver.end_step(completed=False, unfinished_as=name)
+            self._driver.name_gap(AFTER_TRAINING)
         self._first_call.close()
 
     def _on_first_call(self) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import threading
+from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
 from stepscope import _endings, _tracers
@@ -18,6 +19,9 @@ from stepscope._watch import Watch
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
+
+# A trace is given up once its step has taken this long, and still calls models again and again.
+_OVERRUN_S, _OVERRUN_STEPS, _OVERRUN_CALLS = 0.25, 10, 8
 
 
 class Profiler:
@@ -159,6 +163,8 @@ class _Trace:
         self._held_turn: Any = None
         self._tracer: _tracers.Tracer | None = None
         self._watch: Watch | None = None
+        self._thread = threading.get_ident()
+        self._deadline, self._late_calls = 0.0, 0
 
     def start(self) -> None:
         loop = self._loop
@@ -172,12 +178,23 @@ class _Trace:
                 raise RuntimeError("none of TensorFlow, PyTorch and JAX is in use")
             tracer = _tracers.TRACERS[loop.framework]()
             with loop.tracing():
-                tracer.start(loop.traces.wishes(self._step))
+                wishes = loop.traces.wishes(self._step)
+                tracer.start(wishes)
                 self._tracer = tracer
                 with loop.traces.guard():
                     loop.line_up_ranks()
                 self._watch = Watch(tracer.entries(), lambda: self.stop(completed=False))
                 tracer.mark(self._step.timing.step)
+            self._deadline = perf_counter() + _OVERRUN_S + _OVERRUN_STEPS * loop.mean_step_s
+            if wishes.scopes and not self._step.has_stack:
+                wishes.scopes.before_outermost = self._stop_if_overrun
+
+    def _stop_if_overrun(self) -> None:
+        """A step that turns out to hold a whole validation would fill the memory with events."""
+        if threading.get_ident() == self._thread and perf_counter() > self._deadline:
+            self._late_calls += 1
+            if self._late_calls > _OVERRUN_CALLS:
+                self.stop(completed=False)
 
     def stop(self, completed: bool) -> None:
         loop = self._loop
@@ -193,7 +210,7 @@ class _Trace:
                 if tracer:
                     self._deliver(tracer, completed and loop.keeps_trace(self._step))
             finally:
-                reason = "a step raised, or started a profiler of its own"
+                reason = "a step raised, ran far too long, or started a profiler of its own"
                 loop.traces.abandon(self._step, None if completed else reason)
                 turn, self._held_turn = self._held_turn, None
                 if turn:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import threading
+from collections.abc import Callable
 from typing import Any
 
 from stepscope._log import Warnings
@@ -29,6 +30,8 @@ class Scopes:
         self._paths = Paths(roots)
         self._warnings = warnings
         self._thread = _Thread()
+        # Called before each call of a module by other code than a module's.
+        self.before_outermost: Callable[[], object] = bool
 
     def open(self) -> None:
         import torch
@@ -55,6 +58,10 @@ class Scopes:
         call = vars(module).get(CALL) or module._call_impl
         ranges = self._thread.ranges
         caller = ranges[-1][0] if ranges else None
+        if caller is None:
+            self.before_outermost()
+            if Scopes._open is not self:
+                return call(*arguments, **keywords)
         try:
             path = self._paths.find(module, caller)
         except Exception as error:

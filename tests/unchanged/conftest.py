@@ -82,7 +82,9 @@ class Folder:
         for key in ("steps", "digest", "graphs"):
             assert ended.report.get(key) == bare.report.get(key)
         assert len(ended.output.splitlines()) == len(bare.output.splitlines())
-        assert ended.errors.count("Warning") == bare.errors.count("Warning")
+        # PyTorch's profiler makes Python forget which warnings it has given already.
+        warnings = [set(re.findall(r"\w+Warning: .*", each.errors)) for each in (ended, bare)]
+        assert warnings[0] == warnings[1]
         return ended
 
     @contextlib.contextmanager

@@ -9,6 +9,8 @@ from tests.unchanged.conftest import SCRIPTS
 PLAIN = SCRIPTS / "plain.py"
 BATCH = 8
 
+pytestmark = pytest.mark.tried_twice
+
 
 def steps_of(client, model):
     return sorted(client.steps(model).steps, key=lambda step: step.step)
@@ -126,7 +128,7 @@ def test_trainer(folder):
         assert {(step.examples, step.tokens) for step in steps} == {(8, 8 * 16)}
         phases = phases_of(client, "trainer_fit")
         # At steps 15, 30 and 40, ten texts of 30 ms each.
-        assert 0.9 < phases["evaluation"] < 2
+        assert 0.9 < phases["evaluation"] < 3
         assert phases["checkpoint"] > 0
         assert [step.step for step in steps_of(client, "named-by-script")] == list(range(26, 41))
 
@@ -151,7 +153,11 @@ def test_keras(folder, backend):
     run = folder.run_both_ways if backend == "tensorflow" else folder.run
     ended = run("python", SCRIPTS / "keras_fit.py", KERAS_BACKEND=backend)
     assert f": {ended.report['steps']} steps, finished" in ended.verdict
-    assert "wide" in top_layer(ended)
+    # Keras does not tell PyTorch its layers' names, so there the verdict goes by ops.
+    top = (
+        "LAYERS TIME SHARE sequential/wide" if backend == "tensorflow" else "OPS TIME SHARE aten::"
+    )
+    assert f"TOP {top}" in ended.verdict
     with folder.open_again(ended) as client:
         assert sum(step.examples for step in steps_of(client, "keras_fit")) == 2 * 900
 

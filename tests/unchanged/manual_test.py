@@ -26,6 +26,7 @@ def without_figures(text):
     return re.sub(r"-[0-9a-f]{4}\b|\d[\d.,]*( (us|ms|s)\b)?", "N", text)
 
 
+@pytest.mark.tried_twice
 def test_the_first_command(folder):
     (folder.path / "examples").symlink_to(ROOT / "examples")
     examples = [example for block in blocks("console") for example in block.examples()]

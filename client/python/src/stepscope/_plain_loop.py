@@ -12,7 +12,7 @@ import functools
 import multiprocessing.util
 import os
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from time import perf_counter
 from typing import Any
 
@@ -71,8 +71,7 @@ class _Search:
         self._depth -= 1
         # Inside backward, each parameter has an optimizer of its own.
         if optimizer is not None and not self._depth and torch._C._current_graph_task_id() == -1:
-            with self._guard():
-                self._on_optimizer(optimizer)
+            self._guard(self._on_optimizer, optimizer)
 
     def close(self) -> None:
         """At the exit, or for another hook."""
@@ -97,13 +96,11 @@ class _Search:
         if not self._driver:
             self._since = perf_counter()
         elif not _is_capturing():
-            with self._guard():
-                self._driver.begin_step()
+            self._guard(self._driver.begin_step)
 
     def _on_batch(self, sampler: Any, batch: Any) -> None:
         if threading.get_ident() == self._thread:
-            with self._guard():
-                self._feed.add(sampler, batch)
+            self._guard(self._feed.add, sampler, batch)
 
     def _on_optimizer(self, optimizer: Any) -> None:
         now = perf_counter()
@@ -134,10 +131,9 @@ class _Search:
             multiprocessing.util.Finalize(None, _end_at_exit, exitpriority=1)
         return self._driver
 
-    @contextlib.contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _guard(self, call: Callable[..., object], *arguments: Any) -> None:
         try:
-            yield
+            call(*arguments)
         except Exception as error:
             logger.warning("stepscope: no more steps will be found: %r", error)
             with contextlib.suppress(Exception):

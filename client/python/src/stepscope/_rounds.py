@@ -14,6 +14,9 @@ class Turn(NamedTuple):
     is_end: bool
 
 
+_END = Turn(None, True)
+
+
 class Rounds:
     """Keeps no optimizer alive."""
 
@@ -21,6 +24,7 @@ class Rounds:
         self._known: weakref.WeakSet[Any] = weakref.WeakSet()
         # Those made since any last stepped. They replace the others, as in a sweep.
         self._fresh: weakref.WeakSet[Any] = weakref.WeakSet()
+        self._has_fresh = False
         # The ids of the one that steps in every round, and of the one that ends it.
         self._leader = self._closer = 0
         # By id, when each stepped in the open round.
@@ -36,9 +40,12 @@ class Rounds:
     def add(self, optimizer: Any) -> None:
         """Call as it is made."""
         self._fresh.add(optimizer)
+        self._has_fresh = True
 
     def step(self, optimizer: Any, now: float) -> Turn:
         key, split_at = id(optimizer), None
+        if key == self._closer and not (self._stepped or self._has_fresh):  # The usual case.
+            return _END
         if optimizer not in self._known:
             self._known.add(optimizer)
             is_end = optimizer in self._fresh or not self._closer
@@ -52,8 +59,8 @@ class Rounds:
             if self._are_late:
                 self._stepped, self._are_late = {}, False
         self._stepped[key] = now
-        if self._fresh:
-            self._fresh.clear()
+        self._fresh.clear()
+        self._has_fresh = False
         if is_end:
             self._stepped, self._are_late = {}, False
         return Turn(split_at, is_end)

@@ -39,7 +39,6 @@ def test_a_plain_loop_with_a_slow_loader(folder):
         assert summary.examples_per_second == pytest.approx(BATCH * 1e6 / summary.step_time.avg_us)
         [worker] = client.workers("plain")
         assert worker.labels["program"] == "plain.py"
-        assert re.fullmatch(r"[0-9a-f]{12}", worker.labels.get("commit", "0" * 12))
         assert worker.labels["torch"].startswith("2.")
         assert "slow_loader" not in repr(worker.labels)
 

@@ -125,7 +125,7 @@ def test_every_rpc_refuses_all_but_the_right_token(reflected, connect):
             assert code_of(ours, name, own) not in (UNAUTHENTICATED, DENIED), name
         else:
             without_model.add(name)
-    assert without_model == {"ListModels", "Backup"}
+    assert without_model == {"GetServer", "ListModels", "Backup"}
     assert code_of(ours, "Backup", b"") == DENIED
 
 

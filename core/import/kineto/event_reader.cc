@@ -147,8 +147,9 @@ void EventReader::AddHost(const json::ChromeEvent& event, Category category,
                                .number = StepNumber(event.name)});
   }
   if (category == Category::kMarker || category == Category::kCall) return;
-  host.is_unfinished = category == Category::kAnnotation &&
-                       event.args["finished"].text() == "false";
+  // Kineto writes this only as false.
+  host.is_unfinished =
+      category == Category::kAnnotation && event.args["finished"].exists();
   if (named.communicates) host.collective = AddCollective(event);
   // A node without a number, or an op without a node, may have -1.
   if (const auto number = event.args["Sequence number"].Integer();

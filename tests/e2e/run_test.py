@@ -31,6 +31,8 @@ def launch(cli, start):
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
             start_new_session=True,
+            # As in a shell's background job. The job may still handle it.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
         )
         start(process)
         assert process.stdout.readline()

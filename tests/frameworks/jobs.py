@@ -1,7 +1,7 @@
 """Real jobs, healthy and not, under the hooks' defaults: python jobs.py JOB [NUMBER...]
 
-Each prints what its own stopwatch saw, as JSON: seconds by name, and their `total`.
-Like `doctor`, the stopwatch leaves out the first step.
+Each prints what its own stopwatch saw, as JSON: seconds by name, their `total`, and the single
+`laps`. Like `doctor`, the stopwatch leaves out the first step.
 """
 
 import collections
@@ -18,6 +18,7 @@ import time
 import stepscope
 
 seconds = collections.Counter()
+laps_s = collections.defaultdict(list)
 
 
 @contextlib.contextmanager
@@ -26,7 +27,8 @@ def stopwatch(name):
     try:
         yield
     finally:
-        seconds[name] += time.perf_counter() - began
+        laps_s[name].append(time.perf_counter() - began)
+        seconds[name] += laps_s[name][-1]
 
 
 def timed(batches):
@@ -248,8 +250,17 @@ def ddp(steps=150):
 
     torch.distributed.init_process_group("gloo")
     model = torch.nn.parallel.DistributedDataParallel(network(256))
-    train_on(range(steps), trainer(model, 2048, 256))
-    torch.distributed.barrier()
+    train, cpu_s = trainer(model, 2048, 256), []
+
+    def metered():
+        began = time.thread_time()
+        train()
+        cpu_s.append(time.thread_time() - began)
+
+    train_on(range(steps), metered)
+    every_cpu_s = [None] * torch.distributed.get_world_size()
+    torch.distributed.all_gather_object(every_cpu_s, cpu_s)
+    laps_s.update({f"rank-{rank}": each for rank, each in enumerate(every_cpu_s)})
     rank = torch.distributed.get_rank()
     del model
     gc.collect()
@@ -310,4 +321,4 @@ def killed(number):
 if __name__ == "__main__":
     globals()[sys.argv[1]](*map(int, sys.argv[2:]))
     total = sum(seconds[name] for name in ("input", "train", "stall"))
-    print(json.dumps({**seconds, "total": total}))
+    print(json.dumps({**seconds, "total": total, "laps": laps_s}))

@@ -7,10 +7,12 @@ STEPSCOPE_TEST_RUNS=20 tools/test-frameworks -k 'slow_data_loader_is_found or he
 import inspect
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import uuid
+from statistics import median
 
 import pytest
 
@@ -33,20 +35,48 @@ def model(request):
 
 
 @pytest.fixture
-def job(run, model):
+def laps_s():
+    """Of the last job, by step: the time of its training, and in DDP each rank's CPU time."""
+    return {}
+
+
+@pytest.fixture
+def faults(client, model, laps_s):
+    """The findings, but for those that the job's own clocks bear out. A shared core's pace can
+    drift by a third."""
+
+    def is_drift(finding):
+        if finding.kind == "slowdown" and "train" in laps_s:
+            step, train_s = int(re.search(r"at step (\d+)", finding.message)[1]), laps_s["train"]
+            return median(train_s[step : step + 20]) > 1.1 * median(train_s[:step][-20:])
+        if finding.kind == "straggler":
+            traced = {row.step for row in client.steps(model).steps if row.breakdown}
+            cpu_s = {
+                rank: sum(laps_s[rank][step] for step in traced) for rank in ("rank-0", "rank-1")
+            }
+            return cpu_s[finding.worker] > 1.05 * min(cpu_s.values())
+        return False
+
+    return lambda: [each for each in client.findings(model).findings if not is_drift(each)]
+
+
+@pytest.fixture
+def job(run, model, laps_s):
     def job(name, *numbers, ranks=1, **variables):
         launcher = ("-m", "torch.distributed.run", "--standalone", "--nproc-per-node", ranks)
         launcher += ("--local-addr", "127.0.0.1")
         command = (sys.executable, *(launcher if ranks > 1 else ()), jobs.__file__, name, *numbers)
-        return json.loads(run(*command, MODEL=model, GLOO_SOCKET_IFNAME="lo", **variables))
+        seconds = json.loads(run(*command, MODEL=model, GLOO_SOCKET_IFNAME="lo", **variables))
+        laps_s.update(seconds.pop("laps"))
+        return seconds
 
     return job
 
 
 @pytest.fixture
-def only_finding(client, model):
+def only_finding(faults):
     def only_finding(kind, truth):
-        findings = client.findings(model).findings
+        findings = faults()
         assert [finding.kind for finding in findings] == [kind], findings
         print(f"said {findings[0].step_fraction:.1%}, truth {truth:.1%}: {findings[0].message}")
         assert findings[0].step_fraction == near(truth)
@@ -105,7 +135,7 @@ def test_validation(job, only_finding):
     assert "in `validate` (jobs.py:" in finding.message
 
 
-def test_named_validation_is_a_phase(job, client, model):
+def test_named_validation_is_a_phase(job, faults, client, model):
     seconds = job("validation", 1)
     wall = client.summary(model).wall_time
     phases_us = {phase.name: phase.time_us for phase in wall.phases}
@@ -114,7 +144,7 @@ def test_named_validation_is_a_phase(job, client, model):
         (seconds["train"] + seconds["input"]) * 1e6, rel=0.05
     )
     assert wall.unaccounted_us < wall.total_us / 100
-    assert client.findings(model).findings == []
+    assert faults() == []
 
 
 def test_recompilation(job, only_finding):
@@ -135,7 +165,7 @@ def test_logging_is_not_input(job, only_finding):
 
 
 @pytest.mark.parametrize("cycle", [8, 16])
-def test_a_whole_cycle_of_accumulation_is_traced(job, client, model, cycle):
+def test_a_whole_cycle_of_accumulation_is_traced(job, faults, client, model, cycle):
     seconds = job("accumulation", cycle)
     summary = client.summary(model, skip_warmup=True)
     step_us = seconds["train"] / seconds["steps"] * 1e6
@@ -144,11 +174,11 @@ def test_a_whole_cycle_of_accumulation_is_traced(job, client, model, cycle):
     assert cycle - 1 not in [row.step for row in client.steps(model).steps if row.breakdown]
     [optimizer] = client.op_table(model, name_filter="^Optimizer.step", skip_warmup=True).rows
     assert optimizer.occurrences * cycle == summary.steps
-    assert client.findings(model).findings == []
+    assert faults() == []
 
 
 @pytest.mark.parametrize(("read_every", "pause_every"), [(10, 0), (0, 20), (0, 0)])
-def test_a_loop_that_runs_ahead_of_jax(job, client, model, read_every, pause_every):
+def test_a_loop_that_runs_ahead_of_jax(job, faults, client, model, read_every, pause_every):
     seconds = job("jax_ahead", read_every, pause_every)
     step_us = (seconds["loop"] - seconds.get("pause", 0)) / seconds["steps"] * 1e6
     summary = client.summary(model, skip_warmup=True)
@@ -156,7 +186,7 @@ def test_a_loop_that_runs_ahead_of_jax(job, client, model, read_every, pause_eve
     profiling_us = sum(p.time_us for p in summary.wall_time.phases if p.name == "(profiling)")
     assert summary.step_time.avg_us == pytest.approx(step_us - profiling_us / 200, rel=0.05)
     assert summary.step_time.p50_us == pytest.approx(step_us, rel=0.2)
-    assert client.findings(model).findings == []
+    assert faults() == []
 
 
 def test_a_wait_that_jax_works_through_is_no_fault(job, client, model):
@@ -168,13 +198,13 @@ def test_a_wait_that_jax_works_through_is_no_fault(job, client, model):
 
 @pytest.mark.parametrize("number", RUNS)
 @pytest.mark.parametrize(("name", "ranks"), [("healthy", 1), ("ddp", 2)])
-def test_a_healthy_job_has_no_finding(job, client, model, name, ranks, number):
+def test_a_healthy_job_has_no_finding(job, faults, client, model, name, ranks, number):
     job(name, ranks=ranks)
     reply = client.findings(model)
     summary = client.summary(model, skip_warmup=True)
     share = summary.breakdown.communication_us / summary.traced_step_time.avg_us
     print(f"communication {share:.1%}: {reply.message}")
-    assert [finding.message for finding in reply.findings] == []
+    assert [finding.message for finding in faults()] == []
     assert (len(client.runs(model)), summary.workers, summary.attempts) == (1, ranks, 1)
 
 

@@ -44,7 +44,10 @@ class Canary {
     if (pipe2(ends.data(), O_CLOEXEC) != 0) return;
     const FileDescriptor input(ends[0]);
     silent_end_ = ends[1];
-    pid_ = Start({.words = {"cat"}, .input = input.get()}).value_or(0);
+    pid_ =
+        Start(
+            {.words = {"cat"}, .heeds_all_signals = true, .input = input.get()})
+            .value_or(0);
     if (pid_ > 0) prlimit(pid_, RLIMIT_CORE, &kNoCore, nullptr);
   }
 

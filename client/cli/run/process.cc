@@ -66,6 +66,8 @@ absl::StatusOr<pid_t> Start(const Program& program) {
       dup2(program.output, STDOUT_FILENO);
       dup2(program.output, STDERR_FILENO);
     }
+    for (int signal = 1; program.heeds_all_signals && signal < NSIG; ++signal)
+      std::signal(signal, SIG_DFL);
     pthread_sigmask(SIG_SETMASK, &program.blocked, nullptr);
     execvpe(argv[0], argv.data(), envp.data());
     error = errno;

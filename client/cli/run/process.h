@@ -20,6 +20,8 @@ struct Program {
   std::map<std::string, std::string> variables;
   // The signals that it starts with blocked.
   sigset_t blocked = {};
+  // Otherwise it ignores the signals that this process does.
+  bool heeds_all_signals = false;
   // Otherwise it has this process's standard streams.
   int input = -1;
   int output = -1;

@@ -48,7 +48,12 @@ def faults(client, model, laps_s):
     def is_drift(finding):
         if finding.kind == "slowdown" and "train" in laps_s:
             step, train_s = int(re.search(r"at step (\d+)", finding.message)[1]), laps_s["train"]
-            return median(train_s[step : step + 20]) > 1.1 * median(train_s[:step][-20:])
+            before_s, after_s = train_s[:step], train_s[step:]
+            # The finding does not say how far its two sides reach.
+            return any(
+                median(after_s[:steps]) > 1.1 * median(before_s[-steps:])
+                for steps in (10, 20, 50, len(train_s))
+            )
         if finding.kind == "straggler":
             traced = {row.step for row in client.steps(model).steps if row.breakdown}
             cpu_s = {

@@ -235,7 +235,7 @@ absl::StatusOr<int> Supervise(const Query& query, const RunOptions& options) {
   RETURN_IF_ERROR(launch.FindServer());
   absl::Notification ended;
   std::thread watch([&] { launch.Watch(ended); });
-  const absl::StatusOr<int> status = job.Run(launch.program());
+  absl::StatusOr<int> status = job.Run(launch.program());
   ended.Notify();
   watch.join();
   if (!status.ok()) {

@@ -57,9 +57,10 @@ std::string RootCause(std::string_view message, const Secrets& secrets) {
       std::array{"closed", "reset by peer", "Broken pipe", "alert"},
       [&](const char* sign) { return absl::StrContains(message, sign); });
   if (!hung_up) return std::string(cause);
-  return absl::StrCat(cause, secrets.tls
-                                 ? " (does it need another --tls-client-cert?)"
-                                 : " (does it need --tls?)");
+  return absl::StrCat(
+      cause, secrets.tls ? " (does it need another --tls-client-cert?)"
+                         : " (does it need --tls-ca FILE, or for a public "
+                           "authority --tls?)");
 }
 
 std::string PathOf(std::string_view method) {

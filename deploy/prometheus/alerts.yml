@@ -54,7 +54,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot reload its {{ $labels.files }}."
-          description: Its log gives the cause. The former stay in use, revoked tokens too, and a restart would fail.
+          description: Its log gives the cause. A token or an authority with an error is refused, and a restart would fail.
 
       - alert: StepscopeRefusingPushes
         expr: |

@@ -17,4 +17,4 @@ scrape_configs:
     # With --tls-cert:
     # scheme: https
     # tls_config:
-    #   ca_file: ca.pem
+    #   ca_file: tls.crt

@@ -10,17 +10,39 @@
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_map.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/str_split.h"
 #include "absl/synchronization/mutex.h"
 #include "core/base/status_macros.h"
 #include "core/model/text.h"
 #include "service/access/small_file.h"
 
 namespace stepscope {
+namespace {
+
+// Each line stands alone, so that an error in one neither holds up the others'
+// changes nor locks them out. Two lines with one hash leave its rights in
+// doubt.
+std::vector<Token> SoundTokens(std::string_view text) {
+  std::vector<Token> tokens;
+  absl::flat_hash_map<TokenDigest, int> lines;
+  for (const std::string_view line : absl::StrSplit(text, '\n')) {
+    for (Token& token : ParseTokens(line).value_or(std::vector<Token>())) {
+      ++lines[token.digest];
+      tokens.push_back(std::move(token));
+    }
+  }
+  std::erase_if(tokens,
+                [&](const Token& token) { return lines[token.digest] > 1; });
+  return tokens;
+}
+
+}  // namespace
 
 absl::Status Caller::Renew() {
   if (guard_ == nullptr ||
@@ -62,21 +84,20 @@ Guard::Guard(std::string tokens_path)
 
 absl::StatusOr<bool> Guard::Reload() {
   if (!has_tokens()) return false;
-  ASSIGN_OR_RETURN(std::string text, ReadSmallFile(path_));
-  {
-    const absl::ReaderMutexLock lock(mutex_);
-    if (text == text_) return false;
-  }
-  absl::StatusOr<std::vector<Token>> tokens = ParseTokens(text);
-  if (!tokens.ok()) {
-    return absl::InvalidArgumentError(
-        absl::StrCat(path_, ", ", tokens.status().message()));
-  }
+  const absl::StatusOr<std::string> file = ReadSmallFile(path_);
+  // A file that cannot be read may have revoked any token.
+  const std::string text = file.value_or("");
+  auto tokens = std::make_shared<const std::vector<Token>>(SoundTokens(text));
+  const absl::Status lines = ParseTokens(text).status();
   const absl::MutexLock lock(mutex_);
-  text_ = std::move(text);
-  tokens_ = std::make_shared<const std::vector<Token>>(*std::move(tokens));
-  generation_.fetch_add(1, std::memory_order_release);
-  return true;
+  const bool changed = std::exchange(text_, text) != text;
+  if (changed) {
+    tokens_ = std::move(tokens);
+    generation_.fetch_add(1, std::memory_order_release);
+  }
+  RETURN_IF_ERROR(file.status());
+  if (lines.ok()) return changed;
+  return absl::InvalidArgumentError(absl::StrCat(path_, ", ", lines.message()));
 }
 
 absl::StatusOr<Caller> Guard::Authenticate(
@@ -85,8 +106,8 @@ absl::StatusOr<Caller> Guard::Authenticate(
   if (!has_tokens()) return Caller();
   if (!absl::StartsWithIgnoreCase(authorization, kScheme)) {
     return absl::UnauthenticatedError(
-        "this server needs a token: send `authorization: Bearer TOKEN`, or set "
-        "STEPSCOPE_TOKEN");
+        "this server needs a token: set STEPSCOPE_TOKEN, give the command line "
+        "--token-file, or send `authorization: Bearer TOKEN`");
   }
   Caller caller = Find(DigestOf(
       absl::StripAsciiWhitespace(authorization.substr(kScheme.size()))));

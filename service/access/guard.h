@@ -64,8 +64,8 @@ class Guard {
 
   bool has_tokens() const { return !path_.empty(); }
 
-  // Reads the file, and says whether it had changed. After an error the tokens
-  // stay as they were.
+  // Reads the file, and says whether it had changed. After an error, the
+  // tokens in use are those of its sound lines.
   absl::StatusOr<bool> Reload() ABSL_LOCKS_EXCLUDED(mutex_);
 
   // `authorization` is that header's value, "Bearer TOKEN", or empty if there

@@ -28,10 +28,9 @@ bool Reloader::Update(bool now) {
   failing_ = !changed.ok();
   if (!changed.ok()) {
     if (!is_news) return false;
-    Log(LogLevel::kError,
-        absl::StrCat("cannot reload the ", what_, "; the former stay in use"),
+    Log(LogLevel::kError, absl::StrCat("cannot reload the ", what_, " in full"),
         {{"cause", changed.status().message()}});
-    return false;
+    return true;
   }
   if (*changed) Log(LogLevel::kInfo, absl::StrCat("reloaded the ", what_));
   return *changed;

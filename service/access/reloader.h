@@ -23,7 +23,7 @@ class Reloader {
   // Reloads `now`, or else once the files have changed and then stayed the same
   // from one call to the next, so that none is read while it is being written.
   // After an error it keeps trying, since the cause may lie elsewhere. Returns
-  // whether something new is in use.
+  // whether something new may be in use, as it also may after an error.
   bool Update(bool now);
 
  private:

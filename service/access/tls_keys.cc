@@ -1,5 +1,6 @@
 #include "service/access/tls_keys.h"
 
+#include <openssl/ec.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
 #include <openssl/ssl.h>
@@ -7,9 +8,11 @@
 
 #include <memory>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
+#include "absl/base/no_destructor.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
@@ -51,9 +54,43 @@ absl::StatusOr<Certificates> ReadCertificates(const std::string& path,
   return certificates;
 }
 
+// An authority that has signed nothing, and whose key is gone. Given none at
+// all, gRPC would go on with the former ones.
+std::string MakeIdleAuthority() {
+  const Owned<EVP_PKEY, EVP_PKEY_free> key(EVP_EC_gen("P-256"));
+  const Owned<X509, X509_free> certificate(X509_new());
+  X509_gmtime_adj(X509_getm_notBefore(certificate.get()), 0);
+  X509_gmtime_adj(X509_getm_notAfter(certificate.get()), 0);
+  X509_set_pubkey(certificate.get(), key.get());
+  X509_sign(certificate.get(), key.get(), EVP_sha256());
+  const Owned<BIO, BIO_free> pem(BIO_new(BIO_s_mem()));
+  PEM_write_bio_X509(pem.get(), certificate.get());
+  std::string text(BIO_ctrl_pending(pem.get()), '\0');
+  BIO_read(pem.get(), text.data(), static_cast<int>(text.size()));
+  return text;
+}
+
+// Each stands alone, as a token's line does.
+std::string SoundAuthorities(std::string_view pem) {
+  static const absl::NoDestructor<std::string> kIdle(MakeIdleAuthority());
+  std::string sound;
+  while (!pem.empty()) {
+    const std::string block(pem.substr(0, pem.find("\n-----BEGIN ", 1)));
+    if (ReadCertificates("", block).ok()) absl::StrAppend(&sound, block, "\n");
+    pem.remove_prefix(block.size());
+  }
+  return sound.empty() ? *kIdle : sound;
+}
+
 }  // namespace
 
 struct TlsKeys::Loaded {
+  absl::Status ReadOwn(const TlsFiles& paths) {
+    ASSIGN_OR_RETURN(pem.certificate, ReadSmallFile(paths.certificate));
+    ASSIGN_OR_RETURN(pem.key, ReadSmallFile(paths.key));
+    return Parse(paths);
+  }
+
   absl::Status Parse(const TlsFiles& paths) {
     ASSIGN_OR_RETURN(chain,
                      ReadCertificates(paths.certificate, pem.certificate));
@@ -105,17 +142,30 @@ TlsKeys::TlsKeys(TlsFiles paths) : paths_(std::move(paths)) {}
 
 absl::StatusOr<bool> TlsKeys::Reload() {
   if (!enabled()) return false;
+  const std::shared_ptr<const Loaded> now = loaded();
   auto next = std::make_shared<Loaded>();
-  ASSIGN_OR_RETURN(next->pem.certificate, ReadSmallFile(paths_.certificate));
-  ASSIGN_OR_RETURN(next->pem.key, ReadSmallFile(paths_.key));
+  // No error may keep an authority that was removed.
+  absl::Status status;
   if (mutual()) {
-    ASSIGN_OR_RETURN(next->pem.client_ca, ReadSmallFile(paths_.client_ca));
+    const absl::StatusOr<std::string> file = ReadSmallFile(paths_.client_ca);
+    status = file.ok() ? ReadCertificates(paths_.client_ca, *file).status()
+                       : file.status();
+    next->pem.client_ca = SoundAuthorities(file.value_or(""));
   }
-  if (const auto now = loaded(); now && now->pem == next->pem) return false;
-  RETURN_IF_ERROR(next->Parse(paths_));
-  const absl::MutexLock lock(mutex_);
-  loaded_ = std::move(next);
-  return true;
+  if (const absl::Status own = next->ReadOwn(paths_); !own.ok()) {
+    if (!now) return own;
+    status.Update(own);
+    next->pem.certificate = now->pem.certificate;
+    next->pem.key = now->pem.key;
+    RETURN_IF_ERROR(next->Parse(paths_));
+  }
+  const bool changed = !now || now->pem != next->pem;
+  if (changed) {
+    const absl::MutexLock lock(mutex_);
+    loaded_ = std::move(next);
+  }
+  RETURN_IF_ERROR(status);
+  return changed;
 }
 
 std::shared_ptr<const TlsFiles> TlsKeys::contents() const {

@@ -16,7 +16,9 @@
 #include "absl/log/log_sink_registry.h"
 #include "absl/strings/ascii.h"
 #include "absl/strings/escaping.h"
+#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
+#include "absl/strings/strip.h"
 #include "spdlog/logger.h"
 #include "spdlog/sinks/stdout_sinks.h"
 
@@ -71,7 +73,11 @@ void Log(LogLevel level, std::string_view message,
   if (!Logger().should_log(ToSpdlog(level))) return;
   std::string line = absl::StrCat("msg=", LogValue(message));
   for (const LogField& field : fields) {
-    absl::StrAppend(&line, " ", field.key, "=", LogValue(field.value));
+    std::string_view value = field.value;
+    // A socket for both families gives an IPv4 address in IPv6's form.
+    if (field.key == "peer" && absl::StrContains(value, '.'))
+      absl::ConsumePrefix(&value, "::ffff:");
+    absl::StrAppend(&line, " ", field.key, "=", LogValue(value));
   }
   Logger().log(ToSpdlog(level), spdlog::string_view_t(line));
 }

@@ -238,7 +238,8 @@ def reload(server):
     wait_until(lambda: server.logs.count("reload") > before, "the reload")
 
 
-def test_open_streams_follow_the_file(tokens, serve, start):
+@pytest.mark.parametrize("typo", ["", "a typo\n"])
+def test_open_streams_follow_the_file(tokens, serve, start, typo):
     secrets = {name: tokens.add(name, "push", "m") for name in ("kept", "revoked", "demoted")}
     server, _ = serve("--tokens", tokens.path)
     streams = {}
@@ -252,6 +253,7 @@ def test_open_streams_follow_the_file(tokens, serve, start):
     tokens.revoke("revoked")
     tokens.add("demoted", "read", "m", secrets["demoted"])
     tokens.add("kept", "push", "m,n", secrets["kept"])
+    tokens.path.write_text(typo + tokens.path.read_text())
     reload(server)
     # Without their sending anything more.
     assert "revoked" in refusal(UNAUTHENTICATED, next, streams["revoked"][1])
@@ -262,18 +264,31 @@ def test_open_streams_follow_the_file(tokens, serve, start):
         outbox.put(None)
 
 
-def test_a_broken_file_changes_nothing_and_a_good_one_needs_no_signal(tokens, serve, start):
-    first = tokens.add("first", "read")
+def test_an_error_locks_out_only_the_tokens_that_it_touches(tokens, serve, start):
+    names = ["revoked", "mistyped", "doubled", "kept"]
+    secrets = {name: tokens.add(name, "read") for name in names}
     server, _ = serve("--tokens", tokens.path)
-    tokens.path.write_text("# Pasted by mistake:\nsecond read * stepscope_hunter2\n")
+    clients = {name: start(Client(server.address, secret)) for name, secret in secrets.items()}
+
+    def admitted():
+        return [n for n in names if code_of(clients[n], "ListModels", b"") == grpc.StatusCode.OK]
+
+    sound = tokens.path.read_text()
+    _, mistyped, doubled, kept = sound.splitlines()
+    lines = ["# Pasted by mistake:", "new read * stepscope_hunter2", mistyped.replace("*", "a, b")]
+    tokens.path.write_text("\n".join([*lines, doubled, doubled.replace("*", "a"), kept]))
     reload(server)
+    assert admitted() == ["kept"]
     assert re.search(r"level=error.*tokens, line 2: .*never the token itself", server.logs)
     assert "hunter2" not in server.logs
-    start(Client(server.address, first)).ListModels()
+    assert "method=ListModels peer=127.0.0.1 " in server.logs
     assert "line 2" in start_up_error("--tokens", tokens.path, "--store", "memory")
 
-    second = start(Client(server.address, tokens.add("second", "read")))
-    wait_until(lambda: code_of(second, "ListModels", b"") == grpc.StatusCode.OK, "the new token")
+    tokens.path.unlink()
+    reload(server)
+    assert admitted() == []
+    tokens.path.write_text(sound)
+    wait_until(lambda: admitted() == names, "the mended file, without a signal")
 
 
 def test_the_command_line_makes_and_uses_tokens(tmp_path, serve):
@@ -293,7 +308,8 @@ def test_the_command_line_makes_and_uses_tokens(tmp_path, serve):
     cli("push", "--model", "a-1", step, env=as_job)
     foreign = error_line(cli.run("push", "--model", "b", step, env=as_job))
     assert re.search('"job" is not for the model "b".*no step was stored', foreign)
-    assert "STEPSCOPE_TOKEN" in error_line(cli.run("push", "--model", "a-1", step))
+    for command in ["push", "--model", "a-1", step], ["models"]:
+        assert re.search("STEPSCOPE_TOKEN.*--token-file", error_line(cli.run(*command)))
     assert "lacks the scope read" in error_line(cli.run("models", env=as_job))
 
     # As Notepad would save it. The flag wins over the variable.

@@ -54,7 +54,7 @@ def test_a_failed_reload_shows_in_the_metrics_until_it_is_mended(serve, tokens):
     def failing():
         return Http(server, secret).metrics().by("files", "stepscope_reload_failing")
 
-    tokens.path.write_text("reader read")
+    tokens.path.write_text(tokens.path.read_text() + "other read")
     wait_until(lambda: failing() == {"tokens": 1, "certificates": 0}, "the failure")
     tokens.add("other", "read")
     wait_until(lambda: failing() == {"tokens": 0, "certificates": 0}, "the recovery")

@@ -103,6 +103,25 @@ def test_mutual_tls_follows_the_client_authority(serve, authority, other, tmp_pa
     assert [admitted(server, authority, who) for who in (ours, theirs, None)] == [0, 1, 0]
 
 
+def test_no_error_keeps_an_authority_that_was_removed(serve, authority, other, tmp_path):
+    kept, removed = authority.certificate.read_text(), other.certificate.read_text()
+    own, trusted = authority.issue("server"), tmp_path / "clients.pem"
+    trusted.write_text(kept + removed)
+    server, _ = serve(*flags_of(own), "--tls-client-ca", trusted)
+    clients = authority.issue("ours"), other.issue("theirs")
+    own.key.write_text("halfway through a renewal")
+    for text, expected in [
+        (removed[:200] + "\n" + kept, [1, 0]),
+        (removed, [0, 1]),
+        ("", [0, 0]),
+        (kept + removed, [1, 1]),
+        (None, [0, 0]),
+    ]:
+        trusted.unlink() if text is None else trusted.write_text(text)
+        reload(server)
+        assert [admitted(server, authority, who) for who in clients] == expected, text
+
+
 def test_a_client_authority_need_not_be_a_root(serve, authority, tmp_path):
     team = Authority(tmp_path, "team", parent=authority)
     server, _ = serve(*flags_of(authority.issue("server")), "--tls-client-ca", team.certificate)
@@ -161,7 +180,7 @@ def test_clients_with_a_certificate_and_a_token(serve, authority, other, tmp_pat
 
     # A certificate is no token, and each mistake has its own message.
     assert "needs a token" in error_line(cli.run("models", *trust, *prove))
-    assert "--tls?" in error_line(cli.run("models"))
+    assert "--tls-ca FILE, or for a public authority --tls?" in error_line(cli.run("models"))
     assert "--tls-client-cert" in error_line(cli.run("models", *trust))
     assert "--tls-ca" in error_line(cli.run("models", "--tls", *prove))
     assert "--tls-ca" in error_line(cli.run("models", "--tls-ca", other.certificate, *prove))

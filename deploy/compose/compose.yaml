@@ -43,10 +43,12 @@ services:
     entrypoint: [nginx, -e, stderr, -c, /etc/nginx/nginx.conf]
     volumes:
       - ./nginx.conf:/etc/nginx/nginx.conf:ro
+      - ./secrets/server:/etc/stepscope:ro
     networks: [front]
     ports:
-      - ${BIND_ADDRESS:-127.0.0.1}:7420:8420
-      - ${BIND_ADDRESS:-127.0.0.1}:7421:8421
+      # With a BIND_ADDRESS these lead to 18420 and 18421, which take only TLS.
+      - ${BIND_ADDRESS:-127.0.0.1}:7420:${BIND_ADDRESS:+1}8420
+      - ${BIND_ADDRESS:-127.0.0.1}:7421:${BIND_ADDRESS:+1}8421
     ulimits:
       nofile: 65536
     depends_on:
@@ -104,7 +106,11 @@ services:
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_PASSWORD:?run make-secrets first}
       GF_ANALYTICS_REPORTING_ENABLED: "false"
+      GF_SERVER_PROTOCOL: http${BIND_ADDRESS:+s}
+      GF_SERVER_CERT_FILE: /etc/stepscope/tls.crt
+      GF_SERVER_CERT_KEY: /etc/stepscope/tls.key
     volumes:
+      - ./secrets/server:/etc/stepscope:ro
       - ./grafana-datasource.yml:/etc/grafana/provisioning/datasources/stepscope.yml:ro
       - ../grafana/provisioning/dashboards:/etc/grafana/provisioning/dashboards:ro
       - ../grafana/stepscope.json:/etc/grafana/dashboards/stepscope.json:ro

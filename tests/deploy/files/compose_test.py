@@ -10,7 +10,15 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.files.sandbox import CLEAN_ENV, DEVICE_TIMES_US, Container, get, output, run
+from tests.deploy.files.sandbox import (
+    CLEAN_ENV,
+    DEVICE_TIMES_US,
+    Container,
+    get,
+    output,
+    recipe,
+    run,
+)
 from tests.support.paths import ROOT
 from tests.support.process import wait_until
 
@@ -30,9 +38,18 @@ def make_secrets(project, package):
     return lambda: run(project / "make-secrets", env={"PATH": path})
 
 
+@pytest.fixture(params=[False, True], ids=["loopback", "open"])
+def is_open(request):
+    return request.param
+
+
 @pytest.fixture
-def stack(project, make_secrets):
+def stack(project, make_secrets, package, certificate, is_open):
     assert make_secrets().returncode == 0
+    if is_open:
+        shutil.copytree(certificate, project, dirs_exist_ok=True)
+        *_, add_certificate, set_address, _up, _models = recipe("Compose")
+        package.shell(f"{add_certificate} && {set_address}", project)
     result = run("docker-compose", "config", "--format=json", cwd=project)
     assert (result.returncode, result.stderr) == (0, "")
     return json.loads(result.stdout)
@@ -82,12 +99,15 @@ def test_makes_the_secrets_once_and_keeps_them_private(project, make_secrets):
     assert [(project / name).stat().st_mode & 0o077 for name in (".env", "secrets")] == [0, 0]
 
 
-def test_every_service_is_confined_and_can_read_its_mounts(stack):
+def test_every_service_is_confined_and_can_read_its_mounts(stack, is_open):
     assert len(stack["services"]) == 5
+    grafana = stack["services"]["grafana"]["environment"]
+    assert grafana["GF_SERVER_PROTOCOL"] == ("https" if is_open else "http")
     for name, service in stack["services"].items():
         assert service["read_only"] and service["cap_drop"] == ["ALL"], name
         assert service["deploy"]["resources"]["limits"]["memory"], name
-        assert {port["host_ip"] for port in service.get("ports", [])} <= {"127.0.0.1"}, name
+        address = "0.0.0.0" if is_open and name in ("balancer", "grafana") else "127.0.0.1"
+        assert {port["host_ip"] for port in service.get("ports", [])} <= {address}, name
         for source in map(Path, bound(stack, service).values()):
             assert source.exists()
             if "secrets" in source.parts[-3:]:
@@ -96,7 +116,7 @@ def test_every_service_is_confined_and_can_read_its_mounts(stack):
 
 @pytest.mark.usefixtures("name_server")
 def test_a_step_goes_through_the_balancer_to_postgres_and_prometheus(
-    project, stack, image, package, database, start, folder
+    project, stack, image, package, database, start, folder, is_open, trust
 ):
     services = stack["services"]
     resolver = folder("etc") / "resolv.conf"
@@ -127,17 +147,25 @@ def test_a_step_goes_through_the_balancer_to_postgres_and_prometheus(
     start(third_party(services["balancer"], *services["balancer"]["entrypoint"]))
 
     inside = {int(port["published"]): port["target"] for port in services["balancer"]["ports"]}
-    balancer = f"--server=127.0.0.1:{inside[7420]}"
+    balancer = [f"--server=127.0.0.1:{inside[7420]}", *([trust] if is_open else [])]
     jobs, admin = ((project / f"secrets/{n}.token").read_text().strip() for n in ("jobs", "admin"))
-    wait_until(lambda: package.knows(admin, balancer), "nginx to look the replicas up")
-    package.push(jobs, balancer)
-    assert not package.knows(jobs, balancer)
-    assert package.device_times_us(admin, balancer) == DEVICE_TIMES_US
+    wait_until(lambda: package.knows(admin, *balancer), "nginx to look the replicas up")
+    package.push(jobs, *balancer)
+    assert not package.knows(jobs, *balancer)
+    assert package.device_times_us(admin, *balancer) == DEVICE_TIMES_US
 
     models = f"http://127.0.0.1:{inside[7421]}/api/v1/ListModels"
-    assert get(models)[0] == 401
-    _, listing = get(models, {"Authorization": f"Bearer {admin}"})
+    authority = None
+    if is_open:
+        assert not package.knows(admin, balancer[0])
+        assert get(models)[0] == 400
+        models, authority = models.replace("http:", "https:"), project / "tls.crt"
+    assert get(models, None, authority)[0] == 401
+    _, listing = get(models, {"Authorization": f"Bearer {admin}"}, authority)
     assert [model["name"] for model in json.loads(listing)["models"]] == ["m"]
+    if is_open:
+        # Prometheus goes to the replicas either way.
+        return
 
     start(third_party(services["prometheus"], "prometheus", *services["prometheus"]["command"]))
 

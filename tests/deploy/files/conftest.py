@@ -6,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite("tests.deploy.files.image", "tests.deploy.files.sandbox")
 
 from tests.deploy.files.image import Image  # noqa: E402
-from tests.deploy.files.sandbox import Package, output  # noqa: E402
+from tests.deploy.files.sandbox import Package, output, recipe  # noqa: E402
 from tests.support.database import Postgres  # noqa: E402
 from tests.support.paths import built  # noqa: E402
 
@@ -33,10 +33,16 @@ def image(package):
 def certificate(tmp_path_factory):
     """A folder with tls.crt, which signs itself, and tls.key."""
     folder = tmp_path_factory.mktemp("tls")
-    request = "req -x509 -newkey rsa:2048 -noenc -subj /CN=stepscope"
-    files = "-addext subjectAltName=IP:127.0.0.1 -keyout tls.key -out tls.crt"
-    output("openssl", *request.split(), *files.split(), cwd=folder)
+    [command] = recipe("The certificate")
+    # No name resolves in this network.
+    output("sh", "-c", command.replace("$(hostname -f)", "stepscope.test"), cwd=folder)
     return folder
+
+
+@pytest.fixture(scope="session")
+def trust(certificate):
+    """The command line's flag for a server with that certificate."""
+    return f"--tls-ca={certificate}/tls.crt"
 
 
 @pytest.fixture

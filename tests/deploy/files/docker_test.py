@@ -2,11 +2,13 @@
 
 import os
 import re
+import shlex
+import shutil
 import tomllib
 
 import pytest
 
-from tests.deploy.files.sandbox import DEVICE_TIMES_US, output, run
+from tests.deploy.files.sandbox import DEVICE_TIMES_US, output, recipe, run
 from tests.support.paths import ROOT
 
 
@@ -39,26 +41,30 @@ def test_refuses_to_start_without_authentication(image, start, folder):
         start(image.container(writable={image.volume: folder("data")}))
 
 
-@pytest.mark.parametrize("tls", [False, True])
-def test_serves_and_keeps_its_data_in_the_volume(image, package, start, folder, certificate, tls):
-    config = folder("config")
-    token = package.token(config / "tokens")
-    flags, client_flags = ["--tokens", "/etc/stepscope/tokens"], []
-    if tls:
-        flags += ["--tls-cert", "/tls/tls.crt", "--tls-key", "/tls/tls.key"]
-        client_flags += ["--tls-ca", certificate / "tls.crt"]
+def test_the_pages_command_takes_only_tls_and_keeps_its_data_in_the_volume(
+    image, package, start, folder, certificate, trust, tmp_path
+):
+    here = shutil.copytree(certificate, tmp_path / "here")
+    _build, *preparations, docker_run = recipe("Container")
+    token = package.shell(" && ".join(preparations), here).strip()
+    options, flags = re.split(r" stepscope:\d\S+ ", docker_run)
+    source, target = re.search(r'"\$PWD/(\S+):(\S+):ro"', options).groups()
+    config = here / source
+    assert all(path.stat().st_mode & 0o004 for path in [config, *config.iterdir()])
+    assert config.parent.stat().st_mode & 0o077 == 0
     server = image.container(
-        *flags,
+        *shlex.split(flags),
         # Scripts often keep an image's tag in this.
         env={"STEPSCOPE_VERSION": "1"},
-        readable={"/etc/stepscope": config, "/tls": certificate},
+        readable={target: config},
         writable={image.volume: folder("data")},
     )
     start(server)
     assert run("sh", "-c", image.health_command).returncode == 0
-    package.push(token, *client_flags)
+    package.push(token, trust)
+    assert not package.knows(token)
 
     assert server.stop() == 0
     assert run("sh", "-c", image.health_command).returncode != 0
     server.start()
-    assert package.device_times_us(token, *client_flags) == DEVICE_TIMES_US
+    assert package.device_times_us(token, trust) == DEVICE_TIMES_US

@@ -66,7 +66,10 @@ def kubectl(cluster):
 
 
 @pytest.fixture
-def token(kubectl, package, tmp_path):
+def token(kubectl, package, certificate, tmp_path):
+    """Makes the Secrets that every kustomization needs."""
+    pair = [f"--cert={certificate}/tls.crt", f"--key={certificate}/tls.key"]
+    kubectl("create", "secret", "tls", "stepscope-tls", *pair)
     token = package.token(tmp_path / "tokens")
     kubectl("create", "secret", "generic", "stepscope-tokens", f"--from-file={tmp_path}/tokens")
     return token
@@ -129,8 +132,9 @@ def deploy(kubectl, image, start, folder, certificate):
         start(server)
         for kind in "startup", "liveness", "readiness":
             probe = container[f"{kind}Probe"]["httpGet"]
+            assert probe["scheme"] == "HTTPS"
             port = ports[probe["port"]]
-            url = f"{probe['scheme'].lower()}://127.0.0.1:{port}{probe['path']}"
+            url = f"https://127.0.0.1:{port}{probe['path']}"
             # The kubelet has no token, and names the pod by its address.
             assert get(url, {"Host": f"10.1.2.3:{port}"}, certificate / "tls.crt")[0] == 200
         return server
@@ -138,15 +142,16 @@ def deploy(kubectl, image, start, folder, certificate):
     return deploy
 
 
-def test_single(deploy, package, token):
+def test_single(deploy, package, token, trust):
     pod = deploy(MANIFESTS / "single")
-    package.push(token)
+    package.push(token, trust)
+    assert not package.knows(token)
     assert pod.stop() == 0
     pod.start()
-    assert package.device_times_us(token) == DEVICE_TIMES_US
+    assert package.device_times_us(token, trust) == DEVICE_TIMES_US
 
 
-def test_a_changed_secret_needs_no_signal(deploy, package, token, tmp_path):
+def test_a_changed_secret_needs_no_signal(deploy, package, token, trust, tmp_path):
     deploy(MANIFESTS / "single")
     # As the kubelet does it: the new files go beside the old, and a link is swapped.
     volume = tmp_path / "volume-tokens"
@@ -154,29 +159,28 @@ def test_a_changed_secret_needs_no_signal(deploy, package, token, tmp_path):
     second = package.token(volume / "..second/tokens")
     (volume / "..next").symlink_to("..second")
     (volume / "..next").replace(volume / "..data")
-    wait_until(lambda: package.knows(second), "the new token")
-    assert not package.knows(token)
+    wait_until(lambda: package.knows(second, trust), "the new token")
+    assert not package.knows(token, trust)
 
 
-def test_replicated(deploy, kubectl, database, package, token):
+def test_replicated(deploy, kubectl, database, package, token, trust):
     database("stepscope", "stepscope", "not-a-secret")
     url = "postgresql://stepscope:not-a-secret@127.0.0.1/stepscope"
     kubectl("create", "secret", "generic", "stepscope-database", f"--from-literal=url={url}")
     pod = deploy(MANIFESTS / "replicated")
-    package.push(token)
-    assert package.device_times_us(token) == DEVICE_TIMES_US
+    package.push(token, trust)
+    assert not package.knows(token)
+    assert package.device_times_us(token, trust) == DEVICE_TIMES_US
     assert "not-a-secret" not in pod.logs
 
 
-def test_an_overlay_with_tls(deploy, kubectl, certificate, package, token, folder):
-    pair = [f"--cert={certificate}/tls.crt", f"--key={certificate}/tls.key"]
-    kubectl("create", "secret", "tls", "stepscope-tls", *pair)
+def test_an_overlay_may_list_tls_again(deploy, package, token, trust, folder):
     overlay = folder("overlay")
     single, tls = (os.path.relpath(MANIFESTS / name, overlay) for name in ("single", "tls"))
     kustomization = {"resources": [single], "components": [tls]}
     (overlay / "kustomization.yaml").write_text(json.dumps(kustomization))
     deploy(overlay)
-    assert package.knows(token, "--tls-ca", certificate / "tls.crt")
+    assert package.knows(token, trust)
 
 
 def test_the_variables_of_service_links_mean_nothing(image, package, start, folder):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import socket
 import ssl
@@ -10,7 +11,8 @@ import urllib.error
 import urllib.request
 from pathlib import Path
 
-from tests.support import testdata
+from tests.support import manual, testdata
+from tests.support.paths import ROOT
 from tests.support.process import Process
 
 # Without proxies, tokens or a cluster of the user's.
@@ -27,6 +29,14 @@ def output(*command, **options):
     result = run(*command, **options)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
+
+
+def recipe(heading):
+    """The shell commands of a section of docs/deploy.md."""
+    page = (ROOT / "docs/deploy.md").read_text()
+    section = re.search(rf"^## {heading}\n(.*?)^## ", page, re.M | re.S)[1]
+    blocks = [block for block in manual.blocks(section) if block.language == "sh"]
+    return [each.command.replace("\\\n", "") for block in blocks for each in block.examples()]
 
 
 def listening(port):
@@ -86,6 +96,10 @@ class Package:
     def __init__(self, folder):
         self.folder = folder
         self.stepscope = folder / "bin/stepscope"
+
+    def shell(self, command, folder):
+        path = f"{self.folder / 'bin'}:{CLEAN_ENV['PATH']}"
+        return output("sh", "-c", command, cwd=folder, env={"PATH": path})
 
     def token(self, file, name="ops", scopes="push,read,admin"):
         flags = ["--scope", scopes, "--model", "*", "--tokens", file]

@@ -28,10 +28,10 @@ def service(unit):
 
 
 @pytest.fixture
-def config(package, folder):
+def config(package, folder, certificate):
     config = folder("etc")
     shutil.copy(package.folder / "systemd/stepscoped.toml", config)
-    return config
+    return shutil.copytree(certificate, config, dirs_exist_ok=True)
 
 
 @pytest.fixture
@@ -68,29 +68,28 @@ def test_sysusers_makes_the_units_user(package, service, folder):
     assert (root / "etc/group").read_text().startswith(f"{service['Group']}:")
 
 
-def test_serves_reloads_and_stops(package, service, config, server, start):
+def test_serves_reloads_and_stops(package, service, config, server, start, trust):
     first = package.token(config / "tokens", "first")
     start(server)
-    package.push(first)
+    package.push(first, trust)
+    assert not package.knows(first)
 
     (config / "tokens").unlink()
     second = package.token(config / "tokens", "second")
     assert service["ExecReload"] == "/bin/kill -HUP $MAINPID"
     server.send_signal(signal.SIGHUP)
-    wait_until(lambda: package.knows(second), "the reload")
-    assert not package.knows(first)
-    assert package.device_times_us(second) == DEVICE_TIMES_US
+    wait_until(lambda: package.knows(second, trust), "the reload")
+    assert not package.knows(first, trust)
+    assert package.device_times_us(second, trust) == DEVICE_TIMES_US
     assert server.stop() == 0
 
 
-def test_the_settings_in_comments_work(package, config, certificate, server, start):
+def test_the_settings_in_comments_work(package, config, server, start, trust):
     file = config / "stepscoped.toml"
     file.write_text(re.sub(r"^# (\S+ = )", r"\1", file.read_text(), flags=re.MULTILINE))
-    shutil.copytree(certificate, config, dirs_exist_ok=True)
     token = package.token(config / "tokens")
     start(server)
-    assert package.knows(token, "--tls-ca", certificate / "tls.crt")
-    assert not package.knows(token, "--timeout=1s")
+    assert package.knows(token, trust)
 
 
 def test_a_bad_setting_is_not_restarted(service, config, server, start):
@@ -110,7 +109,7 @@ def system_calls(name):
 
 @needs_systemd
 def test_the_filters_allow_all_that_the_server_does(
-    package, unit, service, config, server, start, tmp_path
+    package, unit, service, config, server, start, trust, tmp_path
 ):
     allowed = set()
     for rule in re.findall(r"^SystemCallFilter=(.*)", unit.read_text(), re.MULTILINE):
@@ -120,9 +119,10 @@ def test_the_filters_allow_all_that_the_server_does(
     trace = tmp_path / "trace"
     traced = start(Process(["strace", "-f", "-o", trace, *server.command], CLEAN_ENV))
     wait_until(server.ready, "the server")
-    package.push(token)
-    package.device_times_us(token)
-    output(package.stepscope, "backup", tmp_path / "backup.db", env={"STEPSCOPE_TOKEN": token})
+    package.push(token, trust)
+    package.device_times_us(token, trust)
+    backup = tmp_path / "backup.db"
+    output(package.stepscope, "backup", backup, trust, env={"STEPSCOPE_TOKEN": token})
     os.kill(int(re.search(r'(\d+) +execve\("/opt/', trace.read_text())[1]), signal.SIGTERM)
     assert traced.wait() == 0
 

@@ -60,6 +60,14 @@ CLI::Option* AddValue(CLI::App& app, const std::string& flag,
   return app.add_option_function<std::string>(flag, take, help);
 }
 
+// As a flag would give it, such as 14d.
+std::string DurationText(absl::Duration duration) {
+  absl::Duration rest;
+  const int64_t days = absl::IDivDuration(duration, absl::Hours(24), &rest);
+  return rest == absl::ZeroDuration() ? absl::StrCat(days, "d")
+                                      : absl::FormatDuration(duration);
+}
+
 template <typename Target>
 void AddDuration(CLI::App& app, const std::string& flag, Target& target,
                  const std::string& help) {
@@ -73,7 +81,7 @@ void AddDuration(CLI::App& app, const std::string& flag, Target& target,
                     duration <= absl::Hours(24) * 100'000;
            })
       ->type_name("DURATION")
-      ->default_str(usual ? absl::FormatDuration(*usual) : "");
+      ->default_str(usual ? DurationText(*usual) : "");
 }
 
 template <typename Number>
@@ -132,19 +140,25 @@ size_t DefaultThreads() {
 
 void AddServerFlags(CLI::App& app, Flags& flags) {
   app.add_option("--listen", flags.listen,
-                 "Where to serve gRPC; port 0 picks a free one")
+                 "Where to serve gRPC, for jobs and the command line; port 0 "
+                 "picks a free one")
+      ->type_name("HOST:PORT");
+  app.add_option(
+         "--http-listen", flags.http_listen,
+         "Where to serve the dashboard, JSON and metrics; `off` for nowhere")
       ->type_name("HOST:PORT");
   app.add_option("--store", flags.store,
-                 "A folder, `memory` or a postgresql:// URL")
+                 "Where to keep the data: a folder for SQLite, a postgresql:// "
+                 "URL, or `memory`, which is lost at exit")
       ->type_name("WHERE");
   AddDuration(
       app, "--retention", flags.options.retention,
       "Drop history, and runs, older than this; by default keep them for ever");
   AddSize(app, "--kept-steps-bytes", flags.options.kept_steps_bytes, 0,
           size_t{1} << 40,
-          "The timelines that each run keeps of single steps; 0 for none");
+          "Room in each run for the timelines of single steps; 0 for none");
   AddDuration(app, "--kept-steps-age", flags.options.kept_steps_age,
-              "Drop such a timeline once its step is this old");
+              "Drop a step's timeline once it is this old");
   AddValue(app, "--notify",
            "Post JSON here when a run hangs, fails, loses a worker or slows "
            "down, as to a Slack webhook",
@@ -155,23 +169,24 @@ void AddServerFlags(CLI::App& app, Flags& flags) {
            })
       ->type_name("URL");
   AddValue(app, "--confirm-date",
-           "Today's date. If the clock agrees, the store's calendar takes the "
-           "clock's time at once, and history ages to match",
+           "Today's date, as YYYY-MM-DD, for when the log says that the clock "
+           "disagrees with the calendar. History then ages to match the clock "
+           "at once",
            "a date such as 2026-12-30",
            [&flags](const std::string& text) {
              return absl::ParseCivilTime(
                  text, &flags.options.confirmed_date.emplace());
            })
       ->type_name("DATE");
-  AddDuration(
-      app, "--fold-after", flags.options.fold_after,
-      "Fold a worker's steps into time windows once one has waited this long");
+  AddDuration(app, "--fold-after", flags.options.fold_after,
+              "Compact a worker's new steps into statistics once one has "
+              "waited this long; no total changes");
   AddCount(app, "--fold-steps", flags.options.fold_steps, 1, 1'000'000,
-           "Or once it has this many");
+           "Also compact them once this many are waiting");
   flags.options.threads = DefaultThreads();
   AddCount(app, "--threads", flags.options.threads, 1, 1024,
-           "Cores to size the thread pools for; by default those that the "
-           "process may run on, up to 16");
+           "How many cores to use; by default those that the process may run "
+           "on, up to 16");
   AddDuration(app, "--drain-timeout", flags.drain_timeout,
               "How long a shutdown may take");
   app.add_option("--lease", flags.options.lease,
@@ -201,15 +216,19 @@ void AddAccessFlags(CLI::App& app, Flags& flags) {
                             const char* help) {
     return app.add_option(flag, path, help)->type_name("FILE");
   };
-  add_file("--tokens", flags.tokens,
-           "Require one of these tokens, which `stepscope token` makes");
+  add_file(
+      "--tokens", flags.tokens,
+      "Require one of the tokens in this file, which `stepscope token` writes");
   CLI::Option* certificate =
       add_file("--tls-cert", flags.tls.certificate,
-               "Serve both ports with TLS, with this PEM certificate chain");
-  certificate->needs(
-      add_file("--tls-key", flags.tls.key, "Its key")->needs(certificate));
+               "Serve both ports with TLS, with this PEM certificate and its "
+               "chain; needs --tls-key");
+  certificate->needs(add_file("--tls-key", flags.tls.key,
+                              "The unencrypted PEM key of --tls-cert")
+                         ->needs(certificate));
   add_file("--tls-client-ca", flags.tls.client_ca,
-           "Require a client certificate from one of these authorities")
+           "Require a client certificate from one of the authorities in this "
+           "PEM file; needs --tls-cert")
       ->needs(certificate);
   app.add_flag("--insecure", flags.insecure,
                "Allow an address other than loopback without --tokens or "
@@ -220,12 +239,9 @@ void AddAccessFlags(CLI::App& app, Flags& flags) {
 void AddHttpFlags(CLI::App& app, Flags& flags) {
   app.option_defaults()->group("HTTP");
   app.add_option(
-         "--http-listen", flags.http_listen,
-         "Where to serve the dashboard, JSON and metrics; `off` for nowhere")
-      ->type_name("HOST:PORT");
-  app.add_option("--http-hosts", flags.http.hosts,
-                 "Without --tokens, the names to answer to besides localhost "
-                 "and addresses; * for any")
+         "--http-hosts", flags.http.hosts,
+         "Without --tokens, the host names to answer to besides localhost "
+         "and IP addresses; * for any")
       ->delimiter(',')
       ->take_all()
       ->default_str("")
@@ -234,57 +250,61 @@ void AddHttpFlags(CLI::App& app, Flags& flags) {
       app, "--http-timeout", flags.http.timeout,
       "How long a connection may idle, a request take, or a response take");
   AddCount(app, "--max-http-connections", flags.http.max_connections, 4, 10'000,
-           "Open HTTP connections; a quarter of them may be running queries");
+           "The most open HTTP connections; a quarter of them may be running "
+           "queries");
   AddDuration(app, "--metrics-window", flags.http.metrics.window,
-              "The recent steps that a run's metrics describe");
+              "How far back a run's figures in /metrics look");
   AddCount(app, "--max-metric-series", flags.http.metrics.max_run_series, 0,
-           1'000'000, "Series about runs in one scrape of /metrics");
+           1'000'000, "The most series about runs in one scrape of /metrics");
 }
 
 void AddLimits(CLI::App& app, Options& options) {
-  app.option_defaults()->group("Limits");
+  app.option_defaults()->group("Limits (the most that is allowed)");
   AddSize(app, "--memory-limit", options.memory_limit_bytes, 1 << 20, kMaxSize,
-          "What the server may use in all; it also bounds one "
+          "Memory for the whole server; it also bounds one "
           "request, and the detail that a run keeps");
   AddSize(app, "--max-request-bytes", options.max_request_bytes, 1, 1 << 30,
-          "A request, after decompression");
+          "Size of a request, after decompression");
   AddCount(app, "--max-step-events", options.import_limits.max_step_events, 1,
            500'000'000, "Events in a step");
   AddSize(app, "--max-trace-bytes", options.max_trace_bytes, 1, size_t{1} << 31,
-          "A trace, unpacked");
+          "Size of a trace in a request, once unpacked");
   AddCount(app, "--max-trace-events", options.import_limits.max_trace_events, 1,
            500'000'000, "Events in all the steps of a request");
   AddCount(app, "--max-trace-steps", options.import_limits.max_trace_steps, 1,
            1'000'000, "Traced steps in a request");
   AddCount(app, "--max-nesting", options.import_limits.max_nesting, 1, 1000,
-           "Levels of nested messages");
+           "Levels of nesting in a request's protobuf or JSON");
   // A stream's four names make one key, and PostgreSQL's are at most 2,700
   // bytes.
   AddSize(app, "--max-name-bytes", options.max_name_bytes, 8, 512,
-          "The name of a model, run, worker or stream; a label's key or value");
+          "Length of the name of a model, run, worker or stream, and of a "
+          "label's key or value");
   AddCount(app, "--max-labels", options.max_labels, 0, 1024,
            "Labels of a worker");
   AddSize(app, "--max-op-name-bytes", options.max_op_name_bytes, 32, 65'536,
-          "An op's or kernel's name; a longer one is cut");
+          "Length of an op's or kernel's name; a longer one is cut");
   AddCount(app, "--max-run-ops", options.catalog_limits.max_ops, 1, 100'000'000,
            "Distinct ops in a run, past which they add to (other); likewise "
            "their scopes and shapes, and graph nodes");
-  AddCount(app, "--max-models", options.max_models, 1, INT32_MAX, "Models");
+  AddCount(app, "--max-models", options.max_models, 1, INT32_MAX,
+           "Models in the store");
   AddCount(app, "--max-run-workers", options.max_run_workers, 1, INT32_MAX,
            "Workers in a run");
   AddCount(app, "--max-model-requests-per-second",
            options.max_model_requests_per_second, 1, INT32_MAX,
-           "Pushes to one model; more are told to retry");
+           "Pushes a second to one model; more are told to retry");
   AddSize(app, "--max-model-bytes-per-second",
           options.max_model_bytes_per_second, 1, kMaxSize,
-          "The same for their size, after decompression");
+          "Bytes a second to one model, after decompression; more are told to "
+          "retry");
   AddCount(app, "--max-connections", options.max_connections, 1, INT32_MAX,
            "Open gRPC connections");
   AddDuration(app, "--stall-timeout", options.stall_timeout,
-              "For a gRPC client to go on with a request, take a reply or "
+              "Time for a gRPC client to go on with a request, take a reply or "
               "answer a ping");
   AddDuration(app, "--query-timeout", options.query_timeout,
-              "For a query, unless its own deadline is sooner");
+              "Time for a query, unless its own deadline is sooner");
 }
 
 // Without its dashes.
@@ -359,6 +379,17 @@ class ConfigFile final : public CLI::ConfigTOML {
   const CLI::App& app_;
 };
 
+// A flag's value and default, without CLI11's notes on variables and repeats.
+class HelpFormatter final : public CLI::Formatter {
+ public:
+  std::string make_option_opts(const CLI::Option* option) const override {
+    if (option->get_expected_max() == 0) return "";
+    const std::string usual = option->get_default_str();
+    return absl::StrCat(" ", option->get_type_name(),
+                        usual.empty() ? "" : absl::StrCat(" [", usual, "]"));
+  }
+};
+
 // An unset shell variable must not turn access control off.
 void RefuseEmptyPaths(const CLI::App& app) {
   for (const CLI::Option* option : app.get_options()) {
@@ -384,23 +415,24 @@ int UsageError(std::string_view message) {
 std::variant<Flags, int> ParseFlags(int argc, const char* const* argv) {
   Flags flags;
   CLI::App app(
-      "The Stepscope server: training jobs push their steps, and anyone "
-      "queries op tables.",
+      "The Stepscope server. It stores the steps that training jobs push, and "
+      "serves them to the `stepscope` command line and the dashboard.",
       "stepscoped");
+  app.formatter(std::make_shared<HelpFormatter>());
   app.option_defaults()->always_capture_default()->take_last();
-  CLI::Option* config =
-      app.set_config("--config", "",
-                     "A TOML file of these flags, without their dashes")
-          ->type_name("FILE");
+  CLI::Option* config = app.set_config("--config", "",
+                                       "A TOML file of these flags, with lines "
+                                       "such as retention = \"90d\"")
+                            ->type_name("FILE");
   // CLI11 would pass over a missing file that a variable names.
   const char* config_variable = std::getenv("STEPSCOPE_CONFIG");
   config->required(config_variable != nullptr && *config_variable != '\0');
   app.config_formatter(std::make_shared<ConfigFile>(app));
   app.allow_config_extras(CLI::config_extras_mode::error);
   app.footer(
-      "Each flag also has a variable, such as STEPSCOPE_MAX_LABELS. The "
-      "command "
-      "line wins over --config, and that over variables.\n"
+      "Defaults are in brackets. Each flag also has an environment variable, "
+      "such as STEPSCOPE_MAX_LABELS for --max-labels. The command line wins "
+      "over --config, and that over variables.\n"
       "A DURATION is like 30s, 5m or 90d, and a SIZE like 64MiB or 2GB.\n"
       "Exit status: 0 a clean shutdown, 1 failure, 2 bad usage.");
   AddServerFlags(app, flags);

@@ -58,6 +58,8 @@ def test_help_gives_the_defaults():
     text = output(run(built("service/stepscoped"), "--help"))
     assert "127.0.0.1:7420" in text
     assert "stepscope-data" in text
+    assert "--kept-steps-age DURATION [14d]" in text
+    assert "... ..." not in text
 
 
 def test_flags_come_from_a_file(serve, tmp_path):

@@ -72,9 +72,9 @@ class Pusher::Sender final : private push_internal::StreamListener {
         thread_([this] { Run(); }) {}
 
   ~Sender() override {
-    Flush(options_.shutdown_timeout).IgnoreError();
     {
       absl::MutexLock lock(mutex_);
+      Drain();
       stopping_ = true;
       wake_.Signal();
     }
@@ -123,10 +123,27 @@ class Pusher::Sender final : private push_internal::StreamListener {
  private:
   enum class StreamState : uint8_t { kWritable, kWriting, kEnded, kStuck };
 
+  // Waits for the queue to empty, for as long as it keeps shrinking.
+  void Drain() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_) {
+    outbox_.Seal();
+    // A server that was away may be back.
+    not_before_ = absl::InfinitePast();
+    backoff_ = options_.min_backoff;
+    wake_.Signal();
+    while (const uint64_t pending = outbox_.stats().pending) {
+      const auto shrank = [&]() ABSL_SHARED_LOCKS_REQUIRED(mutex_) {
+        return outbox_.stats().pending < pending;
+      };
+      if (!mutex_.AwaitWithTimeout(absl::Condition(&shrank),
+                                   options_.shutdown_timeout)) {
+        return;
+      }
+    }
+  }
+
   void Run() {
-    absl::Time not_before = absl::InfinitePast();
     bool was_refused = false;
-    while (AwaitWork(not_before)) {
+    while (AwaitWork()) {
       const absl::Status status = RunStream();
       // Unlike an outage, this will not pass until somebody acts.
       const bool refused = push_internal::IsRefusal(status);
@@ -137,7 +154,7 @@ class Pusher::Sender final : private push_internal::StreamListener {
                           << status.message();
       }
       was_refused = refused;
-      not_before = EndStream(status);
+      EndStream(status);
     }
   }
 
@@ -153,11 +170,11 @@ class Pusher::Sender final : private push_internal::StreamListener {
   }
 
   // Waits for a reason to open a stream. False when it is time to stop.
-  bool AwaitWork(absl::Time not_before) {
+  bool AwaitWork() {
     absl::MutexLock lock(mutex_);
     state_ = StreamState::kWritable;
     while (!stopping_) {
-      const absl::Time due = std::max(not_before, outbox_.NextSendTime());
+      const absl::Time due = std::max(not_before_, outbox_.NextSendTime());
       const absl::Time now = SteadyNow();
       if (due <= now) return true;
       wake_.WaitWithTimeout(&mutex_, due - now);
@@ -187,17 +204,15 @@ class Pusher::Sender final : private push_internal::StreamListener {
     return std::nullopt;
   }
 
-  // Returns when the next stream may be opened.
-  absl::Time EndStream(absl::Status status) {
+  void EndStream(absl::Status status) {
     absl::MutexLock lock(mutex_);
     if (state_ == StreamState::kStuck) {
       status = absl::DeadlineExceededError(absl::StrCat(
           "no answer for ", absl::FormatDuration(options_.ack_timeout)));
     }
     outbox_.EndStream(status);
-    const absl::Duration pause = Jitter(backoff_);
+    not_before_ = SteadyNow() + Jitter(backoff_);
     backoff_ = std::min(2 * backoff_, options_.max_backoff);
-    return SteadyNow() + pause;
   }
 
   void OnWritten() override {
@@ -226,6 +241,8 @@ class Pusher::Sender final : private push_internal::StreamListener {
   absl::CondVar wake_;
   push_internal::Outbox outbox_ ABSL_GUARDED_BY(mutex_);
   absl::Duration backoff_ ABSL_GUARDED_BY(mutex_);
+  // When the next stream may be opened.
+  absl::Time not_before_ ABSL_GUARDED_BY(mutex_) = absl::InfinitePast();
   StreamState state_ ABSL_GUARDED_BY(mutex_) = StreamState::kWritable;
   bool stopping_ ABSL_GUARDED_BY(mutex_) = false;
 

@@ -57,7 +57,7 @@ struct PusherOptions {
   absl::Duration ack_timeout = absl::Minutes(2);
   // How long timings wait, so that many share one request.
   absl::Duration timings_delay = absl::Seconds(1);
-  // How long the destructor waits for what is still queued.
+  // How long the destructor waits for each next acknowledgement.
   absl::Duration shutdown_timeout = absl::Seconds(2);
 };
 
@@ -114,7 +114,8 @@ class Pusher {
   // need not be up.
   static absl::StatusOr<std::unique_ptr<Pusher>> Create(PusherOptions options);
 
-  // Flushes for at most `shutdown_timeout`, then abandons the rest.
+  // Sends what is queued. It abandons the rest once the server has settled
+  // nothing for `shutdown_timeout`.
   ~Pusher();
 
   // These take a serialized `tensorflow.StepStats` or `tensorflow.RunMetadata`.

@@ -35,6 +35,7 @@ constexpr absl::Duration kPatience = absl::Seconds(20);
 
 enum class Action : uint8_t {
   kCommit,
+  kCommitSlowly,
   kDuplicate,
   kReject,
   kRetry,
@@ -97,6 +98,9 @@ class FakeServer : private grpc::CallbackGenericService {
         Finish({grpc::UNAVAILABLE, "going away"});
       } else if (action == Action::kIgnore) {
         StartRead(&buffer_);
+      } else if (action == Action::kCommitSlowly) {
+        absl::SleepFor(absl::Milliseconds(100));
+        Answer(Action::kCommit);
       } else {
         Answer(action);
       }
@@ -382,6 +386,39 @@ TEST(PusherTest, GivesUpOnASilentServerAtTheDeadlineAndInTheDestructor) {
   EXPECT_EQ(pusher->stats().pending, 5U);
   pusher.reset();
   EXPECT_EQ(server.sequences(), (Sequences{1, 2}));
+}
+
+TEST(PusherTest, TheDestructorWaitsWhileTheServerAcknowledges) {
+  // Together they take longer than `shutdown_timeout`.
+  constexpr size_t kSteps = 30;
+  FakeServer server(std::vector(kSteps, Action::kCommitSlowly));
+  auto pusher =
+      *Pusher::Create({.server = absl::StrCat("127.0.0.1:", server.port()),
+                       .model = "model",
+                       .max_in_flight = 1});
+  for (size_t i = 0; i < kSteps; ++i) pusher->PushStepStats(StepOn("cpu"));
+  pusher.reset();
+  EXPECT_EQ(server.requests().size(), kSteps);
+}
+
+TEST(PusherTest, TheDestructorTriesAServerThatWasAwayButDoesNotWaitForIt) {
+  for (const bool is_back : {true, false}) {
+    const ClosedPort closed;
+    auto pusher =
+        *Pusher::Create({.server = absl::StrCat("127.0.0.1:", closed.port()),
+                         .model = "model",
+                         .min_backoff = absl::Hours(1),
+                         .max_backoff = absl::Hours(1)});
+    pusher->PushStepStats(StepOn("cpu"));
+    ASSERT_TRUE(Eventually([&] { return !pusher->stats().obstacle.ok(); }));
+    const auto server = is_back ? std::make_unique<FakeServer>(
+                                      std::vector<Action>(), closed.port())
+                                : nullptr;
+    const absl::Time start = absl::Now();
+    pusher.reset();
+    EXPECT_LT(absl::Now() - start, kPatience);
+    if (is_back) EXPECT_EQ(server->sequences(), Sequences{1});
+  }
 }
 
 TEST(PusherTest, ReplacesAConnectionThatStopsAnswering) {

@@ -41,9 +41,10 @@ enum class Anomaly : uint8_t {
   kQueuedUnseen,          // Device events that waited for unrecorded work.
   kPythonFrames,          // Steps that have them.
   kFramesDropped,         // Python frames.
+  kOutsideSteps,          // Events.
 };
 inline constexpr size_t kAnomalies =
-    static_cast<size_t>(Anomaly::kFramesDropped) + 1;
+    static_cast<size_t>(Anomaly::kOutsideSteps) + 1;
 
 // How often each anomaly was seen.
 struct Anomalies {

@@ -113,11 +113,11 @@ constexpr Wording kAnomalyWordings[] = {
      "busy, but are no step's ops."},
     {v1::NOTE_CODE_STEPS_FROM_OPTIMIZER,
      "trace has no step markers, so a step ends with each call of its "
-     "optimizer, and what follows the last call is left out. To choose another "
-     "range, push to a new --run with --step-marker.",
+     "optimizer. Start-up and what follows the last call are left out. To "
+     "choose another range, push to a new --run with --step-marker.",
      "traces have no step markers, so a step ends with each call of their "
-     "optimizer, and what follows the last call is left out. To choose another "
-     "range, push to a new --run with --step-marker."},
+     "optimizer. Start-up and what follows the last call are left out. To "
+     "choose another range, push to a new --run with --step-marker."},
     {v1::NOTE_CODE_STEPS_FROM_ITERATIONS,
      "trace has no step markers, so each iteration of its serving engine is a "
      "step, until the next one starts. To choose another range, push to a new "
@@ -161,6 +161,13 @@ constexpr Wording kAnomalyWordings[] = {
     {v1::NOTE_CODE_FRAMES_DROPPED,
      "Python frame counts as its caller, because its trace has too many.",
      "Python frames count as their callers, because their trace has too many."},
+    {v1::NOTE_CODE_OUTSIDE_STEPS,
+     "event is in no step, because it is part of long work outside the step "
+     "markers that does not recur, such as start-up or an evaluation. To see "
+     "it, push to a new --run with a --step-marker that covers it.",
+     "events are in no step, because they are long work outside the step "
+     "markers that does not recur, such as start-up or an evaluation. To see "
+     "them, push to a new --run with a --step-marker that covers them."},
 };
 static_assert(std::size(kAnomalyWordings) == kAnomalies);
 

@@ -213,7 +213,12 @@ absl::StatusOr<size_t> Ingestor::ImportSteps(const Envelope& envelope,
   }
   push.peer_group = profiles.peer_group();
 
-  ASSIGN_OR_RETURN(const std::shared_ptr<LiveRun> live, FindLiveRun(push));
+  std::shared_ptr<LiveRun> live = context_.registry.Find(push.model, push.run);
+  // Another replica may have added to the graph, which gives steps their FLOPs.
+  if (!live || !live->dictionary.Peek() ||
+      (profiles.needs_graph() && !context_.store.exclusive())) {
+    ASSIGN_OR_RETURN(live, FindLiveRun(push));
+  }
   ASSIGN_OR_RETURN(const GraphIntake intake,
                    TakeInGraphs(envelope.graph_parts, profiles, live.get(),
                                 options, allowance, push));
@@ -261,9 +266,7 @@ absl::StatusOr<size_t> Ingestor::ImportSteps(const Envelope& envelope,
 
 absl::StatusOr<std::shared_ptr<LiveRun>> Ingestor::FindLiveRun(
     const Push& push) {
-  std::shared_ptr<LiveRun> live = context_.registry.Find(push.model, push.run);
-  if (live && live->dictionary.Peek()) return live;
-  live = nullptr;
+  std::shared_ptr<LiveRun> live;
   const absl::Status status =
       context_.store.Read([&](Transaction& transaction) {
         ASSIGN_OR_RETURN(const std::optional<RunRow> run,

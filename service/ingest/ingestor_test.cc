@@ -319,6 +319,13 @@ TEST_F(IngestorTest, ALateGraphTypesTheEarlierStepsToo) {
   EXPECT_TRUE(table.rows(0).has_flops());
 }
 
+TEST_F(IngestorTest, AGraphServesAReplicaThatHadTheRunCachedWithoutIt) {
+  server_.Push(Trace({{"a", 1}}));
+  ASSERT_TRUE(IsCommitted(other_.Push(GraphRequest())));
+  EXPECT_TRUE(IsCommitted(server_.Push(ProductStep())));
+  EXPECT_EQ(other_.Table().rows(0).flops(), kProductFlops);
+}
+
 TEST_F(IngestorTest, ARepeatedGraphIsStoredOnceAndAFailedOneAgain) {
   server_.Push(Trace({{"a", 1}}));
   const char* const count_chunks = "SELECT COUNT(*) FROM chunks";
@@ -343,7 +350,6 @@ TEST_F(IngestorTest, AGraphIsNotSkippedForHavingBeenInADeletedRun) {
 TEST_F(IngestorTest, ADeletedRunsGraphLeavesNoMarkOnItsSuccessor) {
   server_.Push(GraphRequest());
   ASSERT_TRUE(RemoveRun(other_.context, "m", "default").ok());
-  EXPECT_TRUE(server_.Push(ProductStep()).should_retry());
   EXPECT_TRUE(IsCommitted(server_.Push(ProductStep())));
   EXPECT_FALSE(other_.Table().rows(0).has_flops());
 }

@@ -1,6 +1,7 @@
 #include "service/ingest/profiles.h"
 
 #include <optional>
+#include <string>
 #include <string_view>
 #include <utility>
 #include <vector>
@@ -78,7 +79,8 @@ absl::Status Profiles::ReadTraceField(const Envelope& envelope,
 }
 
 bool Profiles::has_steps() const {
-  return !parts_.step_stats.empty() || timeline_step_stats_ || split_ || steps_;
+  return !parts_.step_stats.empty() || !timeline_step_stats_.empty() ||
+         split_ || steps_;
 }
 
 bool Profiles::empty() const {
@@ -110,19 +112,19 @@ absl::Status Profiles::ForEachStep(SiteCache& cache, const Graph& graph,
     }
     return absl::OkStatus();
   }
-  if (!has_steps()) return absl::OkStatus();
   StepStatsImporter& importer = cache.step_stats;
+  for (const std::string& step_stats : timeline_step_stats_) {
+    ASSIGN_OR_RETURN(Step step, importer.Import({{step_stats}}, graph, limits));
+    if (&step_stats == &timeline_step_stats_.back())
+      step.anomalies.Merge(timeline_repairs_);
+    visit(std::nullopt, step);
+  }
+  if (parts_.step_stats.empty()) return absl::OkStatus();
   ASSIGN_OR_RETURN(
       Step step,
-      timeline_step_stats_
-          ? importer.Import({{*timeline_step_stats_}}, graph, limits)
-      : scattered_step_stats_.empty()
+      scattered_step_stats_.empty()
           ? importer.Import(parts_.step_stats, graph, limits)
           : importer.ImportScattered(scattered_step_stats_, graph, limits));
-  if (timeline_step_stats_) {
-    ++step.anomalies[Anomaly::kNoStepMarkers];
-    step.anomalies.Merge(timeline_repairs_);
-  }
   visit(std::nullopt, step);
   return absl::OkStatus();
 }

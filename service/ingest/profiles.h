@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
@@ -31,6 +32,8 @@ class Profiles {
                                        const Allowance& allowance);
 
   bool has_steps() const;
+  // Whether its steps are read with the help of the run's graph.
+  bool needs_graph() const { return has_steps() && !split_ && !steps_; }
   // Whether the payload has neither steps nor graphs.
   bool empty() const;
   const RunMetadataParts& parts() const { return parts_; }
@@ -50,7 +53,7 @@ class Profiles {
   // One of these holds the steps.
   RunMetadataParts parts_;
   std::span<const std::string_view> scattered_step_stats_;
-  std::optional<std::string> timeline_step_stats_;
+  std::vector<std::string> timeline_step_stats_;
   Anomalies timeline_repairs_;
   std::optional<SplitTrace> split_;
   std::optional<StepsReader> steps_;

@@ -108,6 +108,7 @@ def test_the_whole_folder_loads(cli, model):
         ("tf-timeline/gpu_timeline_02_step_0.json", 38, None),
         ("tf-timeline/gpu_timeline_02_step_1.json", 38, None),
         ("tf-timeline/gpu_timeline_02_step_2.json", 38, None),
+        ("tf-timeline/gpu_timeline_03_merged_5_runs.json", 5 * 38, None),
     ],
 )
 def test_each_kernel_counts_once(client, pushed, path, count, time_us):
@@ -271,6 +272,18 @@ def test_devices_with_events(client, pushed, name, devices):
 def test_timeline_copies(client, pushed, step, copies):
     selector = pushed(f"tf-timeline/gpu_timeline_02_step_{step}.json")
     assert count_copies(client, selector) == copies
+
+
+def test_five_merged_timelines(client, pushed):
+    """The times are from each step's first `ts` to its last end. The fifth swaps two pids."""
+    selector = pushed("tf-timeline/gpu_timeline_03_merged_5_runs.json")
+    times = [step.duration_us for step in listed_steps(client, **selector)]
+    assert times == [113_951, 1201, 1212, 1244, 1245]
+    devices = op_rows(client, selector, pb.SIDE_HOST, group_by=pb.GROUP_BY_DEVICE)
+    assert {name[-5:]: row.occurrences for name, row in devices.items()} == {
+        "cpu:0": 5 * 1,
+        "gpu:0": 5 * 80,
+    }
 
 
 @pytest.mark.parametrize("name", [RESNET, "xplane/jax08_conv_mi300.xplane.pb"])

@@ -37,6 +37,21 @@ def test_any_replica_takes_any_stream_and_answers_any_query(serve, database, mod
         assert outcomes(reader.push_all(sent)) == [pb.OUTCOME_DUPLICATE] * len(sent)
 
 
+def test_a_graph_gives_its_flops_to_the_next_step_on_any_replica(serve, database, model):
+    first, second = (serve(store=database.url)[1] for _ in range(2))
+    shape = {"dim": [{"size": 6}]}
+    output = {"tensor_description": {"dtype": "DT_FLOAT", "shape": shape}}
+    # The second round adds to a graph that the replica has already read.
+    for name in ("a", "b"):
+        second.Push(source={"model": model}, device={"type": "CPU"})
+        first.Push(source={"model": model}, graph={"node": [{"name": name, "op": "Relu"}]})
+        node = {"node_name": name, "all_start_micros": 1, "all_end_rel_micros": 2}
+        lane = {"device": "/cpu:0", "node_stats": [{**node, "output": [output]}]}
+        second.Push(source={"model": model}, step_stats={"dev_stats": [lane]})
+    rows = first.GetOpTable(selector={"model": model}, exclude_idle=True).rows
+    assert {row.name: row.flops for row in rows} == {"a": 6, "b": 6}
+
+
 def test_deletion_reaches_a_replica_that_has_the_run_cached(serve, database, model):
     first, second = (serve(store=database.url)[1] for _ in range(2))
     old = commit(first, [push_request(model, number) for number in range(3)])

@@ -150,8 +150,9 @@ def backward(trace, start, nodes):
 
 @pytest.mark.parametrize("optimizers", [["SGD"], ["Muon", "AdamW"], ["SGD", "SGD"]])
 def test_a_step_ends_with_its_optimizers(push, optimizers):
-    """Each step of 1,000 us accumulates two backward passes. An evaluation follows."""
+    """Steps of 1,000 us, with two backward passes each, lie between start-up and an evaluation."""
     trace = KinetoTrace()
+    trace.launch("aten::normal_", -90_000, "fill", -80_000, 5000)
     for at in range(0, 5000, 1000):
         trace.launch("aten::mm", at, "gemm", at + 20, 700)
         backward(trace, at + 100, 1)
@@ -173,6 +174,20 @@ def test_two_optimizers_of_one_class_that_take_turns(push):
     assert push(trace).step_times() == [1000] * 4
 
 
+def test_the_first_step_keeps_its_forward_pass_where_later_ones_have_two(push):
+    """A test of the model follows each update."""
+    trace = KinetoTrace()
+    trace.launch("aten::normal_", -90_000, "fill", -80_000, 5000)
+    for at in range(0, 3000, 1000):
+        for start in (at, at + 600):
+            trace.launch("aten::mm", start, "gemm", start + 20, 100)
+        backward(trace, at + 200, 1)
+        trace.range("Optimizer.step#SGD.step", at + 450, 50)
+    pushed = push(trace)
+    assert pushed.step_times() == [500, 1000, 1000]
+    assert pushed.rows()["aten::mm"].occurrences == 5
+
+
 def test_optimizers_within_the_backward_pass_end_no_step(push):
     trace = KinetoTrace(None)
     backward(trace, 0, 6)
@@ -190,6 +205,36 @@ def test_a_range_around_the_optimizer_makes_no_wait_look_busy(push):
     pushed = push(trace)
     assert pushed.step_times() == [100, 1000, 1000, 1000]
     assert pushed.parts()["compute"] == 65
+
+
+@pytest.mark.parametrize("after", [2, 5])
+@pytest.mark.parametrize("host_us", [1000, 100])
+def test_an_evaluation_is_in_no_step(push, after, host_us):
+    """Kernels of 1,000 us follow each other. A host that takes 100 us for each runs ahead."""
+    trace = KinetoTrace()
+    batches = [*range(after + 1), *[None] * 40, *range(after + 1, 6)]
+    for i, step in enumerate(batches):
+        if step is not None:
+            trace.step(step, host_us * i, host_us)
+        trace.launch("aten::mm", host_us * i, "gemm", 1000 * i + 10, 990)
+    pushed = push(trace)
+    assert pushed.step_times() == [1000] * 6
+    assert pushed.parts() == {"compute": 990, "idle": 10}
+    assert pushed.rows()["aten::mm"].occurrences == 6
+    assert pushed.notes == {pb.NOTE_CODE_OUTSIDE_STEPS: 3 * 40}
+
+
+def test_an_evaluation_that_waits_for_data_does_not_make_the_steps_input_bound(push):
+    trace = KinetoTrace()
+    for step, at in enumerate([0, 1000, 2000, 50_000, 51_000, 52_000]):
+        trace.step(step, at, 1000)
+        trace.launch("aten::mm", at, "gemm", at + 10, 990)
+    for at in range(3000, 50_000, 1000):
+        trace.range("enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__", at, 900)
+        trace.launch("aten::mm", at + 900, "gemm", at + 910, 90)
+    pushed = push(trace)
+    assert pushed.parts() == {"compute": 990, "idle": 10}
+    assert pb.FINDING_KIND_INPUT_BOUND not in pushed.findings()
 
 
 def test_a_step_marker_names_any_range(push):

@@ -226,6 +226,36 @@ def test_timelines_are_a_step_each(cli, client, model, tmp_path):
     assert steps_by_worker(client, model) == {"default": [4, 9]}
 
 
+def drawn(step_stats):
+    """The events that TensorFlow's Timeline makes of a step's ops."""
+    pids = {lane.device: 2 * i + 1 for i, lane in enumerate(step_stats.dev_stats)}
+    for device, pid in pids.items():
+        yield {"ph": "M", "name": "process_name", "pid": pid, "args": {"name": f"{device} Compute"}}
+    for lane in step_stats.dev_stats:
+        for node in lane.node_stats:
+            times = {"ts": node.all_start_micros, "dur": node.all_end_rel_micros}
+            args = {"name": node.node_name, "op": "unknown"}
+            yield {"ph": "X", "cat": "Op", "pid": pids[lane.device], **times, "args": args}
+
+
+@pytest.mark.parametrize("case", ["mlp", "rnn_loop", "distributed"])
+@pytest.mark.parametrize("keeps_names", [False, True])
+def test_merged_timelines_are_their_steps(cli, client, model, tmp_path, case, keeps_names):
+    first, *later = steps = [list(drawn(step.step_stats)) for step in testdata.steps(case)[:3]]
+    events = first + [event for step in later for event in step if keeps_names or "ts" in event]
+    merged = as_json({"traceEvents": events})
+    write(tmp_path, {"timeline.json": merged})
+    assert output(cli.run("push", "--model", model, tmp_path)) == f"Pushed 3 steps to {model}.\n"
+    commit(client, [pb.PushRequest(source={"model": f"{model}-raw"}, trace={"data": merged})])
+
+    ops = [[event for event in step if "ts" in event] for step in steps]
+    times = [max(e["ts"] + e["dur"] for e in step) - min(e["ts"] for e in step) for step in ops]
+    numbered = {step.step: step.duration_us for step in listed_steps(client, model)}
+    assert numbered == dict(enumerate(times))
+    raw = listed_steps(client, f"{model}-raw")
+    assert sorted(step.duration_us for step in raw) == sorted(times)
+
+
 def test_a_timeline_over_the_request_limit_is_converted(cli, client, model, tmp_path):
     write(tmp_path, {"timeline.json": timeline() + b" " * 2**21})
     cli("push", "--model", model, "--max-request-bytes", "1MiB", tmp_path)

@@ -171,10 +171,11 @@ void Pipeline::AddTrace(TraceFormat format, std::string_view bytes) {
     for (const SplitTrace& split : *workers) AddSteps(split);
     return;
   }
-  const absl::StatusOr<std::string> step_stats =
+  const absl::StatusOr<std::vector<std::string>> steps =
       TimelineToStepStats(std::string(bytes), kLimits);
-  if (!step_stats.ok()) return CheckRefusal(step_stats.status());
-  Add(cache_.step_stats.Import({{*step_stats}}).value());
+  if (!steps.ok()) return CheckRefusal(steps.status());
+  for (const std::string& step_stats : *steps)
+    Add(cache_.step_stats.Import({{step_stats}}).value());
 }
 
 void Pipeline::Finish() {

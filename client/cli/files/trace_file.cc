@@ -37,13 +37,25 @@ absl::StatusOr<std::vector<SplitTrace>> SplitFile(
   return splits;
 }
 
-// The server reads a timeline, unless it is too large to be sent as it is.
-absl::StatusOr<ProfileFile> FitTimeline(ProfileFile file,
-                                        size_t max_request_bytes) {
-  if (file.payload.size() <= max_request_bytes / 2) return file;
-  ASSIGN_OR_RETURN(std::string step_stats,
+// A request for each step. The server reads a timeline of one step that it can
+// take as it is, because a StepStats cannot say that the text was repaired.
+absl::StatusOr<std::vector<ProfileFile>> SplitTimeline(
+    ProfileFile file, size_t max_request_bytes) {
+  std::vector<ProfileFile> steps;
+  if (file.payload.size() <= max_request_bytes / 2) {
+    Anomalies repairs;
+    ASSIGN_OR_RETURN(const std::vector<std::string> all,
+                     TimelineToStepStats(file.payload, kLimits, &repairs));
+    if (all.size() == 1) {
+      steps.push_back(std::move(file));
+      return steps;
+    }
+  }
+  ASSIGN_OR_RETURN(std::vector<std::string> all,
                    TimelineToStepStats(std::move(file.payload), kLimits));
-  return ProfileFile{Content::kStepStats, std::move(step_stats)};
+  for (std::string& step_stats : all)
+    steps.push_back({Content::kStepStats, std::move(step_stats)});
+  return steps;
 }
 
 // Ranks come first, since many share a host.
@@ -106,10 +118,10 @@ absl::StatusOr<std::vector<TraceFile>> TraceFile::Parse(
   }
   std::vector<TraceFile> traces;
   if (content == Content::kTimeline) {
-    auto timeline = FitTimeline(std::move(file), max_request_bytes);
+    auto timeline = SplitTimeline(std::move(file), max_request_bytes);
     if (!timeline.ok()) return InFile(path, timeline.status());
-    traces.emplace_back().timeline_ = *std::move(timeline);
-    traces.back().split_.steps.emplace_back();
+    traces.emplace_back().split_.steps.resize(timeline->size());
+    traces.back().timeline_ = *std::move(timeline);
   } else {
     auto splits = SplitFile(std::move(file), step_marker);
     if (!splits.ok()) return InFile(path, splits.status());
@@ -176,7 +188,7 @@ int64_t TraceFile::NumberOf(size_t index, int64_t first) const {
 }
 
 ProfileFile TraceFile::TakeStep(size_t index) {
-  if (timeline_) return std::move(*timeline_);
+  if (!timeline_.empty()) return std::move(timeline_[index]);
   return {Content::kSteps, WriteSteps(split_.trace, {&split_.steps[index], 1})};
 }
 

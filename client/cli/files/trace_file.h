@@ -54,8 +54,8 @@ class TraceFile {
   std::string worker_;
   std::optional<int64_t> number_in_name_;
   SplitTrace split_;
-  // Stands for the one step of a timeline.
-  std::optional<ProfileFile> timeline_;
+  // Stands for the steps of a timeline.
+  std::vector<ProfileFile> timeline_;
 };
 
 }  // namespace stepscope::cli

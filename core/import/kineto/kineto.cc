@@ -34,6 +34,7 @@
 #include "core/import/kineto/overhead.h"
 #include "core/import/kineto/processes.h"
 #include "core/import/limits.h"
+#include "core/import/trace/gaps.h"
 #include "core/import/trace/overruns.h"
 #include "core/import/trace/step_marker.h"
 #include "core/import/trace/trace.h"
@@ -52,12 +53,6 @@ bool FollowsTheLastStep(const Node& node, const Trace& trace) {
   return !trace.markers.empty() &&
          node.start_ps >= trace.markers.back().end_ps &&
          node.category == Category::kCall && node.owner == kNoIndex;
-}
-
-// What follows an optimizer's last call, such as an evaluation, is no step's.
-bool IsLeftOut(const Node& node, const Trace& trace) {
-  return trace.anomalies[Anomaly::kStepsFromOptimizer] > 0 &&
-         node.start_ps >= trace.markers.back().end_ps;
 }
 
 // What has been worked out of a trace's nodes and device events.
@@ -80,9 +75,7 @@ void AddHostSpans(const Links& links, std::span<const MemoryUse> memory,
   const std::vector<OpRole> roles = FindCollectiveRoles(tree, events);
   for (uint32_t i = 0; i < tree.size(); ++i) {
     const Node& node = tree[i];
-    if (node.category == Category::kMarker || node.counts_as != i ||
-        IsLeftOut(node, trace))
-      continue;
+    if (node.category == Category::kMarker || node.counts_as != i) continue;
     Span& span =
         trace.spans.emplace_back(Span{.start_ps = node.start_ps,
                                       .duration_ps = node.duration_ps,
@@ -151,8 +144,7 @@ void AddDeviceSpans(const Links& links, CollectiveSpans& collectives,
     }
     TraceOp op = trace.ops[event.op];
     if (launch.cause != kNoIndex) {
-      if (IsLeftOut(tree[launch.cause], trace)) continue;
-      span.marker = trace.MarkerAt(tree[launch.cause].start_ps);
+      span.marker = MarkerOrGapAt(tree[launch.cause].start_ps, trace);
       span.call = links.calls[launch.cause];
       span.launch = tree[launch.cause].counts_as + 1;
     }

@@ -1,6 +1,7 @@
 #include "core/import/kineto/markers.h"
 
 #include <algorithm>
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <string_view>
@@ -8,6 +9,7 @@
 #include <vector>
 
 #include "absl/container/btree_map.h"
+#include "absl/container/flat_hash_map.h"
 #include "absl/numeric/int128.h"
 #include "core/import/kineto/events.h"
 #include "core/import/kineto/names.h"
@@ -112,6 +114,43 @@ void JoinTurns(const Backward& backward, std::vector<Marker>& markers) {
   }
 }
 
+// The first step begins with the trace, unless ops that the loop never runs,
+// such as the weights' initialisation, come before those that it does.
+void LeaveOutStartUp(Events& events) {
+  Trace& trace = events.trace;
+  Marker& first = trace.markers[0];
+  // By name, how often it runs in each of the first two steps.
+  absl::flat_hash_map<StringId, std::array<size_t, 2>> counts;
+  std::vector<const HostEvent*> ops;  // Of the first.
+  for (const HostEvent& event : events.host) {
+    if (event.category > Category::kOp ||
+        event.start_ps >= trace.markers[1].end_ps) {
+      continue;
+    }
+    const bool is_first = event.start_ps < first.end_ps;
+    ++counts[trace.ops[event.op].name][is_first ? 0 : 1];
+    if (is_first) ops.push_back(&event);
+  }
+  std::ranges::stable_sort(ops, {}, &HostEvent::start_ps);
+  absl::int128 begin_ps = first.start_ps;
+  absl::int128 start_up_end_ps = absl::Int128Min();
+  bool is_start_up = false;
+  for (const HostEvent* op : ops) {
+    const auto [in_first, in_second] = counts[trace.ops[op->op].name];
+    if (in_second == 0) {
+      // A range around the loop is none of start-up.
+      if (op->end_ps() >= first.end_ps) continue;
+      start_up_end_ps = std::max(start_up_end_ps, op->end_ps());
+      is_start_up = true;
+    } else if (op->start_ps >= start_up_end_ps) {
+      if (std::exchange(is_start_up, false)) begin_ps = op->start_ps;
+      if (in_first != in_second) continue;
+      first.start_ps = begin_ps;
+      return;
+    }
+  }
+}
+
 // A user's range around a call lies in two steps, and would make the waits of
 // both look busy.
 void DropRangesAcrossSteps(Events& events) {
@@ -152,6 +191,7 @@ bool MarkOptimizerSteps(Events& events) {
     markers.clear();
     return false;
   }
+  LeaveOutStartUp(events);
   DropRangesAcrossSteps(events);
   return true;
 }

@@ -41,6 +41,7 @@ inline constexpr v1::NoteCode kAnomalyCodes[] = {
     v1::NOTE_CODE_QUEUED_UNSEEN,
     v1::NOTE_CODE_PYTHON_FRAMES,
     v1::NOTE_CODE_FRAMES_DROPPED,
+    v1::NOTE_CODE_OUTSIDE_STEPS,
 };
 static_assert(std::size(kAnomalyCodes) == kAnomalies);
 

@@ -9,11 +9,15 @@
 #include "absl/strings/str_cat.h"
 #include "core/import/json/test_util.h"
 #include "core/testing/aggregate_builder.h"
+#include "gmock/gmock.h"
 #include "gtest/gtest.h"
 #include "stepscope/v1/step_stats.pb.h"
 
 namespace stepscope {
 namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
 
 std::string Process(int pid, std::string_view name) {
   return absl::StrCat(R"({"ph": "M", "name": "process_name", "pid": )", pid,
@@ -30,7 +34,33 @@ std::string OpText(int pid, std::string_view name, std::string_view type,
 }
 
 std::string Convert(const std::vector<std::string>& events) {
-  return TimelineToStepStats(TraceText(events), {}).value();
+  const std::vector<std::string> steps =
+      TimelineToStepStats(TraceText(events), {}).value();
+  EXPECT_EQ(steps.size(), 1);
+  return steps.at(0);
+}
+
+std::string Source(int pid, int64_t start_us) {
+  return OpText(pid, "_SOURCE", "NoOp", start_us, 1);
+}
+
+// Each step's ops as "a@/cpu:0 ", or else the refusal.
+std::vector<std::string> StepsOf(const std::vector<std::string>& events) {
+  const auto steps = TimelineToStepStats(TraceText(events), {});
+  if (!steps.ok()) return {std::string(steps.status().message())};
+  std::vector<std::string> texts;
+  for (const std::string& step : *steps) {
+    v1::StepStats stats;
+    EXPECT_TRUE(stats.ParseFromString(step));
+    std::string& text = texts.emplace_back();
+    for (const auto& lane : stats.dev_stats()) {
+      for (const auto& node : lane.node_stats()) {
+        if (node.node_name() != "_SOURCE")
+          absl::StrAppend(&text, node.node_name(), "@", lane.device(), " ");
+      }
+    }
+  }
+  return texts;
 }
 
 TEST(Timeline, RebuildsARecord) {
@@ -83,6 +113,62 @@ TEST(Timeline, FollowsAPidThatIsNamedAnew) {
   EXPECT_EQ(stats.dev_stats(1).node_stats(0).node_name(), "b");
 }
 
+TEST(Timeline, SplitsStepsThatWereMergedInAnyOrder) {
+  EXPECT_THAT(StepsOf({Process(1, "/cpu:0 Compute"), Source(1, 0),
+                       OpText(1, "a", "A", 1, 9), Source(1, 50),
+                       OpText(1, "c", "A", 51, 9), Source(1, 10),
+                       OpText(1, "b", "A", 11, 9)}),
+              ElementsAre("a@/cpu:0 ", "b@/cpu:0 ", "c@/cpu:0 "));
+}
+
+TEST(Timeline, ALoopIsOneStepWithOrWithoutAFunctionForItsBody) {
+  EXPECT_THAT(
+      StepsOf({Process(1, "/cpu:0 Compute"), Process(3, "/gpu:0 Compute"),
+               Source(1, 0), OpText(1, "a", "A", 1, 2),
+               OpText(1, "a", "A", 900, 2), Source(1, 1000), Source(1, 1050),
+               OpText(1, "loop", "While", 1000, 100), Source(3, 5),
+               Source(3, 1060)}),
+      ElementsAre("a@/cpu:0 a@/cpu:0 loop@/cpu:0 "));
+}
+
+TEST(Timeline, KnowsDevicesThatSwapPidsInALaterStepByTheirOps) {
+  EXPECT_THAT(
+      StepsOf({Process(1, "/cpu:0 Compute"), Process(3, "/gpu:0 Compute"),
+               Source(1, 0), OpText(1, "a", "A", 1, 9), Source(3, 2),
+               OpText(3, "b", "B", 3, 9), Source(1, 52),
+               OpText(1, "b", "B", 53, 9), Source(3, 50),
+               OpText(3, "a", "A", 51, 9)}),
+      ElementsAre("a@/cpu:0 b@/gpu:0 ", "a@/cpu:0 b@/gpu:0 "));
+}
+
+TEST(Timeline, TrustsTheNamesThatEachStepGives) {
+  EXPECT_THAT(
+      StepsOf({Process(1, "/cpu:0 Compute"), Process(3, "/gpu:0 Compute"),
+               Source(1, 0), OpText(1, "a", "A", 1, 9), Source(3, 2),
+               Process(1, "/cpu:0 Compute"), Process(3, "/gpu:0 Compute"),
+               Source(1, 50), Source(3, 52), OpText(3, "a", "A", 53, 9)}),
+      ElementsAre("a@/cpu:0 ", "a@/gpu:0 "));
+}
+
+TEST(Timeline, RefusesAMergeThatIsAmbiguous) {
+  const std::string worker = Process(1, "/job:worker/cpu:0 Compute");
+  const std::string ps = Process(3, "/job:ps/cpu:0 Compute");
+  // By the clock of `ps`, its op runs as the second step begins, or after.
+  for (const int64_t ahead_us : {45, 55}) {
+    EXPECT_THAT(
+        StepsOf({worker, ps, Source(3, 2), OpText(3, "b", "B", ahead_us, 9),
+                 Source(1, 0), OpText(1, "a", "A", 1, 9), Source(1, 50),
+                 OpText(1, "a", "A", 51, 9), Source(3, 100)}),
+        ElementsAre(HasSubstr("merges several steps, which overlap")))
+        << ahead_us;
+  }
+  EXPECT_THAT(StepsOf({worker, ps, Source(1, 0), OpText(1, "a", "A", 1, 9),
+                       Source(3, 2), OpText(3, "b", "B", 3, 9), Source(1, 50),
+                       OpText(1, "c", "C", 51, 9), Source(3, 52),
+                       OpText(3, "a", "A", 53, 9)}),
+              ElementsAre(HasSubstr("which device ran what")));
+}
+
 TEST(Timeline, LeavesBadNamesAndDurationsToTheNotes) {
   AggregateBuilder steps;
   steps.AddStepStats(
@@ -107,7 +193,8 @@ TEST(Timeline, SaysWhyItRefuses) {
   EXPECT_EQ(
       status({R"({"ph": "X", "cat": "Op", "ts": 1})"}),
       absl::InvalidArgumentError("the op at byte 17 has no usable `dur`"));
-  EXPECT_EQ(status({op, op}).code(), absl::StatusCode::kResourceExhausted);
+  EXPECT_EQ(status({Process(1, "/cpu:0 Compute"), op, op}).code(),
+            absl::StatusCode::kResourceExhausted);
 }
 
 }  // namespace

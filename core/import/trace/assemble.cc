@@ -144,7 +144,7 @@ absl::StatusOr<Step> StepAssembler::Assemble(const StepHeader& header,
     if (is_borrowed) continue;
     // A record may spell out its outputs.
     sites_.SpendOnList(op.output_count, sizeof(int64_t));
-    if (op.is_kernel) {
+    if (op.is_kernel && (lane.side == Side::kDevice || span.execution != 0)) {
       AddKernel(span, op, time.lane);
     } else {
       AddEvent(span, CalledAs(span, op.site), op.kind, time.lane);
@@ -194,16 +194,18 @@ void StepAssembler::Learn(const Span& span, KnownOp& known) {
            .side = lane.side,
            .kind = from.kind,
            .role = from.role,
-           .is_kernel = from.kernel != 0 && lane.side == Side::kDevice,
+           .is_kernel = from.kernel != 0,
            .is_interpreted = lane.side == Side::kHost &&
                              IsInterpreted(definitions_.strings[from.type]),
            .site = sites_.InternSite(site),
            .outputs = site.outputs,
            .output_count = static_cast<uint32_t>(from.outputs.size())};
   if (!known.is_kernel) return;
-  // A memset takes its op's time, but has no place among kernels.
-  op.shown_in =
-      from.kind == OpKind::kCopy ? ShownIn::kTimeline : ShownIn::kKernels;
+  // A memset, or a part of a host's op, takes its op's time, but has no place
+  // among kernels.
+  op.shown_in = from.kind == OpKind::kCopy || lane.side == Side::kHost
+                    ? ShownIn::kTimeline
+                    : ShownIn::kKernels;
   op.kernel = TextOf(from.kernel);
   op.launch = from.launch;
   known.kernel_site = sites_.InternSite({.op = sites_.InternOp(op)});
@@ -226,12 +228,11 @@ inline uint32_t StepAssembler::LaneOf(uint32_t defined_lane) {
 // An execution's duration is a sum, which must not nest with real times.
 uint32_t StepAssembler::ExecutionLaneOf(uint32_t defined_lane) {
   const TraceLane& lane = definitions_.lanes[defined_lane];
-  if (!lane.nests) return LaneOf(defined_lane);
+  if (!lane.nests && lane.side == Side::kDevice) return LaneOf(defined_lane);
   const auto [id, added] =
       execution_lanes_.try_emplace(lane.device, step_.lanes.size());
   if (added)
-    step_.lanes.push_back(
-        {.side = Side::kDevice, .device = TextOf(lane.device)});
+    step_.lanes.push_back({.side = lane.side, .device = TextOf(lane.device)});
   return id->second;
 }
 

@@ -4,17 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
-#include <span>
 #include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
 #include "absl/numeric/int128.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
 #include "core/base/limit_error.h"
 #include "core/base/status_macros.h"
 #include "core/import/trace/collectives.h"
+#include "core/import/trace/gaps.h"
 #include "core/import/trace/trace.h"
 #include "core/model/op.h"
 
@@ -43,18 +44,23 @@ class Splitter {
 
   void Run() {
     OpenSteps();
+    is_interlude_ = FindInterludes(trace_);
     // Devices lag behind their markers, so their unlinked spans go by the
     // bounds that the other spans give.
     std::vector<uint32_t> unlinked;
-    std::vector<uint32_t> ownerless;
     for (uint32_t i = 0; i < trace_.spans.size(); ++i) {
       const Span& span = trace_.spans[i];
+      const uint32_t gap = GapOf(span, trace_);
       if (IsOwnerless(i, first_backlog_, trace_)) {
-        ownerless.push_back(i);
+        ownerless_.push_back({i, i >= first_backlog_ ? 0 : kNoIndex});
       } else if (EnclosesAStep(span)) {
         ++trace_.anomalies[Anomaly::kRuntimeEventsSkipped];
+      } else if (IsInterlude(gap)) {
+        LeaveOut(i, gap);
       } else if (span.marker < markers_.size()) {
         Add(i, span.marker, EndOf(span));
+      } else if (span.marker != kNoIndex && gap != kNoIndex) {
+        Add(i, std::max(gap, 1U) - 1, EndOf(span));
       } else if (trace_.lanes[span.lane].side == Side::kHost) {
         AddHostSpan(i);
       } else {
@@ -64,16 +70,40 @@ class Splitter {
     WaitForBacklog();
     PreventOverlap();
     for (const uint32_t i : unlinked) {
-      const uint32_t step = StepAt(trace_.spans[i].start_ps);
-      Add(i, step, EndOf(trace_.spans[i]));
+      const Span& span = trace_.spans[i];
+      const uint32_t step = StepAt(span.start_ps);
+      const Bounds& bounds = *steps_[step].bounds;
+      if ((span.start_ps < bounds.begin_ps && IsInterlude(step)) ||
+          (span.start_ps >= bounds.end_ps && IsInterlude(step + 1))) {
+        LeaveOut(i, kNoIndex);
+        continue;
+      }
+      Add(i, step, EndOf(span));
       ++steps_[step].anomalies[Anomaly::kJoinedByTime];
     }
     PreventOverlap();
     DropEmptyTail();
-    Lend(ownerless);
+    Lend();
+  }
+
+  bool IsInterlude(uint32_t gap) const {
+    return gap < is_interlude_.size() && is_interlude_[gap];
   }
 
  private:
+  struct Ownerless {
+    uint32_t span = 0;
+    uint32_t before_step = kNoIndex;  // The one that is queued behind it.
+  };
+
+  void LeaveOut(uint32_t index, uint32_t before_step) {
+    if (Occupies(trace_.spans[index]))
+      ownerless_.push_back({index, before_step});
+    // Inferred steps have a note of their own.
+    if (trace_.anomalies[Anomaly::kStepsFromOptimizer] == 0)
+      ++trace_.anomalies[Anomaly::kOutsideSteps];
+  }
+
   void OpenSteps() {
     steps_.resize(markers_.size());
     for (size_t i = 0; i < markers_.size(); ++i) {
@@ -125,22 +155,28 @@ class Splitter {
     end_ps = std::max(end_ps, until_ps);
   }
 
-  // The first step begins when the one before the trace has left its streams.
-  // A host that does not wait for them sets the pace, so the step is no shorter
-  // than its marker.
+  // A step begins when the work before it that is no step's has left its
+  // streams. A host that does not wait for them sets the pace, so the step is
+  // no shorter than its marker.
   void WaitForBacklog() {
-    std::vector<bool> is_used(trace_.lanes.size());
-    for (const uint32_t i : steps_.front().spans)
-      is_used[trace_.spans[i].lane] = true;
-    Bounds& bounds = *steps_.front().bounds;
-    const absl::int128 latest_ps =
-        bounds.begin_ps + bounds.end_ps - markers_.front().end_ps;
-    for (uint32_t i = first_backlog_; i < trace_.spans.size(); ++i) {
-      const Span& span = trace_.spans[i];
-      if (is_used[span.lane] && EndOf(span) < bounds.end_ps)
-        bounds.begin_ps = std::max(bounds.begin_ps, EndOf(span));
+    // By step; empty until they are needed.
+    std::vector<absl::flat_hash_set<uint32_t>> lanes(steps_.size());
+    for (const auto [index, step] : ownerless_) {
+      if (step >= steps_.size()) continue;
+      if (lanes[step].empty()) {
+        for (const uint32_t i : steps_[step].spans)
+          lanes[step].insert(trace_.spans[i].lane);
+      }
+      const Span& span = trace_.spans[index];
+      Bounds& bounds = *steps_[step].bounds;
+      if (!lanes[step].contains(span.lane) || EndOf(span) >= bounds.end_ps)
+        continue;
+      const Marker& marker = markers_[step];
+      const absl::int128 latest_ps =
+          bounds.end_ps - (marker.end_ps - marker.start_ps);
+      bounds.begin_ps =
+          std::max(bounds.begin_ps, std::min(EndOf(span), latest_ps));
     }
-    bounds.begin_ps = std::min(bounds.begin_ps, latest_ps);
   }
 
   void PreventOverlap() {
@@ -173,7 +209,7 @@ class Splitter {
 
   // A host runs ahead of its device, so it is busy with one step during
   // another.
-  void Lend(std::span<const uint32_t> ownerless) {
+  void Lend() {
     // Real spans touch a few steps at most. This keeps the work linear for any.
     size_t budget = 4 * trace_.spans.size() + 64 * steps_.size();
     const auto lend = [&](uint32_t i, size_t owner) {
@@ -186,7 +222,7 @@ class Splitter {
           steps_[step].borrowed.push_back(i);
       }
     };
-    for (const uint32_t i : ownerless) lend(i, steps_.size());
+    for (const Ownerless& each : ownerless_) lend(each.span, steps_.size());
     for (size_t owner = 0; owner < steps_.size(); ++owner) {
       const Bounds own = *steps_[owner].bounds;
       for (const uint32_t i : steps_[owner].spans) {
@@ -202,10 +238,13 @@ class Splitter {
   uint32_t first_backlog_;
   std::vector<Marker>& markers_;
   std::vector<TraceStep>& steps_;
+  std::vector<bool> is_interlude_;  // By gap.
+  std::vector<Ownerless> ownerless_;
 };
 
 // An allocator has a peak in each step in which its level changes.
-void FindPeaks(Trace& trace, std::vector<TraceStep>& steps) {
+void FindPeaks(const Splitter& splitter, Trace& trace,
+               std::vector<TraceStep>& steps) {
   if (!std::ranges::is_sorted(trace.memory_levels, {}, &MemoryLevel::time_ps))
     std::ranges::stable_sort(trace.memory_levels, {}, &MemoryLevel::time_ps);
   struct Allocator {
@@ -219,11 +258,13 @@ void FindPeaks(Trace& trace, std::vector<TraceStep>& steps) {
         std::min<size_t>(trace.MarkerAt(level.time_ps), steps.size() - 1);
     std::vector<TraceStep::Peak>& peaks = steps[step].peaks;
     Allocator& allocator = allocators[level.allocator];
+    const int64_t held_bytes =
+        std::exchange(allocator.bytes, std::max<int64_t>(level.bytes, 0));
+    if (splitter.IsInterlude(GapAt(level.time_ps, trace))) continue;
     if (std::exchange(allocator.step, step) != step) {
       allocator.peak = peaks.size();
-      peaks.push_back({level.allocator, allocator.bytes});
+      peaks.push_back({level.allocator, held_bytes});
     }
-    allocator.bytes = std::max<int64_t>(level.bytes, 0);
     int64_t& peak_bytes = peaks[allocator.peak].bytes;
     peak_bytes = std::max(peak_bytes, allocator.bytes);
   }
@@ -258,6 +299,7 @@ absl::StatusOr<SplitTrace> Split(Trace trace, const ImportLimits& limits) {
   // Sorted markers stay as they are, so spans' links to them hold.
   trace.SortMarkers();
   std::vector<TraceStep> steps;
+  Splitter splitter(trace, first_backlog, steps);
   if (trace.markers.empty()) {
     TraceStep& step = steps.emplace_back();
     for (uint32_t i = 0; i < trace.spans.size(); ++i) {
@@ -266,14 +308,14 @@ absl::StatusOr<SplitTrace> Split(Trace trace, const ImportLimits& limits) {
     }
     trace.anomalies[Anomaly::kNoStepMarkers] = 1;
   } else {
-    Splitter(trace, first_backlog, steps).Run();
+    splitter.Run();
   }
   steps.front().anomalies[Anomaly::kLaunchedBeforeTrace] = backlog.size();
   for (const TraceStep& step : steps) {
     RETURN_IF_ERROR(
         CheckStepEvents(step.spans.size() + step.borrowed.size(), limits));
   }
-  FindPeaks(trace, steps);
+  FindPeaks(splitter, trace, steps);
   if (trace.collectives.empty()) FindCollectivesByName(trace);
   for (TraceStep& step : steps)
     step.collectives = TakeCollectives(step.spans, trace);

@@ -216,6 +216,72 @@ TEST_F(TraceTest, AnAnnotationAroundWholeStepsIsLeftOut) {
   EXPECT_EQ(Note(v1::NOTE_CODE_RUNTIME_EVENTS_SKIPPED), 1U);
 }
 
+TEST_F(TraceTest, WhatMostGapsHoldIsPartOfTheStepsHoweverLongItTakes) {
+  for (const int64_t at : {0, 200, 400, 5000}) Mark(at, {at, at + 100});
+  for (const int64_t at : {0, 200, 400, 5000}) Add(kMain, "a", {at, at + 100});
+  for (const Us& us : {Us{100, 200}, Us{300, 400}, Us{500, 5000}})
+    Add(kMain, "next", us, {.kind = OpKind::kInput});
+  Finish();
+  EXPECT_EQ(BoundsUs(),
+            (std::vector<Us>{{0, 200}, {200, 400}, {400, 5000}, {5000, 5100}}));
+}
+
+TEST_F(TraceTest, TheOnlyBatchBetweenTwoStepsIsPartOfTheFirst) {
+  for (const int64_t at : {0, 1000}) {
+    Mark(at, {at, at + 100});
+    Add(kMain, "a", {at, at + 100});
+  }
+  Add(kMain, "next", {100, 1000}, {.kind = OpKind::kInput});
+  Finish();
+  EXPECT_EQ(BoundsUs(), (std::vector<Us>{{0, 1000}, {1000, 1100}}));
+}
+
+TEST_F(TraceTest, AnUpdateAfterEveryThirdStepIsPartOfIt) {
+  for (const int64_t at : {0, 100, 200, 1000, 1100, 1200}) {
+    Mark(at, {at, at + 100});
+    Add(kMain, "a", {at, at + 100});
+  }
+  for (const int64_t at : {300, 1300}) Add(kMain, "update", {at, at + 700});
+  Finish();
+  EXPECT_EQ(Row("update").self_time_us(), 2 * 700);
+}
+
+TEST_F(TraceTest, WorkThatOnlyStartsBetweenStepsIsKept) {
+  for (const int64_t at : {0, 110, 220}) {
+    Mark(at, {at, at + 100});
+    Add(kMain, "a", {at, at + 100});
+  }
+  Add(kMain, "all_reduce", {105, 300});
+  Finish();
+  EXPECT_EQ(Row("all_reduce").occurrences(), 1);
+}
+
+TEST_F(TraceTest, StartUpAndAnEvaluationAreInNoStep) {
+  const StringId cpu = trace_.strings.Intern("cpu");
+  Add(kMain, "init", {-900, -100});
+  for (const int64_t at : {0, 200, 400, 5000, 5200}) {
+    Mark(at, {at, at + 100});
+    Add(kMain, "a", {at, at + 100});
+    Add(kMain, "next", {at + 100, at + 200}, {.kind = OpKind::kInput});
+    trace_.memory_levels.push_back({at * kPsPerUs, 10, cpu});
+  }
+  // It runs the same ops as the steps do.
+  for (int64_t at = 600; at < 5000; at += 200) {
+    Add(kMain, "next", {at, at + 150}, {.kind = OpKind::kInput});
+    Add(kMain, "a", {at + 150, at + 200});
+  }
+  trace_.memory_levels.push_back({700 * kPsPerUs, 900, cpu});
+  trace_.memory_levels.push_back({800 * kPsPerUs, 10, cpu});
+  Finish();
+  EXPECT_EQ(BoundsUs(),
+            (std::vector<Us>{
+                {0, 200}, {200, 400}, {400, 500}, {5000, 5200}, {5200, 5400}}));
+  EXPECT_EQ(Row("a").self_time_us(), 5 * 100);
+  EXPECT_EQ(split_.steps[0].spans.size(), 2U);
+  EXPECT_EQ(split_.steps[2].peaks.at(0).bytes, 10);
+  EXPECT_EQ(Note(v1::NOTE_CODE_OUTSIDE_STEPS), 1U + 1 + 2 * 22);
+}
+
 TEST_F(TraceTest, InputWaitComesBeforeTheFirstStep) {
   Mark(1, {100, 150});
   Mark(2, {150, 200});

@@ -16,6 +16,7 @@
 #include "absl/strings/str_cat.h"
 #include "core/base/status_macros.h"
 #include "core/import/accelerator_names.h"
+#include "core/import/trace/gaps.h"
 #include "core/import/trace/trace.h"
 #include "core/import/xspace/op_names.h"
 #include "core/model/anomalies.h"
@@ -365,6 +366,7 @@ TraceOp Host::Describe(uint32_t index) {
 
 // JAX returns before a program has run, so its ops may start in a later step.
 uint32_t Host::MarkerOf(const HostOp& op) const {
+  if (context_.markers.are_devices()) return kAheadOfMarkers;
   return op.run ? context_.markers.Of(
                       runs_.AskedPs(*op.run, op.thread, op.start_ps))
                 : kNoIndex;
@@ -402,6 +404,7 @@ void Host::AddSpans() {
     const HostOp& source = ops_[i];
     const uint32_t marker = MarkerOf(source);
     TraceOp op = Describe(i);
+    uint32_t execution = 0;
     if (const int64_t rest_ps = RemainderPs(source, marker); rest_ps > 0) {
       StringId& name = remainder_names[op.name];
       if (name == 0) {
@@ -410,15 +413,17 @@ void Host::AddSpans() {
       }
       TraceOp rest = {
           .name = name, .type = op.type, .kind = op.kind, .role = op.role};
-      // The longer part did most of the arithmetic. The other has a cost of 0,
-      // so that its time counts in the rate. Shares would differ in each step,
-      // and each distinct cost is stored.
-      if (op.cost) rest.cost = Cost();
-      if (rest_ps > source.duration_ps) std::swap(rest.cost, op.cost);
+      // The two parts are one execution, as an op's kernels are.
+      if (source.has_own_row) {
+        rest.kernel = std::exchange(rest.name, op.name);
+        op.kernel = op.name;
+        execution = i + 1;
+      }
       remainders.push_back({.start_ps = source.end_ps(),
                             .duration_ps = rest_ps,
                             .op = trace.ops.Intern(rest),
-                            .marker = marker});
+                            .marker = marker,
+                            .execution = execution});
     }
     if (!source.has_own_row) continue;
     trace.spans.push_back({.start_ps = source.start_ps,
@@ -426,6 +431,7 @@ void Host::AddSpans() {
                            .lane = first_lane + source.thread,
                            .op = trace.ops.Intern(op),
                            .marker = marker,
+                           .execution = execution,
                            .call = context_.costs.CallOf({source.inputs}),
                            .launch = source.launches ? i + 1 : 0});
   }

@@ -162,8 +162,8 @@ TEST(HostTest, CallsThatComputeNoGradientsAreNoStepsBesideThoseThatDo) {
   calls.Add(200, 30, "short_batch", "gradient_tape/a:MatMul", 2);
   calls.Add(300, 500, "test", "a:MatMul", 2);
   const Imported trace(HostPlane({{"python", calls.events}}));
-  EXPECT_THAT(trace.StepTimesUs(), ElementsAre(10, 20, 103));
-  EXPECT_EQ(NoteCount(trace.table.notes(), v1::NOTE_CODE_JOINED_BY_TIME), 1);
+  EXPECT_THAT(trace.StepTimesUs(), ElementsAre(10, 20, 30));
+  EXPECT_EQ(trace.HostRow("a").occurrences(), 1);
 }
 
 TEST(HostTest, TracingCountsTellFunctionsApartUnlessOneIsRetraced) {
@@ -339,11 +339,10 @@ TEST(XlaOnCpuTest, WorkLeftToThePoolLastsUntilItsSuccessorsStart) {
                    {"end: c", 60, 1, {{"_c", 3}}},
                    {"end: a", 71, 1, {{"_c", 1}}},
                    {"end: b", 90, 1, {{"_c", 2}}}}}}));
-  EXPECT_THAT(trace.Names(v1::SIDE_HOST),
-              ElementsAre("a", "a (async)", "b", "b (async)", "c"));
-  EXPECT_EQ(trace.HostRow("a").self_time_us(), 5);
-  EXPECT_EQ(trace.HostRow("a (async)").self_time_us(), 35);
-  EXPECT_EQ(trace.HostRow("b (async)").self_time_us(), 80);
+  EXPECT_THAT(trace.Names(v1::SIDE_HOST), ElementsAre("a", "b", "c"));
+  EXPECT_EQ(trace.HostRow("a").self_time_us(), 40);
+  EXPECT_EQ(trace.HostRow("b").self_time_us(), 90 - 5);
+  EXPECT_EQ(trace.kernels.rows_size(), 0);
   EXPECT_EQ(trace.HostRow("IDLE").self_time_us(), 0);
 }
 
@@ -355,16 +354,25 @@ TEST(XlaOnCpuTest, TheFlopRateIsOverBothPartsOfAnOp) {
                          BytesField(30, PackedField(1, {1}))}});
   const Imported trace(
       HostPlane({{"client",
-                  {Thunk("dot.3", 0, 10, 0, 1), Thunk("dot.3", 50, 30, 0, 2)}},
+                  {Thunk("dot.3", 0, 10, 0, 1), Thunk("dot.3", 50, 35, 0, 2)}},
                  {"pool",
                   {{"end: dot.3", 40, 1, {{"_c", 1}}},
                    {"end: dot.3", 90, 1, {{"_c", 2}}}}}}) +
       program);
-  for (const char* name : {"dot.3", "dot.3 (async)"}) {
-    EXPECT_EQ(trace.HostRow(name).flops(), 2 * 20 * 30 * 50);
-    EXPECT_DOUBLE_EQ(trace.HostRow(name).gflops_per_second(),
-                     2 * 20 * 30 * 50 / 40e3);
-  }
+  EXPECT_THAT(trace.Names(v1::SIDE_HOST), ElementsAre("dot.3"));
+  const v1::OpRow& row = trace.HostRow("dot.3");
+  EXPECT_EQ(row.occurrences(), 2);
+  EXPECT_EQ(row.max_us(), 40);
+  EXPECT_EQ(row.flops(), 2 * (2 * 20 * 30 * 50));
+  EXPECT_DOUBLE_EQ(row.gflops_per_second(), 2 * 20 * 30 * 50 / 40e3);
+}
+
+TEST(XlaOnCpuTest, OnlyThePartOnItsThreadLeavesAParentsSelfTime) {
+  const Imported trace(
+      HostPlane({{"client", {Thunk("call", 0, 30), Thunk("a", 10, 15, 0, 1)}},
+                 {"pool", {{"end: a", 90, 1, {{"_c", 1}}}}}}));
+  EXPECT_EQ(trace.HostRow("call").self_time_us(), 30 - 15);
+  EXPECT_EQ(trace.HostRow("a").self_time_us(), 90 - 10);
 }
 
 TestEvent Dispatch(int64_t start_us) {
@@ -385,6 +393,18 @@ TEST(XlaOnCpuTest, QueuedRunsFollowTheirDispatchesInOrder) {
                   {Thunk("a", 30, 70, 7), Thunk("a", 100, 100, 8),
                    Thunk("a", 200, 100, 9)}}}));
   EXPECT_THAT(trace.StepTimesUs(), ElementsAre(100, 100, 100));
+}
+
+TEST(XlaOnCpuTest, AQueuedEvaluationIsInNoStep) {
+  const Imported trace(
+      HostPlane({{"python",
+                  {StepEvent(0, 0, 10), Dispatch(2), Dispatch(12),
+                   StepEvent(1, 20, 10), Dispatch(22)}},
+                 {"client",
+                  {Thunk("a", 30, 70, 7), Thunk("a", 100, 5000, 8),
+                   Thunk("a", 5100, 100, 9)}}}));
+  EXPECT_THAT(trace.StepTimesUs(), ElementsAre(100, 100));
+  EXPECT_EQ(trace.HostRow("a").self_time_us(), 70 + 100);
 }
 
 TEST(XlaOnCpuTest, RunsAskedForBeforeTheTraceJoinTheFirstStep) {
@@ -428,7 +448,7 @@ TEST(XlaOnCpuTest, AnOpEndsWithItsRunThoughItsEndIsRecordedLater) {
          {wait, 200, 1}}},
        {"pool", {{"end: a", 190, 1, {{"_c", 1}}}}}}));
   EXPECT_THAT(trace.StepTimesUs(), ElementsAre(100, 100));
-  EXPECT_EQ(trace.HostRow("a (async)").self_time_us(), 60);
+  EXPECT_EQ(trace.HostRow("a").self_time_us(), (100 - 30) + 99);
 }
 
 TEST(XlaOnCpuTest, EachFunctionsRunsHaveTheirOwnOrder) {

@@ -13,6 +13,7 @@
 #include "absl/container/flat_hash_set.h"
 #include "absl/numeric/int128.h"
 #include "absl/strings/numbers.h"
+#include "core/import/trace/gaps.h"
 #include "core/import/trace/trace.h"
 #include "core/import/xspace/space.h"
 #include "core/import/xspace/stats.h"
@@ -173,9 +174,7 @@ void Markers::Finish() {
 uint32_t Markers::Of(std::optional<absl::int128> asked_ps,
                      std::optional<int64_t> group) const {
   // The host runs ahead of a device's steps.
-  if (asked_ps && !are_devices()) {
-    return trace_.MarkerAt(*asked_ps);
-  }
+  if (asked_ps && !are_devices()) return MarkerOrGapAt(*asked_ps, trace_);
   const auto found = group ? by_group_.find(*group) : by_group_.end();
   return found == by_group_.end() ? kNoIndex : found->second;
 }

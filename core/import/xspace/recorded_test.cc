@@ -47,10 +47,15 @@ TEST(RecordedTest, JaxOnACpuGivesItsXlaOps) {
   int instructions = 0;
   double time_us = 0;
   for (const std::string& name : trace.Names(v1::SIDE_HOST)) {
-    if (name.ends_with(" (async)")) continue;
     ++instructions;
     time_us += trace.HostRow(name).self_time_us();
     EXPECT_EQ(trace.HostRow(name).occurrences(), 5) << name;
+  }
+  // What went on in the thread pool has no such event.
+  const Trace& spans = trace.split.trace;
+  for (const Span& span : spans.spans) {
+    if (spans.strings[spans.lanes[span.lane].name] == "asynchronous work")
+      time_us -= static_cast<double>(span.duration_ps) / 1e6;
   }
   EXPECT_EQ(instructions, 24);
   EXPECT_NEAR(time_us, 15371.573, 1e-6);

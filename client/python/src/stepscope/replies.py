@@ -78,6 +78,7 @@ NoteCode = Literal[
     "step_not_kept",
     "collectives_unmatched",
     "steps_sampled",
+    "outside_steps",
 ]
 
 Side = Literal[

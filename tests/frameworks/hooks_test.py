@@ -3,13 +3,16 @@
 import json
 import math
 import os
+import re
 import sys
 import textwrap
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import stepscope
 from stepscope import _quiet
+from tests.support.process import free_port
 
 
 @pytest.fixture
@@ -145,6 +148,63 @@ def test_keras_with_data_of_unknown_length_and_after_a_failed_fit(script, client
     )
     summary = client.summary("unknown-length")
     assert (summary.steps, summary.timed_steps) == (3, 5)
+
+
+def test_lightning_with_raw_optimizers_after_a_resume_and_odd_batches(script, client, tmp_path):
+    script(
+        f"""
+        import lightning, torch, stepscope
+
+        class Module(lightning.LightningModule):
+            def __init__(self, is_raw):
+                super().__init__()
+                self.net, self.is_raw = torch.nn.Linear(4, 1), is_raw
+                self.automatic_optimization = False
+
+            def training_step(self, batch, index):
+                self.manual_backward(self.net(batch[0]).sum())
+                if index % 2 or not self.is_raw:
+                    self.optimizers(use_pl_optimizer=not self.is_raw).step()
+
+            def configure_optimizers(self):
+                return torch.optim.SGD(self.parameters(), 0.01)
+
+        def fit(epochs, module, **options):
+            # It has no shape.
+            batches = [torch.nested.nested_tensor([torch.ones(4), torch.ones(3)])] * 6
+            hook = stepscope.lightning.Callback("by-hand", run=str(epochs), overhead=0)
+            trainer = lightning.Trainer(
+                max_epochs=epochs, callbacks=[hook], logger=False, enable_checkpointing=False
+            )
+            trainer.fit(module, torch.utils.data.DataLoader(batches, None), **options)
+            trainer.save_checkpoint({str(tmp_path / "saved")!r})
+
+        fit(1, Module(False))
+        fit(2, Module(True), ckpt_path={str(tmp_path / "saved")!r})
+        """
+    )
+    numbers = [[each.step for each in client.steps("by-hand", run=run).steps] for run in "12"]
+    # Until an optimizer has stepped, nothing shows that batches accumulate.
+    assert numbers == [[0, 1, 2, 3, 4, 5], [6, 7, 8, 10]]
+
+
+def test_tensorflow_on_several_hosts_has_a_run_for_each_launch(script, client):
+    source = """
+        import tensorflow as tf, stepscope
+        strategy = tf.distribute.MultiWorkerMirroredStrategy()
+        with stepscope.Profiler("hosts", overhead=0) as profiler, profiler.step():
+            strategy.reduce("SUM", strategy.run(lambda: tf.ones(())), None)
+        """
+    hosts = [f"127.0.0.{2 + rank}:{free_port()}" for rank in range(2)]
+
+    def start(rank):
+        config = {"cluster": {"worker": hosts}, "task": {"type": "worker", "index": rank}}
+        script(source, TF_CONFIG=json.dumps(config))
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(start, range(2)))
+    [run] = client.runs("hosts")
+    assert run.workers == 2 and re.fullmatch(r"\d{8}-\d{6}-[0-9a-f]{4}", run.name)
 
 
 def test_tf_keras_with_a_short_last_execution(run, script, client, tmp_path):

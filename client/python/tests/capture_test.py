@@ -6,7 +6,7 @@ import pytest
 
 import stepscope
 from simulation import Machine
-from stepscope import _client
+from stepscope import _client, _traces
 
 
 @pytest.fixture
@@ -99,6 +99,22 @@ def test_costly_captures_are_followed_by_a_rest(make_profiler, framework, ask):
     train(profiler, framework, 2)
     stored, reason = outcome(status())
     assert stored == 0 and "ask again in" in reason
+
+
+@pytest.mark.parametrize("is_asked", [True, False])
+def test_tracing_ends_once_the_tracer_has_leaked_enough(
+    make_profiler, framework, ask, warnings, monkeypatch, is_asked
+):
+    monkeypatch.setattr(_traces.Traces, "_leaked_bytes", 0)
+    framework.leaked_bytes = 200 << 20
+    profiler = make_profiler(**({} if is_asked else {"warmup_steps": 0, "trace_every": 1}))
+    status = ask(steps=8)
+    train(profiler, framework, 12)
+    reason = "ROCm's tracer has leaked 512 MiB"
+    assert outcome(status()) == (3 * is_asked, reason)
+    assert warnings() == [f"stepscope: steps are timed, but not traced: {reason}"]
+    make_profiler(worker="next", warmup_steps=0)
+    assert len(framework.stacks) == 3
 
 
 def test_a_pusher_without_a_hook_refuses(make_pusher, ask):

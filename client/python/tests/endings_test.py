@@ -7,7 +7,7 @@ import time
 import pytest
 
 import stepscope
-from harness import wait_until
+from harness import run_script, wait_until
 from listener import Listener, own_place, word
 from stepscope import _endings
 
@@ -37,6 +37,8 @@ with ThreadPoolExecutor() as pool:
     pool.submit(train, fail)
 """,
     "closes": "train(); profiler.close(); os.kill(os.getpid(), 9)",
+    "closes_and_exits": "train(); profiler.close(); sys.exit(3)",
+    "catches_exit": "train()\ntry: sys.exit(3)\nexcept SystemExit: pass",
     "forked": f"{_CHILD}\nin_child(train, 'fork')",
     "spawned": f"{_CHILD}\nif __name__ == '__main__': in_child(train, 'spawn')",
     "child_dies": """
@@ -98,9 +100,21 @@ KILLED = {
     "killed": ("train(lambda: os.kill(os.getpid(), 9))", 9),
     "killed_at_once": ("with profiler.step(): os.kill(os.getpid(), 9)", 9),
 }
+STATUS_10 = {
+    "status": "train(); sys.exit(10)",
+    "raised_status": "train(); raise SystemExit(10)",
+    "status_of_main": """
+        def main():
+            train(profiler=stepscope.Profiler(os.environ["MODEL"], overhead=0, flush_timeout_s=60))
+            gc.collect()
+            return 10
+        import gc
+        sys.exit(main())
+    """,
+    "os_exit_status": "train(); os._exit(10)",
+}
 OTHERS = {
-    "status": "train(); sys.exit(3)",
-    "os_exit_status": "train(); os._exit(3)",
+    "secret": "train(lambda: int('ftp://me:hunter@host'))",
     "long_message": "train(lambda: {}['x' * 100_000])",
 }
 
@@ -114,7 +128,7 @@ def listener(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def jobs(listener):
-    sources = {**FINISHED, **FAILED, **OTHERS, **{name: job for name, (job, _) in KILLED.items()}}
+    sources = FINISHED | FAILED | STATUS_10 | OTHERS | {n: job for n, (job, _) in KILLED.items()}
     return {name: listener.start(name, source) for name, source in sources.items()}
 
 
@@ -148,12 +162,32 @@ def test_killed(jobs, name):
         assert own_place(ending.frames) == ("<lambda>", jobs[name].line("os.kill"))
 
 
-@pytest.mark.parametrize("name", ["status", "os_exit_status"])
+@pytest.mark.parametrize("name", STATUS_10)
 def test_an_error_status_is_a_failure(jobs, name):
-    if name == "status" and sys.version_info < (3, 12):
-        pytest.skip("nothing tells of a SystemExit outside a step")
     ending = jobs[name].ending()
-    assert (word(ending, "state"), ending.exception) == ("FAILED", "SystemExit: 3")
+    assert (word(ending, "state"), ending.exception) == ("FAILED", "SystemExit: 10")
+    assert jobs[name].process.returncode == 10 and jobs[name].output == ""
+
+
+def test_the_server_takes_the_status_for_the_last_word(server, client, model):
+    source = f"""
+        import stepscope, threading
+        profiler = stepscope.Profiler({model!r}, overhead=0, flush_timeout_s=60)
+        def train():
+            with profiler.step():
+                pass
+        thread = threading.Thread(target=train)
+        thread.start()
+        thread.join()
+        raise SystemExit(3)
+    """
+    run_script(source, server, status=3)
+    status = client.status(model)
+    assert status.state == "failed" and "SystemExit: 3" in status.incidents[0].message
+
+
+def test_a_secret_stays_on_the_worker(jobs):
+    assert jobs["secret"].ending().exception.endswith("'ftp://me:***@host'")
 
 
 def test_a_message_is_bounded(jobs):

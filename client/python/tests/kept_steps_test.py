@@ -29,13 +29,19 @@ def gpt(server):
 
 def test_scopes_are_picked_folded_and_cut(client, gpt):
     def names(**options):
-        table = client.op_table(gpt, group_by="name_scope", exclude_idle=True, **options)
+        table = client.op_table(gpt, group_by="scope", exclude_idle=True, **options)
         return {row.name for row in table.rows}
 
     blocks = {f"transformer/h/{number}" for number in range(4)}
     assert names(scope="transformer/h") == blocks
     assert names(scope="transformer/h", scope_depth=1) == {"transformer"}
     assert names(scope="transformer/h", fold_layers=True) == {"transformer/h/*"}
+
+
+@pytest.mark.parametrize("words", [("scope", "name_scope"), ("class", "device_class")])
+def test_a_grouping_goes_by_the_command_lines_word_and_by_the_apis(client, gpt, words):
+    short, long = (client.op_table(gpt, group_by=word).rows for word in words)
+    assert short == long != client.op_table(gpt).rows
 
 
 def test_rows_by_shape_and_pass(client, gpt):
@@ -50,7 +56,7 @@ def test_rows_by_shape_and_pass(client, gpt):
 
 
 def test_runs_are_compared_by_layer(client, gpt):
-    reply = client.compare(gpt, "old", run="new", group_by="name_scope", scope="transformer/h/2")
+    reply = client.compare(gpt, "old", run="new", group_by="scope", scope="transformer/h/2")
     assert reply.rows[0].name == "transformer/h/2/mlp"
 
 

@@ -10,18 +10,25 @@ class Size(NamedTuple):
 
 
 def measure(batch: Any) -> Size | None:
-    """None unless the batch's tensors agree on their first dimension."""
+    """None unless the batch's tensors agree on their first dimension. Never raises."""
+    try:
+        return _measure(batch)
+    except Exception:  # A batch may be anything. A nested tensor, for one, has no shape to give.
+        return None
+
+
+def _measure(batch: Any) -> Size | None:
     if isinstance(batch, Mapping):
         # Padding is computed too, and so counts.
         shape: Any = getattr(batch.get("input_ids"), "shape", ())
         if len(shape) == 2:
-            return Size(shape[0], shape[0] * shape[1])
+            return Size(int(shape[0]), int(shape[0]) * int(shape[1]))
         batch = tuple(batch.values())
     parts = batch if isinstance(batch, list | tuple) else (batch,)
     if parts and isinstance(parts[0], Mapping):
         # A list of many is a batch that was not collated.
-        return None if isinstance(parts[-1], Mapping) else measure(parts[0])
-    lengths = {shape[0] for part in parts if len(shape := getattr(part, "shape", ()))}
+        return None if isinstance(parts[-1], Mapping) else _measure(parts[0])
+    lengths = {int(shape[0]) for part in parts if len(shape := getattr(part, "shape", ()))}
     return Size(lengths.pop()) if len(lengths) == 1 else None
 
 

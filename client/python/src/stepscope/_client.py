@@ -22,7 +22,7 @@ _MAX_PAGE_ROWS = 10_000
 _MAX_TABLE_TRIES = 4
 _CAPTURE_POLL_S = 0.2
 # What two sets of steps can be compared by.
-_ChangeBy = Literal["op", "type", "name_scope", "shape", "source", "pass"]
+_ChangeBy = Literal["op", "type", "scope", "name_scope", "shape", "source", "pass"]
 
 
 class Selection(TypedDict, total=False):
@@ -114,7 +114,7 @@ class Client:
         *,
         side: replies.Side | None = None,
         exclude_idle: bool = False,
-        group_by: replies.GroupBy = "op",
+        group_by: replies.GroupBy | Literal["scope", "class"] = "op",
         scope: str | None = None,
         scope_depth: int | None = None,
         fold_layers: bool = False,
@@ -127,7 +127,7 @@ class Client:
         """Where the time and memory go, by op or by group.
 
         `scope` picks the ops in a scope and below it, such as "transformer/h/*/mlp". A row of
-        "name_scope" is a path of `scope_depth` segments; by default, one more than `scope` has.
+        "scope" is a path of `scope_depth` segments; by default, one more than `scope` has.
         `fold_layers` makes repeated layers one scope.
         """
         return self._paged(

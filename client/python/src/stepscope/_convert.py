@@ -11,6 +11,8 @@ from stepscope import _protos, replies
 from stepscope._rows import Rows
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=timezone.utc)
+# The command line's words, where they differ from the API's.
+_SYNONYMS = {"GroupBy": {"scope": "name_scope", "class": "device_class"}}
 
 
 @functools.cache
@@ -35,6 +37,8 @@ def to_message(name: str, fields: Mapping[str, Any]) -> Any:
             value = _protos.timestamp(since_epoch // timedelta(microseconds=1) * 1000)
         elif field.enum_type and isinstance(value, str):
             numbers = {word: number for number, word in _words(field.enum_type).items()}
+            for synonym, word in _SYNONYMS.get(field.enum_type.name, {}).items():
+                numbers[synonym] = numbers[word]
             if value not in numbers:
                 raise ValueError(f"{key} must be one of {list(numbers)}, not {value!r}")
             value = numbers[value]

@@ -12,6 +12,7 @@ from stepscope._batches import Size, add
 from stepscope._hook import Hook
 from stepscope._loop import FAILED, UNFINISHED
 from stepscope._profiler import Block
+from stepscope._watch import Shadow
 
 _NOTHING = Size(0, 0)
 # By thread. Few frameworks tell a callback that training has raised, which leaves a trace running.
@@ -23,6 +24,9 @@ class Driver:
 
     def __init__(self, hook: Hook) -> None:
         self.hook = hook
+        self.is_training = False
+        # For what no callback is told. It is lifted when the training ends.
+        self.shadow = Shadow()
         self._block: Block | None = None
         self._size: Size | None = None
         self._phase: contextlib.ExitStack | None = None
@@ -39,10 +43,12 @@ class Driver:
         return self._phase is not None
 
     def begin_training(self) -> None:
-        """Clears what an exception has left behind."""
+        # An exception may have left a step open.
         if driver := _open.get(threading.get_ident()):
             driver.end_step(completed=False)
         self.enter_phase(None)
+        self.name_gap("between trainings")
+        self.is_training = True
 
     def begin_step(self, number: int | None = None, *, at: float | None = None) -> None:
         self.end_step(completed=False)
@@ -79,6 +85,8 @@ class Driver:
             loop.name_gap(name)
 
     def end_training(self) -> None:
+        self.is_training = False
+        self.shadow.lift()
         self.enter_phase(None)
         self.end_step(completed=False, unfinished_as=UNFINISHED)
         self.hook.pusher.flush()

@@ -12,13 +12,15 @@ from collections.abc import Callable, Iterable
 from types import CodeType, FrameType
 from typing import Any, NamedTuple
 
-from stepscope import _launch, _places, _witness
+from stepscope import _launch, _places, _secrets, _witness
 from stepscope._places import Frame
 from stepscope._timing import clean
 
 FINISHED, FAILED, KILLED = "RUN_STATE_FINISHED", "RUN_STATE_FAILED", "RUN_STATE_KILLED"
 LOST, TIMED_OUT = "PEER_FAULT_LOST", "PEER_FAULT_TIMED_OUT"
 _MOST_LETTERS = 1000
+# Secrets are sought before the cut, which could leave half of one.
+_MOST_SEARCHED_LETTERS = 20_000
 _MOST_CAUSES = 16
 # A job's own downloads break and time out too.
 _OF_PEERS = re.compile(
@@ -80,7 +82,7 @@ def conclude(error: BaseException | None) -> Ending:
     with contextlib.suppress(Exception):
         if error and not isinstance(error, GeneratorExit | StopIteration):
             return _describe(error)
-    # Before Python 3.12, nothing tells of a SystemExit once it has left the step.
+    # An exit that has left a step is seldom caught.
     is_exit = sign and (sign.exception.startswith("SystemExit") or sign.signal == signal.SIGTERM)
     if sign and (sign.is_final or is_exit):
         return sign._replace(is_final=True)
@@ -170,7 +172,8 @@ def _describe_one(error: BaseException) -> Ending:
     except Exception:
         message = ""
     text = f"{type(error).__name__}: {message}".removesuffix(": ")
-    return Ending(FAILED, now, clean(text[:_MOST_LETTERS]), frames, 0, find_peer_fault(text))
+    told = _secrets.redact(text[:_MOST_SEARCHED_LETTERS])[:_MOST_LETTERS]
+    return Ending(FAILED, now, clean(told), frames, 0, find_peer_fault(text))
 
 
 def _find_signal(error: BaseException, codes: list[CodeType]) -> int:

@@ -10,7 +10,7 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 from stepscope import _board, _dumps, _endings, _judge, _link, _loader_workers, _places, _protos
 from stepscope._board import Board
@@ -52,6 +52,42 @@ def run(link: socket.socket, push: Push) -> None:
             while not (setup := reader.read()):
                 pass
             _Heart(link, reader, setup, files, push).run()
+
+
+class Beat(NamedTuple):
+    """What every heartbeat says."""
+
+    source: bytes
+    launched_at: float
+    steps: int
+    step: int
+    ended_at: float
+    phase: str | None
+
+    @staticmethod
+    def read(setup: Setup, board: Board) -> "Beat":
+        steps, step = board.counts[_board.STEPS], board.counts[_board.STEP]
+        ended_at, phase = board.times[_board.ENDED_AT], board.read(_board.PHASE)
+        return Beat(setup.source, setup.launched_at, steps, step, ended_at, phase)
+
+    def encode(self, period_s: float, ending: Ending | None, stall: object = None) -> bytes:
+        now = time.monotonic()
+        heartbeat: dict[str, object] = {
+            "uptime_us": (now - self.launched_at) * 1e6,
+            "period_us": period_s * 1e6,
+            "steps": self.steps,
+            "step": self.step,
+            "age_us": max(now - self.ended_at, 0) * 1e6,
+            "phase": self.phase,
+        }
+        if ending:
+            fields = ending._asdict()
+            del fields["is_final"]
+            heartbeat["ending"] = {"age_us": (now - fields.pop("at")) * 1e6, **fields}
+        else:
+            heartbeat["stall"] = stall
+        request = _protos.message("PushRequest")(timings={"heartbeat": heartbeat})
+        return self.source + bytes(request.SerializeToString())
 
 
 class _Mailbox:
@@ -220,23 +256,7 @@ class _Heart:
         }
 
     def _encode(self, ending: Ending | None) -> bytes:
-        board, now = self._board, time.monotonic()
-        heartbeat = {
-            "uptime_us": (now - self._setup.launched_at) * 1e6,
-            "period_us": self._period_s * 1e6,
-            "steps": board.counts[_board.STEPS],
-            "step": board.counts[_board.STEP],
-            "age_us": max(now - board.times[_board.ENDED_AT], 0) * 1e6,
-            "phase": board.read(_board.PHASE),
-        }
-        if ending:
-            fields = ending._asdict()
-            del fields["is_final"]
-            heartbeat["ending"] = {"age_us": (now - fields.pop("at")) * 1e6, **fields}
-        else:
-            heartbeat["stall"] = self._stall
-        request = _protos.message("PushRequest")(timings={"heartbeat": heartbeat})
-        return self._setup.source + bytes(request.SerializeToString())
+        return Beat.read(self._setup, self._board).encode(self._period_s, ending, self._stall)
 
     def _end(self, now: float) -> None:
         if self._board.counts[_board.IS_MUTED]:

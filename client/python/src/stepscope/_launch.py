@@ -73,6 +73,11 @@ def _agree(name: str, model: str, place: Place) -> str:
             return str(client.blocking_key_value_get(key, 1000))
         if _is_on_one_host(cluster):
             return _agree_in_file(name, digest, place.rank)
+        eager = sys.modules.get("tensorflow.python.eager.context")
+        if eager and (context := eager.context_safe()) and context.coordination_service:
+            with contextlib.suppress(Exception):  # Another rank was first.
+                context.set_config_key_value(key, name)
+            return str(context.get_config_key_value(key, 1000))
     return f"launch-{digest}"
 
 

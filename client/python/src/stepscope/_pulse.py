@@ -13,7 +13,17 @@ import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from stepscope import _board, _dumps, _endings, _launch, _link, _places, _relay, _witness
+from stepscope import (
+    _board,
+    _dumps,
+    _endings,
+    _exit_status,
+    _launch,
+    _link,
+    _places,
+    _relay,
+    _witness,
+)
 from stepscope._board import (
     ENDED_AT,
     IS_MUTED,
@@ -26,6 +36,7 @@ from stepscope._board import (
     Board,
     Patience,
 )
+from stepscope._heart import Beat
 from stepscope._log import logger
 from stepscope._timing import INT64
 
@@ -90,6 +101,8 @@ class Pulse:
             self._release()
             return
         _pulses = (*_pulses, self)
+        # How the process ends no longer says anything of earlier hooks.
+        _exit_status.finished.clear()
         self._sender.on_close = self.end
         if os._exit is _os_exit:
             os._exit = _exit
@@ -149,7 +162,11 @@ class Pulse:
         self._has_ended = True
         _pulses = tuple(pulse for pulse in _pulses if pulse is not self)
         self._sender.await_ending(True)
-        board.write(_board.ENDING, _endings.conclude(error))
+        ending = _endings.conclude(error)
+        board.write(_board.ENDING, ending)
+        if ending.state == _endings.FINISHED and not board.counts[IS_MUTED]:
+            worker = self._sender.relay.target, Beat.read(self._setup, board)
+            _exit_status.finished[self._sender.identity] = worker
         self._hang_up()
 
     def _hang_up(self) -> None:
@@ -168,7 +185,7 @@ class Pulse:
 
     def _connect(self) -> None:
         sender = self._sender
-        setup = _link.Setup(
+        self._setup = setup = _link.Setup(
             pid=os.getpid(),
             source=sender.source,
             rank=sender.place.rank,
@@ -218,6 +235,8 @@ class Pulse:
                 )
                 with contextlib.suppress(ConnectionError):
                     _link.send(self._link, look)
+                # Sending lets go of the GIL too.
+                board.counts[_board.WITNESS_TURNS] += 1
 
     def _release(self) -> None:
         global _pulses

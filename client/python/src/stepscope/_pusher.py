@@ -11,7 +11,7 @@ import weakref
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, Protocol
 
-from stepscope import _channel, _claims, _launch, _launcher, _origin, _protos, _relay
+from stepscope import _channel, _claims, _exit_status, _launch, _launcher, _origin, _protos, _relay
 from stepscope._lane import Request
 from stepscope._log import Warnings
 from stepscope._sender import Sender, Stats
@@ -157,6 +157,8 @@ class Pusher:
         """Flushes, drops what is left, and ends the background work."""
         if self._sender:
             self._sender.close()
+            # Its work is done, however the process goes on.
+            _exit_status.finished.pop(self._sender.identity, None)
             # Another pusher of the same worker then begins a new attempt.
             if self._sender.has_timings:
                 _starts_ns.pop(self._source, None)
@@ -302,8 +304,10 @@ def _forget_all() -> None:
     _senders.clear()
     _pushers.clear()
     _starts_ns.clear()
+    _exit_status.finished.clear()
 
 
+atexit.register(_exit_status.follow)  # It runs after the next.
 atexit.register(_close_all)
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(

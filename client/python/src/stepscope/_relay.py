@@ -132,7 +132,7 @@ class Relay:
     """Starts its process when first called, and again if that has ended. Thread-safe."""
 
     def __init__(self, target: _channel.Target) -> None:
-        self._target = target
+        self.target = target
         self._child: _Child | None = None
         self._closed = False
 
@@ -214,7 +214,7 @@ class Relay:
                 )
                 child = _Child(process, link.dup())
             # Not as an argument, where anyone could read the token.
-            child.send("", json.dumps([astuple(self._target), passed]).encode())
+            child.send("", json.dumps([astuple(self.target), passed]).encode())
             self._child = child
             return child
 

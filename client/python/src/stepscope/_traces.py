@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from stepscope._hook import Hook
 
 _USUAL_STEPS = 15
+_MOST_LEAKED_BYTES = 512 << 20
 
 
 @contextlib.contextmanager
@@ -36,6 +37,8 @@ def guard(warnings: Warnings) -> Iterator[None]:
 
 class Traces:
     """The schedule spends the overhead budget, and captures have an allowance of their own."""
+
+    _leaked_bytes = 0  # By all of this process's hooks.
 
     def __init__(self, hook: Hook, sender: Sender, now: float) -> None:
         self.schedule = (
@@ -64,6 +67,12 @@ class Traces:
     def choose(self, step: Step, index: int) -> None:
         step.is_due = self.schedule.due(index, step.began)
         step.claim = self._captures.claim(index, step.began)
+        if step.is_traced and Traces._leaked_bytes >= _MOST_LEAKED_BYTES:
+            obstacle = f"ROCm's tracer has leaked {_MOST_LEAKED_BYTES >> 20} MiB"
+            self._warnings.once("obstacle", f"steps are timed, but not traced: {obstacle}")
+            self.schedule = Schedule(0, None)
+            self._captures.forbid(obstacle)
+            step.is_due, step.claim = False, None
         if step.is_traced:
             self._capture_id = step.claim.capture.id if step.claim else 0
 
@@ -119,7 +128,8 @@ class Traces:
         """Of a trace that has just ended."""
         schedule = self.schedule
         schedule.profiler_stays = profiler_stays
-        schedule.leaked_bytes += leaked_bytes
+        Traces._leaked_bytes += leaked_bytes
+        schedule.leaked_bytes = Traces._leaked_bytes
         if schedule.lasting_slowdown > self._overhead:
             self._warnings.once(
                 "lasting",

@@ -6,11 +6,10 @@ import sys
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from stepscope import _batches, _endings
+from stepscope import _batches, _endings, _probes
 from stepscope._driver import Driver
 from stepscope._hook import Hook, HookOptions
 from stepscope._pusher import Pusher
-from stepscope._watch import Shadow
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -30,7 +29,7 @@ __all__ = ["Callback"]
 class Callback(_Base):
     """`Trainer(callbacks=[stepscope.lightning.Callback("resnet")])`.
 
-    A step is the batches from one change of `global_step` to the next, so accumulated ones are
+    A step is the batches from one step of an optimizer to the next, so accumulated ones are
     one. It has the number that Lightning logs for it, and the examples and tokens of its batches.
     Validation and checkpoints are phases.
 
@@ -42,9 +41,8 @@ class Callback(_Base):
     def __init__(self, model: str, **options: Unpack[HookOptions]) -> None:
         super().__init__()
         self._driver = Driver(Hook(model, "torch", **options))
-        self._shadow = Shadow()
         self._global_step = 0
-        self._is_training = False
+        self._has_stepped = False  # An optimizer, in this training.
 
     @property
     def pusher(self) -> Pusher:
@@ -57,24 +55,34 @@ class Callback(_Base):
 
     def on_train_start(self, trainer: Any, module: Any) -> None:
         self._driver.begin_training()
-        self._driver.name_gap("between trainings")
-        self._is_training = True
+        self._has_stepped = False
         # No callback is told when a checkpoint has been written.
-        self._shadow.cover(trainer, "save_checkpoint", self._save)
+        self._driver.shadow.cover(trainer, "save_checkpoint", self._save)
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, *_: Any) -> None:
         if not self._driver.is_in_step:
             self._global_step = trainer.global_step
-            self._driver.begin_step(self._global_step)
+            # Under manual optimization, Lightning's logs count batches.
+            number = (
+                self._global_step
+                if module.automatic_optimization
+                else trainer.fit_loop.total_batch_idx
+            )
+            self._driver.begin_step(number)
         self._driver.count(_batches.measure(batch))
 
-    def on_train_batch_end(self, trainer: Any, *_: Any) -> None:
-        # A module that steps its optimizers by hand may go round Lightning's count.
-        if trainer.global_step != self._global_step or not _is_counted(trainer):
+    def on_train_batch_end(self, trainer: Any, module: Any, *_: Any) -> None:
+        is_end = trainer.global_step != self._global_step
+        if not module.automatic_optimization:
+            # Raw optimizers go round Lightning's count, and a module may use none at all.
+            is_end |= _probes.totals.ran_optimizer
+            self._has_stepped |= is_end
+            is_end |= not self._has_stepped
+        if is_end:
             self._driver.end_step()
 
     def on_validation_start(self, trainer: Any, module: Any) -> None:
-        if self._is_training:
+        if self._driver.is_training:
             self._driver.enter_phase("validation")
 
     def on_validation_end(self, trainer: Any, module: Any) -> None:
@@ -86,14 +94,8 @@ class Callback(_Base):
         self.on_train_end(trainer, module)
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
-        self._is_training = False
-        self._shadow.lift()
         self._driver.end_training()
 
     def _save(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         with self.phase("checkpoint"):
             return original(*arguments, **keywords)
-
-
-def _is_counted(trainer: Any) -> bool:
-    return bool(trainer.lightning_module.automatic_optimization or trainer.global_step)

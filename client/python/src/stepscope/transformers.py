@@ -13,7 +13,6 @@ from stepscope._driver import Driver
 from stepscope._hook import Hook, HookOptions
 from stepscope._pusher import Pusher
 from stepscope._stacks import walk
-from stepscope._watch import Shadow
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -37,8 +36,6 @@ class Callback(TrainerCallback):
 
     def __init__(self, model: str, **options: Unpack[HookOptions]) -> None:
         self._driver = Driver(Hook(model, "torch", **options))
-        self._shadow = Shadow()
-        self._is_training = False
 
     @property
     def pusher(self) -> Pusher:
@@ -51,11 +48,9 @@ class Callback(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._driver.begin_training()
-        self._driver.name_gap("between trainings")
-        self._is_training = True
         # No callback is shown the batches.
         if trainer := _calling_trainer():
-            self._shadow.cover(trainer, "training_step", self._take_batch)
+            self._driver.shadow.cover(trainer, "training_step", self._take_batch)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._driver.enter_phase(None)
@@ -70,15 +65,13 @@ class Callback(TrainerCallback):
 
     def on_evaluate(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._close(_EVALUATION)
-        if self._is_training and control.should_save:
+        if self._driver.is_training and control.should_save:
             self._driver.enter_phase(_CHECKPOINT)
 
     def on_save(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._close(_CHECKPOINT)
 
     def on_train_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._is_training = False
-        self._shadow.lift()
         self._driver.end_training()
 
     def _foresee(self, control: Any) -> None:
@@ -88,7 +81,7 @@ class Callback(TrainerCallback):
 
     def _close(self, name: str) -> None:
         # A later callback, or a new best metric, can ask for one that was not foreseen.
-        if self._is_training and not self._driver.is_in_phase:
+        if self._driver.is_training and not self._driver.is_in_phase:
             self._driver.name_gap(name)
         self._driver.enter_phase(None)
 

@@ -1,0 +1,67 @@
+"""Takes back a worker's word that it has finished, if its process then exits with an error.
+
+Python tells no hook the status, and has ended by the time that it is known. But glibc passes it to
+its own exit handlers. So one of those writes it to a last child, and the next waits for that.
+"""
+
+import contextlib
+import importlib
+import os
+import pickle
+import shlex
+import signal
+import sys
+
+from stepscope import _endings, _heart, _protos
+from stepscope._channel import Channel, Target
+
+_TIMEOUT_S = 3.0
+# After a success, it imports nothing.
+_PROGRAM = """
+import sys
+news, status = sys.stdin.buffer.readline(), sys.stdin.buffer.read(1)
+if any(status):
+    sys.path[:] = sys.argv[1:]
+    from stepscope._exit_status import correct
+    correct(bytes.fromhex(news.decode()), status[0])
+"""
+
+# The workers whose hooks were the process's last, and ended without being closed.
+finished: dict[object, tuple[Target, _heart.Beat]] = {}
+
+
+def follow() -> None:
+    """Call at the exit, after the last heartbeats."""
+    if not finished or getattr(sys, "frozen", False):
+        return
+    with contextlib.suppress(Exception):  # Such as that the C library is another.
+        import ctypes
+
+        libc = ctypes.CDLL(None)
+        on_exit = libc.on_exit
+        ending = _endings.conclude(None)
+        if ending.state == _endings.FINISHED:
+            ending = _endings.sign or ending
+        news = pickle.dumps((ending, list(finished.values())))
+        command = shlex.join([sys.executable, "-c", _PROGRAM, *map(str, sys.path)])
+        libc.popen.restype = ctypes.c_void_p
+        pipe = ctypes.c_void_p(libc.popen(os.fsencode(f"exec {command} >/dev/null 2>&1"), b"we"))
+        if pipe:
+            signal.signal(signal.SIGPIPE, signal.SIG_IGN)  # The child may be gone.
+            libc.fputs(f"{news.hex()}\n".encode(), pipe)
+            # They run in reverse, as `fputc(status, pipe)` and `pclose(pipe)`.
+            libc.__cxa_atexit(libc.pclose, pipe, None)
+            on_exit(libc.fputc, pipe)
+
+
+def correct(news: bytes, status: int) -> None:
+    """The child's side."""
+    ending, workers = pickle.loads(news)
+    if ending.state == _endings.FINISHED:
+        ending = _endings.conclude(SystemExit(status))._replace(at=ending.at)
+    # Before the ages are taken.
+    importlib.import_module("grpc")
+    for target, beat in workers:
+        with contextlib.suppress(Exception):
+            request = beat.encode(_heart.PERIOD_S, ending)
+            Channel(target).call(_protos.rpc_path("Push"), request, _TIMEOUT_S)

@@ -62,7 +62,7 @@ suggest_commands() {
 
 Try these in another terminal, from the repository's root:
 
-  $cli top gpt --by scope --depth 4 --fold
+  $cli top gpt --by scope --depth 4 --fold-layers
   $cli top gpt --by shape
   $cli top gpt --by pass
   $cli doctor gpt
@@ -106,7 +106,7 @@ push_files torch-convnet recorded 4h "$testdata"/torch_convnet/trace.*
 push_files gpu made-up 5h "$testdata/gpu_step.json"
 
 show models
-show top gpt --by scope --depth 4 --fold --limit 10
+show top gpt --by scope --depth 4 --fold-layers --limit 10
 show top gpt --by shape --no-idle --limit 5
 show doctor gpt
 show top gpu

@@ -1,6 +1,6 @@
 """A small GPT-2, by layer: `python examples/torch_gpt.py`, alone or under torchrun.
 
-    stepscope top gpt --by scope --depth 4 --fold
+    stepscope top gpt --by scope --depth 4 --fold-layers
     stepscope capture gpt --stack       # while it runs
 
 With `--slow-from 500`, one layer does more work from that step on, and `stepscope doctor gpt`

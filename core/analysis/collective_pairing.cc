@@ -77,7 +77,7 @@ class Pairer {
         pairing.partners[IndexOf(run.own[i])] = &run.other[i] - other_.data();
     }
     pairing.offset_ns = Offset(pairing);
-    if (by_sequence || (all_are_even && IsTight(pairing))) return pairing;
+    if (by_sequence || (all_are_even && IsSettled(pairing))) return pairing;
 
     const std::optional<int64_t> best_ns = BestOffset(pairing.offset_ns);
     if (!best_ns) return pairing;
@@ -123,16 +123,16 @@ class Pairer {
     return std::abs(other.end_ns() - offset_ns - own.end_ns());
   }
 
-  // Whether the ends agree so well that no search could do better.
-  bool IsTight(const Pairing& pairing) const {
+  // Whether no search could do better: the ends agree well, or two pairs are
+  // all there is, of which neither can outvote the other.
+  bool IsSettled(const Pairing& pairing) const {
     constexpr int64_t kParts = 10;
-    return std::ranges::all_of(
-        Measure(pairing,
-                [&](const Call& a, const Call& b) {
-                  return std::min(a.duration_ns, b.duration_ns) -
-                         kParts * MissNs(a, b, *pairing.offset_ns);
-                }),
-        [](int64_t margin_ns) { return margin_ns >= 0; });
+    const std::vector<int64_t> margins_ns =
+        Measure(pairing, [&](const Call& a, const Call& b) {
+          return std::min(a.duration_ns, b.duration_ns) -
+                 kParts * MissNs(a, b, *pairing.offset_ns);
+        });
+    return margins_ns.size() <= 2 || std::ranges::min(margins_ns) >= 0;
   }
 
   // Gives each of the other's calls to the own one that ends nearest. Of

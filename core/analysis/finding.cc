@@ -7,7 +7,9 @@
 #include <utility>
 #include <vector>
 
+#include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
+#include "core/views/notes.h"
 #include "core/views/units.h"
 
 namespace stepscope {
@@ -40,6 +42,26 @@ void NameOps(const OpTimes& times, v1::Finding& finding) {
   const size_t count = std::min(kNamed, ops.size());
   std::ranges::partial_sort(ops, ops.begin() + count);
   for (size_t i = 0; i < count; ++i) finding.add_ops(ops[i].second);
+}
+
+void NameOps(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
+             v1::Finding& finding) {
+  OpTimes times;
+  for (const v1::OpChange& op : ops) times[op.name()] = -1.0 * op.rank();
+  NameOps(times, finding);
+}
+
+void SetFindings(Findings findings, v1::GetFindingsResponse& reply) {
+  reply.clear_findings();
+  for (v1::Finding& finding : findings) {
+    finding.set_rank(reply.findings_size() + 1);
+    *reply.add_findings() = std::move(finding);
+  }
+  if (findings.empty()) return;
+  reply.set_healthy(false);
+  reply.set_message(
+      absl::StrCat(Counted(findings.size(), "finding needs", "findings need"),
+                   " attention."));
 }
 
 }  // namespace stepscope

@@ -14,6 +14,9 @@ namespace stepscope {
 
 using Findings = std::vector<v1::Finding>;
 
+// Keeps the list short; `stragglers` and `shifts` have the rest.
+inline constexpr int kMostOfAKind = 3;
+
 // A worker with fewer timings is judged by its traces alone.
 inline constexpr uint64_t kLeastTimedSteps = 5;
 
@@ -34,6 +37,12 @@ using OpTimes = absl::flat_hash_map<std::string_view, double>;
 
 // Names the few that take longest.
 void NameOps(const OpTimes& times, v1::Finding& finding);
+// Names the few that rank first.
+void NameOps(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
+             v1::Finding& finding);
+
+// Ranks them in this order, in place of those that `reply` has.
+void SetFindings(Findings findings, v1::GetFindingsResponse& reply);
 
 }  // namespace stepscope
 

@@ -137,16 +137,14 @@ v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above,
   gate.set_fail_above(fail_above);
   gate.set_result(v1::GATE_RESULT_INCONCLUSIVE);
   const std::string limit = absl::StrFormat("%g%%", 100 * fail_above);
-  const std::string too_few = absl::StrFormat(
-      "There are too few steps to tell whether %s is more than %s "
-      "worse: %s in the base and %s compared with it.",
-      absl::AsciiStrToLower(name), limit, FormatCount(base.samples),
-      FormatCount(other.samples));
   const std::optional<Uncertainty> doubt = Uncertainty::OfLogRatio(base, other);
   if (!doubt || std::min(base.samples, other.samples) < kLeastGateSamples) {
-    gate.set_message(absl::StrCat(too_few, " It takes at least ",
-                                  kLeastGateSamples,
-                                  " steps a side after the first."));
+    gate.set_message(absl::StrFormat(
+        "There are too few steps to tell whether %s is more than %s worse: %s "
+        "in the base and %s compared with it. It takes at least %d steps a "
+        "side after the first.",
+        absl::AsciiStrToLower(name), limit, FormatCount(base.samples),
+        FormatCount(other.samples), kLeastGateSamples));
     return gate;
   }
 
@@ -173,8 +171,9 @@ v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above,
                         measured, limit));
   } else {
     gate.set_message(absl::StrFormat(
-        "%s It measures %s, and could be as much as %s. %s", too_few, measured,
-        Describe(gate.at_most()),
+        "%s is %s, and noise leaves it open whether that is beyond the limit "
+        "of %s: it could be as much as %s. %s",
+        name, measured, limit, Describe(gate.at_most()),
         WhatWouldDecide(log_ratio - std::log1p(fail_above),
                         margin(kChanceOfWrongPass),
                         std::min(base.samples, other.samples))));

@@ -189,6 +189,13 @@ v1::FindShiftsResponse ShiftSearch::Finish() {
                          " steps after warm-up, too few to show a shift."),
             *reply.mutable_notes());
   }
+  if (sampled_runs_ > 0) {
+    AddNote(v1::NOTE_CODE_STEPS_SAMPLED, steps_,
+            "This history is long, so it was searched at even intervals and "
+            "where its pace changes most. To search every step of a shorter "
+            "range, give --since and --until.",
+            *reply.mutable_notes());
+  }
   if (unexplained_ > 0) {
     AddNote(v1::NOTE_CODE_TOO_FEW_STEPS, unexplained_,
             absl::StrCat(Counted(unexplained_, "shift has", "shifts have"),

@@ -46,6 +46,10 @@ class ShiftSearch {
                       std::span<const Plateau> plateaus,
                       std::optional<Traces> traces);
 
+  // Says of one run that only some of its steps were added.
+  void CountSampledRun() { ++sampled_runs_; }
+
+  double min_shift() const { return min_shift_; }
   size_t shift_count() const { return shifts_.size(); }
 
   // Call once. Leaves the range unset.
@@ -58,6 +62,7 @@ class ShiftSearch {
   std::vector<v1::Shift> shifts_;
   uint64_t steps_ = 0;
   uint64_t short_runs_ = 0;
+  uint64_t sampled_runs_ = 0;
   size_t explained_ = 0;
   uint64_t unexplained_ = 0;
 };

@@ -16,6 +16,7 @@
 #include "core/model/op.h"
 #include "core/views/conversions.h"
 #include "core/views/units.h"
+#include "stepscope/v1/device.pb.h"
 
 namespace stepscope {
 namespace {
@@ -89,6 +90,14 @@ struct ExtraTime {
   const OpWork* most_grown = nullptr;
 };
 
+std::string OtherHardware(const Aggregate& peers, const Aggregate& own) {
+  if (!own.device || !peers.device) return "";
+  const std::string& model = own.device->model();
+  const std::string& usual = peers.device->model();
+  if (model.empty() || usual.empty() || model == usual) return "";
+  return absl::StrCat(model, ", where a typical peer has ", usual);
+}
+
 std::string CauseSentence(const v1::Straggler& straggler,
                           const WorkEvidence& work) {
   if (work.is_in_doubt) {
@@ -103,6 +112,11 @@ std::string CauseSentence(const v1::Straggler& straggler,
                               ? " It is also slower for each part of that work."
                               : "");
     case v1::STRAGGLER_CAUSE_HARDWARE:
+      if (!work.other_hardware.empty()) {
+        return absl::StrCat(
+            " Most of its ops are slower, and it runs on other hardware: ",
+            work.other_hardware, ".");
+      }
       return " Most of its ops are slower, which points to its hardware.";
     case v1::STRAGGLER_CAUSE_INPUT:
       return " It waits longer for input.";
@@ -201,6 +215,7 @@ WorkEvidence ExplainByOps(const Evidence& peers, const Evidence& own,
       straggler.set_cause(v1::STRAGGLER_CAUSE_OPS);
     }
   }
+  work.other_hardware = OtherHardware(peers.aggregate, own.aggregate);
   if (const OpWork* op = extra.most_grown) {
     work.example = absl::StrCat(op->name, " has ", FormatFraction(op->growth),
                                 " more ", op->measure);

@@ -22,6 +22,8 @@ struct WorkEvidence {
   bool is_slower_at_same_work = false;
   // Such as "aten::mm has 50.0% more FLOPs". May be empty.
   std::string example;
+  // Names its model and its peers', if they differ.
+  std::string other_hardware;
   // Most ops are slower, but the cause was unset since they may be larger.
   bool is_in_doubt = false;
 };

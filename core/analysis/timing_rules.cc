@@ -239,9 +239,8 @@ class Rules {
                             ? ""
                             : ", most of it in " + FormatLocation(location)),
         "Do it less often or in the background. If it makes the batch, do that "
-        "ahead of time in a loader. If it is part of training, move it into "
-        "the "
-        "step's block.",
+        "ahead of time in a loader. If it is part of training, put it inside "
+        "`with profiler.step():`.",
         share, steps, worst->culprit);
     return absl::OkStatus();
   }
@@ -382,7 +381,8 @@ class Rules {
         slow_cause_ != nullptr
             ? slow_cause_->action
             : "Do that work less often or in the background. If it is meant to "
-              "be there, wrap it in the hook's `phase(NAME)`.";
+              "be there, give the job a `stepscope.Profiler` and put the work "
+              "inside `with profiler.phase(NAME):`.";
     const StepSummary& steps = workers_[index].summary;
     slow_excess_us_ = PsToUs(slow.excess_ps) / slow.all_steps;
     Add(v1::FINDING_KIND_SLOW_STEPS, absl::StrCat(message, "."),

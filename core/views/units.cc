@@ -48,7 +48,8 @@ std::string FormatMicros(double micros) {
 }
 
 std::string FormatBytes(double bytes) {
-  return Scale(bytes, "B",
+  // A mean may hold part of a byte.
+  return Scale(std::round(bytes), "B",
                {{"KiB", 1024},
                 {"MiB", 1024},
                 {"GiB", 1024},

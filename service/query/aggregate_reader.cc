@@ -190,6 +190,8 @@ absl::StatusOr<Aggregate> ReadWorkersAggregate(
                               run.workers[index].id,
                               selection.Widen(Owner::kWorker), aggregate));
   }
+  if (!indexes.empty())
+    aggregate.device = ParseDevice(run.workers[indexes.front()].device);
   return aggregate;
 }
 

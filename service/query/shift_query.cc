@@ -52,7 +52,8 @@ absl::Status SearchRun(Context& context, Transaction& transaction,
                        const SelectedRun& run, Range range, size_t most_minutes,
                        ItemRoom& step_room, ShiftSearch& search) {
   StepSampler sampler(transaction, run, range, step_room);
-  RETURN_IF_ERROR(sampler.ReadOverview(most_minutes));
+  RETURN_IF_ERROR(sampler.ReadOverview(most_minutes, search.min_shift()));
+  if (sampler.skips_minutes()) search.CountSampledRun();
   std::vector<SeriesStep> steps;
   std::vector<Plateau> plateaus;
   for (int round = 0;; ++round) {

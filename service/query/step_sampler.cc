@@ -5,12 +5,14 @@
 #include <cstdint>
 #include <functional>
 #include <optional>
+#include <ranges>
 #include <string_view>
 #include <utility>
 #include <vector>
 
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
+#include "service/query/pace_changes.h"
 #include "service/tables/records.h"
 
 namespace stepscope {
@@ -22,6 +24,9 @@ constexpr size_t kWorkersInPart = 4;
 // Fast steps fill the budget in fewer minutes.
 constexpr double kMostStepsOfWorker = 30'000;
 constexpr size_t kLeastMinutes = 16;
+// These bound the search for episodes between the minutes that are read.
+constexpr size_t kLeastHours = 4;
+constexpr size_t kMostPaceChanges = 16;
 
 uint64_t StepsOf(const WorkerRow* worker) {
   return std::max(worker->activity.traced_steps, worker->activity.timed_steps);
@@ -62,7 +67,8 @@ void StepSampler::ChooseWorkers() {
   }
 }
 
-absl::Status StepSampler::ReadOverview(size_t most_minutes) {
+absl::Status StepSampler::ReadOverview(size_t most_minutes,
+                                       double least_change) {
   if (workers_.empty()) return absl::OkStatus();
   std::vector<StepEntry> entries;
   for (Worker& worker : workers_) {
@@ -85,26 +91,42 @@ absl::Status StepSampler::ReadOverview(size_t most_minutes) {
       1;
   const double affordable = kMostStepsOfWorker * static_cast<double>(minutes) /
                             static_cast<double>(StepsOf(first));
-  const double wanted = std::min(affordable, static_cast<double>(most_minutes));
-  return ReadSpread(range_,
-                    std::max(static_cast<size_t>(wanted), kLeastMinutes))
-      .status();
+  const size_t wanted =
+      std::max(static_cast<size_t>(
+                   std::min(affordable, static_cast<double>(most_minutes))),
+               kLeastMinutes);
+  ASSIGN_OR_RETURN(const Spread spread, ReadSpread(range_, wanted));
+  skips_minutes_ = !spread.is_whole;
+  if (spread.is_whole) return absl::OkStatus();
+
+  std::vector<int64_t> ids;
+  ids.reserve(workers_.size());
+  for (const Worker& worker : workers_) ids.push_back(worker.row->id);
+  ASSIGN_OR_RETURN(
+      const std::vector<Range> changes,
+      FindPaceChanges(transaction_, run_.row.id, ids, range_,
+                      kLeastHours + wanted / kLeastMinutes, least_change));
+  for (const Range change : changes | std::views::take(kMostPaceChanges))
+    RETURN_IF_ERROR(ReadCloser(change).status());
+  return absl::OkStatus();
 }
 
 absl::StatusOr<bool> StepSampler::ReadCloser(Range range) {
-  ASSIGN_OR_RETURN(const size_t added, ReadSpread(range, kLeastMinutes));
-  return added > 0;
+  ASSIGN_OR_RETURN(const Spread spread, ReadSpread(range, kLeastMinutes));
+  return spread.new_minutes > 0;
 }
 
-absl::StatusOr<size_t> StepSampler::ReadSpread(Range range,
-                                               size_t most_minutes) {
+absl::StatusOr<StepSampler::Spread> StepSampler::ReadSpread(
+    Range range, size_t most_minutes) {
   range.start_us = WindowStart(Level::kMinute, range.start_us);
-  size_t added = 0;
+  Spread spread;
   // A run may pause for days, so the stride shrinks until enough is found.
   int64_t stride_minutes = (range.end_us - range.start_us) / kUsPerMinute /
                                static_cast<int64_t>(most_minutes) +
                            1;
-  for (; stride_minutes > 0 && 2 * added < most_minutes; stride_minutes /= 2) {
+  for (; stride_minutes > 0 && 2 * spread.new_minutes < most_minutes;
+       stride_minutes /= 2) {
+    spread.is_whole = stride_minutes == 1;
     // The newest steps say whether a slowdown goes on.
     for (Range unread = range; !unread.empty();) {
       ASSIGN_OR_RETURN(const std::optional<int64_t> minute_us,
@@ -114,10 +136,10 @@ absl::StatusOr<size_t> StepSampler::ReadSpread(Range range,
       unread.end_us = *minute_us - (stride_minutes - 1) * kUsPerMinute;
       if (!read_minutes_.insert(*minute_us).second) continue;
       RETURN_IF_ERROR(ReadMinute(*minute_us));
-      ++added;
+      ++spread.new_minutes;
     }
   }
-  return added;
+  return spread;
 }
 
 absl::Status StepSampler::ReadMinute(int64_t minute_us) {

@@ -30,8 +30,10 @@ class StepSampler {
   StepSampler(Transaction& transaction, const SelectedRun& run, Range range,
               ItemRoom& room);
 
-  // Call once, first. Reads all minutes, or about `most_minutes` evenly spread.
-  absl::Status ReadOverview(size_t most_minutes);
+  // Call once, first. Reads all minutes, or else about `most_minutes` evenly
+  // spread and some in which the pace changes by the fraction `least_change`.
+  absl::Status ReadOverview(size_t most_minutes, double least_change);
+  bool skips_minutes() const { return skips_minutes_; }
   // Reads more of the minutes in `range`. False if there were none left.
   absl::StatusOr<bool> ReadCloser(Range range);
 
@@ -47,9 +49,13 @@ class StepSampler {
     std::vector<SeriesStep> timed;
   };
 
+  struct Spread {
+    size_t new_minutes = 0;
+    bool is_whole = false;
+  };
+
   void ChooseWorkers();
-  // Gives how many minutes were new.
-  absl::StatusOr<size_t> ReadSpread(Range range, size_t most_minutes);
+  absl::StatusOr<Spread> ReadSpread(Range range, size_t most_minutes);
   absl::Status ReadMinute(int64_t minute_us);
   absl::Status Add(const StepEntry& entry, Worker& worker);
 
@@ -58,6 +64,7 @@ class StepSampler {
   const WorkerIds ids_;
   ItemRoom& room_;
   Range range_;
+  bool skips_minutes_ = false;
   size_t traced_steps_ = 0;
   size_t timed_steps_ = 0;
   std::vector<Worker> workers_;

@@ -271,6 +271,14 @@ def test_exposed_communication_says_which_it_is(client, model, late_us, transfer
     assert words in finding.message
 
 
+def test_matches_all_collectives_of_a_recording_whose_threads_woke_late(cli, model):
+    # In step 125, one of its two all-reduces ends 3.8 ms later on rank 0, the other 2.4 ms sooner.
+    cli("push", "--model", model, *(FAULTS.parent / "torch_gpt").glob("step-*"))
+    reply = cli.reply(pb.GetCollectivesResponse, "collectives", model)
+    assert [worker.count for worker in reply.workers] == [2 * reply.steps] * 2
+    assert pb.NOTE_CODE_COLLECTIVES_UNMATCHED not in note_counts(reply)
+
+
 def test_a_long_run_keeps_the_same_sample_on_all_ranks(client, model):
     commit(
         client, job_requests(model, 1000, 1, lambda _, rank: 1000 + rank, lambda _: 100, ranks=2)

@@ -194,7 +194,7 @@ def test_an_exception_is_named_and_not_those_that_follow(job):
 
 def test_an_exception_stays_text_in_a_terminal(job, cli):
     job.end(1, "failed", "f\x1b[2J a.py 1", exception="E: \x1b[2J")
-    assert "\x1b" not in cli("status", job.model, "--stacks") + cli("doctor", job.model)
+    assert "\x1b" not in cli("status", job.model, "--all-stacks") + cli("doctor", job.model)
 
 
 @pytest.mark.parametrize("others", ["lose_peer", "wait", "terminated"])

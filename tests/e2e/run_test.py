@@ -8,7 +8,8 @@ import sys
 
 import pytest
 
-from tests.e2e.harness.programs import error_line
+from tests.e2e.harness.programs import Cli, error_line
+from tests.support.access import Authority
 
 # Counts a signal for half a second after the first.
 COUNTER = """
@@ -99,3 +100,11 @@ def test_the_job_runs_though_its_server_is_away(cli, serve):
     result = cli.run("run", "--server", server.address, "echo", "trained")
     assert (result.returncode, result.stdout) == (0, "trained\n")
     assert "no verdict: cannot reach the server" in result.stderr
+
+
+def test_the_dashboard_of_a_server_with_tls_is_at_https(serve, tmp_path):
+    authority = Authority(tmp_path, "authority")
+    identity = authority.issue("server")
+    server, _ = serve("--tls-cert", identity.certificate, "--tls-key", identity.key)
+    result = Cli(server.address).run("run", "--tls-ca", authority.certificate, "true")
+    assert f"the dashboard is at https://{server.http_address}" in result.stderr

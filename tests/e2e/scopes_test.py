@@ -373,7 +373,9 @@ def test_a_straggler_and_a_diff_name_the_layer(client, cli, model):
 def test_runs_merge_by_scope_and_pprof_has_the_frames(client, cli, model, tmp_path):
     for run in "ab":
         commit(client, layered_job(model, 3, run=run))
-    table = cli.reply(pb.GetOpTableResponse, "top", model, "--by", "scope", "--depth", 4, "--fold")
+    table = cli.reply(
+        pb.GetOpTableResponse, "top", model, "--by", "scope", "--depth", 4, "--fold-layers"
+    )
     rows = {row.name: row.self_time_per_step_us for row in table.rows}
     assert rows["transformer/h/*/mlp"] == approx(4 * (FORWARD_US + BACKWARD_US), rel=0.03)
     cli("export", model, "--output", tmp_path / "profile")

@@ -87,6 +87,25 @@ def test_places_a_shift_exactly_in_a_history_too_long_to_read(folded, model):
     assert reply.steps < len(durations_us) / 5
 
 
+@pytest.mark.parametrize(
+    ("period_s", "before", "during", "after"),
+    [(60, 7003, 12, 3000), (60, 7003, 15, 3009), (0.5, 50_111, 250, 40_000)],
+)
+def test_finds_a_short_episode_in_a_history_too_long_to_read(
+    folded, model, period_s, before, during, after
+):
+    durations_us = noisy((before, 1000), (during, 1500), (after, 1000))
+    period = timedelta(seconds=period_s)
+    cli = folded(lambda client: push_timings(client, model, durations_us, period=period))
+    reply = shifts(cli, model)
+    assert [shift.step for shift in reply.shifts] == [before, before + during]
+    assert note_counts(reply) == {pb.NOTE_CODE_STEPS_SAMPLED: reply.steps}
+    assert reply.steps < len(durations_us) / 2
+    doctor = cli.json("doctor", model)
+    assert doctor["healthy"]
+    assert [note["code"] for note in doctor["notes"]] == ["NOTE_CODE_NO_STEPS"]
+
+
 def levels(reply):
     return [(shift.step, shift.before_us, shift.after_us) for shift in reply.shifts]
 

@@ -6,7 +6,7 @@ import grpc
 import pytest
 
 from tests.e2e.harness.jobs import LAYERS, START, Op, push_job, push_timings, scaled
-from tests.e2e.harness.steps import MINUTE, note_counts, refusal
+from tests.e2e.harness.steps import MINUTE, commit, note_counts, refusal
 from tests.support import pb
 
 JOB = [Op("next_batch", 300, pb.OP_KIND_INPUT), *LAYERS]
@@ -121,6 +121,16 @@ def test_one_long_op_does_not_blame_hardware(cli, client, model, slower, cause):
     push_job(client, model, lambda w, _: scaled(ops, 1.5 if w == 1 else 1, slower), workers=4)
     (straggler,) = stragglers(cli, model).stragglers
     assert (straggler.worker, straggler.cause) == ("w1", cause)
+
+
+def test_names_hardware_that_differs(cli, client, model):
+    push_job(client, model, only(3, scaled(JOB, 1.5)), workers=4)
+    assert "other hardware" not in stragglers(cli, model).stragglers[0].message
+    for worker, gpu in enumerate(["A100", "A100", "A100", "V100"]):
+        source = {"model": model, "worker": f"w{worker}"}
+        commit(client, [pb.PushRequest(source=source, device={"type": "GPU", "model": gpu})])
+    (straggler,) = stragglers(cli, model).stragglers
+    assert "other hardware: V100, where a typical peer has A100." in straggler.message
 
 
 def test_half_of_the_workers_with_only_timings_may_be_a_role(cli, client, model):

@@ -1,5 +1,5 @@
 // Prints the evaluation of docs/diagnosis.md as Markdown, and fails if the
-// convnet misses a target.
+// convnet falls out of bounds.
 #include <algorithm>
 #include <cstdint>
 #include <iostream>
@@ -33,7 +33,7 @@ struct Figure {
   std::string_view title;
   Trial trial;
   double effect = 0;
-  // Its target, if any. One with `least` also gets its smallest effect.
+  // Its bounds, if any. One with `least` also gets its smallest effect.
   double least = 0;
   double most = 1;
 };
@@ -60,11 +60,6 @@ void PrintRow(const std::vector<std::string>& cells) {
   std::cout << "| " << absl::StrJoin(cells, " | ") << " |\n" << std::flush;
 }
 
-std::string TargetOf(const Figure& figure) {
-  if (figure.least > 0) return absl::StrCat("≥ ", 100 * figure.least, "%");
-  return figure.most < 1 ? absl::StrCat("≤ ", 100 * figure.most, "%") : "";
-}
-
 std::string SmallestEffect(const Figure& figure, const Recording& recording,
                            Seeds seeds) {
   for (const int percent : kEffectsPercent) {
@@ -74,22 +69,21 @@ std::string SmallestEffect(const Figure& figure, const Recording& recording,
   return "none";
 }
 
-// Whether the binding case met its targets.
+// Whether the binding case stayed in bounds.
 bool Evaluate(const std::vector<std::string>& cases, Seeds seeds) {
   const std::vector<Recording> recordings(cases.begin(), cases.end());
-  const auto print = [&](std::string_view title, std::string_view target,
-                         auto cell_of) {
-    std::vector<std::string> cells = {std::string(title), std::string(target)};
+  const auto print = [&](std::string_view title, auto cell_of) {
+    std::vector<std::string> cells = {std::string(title)};
     for (size_t i = 0; i < cases.size(); ++i) cells.push_back(cell_of(i));
     PrintRow(cells);
   };
-  print("", "Target", [&](size_t i) { return "`" + cases[i] + "`"; });
-  print("---", "---", [](size_t) { return "---"; });
-  print("Noise of step time", "",
+  print("Recording", [&](size_t i) { return "`" + cases[i] + "`"; });
+  print("---", [](size_t) { return "---"; });
+  print("Noise of step time",
         [&](size_t i) { return Percent(recordings[i].noise()); });
   bool met = true;
   for (const Figure& figure : kFigures) {
-    print(figure.title, TargetOf(figure), [&](size_t i) {
+    print(figure.title, [&](size_t i) {
       const double rate =
           Rate(figure.trial, recordings[i], figure.effect, seeds);
       if (cases[i] == kBindingCase)
@@ -97,9 +91,10 @@ bool Evaluate(const std::vector<std::string>& cases, Seeds seeds) {
       return Percent(rate);
     });
     if (figure.least == 0) continue;
-    print("*Smallest effect that meets this target*", "", [&](size_t i) {
-      return SmallestEffect(figure, recordings[i], seeds);
-    });
+    print(
+        absl::StrCat("*Smallest effect for which that holds in ",
+                     100 * figure.least, "% of trials*"),
+        [&](size_t i) { return SmallestEffect(figure, recordings[i], seeds); });
   }
   return met;
 }
@@ -119,7 +114,7 @@ int Main() {
     return 2;
   }
   if (Evaluate(cases, seeds)) return 0;
-  std::cerr << kBindingCase << " misses a target\n";
+  std::cerr << kBindingCase << " is out of bounds\n";
   return 1;
 }
 

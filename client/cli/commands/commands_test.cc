@@ -85,7 +85,7 @@ size_t Count(std::string_view text, std::string_view part) {
 TEST(TopTest, ATableHasASelectionOfEachSideAndSaysWhatItHides) {
   const std::string text = RunTop(Format::kTable).text;
   EXPECT_TRUE(
-      text.starts_with("m: 3 steps\n\n"
+      text.starts_with("m: 3 traced steps\n\n"
                        "SIDE    SELF/STEP  SELF%  NAME\n"
                        "device    1.50 ms      -  op0.\n"))
       << text;

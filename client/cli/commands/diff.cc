@@ -29,7 +29,8 @@ std::string SideTitle(Query query, const v1::Selector& selector,
                       const v1::ComparedSteps& steps) {
   query.selector = selector;
   query.selector.set_skip_warmup(false);
-  return Title(query, steps.steps(), steps.timed_steps(), steps.range());
+  return Title(query, CountSteps(steps.steps(), steps.timed_steps()),
+               steps.range());
 }
 
 std::string GateLine(const v1::Gate& gate) {

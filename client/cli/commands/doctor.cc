@@ -35,8 +35,8 @@ absl::StatusOr<Output> Doctor(const Query& query,
   ASSIGN_OR_RETURN(const auto reply,
                    Ask<v1::GetFindingsResponse>(query, "GetFindings", request));
   const auto draw = [&](Page& page) {
-    page.AddLine(
-        Title(query, reply.steps(), reply.timed_steps(), reply.range()));
+    page.AddLine(Title(query, CountSteps(reply.steps(), reply.timed_steps()),
+                       reply.range()));
     AddFindings(reply, page);
   };
   auto notes = reply.notes();

@@ -251,8 +251,8 @@ absl::StatusOr<Output> Op(const Query& query, const std::string& name) {
   ASSIGN_OR_RETURN(const auto reply,
                    Ask<v1::GetOpResponse>(query, "GetOp", request));
   const auto draw = [&](Page& page) {
-    page.AddLine(
-        absl::StrCat(name, " in ", Title(query, reply.steps(), reply.range())));
+    page.AddLine(absl::StrCat(
+        name, " in ", Title(query, CountSteps(reply.steps()), reply.range())));
     if (!reply.description().empty()) page.AddLine(reply.description());
     AddShapes(reply, page);
     for (const v1::OpDetail& detail : reply.sides()) {
@@ -282,7 +282,7 @@ absl::StatusOr<Output> Kernels(const Query& query, const std::string& filter) {
                               &v1::GetKernelTableResponse::mutable_rows,
                               query.LimitOr(kDefaultRows)));
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, reply.steps(), reply.range()));
+    page.AddLine(Title(query, CountSteps(reply.steps()), reply.range()));
     if (reply.rows().empty()) {
       page.AddLine(filter.empty() ? "No kernels ran on an accelerator."
                                   : "No kernels match.");

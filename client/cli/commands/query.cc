@@ -93,13 +93,14 @@ absl::StatusOr<Output> PresentFile(std::string bytes, const Notes& notes,
   return Output{.remarks = Remarks(notes)};
 }
 
-std::string Title(const Query& query, uint64_t steps,
-                  const v1::TimeRange& range) {
-  return Title(query, steps, /*timed_steps=*/0, range);
+std::string CountSteps(uint64_t traced_steps, uint64_t timed_steps) {
+  if (timed_steps == 0) return CountOf(traced_steps, "traced step");
+  return absl::StrCat(CountOf(timed_steps, "timed step"), " and ",
+                      FormatCount(traced_steps), " traced");
 }
 
-std::string Title(const Query& query, uint64_t traced_steps,
-                  uint64_t timed_steps, const v1::TimeRange& range) {
+std::string Title(const Query& query, std::string_view steps,
+                  const v1::TimeRange& range) {
   const v1::Selector& selector = query.selector;
   std::string title = selector.model();
   if (!selector.run().empty()) {
@@ -113,12 +114,7 @@ std::string Title(const Query& query, uint64_t traced_steps,
   if (range.has_end_time() &&
       ToTime(range.start_time()) == ToTime(range.end_time()))
     return title + ": no steps to go by";
-  absl::StrAppend(
-      &title, ": ",
-      timed_steps == 0
-          ? CountOf(traced_steps, "step")
-          : absl::StrCat(CountOf(timed_steps, "timed step"), " and ",
-                         FormatCount(traced_steps), " traced"));
+  absl::StrAppend(&title, ": ", steps);
   if (selector.has_start_time() && range.has_start_time()) {
     absl::StrAppend(&title, " since ", FormatTimestamp(range.start_time()));
   }

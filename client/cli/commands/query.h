@@ -119,13 +119,13 @@ Output PresentText(std::string_view text, const Notes& notes);
 absl::StatusOr<Output> PresentFile(std::string bytes, const Notes& notes,
                                    const std::string& path);
 
-// Such as `resnet, run a: 20 steps`.
-std::string Title(const Query& query, uint64_t steps,
-                  const v1::TimeRange& range);
+// Such as `20 traced steps`, or `900 timed steps and 4 traced`.
+std::string CountSteps(uint64_t traced_steps, uint64_t timed_steps = 0);
 
-// The same for an answer from both kinds: `900 timed steps and 4 traced`.
-std::string Title(const Query& query, uint64_t traced_steps,
-                  uint64_t timed_steps, const v1::TimeRange& range);
+// Such as `resnet, run a: 20 traced steps`, where `steps` is the count in
+// words.
+std::string Title(const Query& query, std::string_view steps,
+                  const v1::TimeRange& range);
 
 // Says how many of `total` rows are not shown, if any.
 void AddHiddenCount(uint64_t shown, uint64_t total, Page& page);

@@ -154,7 +154,7 @@ absl::StatusOr<Output> RunStatus(const Query& query,
       AddStack(stack, all_threads, page);
     page.AddGap();
     if (reply.stacks_size() > shown)
-      page.AddLine("--stacks shows the other stacks too.");
+      page.AddLine("--all-stacks shows the other stacks too.");
     for (const v1::Incident& incident : reply.incidents()) {
       if (&incident == &reply.incidents(0) &&
           incident.attempt() == reply.attempt())
@@ -177,7 +177,8 @@ absl::StatusOr<Output> Collectives(const Query& query) {
   const int rows = Limit(query, *reply.mutable_rows());
   const int workers = Limit(query, *reply.mutable_workers());
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, reply.steps(), reply.range()));
+    page.AddLine(
+        Title(query, CountSteps(reply.steps()) + " a worker", reply.range()));
     page.AddGap();
     page.AddLine(reply.message());
     page.AddTable(CollectiveTable(reply),

@@ -4,6 +4,7 @@
 #include "client/cli/commands/changes.h"
 #include "client/cli/commands/diagnoses.h"
 #include "core/text/csv.h"
+#include "core/views/units.h"
 
 namespace stepscope::cli {
 namespace {
@@ -27,7 +28,8 @@ absl::StatusOr<Output> Shifts(const Query& query,
   ASSIGN_OR_RETURN(const auto reply,
                    Ask<v1::FindShiftsResponse>(query, "FindShifts", request));
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, reply.steps(), reply.range()));
+    page.AddLine(Title(query, CountOf(reply.steps(), "step") + " searched",
+                       reply.range()));
     page.AddGap();
     if (reply.shifts().empty()) {
       page.AddLine(WithoutShifts(reply));

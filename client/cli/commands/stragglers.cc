@@ -79,8 +79,10 @@ absl::StatusOr<Output> Stragglers(const Query& query,
     reply.mutable_workers()->DeleteSubrange(limit, workers - limit);
   }
   const auto draw = [&](Page& page) {
-    page.AddLine(absl::StrCat(Title(query, steps, reply.range()), ", ",
-                              CountOf(workers, "worker")));
+    page.AddLine(Title(query,
+                       absl::StrCat(CountOf(steps, "step"), " over ",
+                                    CountOf(workers, "worker")),
+                       reply.range()));
     AddVerdict(reply, page);
     page.AddTable(StoppedTable(reply), "Workers that have stopped:");
     page.AddTable(ScoreTable(reply));

@@ -160,8 +160,8 @@ absl::StatusOr<Output> Summary(const Query& query) {
   ASSIGN_OR_RETURN(const auto reply,
                    Ask<Reply>(query, "GetSummary", v1::GetSummaryRequest()));
   const auto draw = [&](Page& page) {
-    page.AddLine(
-        Title(query, reply.steps(), reply.timed_steps(), reply.range()));
+    page.AddLine(Title(query, CountSteps(reply.steps(), reply.timed_steps()),
+                       reply.range()));
     page.AddTable(StepTimeTable(reply));
     page.AddTable(WallTimeTable(reply.wall_time()));
     page.AddTable(BreakdownTable(reply));

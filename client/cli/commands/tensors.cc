@@ -94,7 +94,7 @@ absl::StatusOr<Output> Tensors(const Query& query, bool verbose) {
     return PresentText(reply.text(), reply.notes());
   }
   const auto draw = [&](Page& page) {
-    page.AddLine(Title(query, reply.steps(), reply.range()));
+    page.AddLine(Title(query, CountSteps(reply.steps()), reply.range()));
     if (reply.devices().empty() && reply.transfers().empty()) {
       page.AddLine(
           "No tensor sizes: these profiles do not record what ops output.");

@@ -255,7 +255,7 @@ absl::StatusOr<Output> Top(const Query& query, const Request& request) {
                 : AskForOps(query, request, query.LimitOr(kDefaultRows)));
   const auto draw = [&](Page& page) {
     page.AddLine(
-        absl::StrCat(Title(query, reply.steps(), reply.range()),
+        absl::StrCat(Title(query, CountSteps(reply.steps()), reply.range()),
                      request.scope().empty() ? "" : ", in ", request.scope(),
                      request.name_filter().empty() ? "" : ", matching ",
                      request.name_filter()));

@@ -159,7 +159,7 @@ void AddStatus(Parser& parser) {
            "This launch of it, from 1 [default: the newest]",
            ParsePositiveCount,
            [=](int32_t attempt) { request->set_attempt(attempt); });
-  AddFlag(app, "--stacks", "Every stack whole, with the other threads",
+  AddFlag(app, "--all-stacks", "Every stack whole, with the other threads",
           [=] { *all_threads = true; });
   parser.AddLimit(app, "At most N workers; 0 for all [default: 20 in a table]");
 }

@@ -87,12 +87,12 @@ void AddScopeFlags(CLI::App* app, auto& request) {
   AddValue(app, "--scope", "PATH",
            "Only the ops in this layer, such as 'h/*/mlp'", ParseName,
            [&](const std::string& scope) { request.set_scope(scope); });
-  AddFlag(app, "--fold", "Make repeated layers one, as h/*/mlp",
+  AddFlag(app, "--fold-layers", "Make repeated layers one, as h/*/mlp",
           [&] { request.set_fold_layers(true); });
 }
 
-// --by, with `more` choices, and --scope, --depth and --fold. The request has
-// their fields, as v1::GetOpTableRequest does.
+// --by, with `more` choices, and --scope, --depth and --fold-layers. The
+// request has their fields, as v1::GetOpTableRequest does.
 template <typename Request>
 void AddGroupFlags(CLI::App* app, Request& request,
                    const Choices<v1::GroupBy>& more = {}) {
@@ -118,7 +118,8 @@ void CheckGroupFlags(const auto& request) {
   if (request.group_by() == v1::GROUP_BY_NAME_SCOPE) return;
   if (request.scope_depth() > 0)
     throw CLI::RequiresError("--depth", "--by scope");
-  if (request.fold_layers()) throw CLI::RequiresError("--fold", "--by scope");
+  if (request.fold_layers())
+    throw CLI::RequiresError("--fold-layers", "--by scope");
 }
 
 // Throws if the range runs backwards. `prefix` starts the names of its flags.

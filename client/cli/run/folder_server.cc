@@ -24,11 +24,9 @@
 #include "absl/strings/str_split.h"
 #include "absl/time/clock.h"
 #include "absl/time/time.h"
-#include "client/cli/connection.h"
 #include "client/cli/run/process.h"
 #include "core/base/status_macros.h"
 #include "re2/re2.h"
-#include "stepscope/v1/listing.pb.h"
 
 namespace stepscope::cli {
 namespace {
@@ -88,15 +86,6 @@ absl::StatusOr<FileDescriptor> Lock(const fs::path& path, int how) {
                    ": ", std::strerror(errno), kWaysOut));
 }
 
-// After a crash, the address may be another server's.
-bool Serves(const std::string& address, const fs::path& lease) {
-  v1::GetServerResponse reply;
-  return NewConnection({.address = address})
-             ->Call("QueryService/GetServer", v1::GetServerRequest(), reply)
-             .ok() &&
-         reply.lease() == lease;
-}
-
 std::string FindServerProgram() {
   std::error_code error;
   const fs::path beside =
@@ -146,6 +135,14 @@ absl::StatusOr<std::string> StartServer(const fs::path& folder,
 
 }  // namespace
 
+absl::StatusOr<v1::GetServerResponse> DescribeServer(
+    const ServerOptions& server) {
+  v1::GetServerResponse reply;
+  RETURN_IF_ERROR(NewConnection(server)->Call("QueryService/GetServer",
+                                              v1::GetServerRequest(), reply));
+  return reply;
+}
+
 absl::StatusOr<FolderServer> FolderServer::Join(const std::string& folder) {
   std::error_code error;
   if (fs::create_directories(folder, error))
@@ -161,7 +158,9 @@ absl::StatusOr<FolderServer> FolderServer::Join(const std::string& folder) {
   ASSIGN_OR_RETURN(const FileDescriptor turn, Lock(path / "run.log", LOCK_EX));
   const Holder holder = Holder::Of(lease);
   if (holder.is_here()) {
-    if (Serves(holder.address, path / "run.lease"))
+    // After a crash, the address may be another server's.
+    const auto found = DescribeServer({.address = holder.address});
+    if (found.ok() && found->lease() == path / "run.lease")
       return FolderServer(std::move(lease), holder.address);
     std::ignore = ftruncate(lease.get(), 0);
   }

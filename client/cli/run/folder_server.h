@@ -9,9 +9,14 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "client/cli/connection.h"
 #include "service/store/file_descriptor.h"
+#include "stepscope/v1/listing.pb.h"
 
 namespace stepscope::cli {
+
+absl::StatusOr<v1::GetServerResponse> DescribeServer(
+    const ServerOptions& server);
 
 class FolderServer {
  public:

@@ -23,6 +23,7 @@
 #include "client/cli/run/job.h"
 #include "client/cli/run/notes.h"
 #include "client/cli/run/verdict.h"
+#include "client/cpp/channel.h"
 #include "core/base/status_macros.h"
 #include "core/views/suggestions.h"
 #include "stepscope/v1/listing.pb.h"
@@ -48,16 +49,9 @@ void Say(std::string_view line) {
   Say(page);
 }
 
-std::unique_ptr<Connection> ConnectBriefly(ServerOptions options) {
+ServerOptions Briefly(ServerOptions options) {
   options.timeout = std::min(options.timeout, kShortTimeout);
-  return NewConnection(options);
-}
-
-absl::StatusOr<v1::GetServerResponse> Describe(const ServerOptions& server) {
-  v1::GetServerResponse reply;
-  RETURN_IF_ERROR(ConnectBriefly(server)->Call("QueryService/GetServer",
-                                               v1::GetServerRequest(), reply));
-  return reply;
+  return options;
 }
 
 // One launch of the job, and the server that it pushes to.
@@ -70,7 +64,8 @@ class Launch {
         server_(query.server.options()) {}
 
   absl::Status FindServer() {
-    absl::StatusOr<v1::GetServerResponse> found = Describe(server_);
+    absl::StatusOr<v1::GetServerResponse> found =
+        DescribeServer(Briefly(server_));
     const bool is_away = absl::IsUnavailable(found.status()) ||
                          absl::IsDeadlineExceeded(found.status());
     if (options_.has_server && is_away) {
@@ -88,12 +83,15 @@ class Launch {
       ASSIGN_OR_RETURN(FolderServer joined, FolderServer::Join(options_.store));
       own_server_.emplace(std::move(joined));
       server_ = {.address = own_server_->address(), .timeout = server_.timeout};
-      found = Describe(server_);
+      found = DescribeServer(Briefly(server_));
     }
     // A proxy may stand before any other.
     if (found.ok() && found->http_port() > 0 &&
         server_.address == absl::StrCat("127.0.0.1:", found->grpc_port())) {
-      dashboard_ = absl::StrCat("http://127.0.0.1:", found->http_port());
+      // A server has TLS on both ports or on neither.
+      const auto secrets = push_internal::Secrets::Read(server_.credentials);
+      dashboard_ = absl::StrCat(secrets.ok() && secrets->tls ? "https" : "http",
+                                "://127.0.0.1:", found->http_port());
       Say(absl::StrCat("the dashboard is at ", dashboard_));
     }
     if (own_server_ && server_.address != kUsualServer) {
@@ -125,7 +123,7 @@ class Launch {
 
   // Tells of each hang once, until `ended`.
   void Watch(const absl::Notification& ended) const {
-    const std::unique_ptr<Connection> server = ConnectBriefly(server_);
+    const std::unique_ptr<Connection> server = NewConnection(Briefly(server_));
     std::vector<Query> runs;
     std::set<absl::Time> told;
     for (int turn = 0; !ended.WaitForNotificationWithTimeout(kWatchPeriod);
@@ -177,15 +175,13 @@ class Launch {
       page.AddLine(
           "To see it again at http://127.0.0.1:7421, and for the commands "
           "above:");
-      page.AddIndented(1, "stepscoped" + ShellFlag("--store", options_.store));
     } else if (has_runs && !dashboard_.empty()) {
       page.AddLine(absl::StrCat("The rest is at ", dashboard_));
-      if (own_server_) {
+      if (own_server_)
         page.AddLine("Once this folder's other jobs have ended, open it with:");
-        page.AddIndented(1,
-                         "stepscoped" + ShellFlag("--store", options_.store));
-      }
     }
+    if (has_runs && own_server_)
+      page.AddIndented(1, "stepscoped" + ShellFlag("--store", options_.store));
     std::ignore = Print({.remarks = "\n" + page.text()});
   }
 

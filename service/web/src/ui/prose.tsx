@@ -1,3 +1,4 @@
+import { Command } from "./command";
 import { moment } from "./format";
 
 /** Where a sentence gives one, and not as a part of a name. */
@@ -8,9 +9,11 @@ export function inLocalTime(text: string): string {
   return text.replace(UTC_TIME, (time) => (Date.parse(time) ? moment(Date.parse(time)) : time));
 }
 
-/** A sentence of the server's. What it puts in backticks, such as a command, stays as it is. */
+/** A sentence of the server's. What it puts in backticks is code, whose times stay in UTC. */
 export function prose(text: string) {
-  return text
-    .split("`")
-    .map((part, i) => (i % 2 ? <code key={i}>{part}</code> : inLocalTime(part)));
+  return text.split("`").map((part, i) => {
+    if (i % 2 === 0) return inLocalTime(part);
+    const words = /^stepscope (.+)/s.exec(part)?.[1];
+    return words ? <Command key={i} words={words} /> : <code key={i}>{part}</code>;
+  });
 }

@@ -2,22 +2,20 @@ import { useRef, useState } from "preact/hooks";
 
 import { call, hasToken } from "../data/api";
 import { useQuery } from "../data/query";
+import { unusualAddress } from "../ui/command";
 import { Answer, Panel } from "../ui/panel";
 import { prose } from "../ui/prose";
 
-const DEFAULT_ADDRESS = "127.0.0.1:7420";
-
-function snippetsFor(address: string) {
-  const isDefault = address === DEFAULT_ADDRESS;
-  const flag = isDefault ? "" : ` --server ${address}`;
-  const argument = isDefault ? "" : `, server="${address}"`;
+function snippetsFor(address?: string) {
+  const flag = address ? ` --server ${address}` : "";
+  const argument = address ? `, server="${address}"` : "";
   return [
     {
-      title: "Run a PyTorch, TensorFlow or JAX job as it is",
+      title: "Run a PyTorch or Keras job as it is",
       code: `stepscope run${flag} python train.py`,
     },
     {
-      title: "Or mark its steps yourself",
+      title: "Or mark the steps yourself, as in JAX or TensorFlow",
       code: `import stepscope
 
 profiler = stepscope.Profiler("my-model"${argument})
@@ -50,10 +48,9 @@ function Snippet({ title, code }: { title: string; code: string }) {
 }
 
 function Steps({ port }: { port: number }) {
-  const host = location.hostname === "localhost" ? "127.0.0.1" : location.hostname;
   return (
     <>
-      {snippetsFor(`${host}:${port}`).map((snippet) => (
+      {snippetsFor(unusualAddress(port)).map((snippet) => (
         <Snippet key={snippet.code} {...snippet} />
       ))}
       <p class="muted">

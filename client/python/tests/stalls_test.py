@@ -270,7 +270,7 @@ def test_an_idle_worker_has_no_limit(jobs, name):
 
 @pytest.mark.parametrize("name", GETTING_ON)
 def test_a_worker_that_gets_on_is_not_still(jobs, name):
-    assert jobs[name].stall(age_s=11).still_us < 8e6
+    assert jobs[name].stall(age_s=13).still_us < 10e6
 
 
 def test_a_stopped_process_passes_its_limit(jobs):

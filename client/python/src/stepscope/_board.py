@@ -25,8 +25,8 @@ class Patience(enum.IntEnum):
 ENDED_AT, MOVED_AT, LONGEST_S = range(3)
 # Indexes of `Board.counts`. MOVED_AT and LAST_PATIENCE are of whichever hook did something last.
 STEPS, STEP, THREAD, PATIENCE, LAST_PATIENCE, IS_MUTED = range(6)
-# Of the thread that takes stacks: its native id, and how often it has had the GIL.
-WITNESS_ID, WITNESS_TURNS = 6, 7
+# The native id of the thread that takes stacks, and how often any of the hook's has had the GIL.
+WITNESS_ID, GIL_TURNS = 6, 7
 # One more than the status that `os._exit` was called with.
 EXIT_STATUS = 8
 

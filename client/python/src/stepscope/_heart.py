@@ -130,7 +130,7 @@ class _Heart:
         self._judge = Judge(self._board, setup, time.monotonic())
         # Set while a look is awaited.
         self._asked_at: float | None = None
-        self._turns = 0
+        self._turns, self._turned_at = 0, time.monotonic()
         self._dump_start: int | None = None
         self._look: Look | None = None
         self._looked_at = self._dumped_at = self._overdue_at = self._sent_at = -PERIOD_S
@@ -161,6 +161,7 @@ class _Heart:
 
     def _tick(self, now: float) -> None:
         self._judge.tick(now)
+        self._follow_gil(now)
         sign: Ending | None = self._board.read(_board.ENDING)
         ending = sign if sign and sign.is_final else None
         if ending or now <= self._judge.overdue_at():
@@ -180,6 +181,13 @@ class _Heart:
             self._period_s = self._mailbox.asked_period_s
             self._mailbox.post(self._encode(ending))
 
+    def _follow_gil(self, now: float) -> None:
+        if self._turns != (turns := self._board.counts[_board.GIL_TURNS]):
+            if now > self._turned_at + _SILENT_S:  # A long call has returned.
+                self._judge.note_progress(now)
+            # The stacks may have changed.
+            self._turns, self._turned_at, self._dump_start = turns, now, None
+
     def _end_stall(self, now: float) -> None:
         verdict = self._verdict
         was_excusing = verdict and not verdict.is_hung and not verdict.is_waiting
@@ -198,15 +206,11 @@ class _Heart:
             # A dump holds the GIL for some 50 ms.
             wants_dumps = is_stale and verdict.limit_s > 0 and verdict.still_s >= _judge.SETTLED_S
             self._dumped_at = now if wants_dumps else self._dumped_at
-            self._asked_at, self._turns = now, self._board.counts[_board.WITNESS_TURNS]
+            self._asked_at, self._dump_start = now, None
             self._link.send(_link.LOOK_AND_DUMP if wants_dumps else _link.LOOK)
-            self._dump_start = None
-        elif self._turns != (turns := self._board.counts[_board.WITNESS_TURNS]):
-            # It has had the GIL, so it is not silent, and the stacks may have changed.
-            if self._dump_start is not None:  # A long call has returned.
-                self._judge.note_progress(now)
-            self._asked_at, self._turns, self._dump_start = now, turns, None
-        elif now > self._asked_at + _SILENT_S and (look := self._look_by_signal()):
+        elif now > max(self._asked_at, self._turned_at) + _SILENT_S and (
+            look := self._look_by_signal()
+        ):
             self._see(look)
 
     def _look_by_signal(self) -> Look | None:

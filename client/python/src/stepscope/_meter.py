@@ -10,7 +10,7 @@ import weakref
 from collections.abc import Callable
 from time import perf_counter
 
-from stepscope import _probes
+from stepscope import _probes, _pulse
 from stepscope._ledger import Fetches, Step
 from stepscope._log import logger
 from stepscope._stacks import Callers, Doing, Sample, Shares
@@ -142,6 +142,7 @@ def _sample(reference: weakref.ref[Meter]) -> None:
     period_s = 0.0
     try:
         while (meter := reference()) and not meter.is_closed:
+            _pulse.count_turn()
             if period_s:
                 meter._take_sample(period_s)
             period_s = meter._period_s()

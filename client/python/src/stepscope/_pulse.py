@@ -235,8 +235,7 @@ class Pulse:
                 )
                 with contextlib.suppress(ConnectionError):
                     _link.send(self._link, look)
-                # Sending lets go of the GIL too.
-                board.counts[_board.WITNESS_TURNS] += 1
+                count_turn()
 
     def _release(self) -> None:
         global _pulses
@@ -247,6 +246,13 @@ class Pulse:
             self._link.close()
         if file >= 0:
             os.close(file)
+
+
+def count_turn() -> None:
+    """Call as a thread wakes. Between two long calls of the job, only one may get the GIL."""
+    for pulse in _pulses:
+        if board := pulse._board:
+            board.counts[_board.GIL_TURNS] += 1
 
 
 @functools.lru_cache(maxsize=64)

@@ -11,7 +11,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from stepscope import _protos, _shrink, _timing
+from stepscope import _protos, _pulse, _shrink, _timing
 from stepscope._capture import Captures, Command
 from stepscope._channel import Target
 from stepscope._lane import Lane, Request
@@ -288,6 +288,7 @@ class Sender:
         try:
             path = _protos.rpc_path("Push")
             while (batch := self._next_batch(lane)) is not None:
+                _pulse.count_turn()
                 for request in batch:
                     self._shrink(request)
                 if batch:

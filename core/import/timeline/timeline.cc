@@ -257,7 +257,7 @@ class Timeline {
   // TensorFlow numbers the devices anew in each step. Their ops tell them
   // apart.
   absl::Status MatchDevices(std::vector<Lanes>& steps) const {
-    const absl::Status ambiguous =
+    absl::Status ambiguous =
         BadMerge("and does not say which device ran what in the later ones");
     // Each lane is held against each device.
     constexpr size_t kMaxDevices = 256;

@@ -152,7 +152,7 @@ absl::StatusOr<bool> TlsKeys::Reload() {
                        : file.status();
     next->pem.client_ca = SoundAuthorities(file.value_or(""));
   }
-  if (const absl::Status own = next->ReadOwn(paths_); !own.ok()) {
+  if (absl::Status own = next->ReadOwn(paths_); !own.ok()) {
     if (!now) return own;
     status.Update(own);
     next->pem.certificate = now->pem.certificate;

@@ -1,6 +1,7 @@
 """Run states, hangs and deaths, from heartbeats that are written by hand."""
 
 import math
+import re
 import signal
 
 import grpc
@@ -32,6 +33,11 @@ def states(job):
     return [worker.state for worker in workers]
 
 
+def at_first(message):
+    """A hang is 38 s old when it is reported, and ages while the test runs."""
+    return re.sub(r"for (39|4\d) s", "for 38 s", message)
+
+
 def hang(job, rank=2):
     job.each(job.wait, but=[rank])
     job.stall(rank, *READING, recorder_dumps=[dump()])
@@ -45,7 +51,8 @@ def test_a_hang_names_the_rank_that_is_in_no_collective(client, model, cli):
         "63 ranks wait for it in all_reduce 1,204 of group dp."
     )
     status = job.status()
-    assert (status.state, status.message) == (pb.RUN_STATE_HUNG, f"The run is hung. {sentence}")
+    assert status.state == pb.RUN_STATE_HUNG
+    assert at_first(status.message) == f"The run is hung. {sentence}"
     assert [(len(stack.workers), stack.location) for stack in status.stacks] == [
         (1, "read_shard (data.py:41)"),
         (63, "main (train.py:30)"),
@@ -53,16 +60,14 @@ def test_a_hang_names_the_rank_that_is_in_no_collective(client, model, cli):
     reply = job.findings()
     [finding] = reply.findings
     assert (finding.kind, finding.worker) == (pb.FINDING_KIND_HANG, "rank-2")
-    assert (finding.message, reply.healthy) == (sentence, False)
+    assert (at_first(finding.message), reply.healthy) == (sentence, False)
 
     command = finding.action.split("`")[1].split()[1:]
     assert "read_shard (data.py:41)\n    main (train.py:28)" in cli(*command)
     assert " hung " in cli("runs", model)
     one = cli.json("status", model, "--worker", "rank-5")
-    assert ([each["worker"] for each in one["workers"]], one["message"]) == (
-        ["rank-5"],
-        status.message,
-    )
+    assert [each["worker"] for each in one["workers"]] == ["rank-5"]
+    assert at_first(one["message"]) == at_first(status.message)
     assert client.ListWorkers(selector={"model": model}).workers[0].state == pb.RUN_STATE_HUNG
 
 
@@ -76,8 +81,8 @@ def test_a_hang_that_passes_leaves_nothing(job):
 def test_a_rank_that_holds_the_gil(job):
     job.each(job.wait, but=[1])
     job.stall(1, "match rules.py 7", holds_gil=True)
-    assert (
-        "rank-1 has been in `match` (rules.py:7) for 38 s, holding the GIL;" in job.status().message
+    assert "rank-1 has been in `match` (rules.py:7) for 38 s, holding the GIL;" in at_first(
+        job.status().message
     )
 
 
@@ -134,7 +139,8 @@ def test_waiting_for_a_rank_that_is_within_its_limit_is_no_hang(job, stall):
     job.stall(0, "save train.py 88", **stall)
     assert states(job) == [pb.RUN_STATE_RUNNING] * 4
     message = job.findings().message
-    assert "rank-0 has ended no step for 38 s" in message and "`save` (train.py:88)" in message
+    assert "rank-0 has ended no step for 38 s" in at_first(message)
+    assert "`save` (train.py:88)" in message
     # Who they wait for counts, though it is not selected.
     selector = {"model": job.model, "workers": ["rank-1"]}
     assert not job.client.GetFindings(selector=selector).findings
@@ -168,7 +174,7 @@ def test_a_hang_outlasts_the_job_that_is_killed_for_it(job):
     status = job.status()
     assert (status.state, blamed(job)) == (pb.RUN_STATE_KILLED, ["rank-2"])
     assert [incident.kind for incident in status.incidents] == [pb.FINDING_KIND_HANG]
-    assert "rank-2 had been in `read_shard` (data.py:41) for 38 s" in status.message
+    assert "rank-2 had been in `read_shard` (data.py:41) for 38 s" in at_first(status.message)
 
 
 def test_ranks_that_time_out_blame_the_one_they_waited_for(job):

@@ -47,8 +47,10 @@ constexpr int64_t kLargestLogBytes = 64 << 20;
 constexpr int64_t kLargestRewriteBytes = 512 << 20;
 
 absl::Status Configure(SqliteConnection& connection, int cache_kib) {
+  // FAST wipes deleted rows in the pages that stay. `Shrink` removes the
+  // others.
   return connection.RunScript(
-      absl::StrCat("PRAGMA secure_delete = OFF; PRAGMA temp_store = MEMORY; "
+      absl::StrCat("PRAGMA secure_delete = FAST; PRAGMA temp_store = MEMORY; "
                    "PRAGMA cache_size = -",
                    cache_kib));
 }

@@ -142,6 +142,23 @@ def test_deletion_shrinks_the_files(serve, tmp_path, age):
         assert client.GetOpTable(selector={"model": "ahead"}).steps == 640
 
 
+def test_what_is_deleted_leaves_the_files(serve, tmp_path):
+    _, client = serve(store=tmp_path)
+    # Small rows, which share their pages with rows that stay.
+    for number in range(20):
+        for model in ("kept", "private"):
+            ops = {f"{model}_op_{number}": 1}
+            commit(client, [push_request(model, number, ops=ops)])
+
+    def stored():
+        return b"".join(path.read_bytes() for path in tmp_path.glob("stepscope.db*"))
+
+    assert b"private_op" in stored()
+    client.DeleteModel(model="private")
+    wait_until(lambda: b"private_op" not in stored(), "the last of it to go", 20)
+    assert b"kept_op" in stored()
+
+
 def test_the_size_of_a_postgresql_store_is_exported(serve, start, tmp_path):
     database = start(Postgres(tmp_path / "postgres"))
     server, _ = serve(store=database.url)

@@ -70,6 +70,10 @@ class Board:
         self.counts = memoryview(self._memory)[128:256].cast("q")
         self._last_read: dict[Slot, Any] = {}
 
+    def count_turn(self) -> None:
+        """Tells the relay that the calling thread has the GIL."""
+        self.counts[GIL_TURNS] += 1
+
     def write(self, slot: Slot, value: object) -> None:
         """A value that is too large is lost."""
         data = pickle.dumps(value)

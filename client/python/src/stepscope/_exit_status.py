@@ -12,7 +12,8 @@ import shlex
 import signal
 import sys
 
-from stepscope import _endings, _heart, _protos
+from stepscope import _endings, _protos
+from stepscope._beat import PERIOD_S, Beat
 from stepscope._channel import Channel, Target
 
 _TIMEOUT_S = 3.0
@@ -27,7 +28,7 @@ if any(status):
 """
 
 # The workers whose hooks were the process's last, and ended without being closed.
-finished: dict[object, tuple[Target, _heart.Beat]] = {}
+finished: dict[object, tuple[Target, Beat]] = {}
 
 
 def follow() -> None:
@@ -63,5 +64,5 @@ def correct(news: bytes, status: int) -> None:
     importlib.import_module("grpc")
     for target, beat in workers:
         with contextlib.suppress(Exception):
-            request = beat.encode(_heart.PERIOD_S, ending)
+            request = beat.encode(PERIOD_S, ending)
             Channel(target).call(_protos.rpc_path("Push"), request, _TIMEOUT_S)

@@ -10,9 +10,10 @@ import socket
 import threading
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 from stepscope import _board, _dumps, _endings, _judge, _link, _loader_workers, _places, _protos
+from stepscope._beat import PERIOD_S, Beat
 from stepscope._board import Board
 from stepscope._endings import Ending
 from stepscope._judge import Judge, Verdict
@@ -20,7 +21,6 @@ from stepscope._link import Look, Setup
 from stepscope._process import Process, is_blocked
 from stepscope._timing import clean
 
-PERIOD_S = 5.0
 # For how long an ending is tried: after a death, and while the job waits for it.
 LAST_TRIES_S = 10.0
 _AWAITED_TRIES_S = 3.0
@@ -52,42 +52,6 @@ def run(link: socket.socket, push: Push) -> None:
             while not (setup := reader.read()):
                 pass
             _Heart(link, reader, setup, files, push).run()
-
-
-class Beat(NamedTuple):
-    """What every heartbeat says."""
-
-    source: bytes
-    launched_at: float
-    steps: int
-    step: int
-    ended_at: float
-    phase: str | None
-
-    @staticmethod
-    def read(setup: Setup, board: Board) -> "Beat":
-        steps, step = board.counts[_board.STEPS], board.counts[_board.STEP]
-        ended_at, phase = board.times[_board.ENDED_AT], board.read(_board.PHASE)
-        return Beat(setup.source, setup.launched_at, steps, step, ended_at, phase)
-
-    def encode(self, period_s: float, ending: Ending | None, stall: object = None) -> bytes:
-        now = time.monotonic()
-        heartbeat: dict[str, object] = {
-            "uptime_us": (now - self.launched_at) * 1e6,
-            "period_us": period_s * 1e6,
-            "steps": self.steps,
-            "step": self.step,
-            "age_us": max(now - self.ended_at, 0) * 1e6,
-            "phase": self.phase,
-        }
-        if ending:
-            fields = ending._asdict()
-            del fields["is_final"]
-            heartbeat["ending"] = {"age_us": (now - fields.pop("at")) * 1e6, **fields}
-        else:
-            heartbeat["stall"] = stall
-        request = _protos.message("PushRequest")(timings={"heartbeat": heartbeat})
-        return self.source + bytes(request.SerializeToString())
 
 
 class _Mailbox:

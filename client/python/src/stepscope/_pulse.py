@@ -24,6 +24,7 @@ from stepscope import (
     _relay,
     _witness,
 )
+from stepscope._beat import Beat
 from stepscope._board import (
     ENDED_AT,
     IS_MUTED,
@@ -36,7 +37,6 @@ from stepscope._board import (
     Board,
     Patience,
 )
-from stepscope._heart import Beat
 from stepscope._log import logger
 from stepscope._timing import INT64
 
@@ -252,7 +252,7 @@ def count_turn() -> None:
     """Call as a thread wakes. Between two long calls of the job, only one may get the GIL."""
     for pulse in _pulses:
         if board := pulse._board:
-            board.counts[_board.GIL_TURNS] += 1
+            board.count_turn()
 
 
 @functools.lru_cache(maxsize=64)

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from types import FrameType
 
 from stepscope import _bytecode, _places, _recorder
-from stepscope._board import GIL_TURNS, THREAD, Board
+from stepscope._board import THREAD, Board
 from stepscope._link import Look
 from stepscope._places import Frame, Stack, StepLoop
 from stepscope._stacks import current_frames, walk
@@ -27,14 +27,14 @@ def look(board: Board, progress: object, *, with_dumps: bool) -> Look:
     samples: dict[Stack, None] = {}
     deadline = time.monotonic() + _LONGEST_BURST_S
     for _ in range(_SAMPLES):
-        board.counts[GIL_TURNS] += 1
+        board.count_turn()
         stack = _stack(current_frames().get(thread), with_loops=True)
         samples.pop(stack, None)
         samples[stack] = None
         if time.monotonic() > deadline:
             break
         time.sleep(_SAMPLE_EVERY_S)
-    board.counts[GIL_TURNS] += 1
+    board.count_turn()
     threads = {each.ident: each for each in threading.enumerate()}
     frames = current_frames()
     # This frame would hold itself, and with it the job's tensors until the next collection.

@@ -36,6 +36,7 @@ class Listener:
         self.asked_periods_s = {}
         # By model. A request has the time of its arrival.
         self.requests = collections.defaultdict(list)
+        self._heard_models = set()
         self._folder = folder
         self._jobs = []
         self._server = grpc.server(ThreadPoolExecutor(4))
@@ -52,15 +53,18 @@ class Listener:
         self._server.stop(None).wait()
 
     def start(self, name, source):
+        """Returns once the job's relay runs. Dozens that start at once would miss short stalls."""
         path = self._folder / f"{name}.py"
         path.write_text(_PRELUDE + textwrap.dedent(source))
         self._jobs.append(Job(self, name, path))
+        wait_until(lambda: name in self._heard_models, f"the first word of {name}")
         return self._jobs[-1]
 
     def _push(self, data, context):
         if self.is_away:
             context.abort(grpc.StatusCode.UNAVAILABLE, "away")
         request = _protos.message("PushRequest").FromString(data)
+        self._heard_models.add(request.source.model)
         if request.timings.HasField("heartbeat"):
             request.time.FromNanoseconds(time.time_ns())
             self.requests[request.source.model].append(request)

@@ -1,6 +1,7 @@
 """clang-tidy as an aspect: one cached action per source file. tools/lint runs it."""
 
 load("@bazel_tools//tools/cpp:toolchain_utils.bzl", "use_cpp_toolchain")
+load(":cc.bzl", "TUNINGS")
 load(":compiler_flags.bzl", "compiler_flags")
 
 def _check(ctx, source, context, flags):
@@ -15,7 +16,7 @@ def _check(ctx, source, context, flags):
             source.path,
             "--",
         ] + flags,
-        inputs = depset([source, ctx.file._config], transitive = [context.headers]),
+        inputs = depset([source, ctx.file._config] + ctx.files._outlines, transitive = [context.headers]),
         tools = [ctx.file._program],
         outputs = [stamp],
         use_default_shell_env = True,
@@ -33,6 +34,10 @@ def _clang_tidy_impl(target, ctx):
     ])
     flags = compiler_flags(ctx, context, ctx.rule.attr.copts, ctx.rule.attr.local_defines)
 
+    # Several checks walk every body that they are shown, the libraries' too. The compiler's own
+    # warnings need those bodies, and are left to the build.
+    flags = [flag.replace(".pch", "_outline.pch") for flag in flags] + ["-w"]
+
     # A header is checked with each file that includes it.
     stamps = [
         _check(ctx, source, context, flags)
@@ -46,6 +51,7 @@ clang_tidy = aspect(
     attrs = {
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_config": attr.label(default = "//:.clang-tidy", allow_single_file = True),
+        "_outlines": attr.label_list(default = ["//tools/precompiled:%s_outline" % name for name in TUNINGS]),
         "_program": attr.label(default = "@env//:bin/clang-tidy", allow_single_file = True),
     },
     fragments = ["cpp"],

@@ -12,7 +12,7 @@ def _precompiled_header_impl(ctx):
     ctx.actions.run_shell(
         command = 'exec "${@:2}" <"$1"',
         arguments = [ctx.file.header.path, find_cpp_toolchain(ctx).compiler_executable] + flags + [
-            "-fpch-instantiate-templates",
+            "-Xclang=-skip-function-bodies" if ctx.attr.outline else "-fpch-instantiate-templates",
             "-Xclang=-fno-pch-timestamp",
             "-xc++-header",
             "-c",
@@ -25,13 +25,17 @@ def _precompiled_header_impl(ctx):
         outputs = [out],
         mnemonic = "CppPrecompile",
     )
-    return [CcInfo(compilation_context = cc_common.create_compilation_context(headers = depset([out])))]
+    return [
+        DefaultInfo(files = depset([out])),
+        CcInfo(compilation_context = cc_common.create_compilation_context(headers = depset([out]))),
+    ]
 
 precompiled_header = rule(
     implementation = _precompiled_header_impl,
     attrs = {
         "copts": attr.string_list(),
         "header": attr.label(allow_single_file = [".h"]),
+        "outline": attr.bool(doc = "Leaves out the functions' bodies."),
         "_cc_toolchain": attr.label(default = "@bazel_tools//tools/cpp:current_cc_toolchain"),
         "_protobuf": attr.label(default = "@env//:protobuf"),
     },

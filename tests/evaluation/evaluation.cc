@@ -40,7 +40,7 @@ struct Figure {
 
 constexpr Figure kFigures[] = {
     {"A worker 10% slower is the one accused", FindsStraggler, 0.1, 0.95},
-    {"That, and its hardware is blamed", BlamesHardware, 0.1},
+    {"Its hardware is blamed too", BlamesHardware, 0.1},
     {"Anyone is accused in a healthy job", AccusesAnyone, 0, 0, 0.01},
     {"An op 30% slower ranks first", RanksOpFirst, 0.3, 0.95},
     {"Any op is called changed between equal runs", FlagsAnyOp},

@@ -131,7 +131,11 @@ class Bench:
                 if self.profiler:
                     command = shlex.split(self.profiler.format(pid=server.pid))
                     profiler = subprocess.Popen(command, stdout=sys.stderr)
-                yield server
+                try:
+                    yield server
+                except Exception as error:
+                    error.add_note(f"The server's log ends:\n{server.logs[-4000:]}")
+                    raise
         finally:
             if profiler:
                 profiler.wait(TIMEOUT_S)

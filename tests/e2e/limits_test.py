@@ -173,6 +173,17 @@ def test_timings_in_too_many_minutes_are_refused(client, model):
         client.Push(source={"model": model}, timings={"steps": steps})
 
 
+def test_a_small_request_with_more_ops_than_a_thread_has_room_for_is_stored(serve):
+    _, client = serve("--memory-limit", "512MiB")
+    records = [{"node_name": f"{op:050}", "all_end_rel_micros": 1} for op in range(100_000)]
+    lane = {"device": "/device:CPU:0", "node_stats": records}
+    request = pb.PushRequest(source={"model": "m"}, step_stats={"dev_stats": [lane]})
+    assert request.ByteSize() < 8 * MIB
+    commit(client, [request])
+    table = client.GetOpTable(selector={"model": "m"}, exclude_idle=True, page_size=1)
+    assert table.total_rows == 100_000
+
+
 def test_ops_that_share_a_huge_device_name_all_count(client, model):
     # Reading the name once for each op would take minutes.
     request = push_request(model, ops={f"op_{number}": 1 for number in range(20_000)})

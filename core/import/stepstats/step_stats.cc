@@ -82,8 +82,9 @@ absl::StatusOr<Step> StepStatsImporter::ImportScattered(
     Pieces pieces, const Graph& graph, const ImportLimits& limits) {
   if (Decoder decoder(limits); decoder.ListScatteredLanes(pieces)) {
     absl::StatusOr<Step> step = ImportLanes(decoder, graph);
-    if (step.ok() || sites_.spent()) return step;
+    if (step.ok()) return step;
   }
+  // Only a reading in one piece can tell a fault or a limit from an odd layout.
   const std::string joined = PieceReader(pieces).Join();
   return Import({{joined}}, graph, limits);
 }

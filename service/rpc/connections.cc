@@ -23,6 +23,9 @@ constexpr size_t kFreeBytes = 32 << 10;
 constexpr size_t kUncountedWhilePausedBytes = 96 << 10;
 // More than the pings of an idle connection come to in one sweep.
 constexpr size_t kChatterBytes = 64;
+// A whole message turns up a moment after its last byte was read. A turn that
+// went on meanwhile would leave half of the next one, and such halves add up.
+constexpr absl::Duration kClaimDelay = absl::Milliseconds(10);
 
 // More than a message takes on the wire, with its headers, frames and TLS.
 size_t WithOverhead(size_t bytes) { return bytes + bytes / 128 + 512; }
@@ -62,8 +65,7 @@ bool Connections::MayRead(const std::shared_ptr<Connection>& connection,
   connection->allowance_bytes_ = 0;
   Recount(*connection);
   if (overdrawn_ == connection.get() && Grant(*connection)) {
-    // By this detour, a message that is whole already ends the turn first.
-    Resume(*connection);
+    Resume(*connection, kClaimDelay);
     return false;
   }
   if (overdrawn_ == connection.get()) overdrawn_ = nullptr;
@@ -227,10 +229,10 @@ void Connections::Recount(Connection& connection) {
   arriving_bytes_ += bytes - std::exchange(connection.counted_bytes_, bytes);
 }
 
-void Connections::Resume(Connection& connection) {
+void Connections::Resume(Connection& connection, absl::Duration delay) {
   connection.paused_ = false;
   Recount(connection);
-  connection.socket_->Resume();
+  connection.socket_->Resume(delay);
 }
 
 void Connections::EndTurn(Connection& connection, size_t freed_bytes) {

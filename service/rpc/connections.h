@@ -32,8 +32,8 @@ namespace stepscope {
 class Socket {
  public:
   virtual ~Socket() = default;
-  // After MayRead has said no: it is time to ask again.
-  virtual void Resume() = 0;
+  // After MayRead has said no: it is time to ask again, after `delay`.
+  virtual void Resume(absl::Duration delay) = 0;
   virtual void Close() = 0;
 };
 
@@ -125,7 +125,8 @@ class Connections {
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Grant(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Recount(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
-  void Resume(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  void Resume(Connection& connection, absl::Duration delay = {})
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void EndTurn(Connection& connection, size_t freed_bytes)
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void GiveTurns() ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);

@@ -31,12 +31,16 @@ struct Client : Socket {
   Connections::Receipt Complete(size_t bytes) {
     return all.Claim(*connection, bytes);
   }
-  void Resume() override { resumed = true; }
+  void Resume(absl::Duration delay) override {
+    resumed = true;
+    resume_delay = delay;
+  }
   void Close() override { closed = true; }
 
   Connections& all;
   std::shared_ptr<Connection> connection;
   bool resumed = false;
+  absl::Duration resume_delay;
   bool closed = false;
 };
 
@@ -96,6 +100,23 @@ TEST_F(ConnectionsTest, MessagesThatFillTheMemoryHalfDoneStillEnd) {
       client->Complete(sent);
     }
   }
+}
+
+TEST_F(ConnectionsTest, ATurnBeyondTheMemoryGivesItsMessageTimeToTurnUp) {
+  Client& first = Connect();
+  ASSERT_TRUE(first.Send(20 * kMiB));
+  Client& second = Connect();
+  ASSERT_FALSE(second.Send(20 * kMiB));
+
+  // This may be the rest of the message, or the start of the next.
+  ASSERT_FALSE(first.Send(10 * kMiB));
+  ASSERT_TRUE(first.resumed);
+  EXPECT_GT(first.resume_delay, absl::ZeroDuration());
+
+  first.Complete(20 * kMiB);
+  EXPECT_FALSE(first.Send(10 * kMiB));
+  EXPECT_TRUE(second.resumed);
+  EXPECT_EQ(second.resume_delay, absl::ZeroDuration());
 }
 
 TEST_F(ConnectionsTest, AStallIsBorneLessLongWhileOthersWait) {

@@ -19,6 +19,7 @@
 #include "absl/strings/str_cat.h"
 #include "absl/strings/strip.h"
 #include "absl/synchronization/mutex.h"
+#include "absl/time/time.h"
 #include "grpc/event_engine/slice_buffer.h"
 
 namespace stepscope {
@@ -83,11 +84,12 @@ class MeteredSocket : public Socket,
     return false;
   }
 
-  void Resume() override {
-    engine_->Run([self = shared_from_this()] {
-      if (self->TakePausedRead() && self->TryToRead())
-        self->EndRead(absl::OkStatus());
-    });
+  void Resume(absl::Duration delay) override {
+    engine_->RunAfter(absl::ToChronoNanoseconds(delay),
+                      [self = shared_from_this()] {
+                        if (self->TakePausedRead() && self->TryToRead())
+                          self->EndRead(absl::OkStatus());
+                      });
   }
 
   void Close() override {

@@ -59,11 +59,11 @@ size_t TransportLimitBytes(const Options& options) {
 }
 
 Connections::Limits ConnectionLimits(const Options& options) {
-  // What a client may send ahead of the message that is being waited for.
-  constexpr size_t kWindowBytes = 32 << 20;
+  // For a connection's other messages, beside one of the largest size.
+  constexpr size_t kOthersBytes = 32 << 20;
   return {.connections = static_cast<size_t>(options.max_connections),
           .memory_bytes = options.Memory().arriving_bytes,
-          .connection_bytes = TransportLimitBytes(options) + kWindowBytes,
+          .connection_bytes = TransportLimitBytes(options) + kOthersBytes,
           .stall_timeout = options.stall_timeout};
 }
 
@@ -79,6 +79,11 @@ void Configure(grpc::ServerBuilder& builder, const Options& options) {
   // A step is hundreds of kilobytes, and each frame of 16 KiB would cost work.
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_FRAME_SIZE, 4 << 20);
   builder.AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, 4096);
+  // What a stream sends ahead of the message being read waits in the kernel.
+  // gRPC would allow it 4 MiB or more. A thousand streams would then use up the
+  // memory for TCP, which drops packets, and their clients would seem to stall.
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_BDP_PROBE, 0);
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, 256 << 10);
 
   // Our clients ping every minute. Pinging much more often ends a connection.
   builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);

@@ -103,6 +103,15 @@ def test_a_client_that_never_reads_is_let_go(serve, start):
     assert set(connection.ended) == set(streams)
 
 
+def test_a_stream_that_is_not_being_read_may_send_little_ahead(serve, start):
+    connection = start(RawConnection(serve(*IMPATIENT)[0].address, window=0))
+    pushes = connection.call("PushStream")
+    # With these unacknowledged, the server reads no more.
+    for number in range(65):
+        connection.write(pushes, message(push_request("m", number).SerializeToString()))
+    assert 0 < connection.write(pushes, message(bytes(8 * MIB))) < MIB
+
+
 def test_unread_replies_on_many_connections_hold_bounded_memory(serve, start):
     server, client = serve("--memory-limit", "256MiB", "--threads", "4")
     commit(client, [push_request("m", ops={f"{n:04}" + "x" * 4000: 1 for n in range(1000)})])

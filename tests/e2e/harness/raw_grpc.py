@@ -66,7 +66,7 @@ class RawConnection:
         return stream
 
     def write(self, stream, data):
-        """Sends as flow control allows, until all is sent or the server has had enough."""
+        """Sends as flow control allows, until the server has had enough. Gives the bytes sent."""
         rest = memoryview(data)
         while rest and not self.closed and stream not in self.ended:
             size = min(len(rest), 16_384, self._credit[0])
@@ -78,6 +78,7 @@ class RawConnection:
             self._credit[0] -= size
             self._credit[stream] -= size
             rest = rest[size:]
+        return len(data) - len(rest)
 
     def wait_to_be_let_go(self, stream, answer_pings=True):
         """Returns the stream's last frame, or nothing if the whole connection was closed."""

@@ -65,7 +65,11 @@ bool Connections::MayRead(const std::shared_ptr<Connection>& connection,
   connection->allowance_bytes_ = 0;
   Recount(*connection);
   if (overdrawn_ == connection.get() && Grant(*connection)) {
-    Resume(*connection, kClaimDelay);
+    const size_t usual = UsualMessageBytes(*connection);
+    const bool may_be_whole =
+        connection->unclaimed_bytes_ >= usual - usual / 64 &&
+        connection->unclaimed_bytes_ <= usual + usual / 8;
+    Resume(*connection, may_be_whole ? kClaimDelay : absl::ZeroDuration());
     return false;
   }
   if (overdrawn_ == connection.get()) overdrawn_ = nullptr;
@@ -108,7 +112,8 @@ void Connections::EndCall(Connection& connection) {
 Connections::Receipt Connections::Claim(Connection& connection, size_t bytes) {
   const absl::MutexLock lock(mutex_);
   received_bytes_ += bytes;
-  if (bytes > kFreeBytes) connection.usual_message_bytes_ = bytes;
+  if (bytes > kFreeBytes)
+    last_message_bytes_ = connection.last_message_bytes_ = bytes;
   connection.progress_bytes_ = kFreeBytes;
   EndTurn(connection, WithOverhead(bytes));
   return {this, {bytes}};
@@ -194,12 +199,18 @@ bool Connections::IsCovered(const Connection& connection) const {
          std::max(kFreeBytes, connection.allowance_bytes_);
 }
 
+size_t Connections::UsualMessageBytes(const Connection& connection) const {
+  // Steps repeat, and a job's workers send them at the same time.
+  return connection.last_message_bytes_ > 0 ? connection.last_message_bytes_
+                                            : last_message_bytes_;
+}
+
 bool Connections::Grant(Connection& connection) {
   const size_t needed = connection.needed_bytes();
   if (needed > limits_.connection_bytes) return false;
-  // Steps repeat, so one turn is nearly always enough for one message.
-  const size_t usual = std::min<size_t>(connection.usual_message_bytes_,
-                                        limits_.memory_bytes / 8);
+  // One turn is nearly always enough for one message.
+  const size_t usual =
+      std::min(UsualMessageBytes(connection), limits_.memory_bytes / 8);
   const size_t allowance =
       std::min(std::max(needed + needed / 8, usual + usual / 16),
                limits_.connection_bytes);

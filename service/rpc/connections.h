@@ -57,11 +57,11 @@ class Connection {
   std::string model_;         // That it last pushed to.
   size_t calls_ = 0;
 
-  size_t unclaimed_bytes_ = 0;  // Read, and in no whole message yet.
-  size_t next_read_bytes_ = 0;  // Of the read that is wanted or under way.
-  size_t allowance_bytes_ = 0;  // What its turn lets it hold.
-  size_t usual_message_bytes_ = 1 << 20;
-  size_t counted_bytes_ = 0;  // Its part of Connections::arriving_bytes_.
+  size_t unclaimed_bytes_ = 0;     // Read, and in no whole message yet.
+  size_t next_read_bytes_ = 0;     // Of the read that is wanted or under way.
+  size_t allowance_bytes_ = 0;     // What its turn lets it hold.
+  size_t last_message_bytes_ = 0;  // Of those that need a turn.
+  size_t counted_bytes_ = 0;       // Its part of Connections::arriving_bytes_.
   bool paused_ = false;
   bool in_line_ = false;
 
@@ -123,6 +123,8 @@ class Connections {
  private:
   bool IsCovered(const Connection& connection) const
       ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
+  size_t UsualMessageBytes(const Connection& connection) const
+      ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   bool Grant(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Recount(Connection& connection) ABSL_EXCLUSIVE_LOCKS_REQUIRED(mutex_);
   void Resume(Connection& connection, absl::Duration delay = {})
@@ -142,7 +144,8 @@ class Connections {
   uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
   FairQueue<std::shared_ptr<Connection>> line_ ABSL_GUARDED_BY(mutex_);
   size_t arriving_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t received_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // In receipts.
+  size_t received_bytes_ ABSL_GUARDED_BY(mutex_) = 0;            // In receipts.
+  size_t last_message_bytes_ ABSL_GUARDED_BY(mutex_) = 1 << 20;  // Of any.
   const Connection* overdrawn_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 

@@ -102,21 +102,27 @@ TEST_F(ConnectionsTest, MessagesThatFillTheMemoryHalfDoneStillEnd) {
   }
 }
 
-TEST_F(ConnectionsTest, ATurnBeyondTheMemoryGivesItsMessageTimeToTurnUp) {
+TEST_F(ConnectionsTest, ATurnBeyondTheMemoryWaitsOnlyWhereItsMessageMayEnd) {
+  Client& peer = Connect();
+  ASSERT_TRUE(peer.Send(20 * kMiB));
+  peer.Complete(20 * kMiB);
+
   Client& first = Connect();
-  ASSERT_TRUE(first.Send(20 * kMiB));
+  ASSERT_TRUE(first.Send(10 * kMiB));
   Client& second = Connect();
   ASSERT_FALSE(second.Send(20 * kMiB));
+  ASSERT_FALSE(first.Send(10 * kMiB));
+  ASSERT_TRUE(first.resumed);
+  EXPECT_EQ(first.resume_delay, absl::ZeroDuration());
+  ASSERT_TRUE(first.Send(10 * kMiB));
 
-  // This may be the rest of the message, or the start of the next.
+  // It holds as much as its peer sent, so this may be of the next message.
   ASSERT_FALSE(first.Send(10 * kMiB));
   ASSERT_TRUE(first.resumed);
   EXPECT_GT(first.resume_delay, absl::ZeroDuration());
-
   first.Complete(20 * kMiB);
   EXPECT_FALSE(first.Send(10 * kMiB));
   EXPECT_TRUE(second.resumed);
-  EXPECT_EQ(second.resume_delay, absl::ZeroDuration());
 }
 
 TEST_F(ConnectionsTest, AStallIsBorneLessLongWhileOthersWait) {

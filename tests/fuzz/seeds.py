@@ -225,13 +225,19 @@ def stored():
         yield kind + SEPARATOR + trace_seeds.varint(len(graph)) + graph
 
 
-def texts():
+def files():
     step = next(run_metadata())
-    files = [next(trace_seeds.xspace()), next(trace_seeds.json_texts())]
+    trace = next(trace_seeds.json_texts())
+    yield from (next(trace_seeds.xspace()), trace, zstd(trace[:50]) + zstd(trace[50:]))
+    yield gzip.compress(step.SerializeToString(deterministic=True), mtime=0)
+    yield b'"Kind","Agent_Id","Queue_Id","Kernel_Name","Start_Timestamp","End_Timestamp"'
     for message in step, step.step_stats, step.partition_graphs[0], neutral_steps():
-        files.append(message.SerializeToString(deterministic=True))
-        files.append(json_format.MessageToJson(message, indent=None))
-        files.append(text_format.MessageToString(message, as_one_line=True))
+        yield message.SerializeToString(deterministic=True)
+        yield json_format.MessageToJson(message, indent=None).encode()
+        yield text_format.MessageToString(message, as_one_line=True).encode()
+
+
+def texts():
     families = {
         "tokens": [f"# jobs\nci push,read res*,[a-c]? sha256:{'0f' * 32}\r\n", "Bearer abc"],
         "http": [
@@ -267,18 +273,10 @@ def texts():
             "\x1b[0m\u202e\u4e16",
         ],
         "scope": ["h/*/mlp\nh/3/mlp/fc_1", "**/layer_*/**/a*n\nenc/layer_12/x/attn", "(root)\n"],
-        "file": [
-            *files,
-            gzip.compress(files[2], mtime=0),
-            zstd(files[1][:50]) + zstd(files[1][50:]),
-            '"Kind","Agent_Id","Queue_Id","Kernel_Name","Start_Timestamp","End_Timestamp"',
-        ],
     }
     for family, values in families.items():
         for value in values:
-            yield (
-                family.encode() + SEPARATOR + (value.encode() if isinstance(value, str) else value)
-            )
+            yield family.encode() + SEPARATOR + value.encode()
 
 
 def serialized_run_metadata():
@@ -287,6 +285,7 @@ def serialized_run_metadata():
 
 # Each fuzzer's seeds, and the sources whose string literals are its words.
 FUZZERS = {
+    "file": (files, "client/cli/files core/import/other_profilers"),
     "json": (
         trace_seeds.json_texts,
         "core/import/kineto core/import/ort core/import/timeline core/import/json core/cost/torch",
@@ -296,8 +295,8 @@ FUZZERS = {
     "stored": (stored, "core/record"),
     "text": (
         texts,
-        "client/cli/files client/cli/arguments service/http/parameters service/http/message "
-        "core/model core/import/other_profilers",
+        "client/cli/files/file_names client/cli/arguments service/http/parameters "
+        "service/http/message core/model",
     ),
     "xspace": (trace_seeds.xspace, "core/import/xspace core/cost/contraction core/cost/element"),
 }

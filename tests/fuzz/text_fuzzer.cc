@@ -1,9 +1,6 @@
 // The input's first part names a family of small parsers, and the rest is their
 // text.
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
@@ -24,7 +21,6 @@
 #include "absl/time/time.h"
 #include "client/cli/arguments.h"
 #include "client/cli/files/file_names.h"
-#include "client/cli/files/profile_file.h"
 #include "client/cli/files/proto_formats.h"
 #include "client/cli/render/text.h"
 #include "core/import/stepstats/lane_name.h"
@@ -190,21 +186,6 @@ void TestName(std::string_view text) {
   CHECK(!cli::NaturalLess(left, right) || !cli::NaturalLess(right, left));
 }
 
-void TestFile(std::string_view bytes) {
-  static const int kFile = memfd_create("input", 0);
-  CHECK_EQ(ftruncate(kFile, 0), 0);
-  CHECK_EQ(pwrite(kFile, bytes.data(), bytes.size(), 0),
-           static_cast<ssize_t>(bytes.size()));
-  const std::string path = absl::StrCat("/proc/self/fd/", kFile);
-  const absl::StatusOr<cli::ProfileFile> file =
-      cli::ReadProfileFile(path, /*max_bytes=*/1 << 20);
-  if (!file.ok()) {
-    CHECK(file.status().message().starts_with(path));
-  } else if (file->content == cli::Content::kUnknown) {
-    CHECK(file->payload.empty());
-  }
-}
-
 }  // namespace
 
 void TestInput(std::string_view input) {
@@ -217,7 +198,6 @@ void TestInput(std::string_view input) {
   if (parts[0] == "argument") TestArgument(text);
   if (parts[0] == "name") TestName(text);
   if (parts[0] == "scope") TestScope(text);
-  if (parts[0] == "file") TestFile(text);
 }
 
 }  // namespace stepscope::fuzz

@@ -170,7 +170,6 @@ SlowSteps FindSlowSteps(const StepSummary& steps,
   if (slow.count == 0) return slow;
   // A bucket's middle may lie above its steps.
   slow.all_ps = std::max(slow.all_ps, slow.time_ps);
-  slow.median_ps = (slow.time_ps - slow.excess_ps) / slow.count;
 
   std::vector<const Timing*> sampled;
   for (const auto& [timing, is_early] : slowest) {

@@ -34,7 +34,6 @@ struct SlowSteps {
   // These two are of all its steps, without what early ones took in excess.
   double all_ps = 0;
   double all_steps = 0;
-  double median_ps = 0;
   double count = 0;
   double time_ps = 0;
   double excess_ps = 0;  // Over as many usual steps.

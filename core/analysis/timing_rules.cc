@@ -354,12 +354,17 @@ class Rules {
       return std::pair(oddness(group), group[0]);
     });
 
+    // `slow` is of the work alone, and a reader's median is of whole steps.
+    const StepSummary& steps = workers_[index].summary;
+    const double median_ps = steps.timed_ps.percentiles().p50;
+    const double each_ps = std::max(slow.time_ps / slow.count,
+                                    median_ps + slow.excess_ps / slow.count);
     std::string message = absl::StrFormat(
         "%s%s took %.0f times the median and %s of the time",
         CountOf(static_cast<uint64_t>(slow.count), "step"),
         slow.period ? absl::StrCat(", every ", Ordinal(*slow.period), ",") : "",
-        slow.time_ps / slow.count / std::max(slow.median_ps, 1e6),
-        FormatFraction(slow.time_ps / slow.all_ps));
+        each_ps / std::max(median_ps, 1e6),
+        FormatFraction(std::min(1.0, slow.count * each_ps / slow.all_ps)));
     const WorkerSteps* culprit = witnesses.size() == 1 && judged_.size() > 1
                                      ? &workers_[index]
                                      : nullptr;
@@ -383,7 +388,6 @@ class Rules {
             : "Do that work less often or in the background. If it is meant to "
               "be there, give the job a `stepscope.Profiler` and put the work "
               "inside `with profiler.phase(NAME):`.";
-    const StepSummary& steps = workers_[index].summary;
     slow_excess_us_ = PsToUs(slow.excess_ps) / slow.all_steps;
     Add(v1::FINDING_KIND_SLOW_STEPS, absl::StrCat(message, "."),
         absl::StrCat(

@@ -215,6 +215,16 @@ def stalling(model, rank=0, count=600, location="save_checkpoint (train.py:88)")
     return process
 
 
+def test_slow_steps_are_held_against_the_median_of_whole_steps(client, model):
+    process = Process(model)
+    for number in range(600):
+        process.step(number, 0.825 if number % 50 == 49 else 0.025, input_us=22_000)
+    send(client, process)
+    [slow] = [each for each in findings(client, model) if each.kind == pb.FINDING_KIND_SLOW_STEPS]
+    # 825 ms over 25 ms, and over the 2,050 ms of 50 steps.
+    assert slow.message.startswith("12 steps, every 50th, took 33 times the median and 40.")
+
+
 def test_slow_steps_are_found_and_listed_also_once_folded(serve, tmp_path):
     def check(server, client):
         (finding,) = findings(client, "m")

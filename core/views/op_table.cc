@@ -99,6 +99,12 @@ void AddNotRecordedNote(const v1::GetOpTableRequest& request,
     AddNote(v1::NOTE_CODE_NOT_RECORDED, rows, std::move(advice), notes);
 }
 
+bool HasMemory(const Grouping& grouping) {
+  return std::ranges::any_of(kSidesInTableOrder, [&](Side side) {
+    return std::ranges::any_of(grouping.rows(side), &Row::has_memory);
+  });
+}
+
 void AddTableNotes(const v1::GetOpTableRequest& request,
                    const Aggregate& aggregate, const Grouping& grouping,
                    const std::array<Totals, 2>& totals, Notes& notes) {
@@ -113,6 +119,13 @@ void AddTableNotes(const v1::GetOpTableRequest& request,
             "No graph was pushed, so the rows are in the order of their names; "
             "push one with --graph.",
             notes);
+  }
+  if (request.sort_by() == v1::SORT_BY_MEMORY && !HasMemory(grouping)) {
+    AddNote(
+        v1::NOTE_CODE_NOT_RECORDED, 1,
+        "No allocations were recorded for these ops. In PyTorch, trace with "
+        "profile_memory=True, as the hooks do on a GPU.",
+        notes);
   }
 }
 

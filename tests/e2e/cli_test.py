@@ -114,6 +114,12 @@ def test_top_by_memory_leads_with_the_top_allocator_of_either_side(cli, client, 
     assert [line.split()[-1] for line in lines[:3]] == ["empty", "scratch", "clone"]
     rows = cli.json("top", model, "--sort", "memory")["rows"]
     assert [(row["rank"], row["name"]) for row in rows[:2]] == [(1, "empty"), (2, "scratch")]
+    assert "No allocations" not in cli("top", model, "--sort", "memory")
+
+
+def test_top_says_when_there_is_no_memory_to_sort_by(cli, client, model):
+    push_job(client, model, lambda *_: [Op("matmul", 5)], steps=1)
+    assert "No allocations were recorded" in cli("top", model, "--sort", "memory")
 
 
 def test_top_leaves_out_a_type_that_repeats_the_name(cli, model):

@@ -63,7 +63,7 @@ void AddFitNote(const TraceFit& fit, uint64_t traced_steps, Notes& notes) {
     return;
   AddNote(v1::NOTE_CODE_TRACES_ATYPICAL, traced_steps,
           absl::StrFormat("The work of a step takes %s when it is traced, and "
-                          "%s otherwise. The timings count.",
+                          "%s otherwise. Shares of time are from the timings.",
                           FormatMicros(fit.traced_us),
                           FormatMicros(std::max(0.0, fit.timed_us))),
           notes);

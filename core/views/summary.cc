@@ -148,7 +148,8 @@ void FillFlops(const Row& side, const StepSummary& steps, const Peaks& peaks,
     AddNote(v1::NOTE_CODE_PEAKS_UNKNOWN, 1,
             absl::StrFormat(
                 "The device's peak %s is unknown, so ops cannot be placed on a "
-                "roofline; push again with %s.",
+                "roofline. Push again with %s, or call `set_device` on a "
+                "hook's pusher.",
                 peaks.gflops_per_second ? "memory bandwidth" : "FLOP rate",
                 peaks.gflops_per_second
                     ? "--peak-memory-gb-per-second"

@@ -27,7 +27,8 @@ namespace {
 
 std::string ReasonsOf(const v1::KeptStep& step) {
   constexpr std::string_view kWords[] = {
-      "", "newest", "typical", "slowest", "level", "captured", "warm-up"};
+      "",      "newest",   "typical", "slowest traced",
+      "level", "captured", "warm-up"};
   std::vector<std::string_view> words;
   for (const int reason : step.reasons()) {
     // The typical step always stands for a level.

@@ -5,7 +5,7 @@ import { type Route, viewLink } from "./route";
 const REASONS: Partial<Record<KeptReason, string>> = {
   KEPT_REASON_NEWEST: "newest",
   KEPT_REASON_TYPICAL: "typical",
-  KEPT_REASON_SLOWEST: "slowest",
+  KEPT_REASON_SLOWEST: "slowest traced",
   KEPT_REASON_LEVEL: "typical of its stretch",
   KEPT_REASON_CAPTURED: "captured",
   KEPT_REASON_WARMUP: "warm-up",

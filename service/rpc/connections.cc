@@ -200,7 +200,8 @@ bool Connections::IsCovered(const Connection& connection) const {
 }
 
 size_t Connections::UsualMessageBytes(const Connection& connection) const {
-  // Steps repeat, and a job's workers send them at the same time.
+  // Steps repeat. A new connection is taken to be like the last that sent one,
+  // because memory is short when a job's workers all send at once.
   return connection.last_message_bytes_ > 0 ? connection.last_message_bytes_
                                             : last_message_bytes_;
 }

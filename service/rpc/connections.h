@@ -144,8 +144,8 @@ class Connections {
   uint64_t last_id_ ABSL_GUARDED_BY(mutex_) = 0;
   FairQueue<std::shared_ptr<Connection>> line_ ABSL_GUARDED_BY(mutex_);
   size_t arriving_bytes_ ABSL_GUARDED_BY(mutex_) = 0;
-  size_t received_bytes_ ABSL_GUARDED_BY(mutex_) = 0;            // In receipts.
-  size_t last_message_bytes_ ABSL_GUARDED_BY(mutex_) = 1 << 20;  // Of any.
+  size_t received_bytes_ ABSL_GUARDED_BY(mutex_) = 0;  // In receipts.
+  size_t last_message_bytes_ ABSL_GUARDED_BY(mutex_) = 1 << 20;
   const Connection* overdrawn_ ABSL_GUARDED_BY(mutex_) = nullptr;
 };
 

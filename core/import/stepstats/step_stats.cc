@@ -85,6 +85,7 @@ absl::StatusOr<Step> StepStatsImporter::ImportScattered(
     if (step.ok()) return step;
   }
   // Only a reading in one piece can tell a fault or a limit from an odd layout.
+  // A table whose allowance is spent stays so, and Finish reports that again.
   const std::string joined = PieceReader(pieces).Join();
   return Import({{joined}}, graph, limits);
 }

@@ -38,15 +38,15 @@ double ShareWithinWorkers(const Evidence& side, const StepSummary& all,
                           Mean::Figure figure, uint64_t samples) {
   double squares = 0;
   double degrees_of_freedom = 0;
-  for (const StepSummary& worker : side.workers) {
-    const Stat& stat = figure(worker);
+  for (const WorkerSteps& worker : side.workers) {
+    const Stat& stat = figure(worker.summary);
     if (stat.empty()) continue;
     squares += stat.variance() * static_cast<double>(stat.count());
     degrees_of_freedom += static_cast<double>(stat.count() - 1);
   }
   const auto count = static_cast<double>(samples);
   const double total = figure(all).variance();
-  // The workers that are known may have too few of the steps to go by.
+  // Its workers may be unknown, or have too few steps each to go by.
   if (samples < 2 || degrees_of_freedom < count - 1 || total <= 0) return 1;
   return std::min(1.0,
                   squares / degrees_of_freedom * (count - 1) / count / total);

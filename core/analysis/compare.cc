@@ -12,6 +12,7 @@
 #include "core/analysis/change.h"
 #include "core/analysis/gate.h"
 #include "core/analysis/op_changes.h"
+#include "core/analysis/uneven_change.h"
 #include "core/analysis/wall_time.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
@@ -119,6 +120,8 @@ absl::Status CompareOps(RowLabeller labeller, const Page& page,
   }
   labeller.AddNotes(other.aggregate, *reply.mutable_notes());
   const OpChanges changes(base, other, std::move(labeller));
+  if (changes.uneven())
+    AddUnevenChangeNote(*changes.uneven(), *reply.mutable_notes());
   reply.mutable_base_steps()->set_op_steps(base.op_summary().traced_steps());
   reply.mutable_new_steps()->set_op_steps(other.op_summary().traced_steps());
   if (const auto memory = PeakMemoryChangeOf(base, other))

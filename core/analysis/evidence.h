@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/analysis/worker_steps.h"
 #include "core/views/aggregate.h"
 
 namespace stepscope {
@@ -43,9 +44,9 @@ struct Evidence {
   uint64_t timed_samples = 0;
   // The traced steps are workers' first, because there are no others.
   bool is_warmup = false;
-  // The steps of some of the workers, each by itself, to tell noise from what
-  // sets workers apart. Empty unless the steps are of one run with several.
-  std::vector<StepSummary> workers;
+  // Each worker's steps, by name, to tell noise from what sets workers apart.
+  // Empty unless the steps are of one run with several.
+  std::vector<WorkerSteps> workers;
   // Those of a time range. Ops are kept in whole windows, so `aggregate` may
   // then have these and more, some of these, or none.
   std::optional<StepSummary> steps;

@@ -41,10 +41,10 @@ struct Group {
 
 bool WorkersRunDifferentOps(const Evidence& evidence) {
   std::optional<uint64_t> seen;
-  for (const StepSummary& worker : evidence.workers) {
-    if (worker.traced_steps() == 0) continue;
-    if (seen && *seen != worker.op_set_hash) return true;
-    seen = worker.op_set_hash;
+  for (const WorkerSteps& worker : evidence.workers) {
+    if (worker.summary.traced_steps() == 0) continue;
+    if (seen && *seen != worker.summary.op_set_hash) return true;
+    seen = worker.summary.op_set_hash;
   }
   return false;
 }
@@ -80,6 +80,27 @@ void DiscountIdleWorkers(Entry& entry) {
                                     std::pow(calls_change * mean.value, 2) *
                                         static_cast<double>(mean.samples));
   }
+}
+
+// Ops are summed over workers, so a change on one of them moves the variance in
+// step with its size, and could never stand out. An op whose variance moved
+// that much is therefore not cleared.
+void DoubtIfUneven(const UnevenChange& uneven, Entry& entry) {
+  constexpr double kLargeShareOfExcess = 0.25;
+  if (entry.verdict != v1::VERDICT_WITHIN_NOISE ||
+      entry.change_us() * (uneven.new_us - uneven.base_us) <= 0)
+    return;
+  const auto [least, most] = std::minmax(entry.base.self_time.variance,
+                                         entry.other.self_time.variance);
+  // If one of n workers parts from the rest by x, the mean moves by x/n, and
+  // the variance by the square of that times n - 1.
+  const auto workers = static_cast<double>(uneven.traced_workers);
+  const double implied_us = std::sqrt((most - least) / (workers - 1));
+  if (most <= 2 * least &&
+      implied_us * workers < kLargeShareOfExcess * uneven.excess_us)
+    return;
+  entry.verdict = v1::VERDICT_UNSPECIFIED;
+  entry.credible_us = std::min(implied_us, std::abs(entry.change_us()));
 }
 
 // Gathers the entries of both sides.
@@ -245,7 +266,7 @@ bool CanCompareFunctions(const Aggregate& a, const Aggregate& b) {
 
 OpChanges::OpChanges(const Evidence& base, const Evidence& other,
                      RowLabeller labeller)
-    : labeller_(std::move(labeller)) {
+    : labeller_(std::move(labeller)), uneven_(FindUnevenChange(base, other)) {
   const Mean base_step = Mean::OfOpSteps(base);
   const Mean other_step = Mean::OfOpSteps(other);
   traced_step_time_ = TimeChangeOf(base_step, other_step);
@@ -298,6 +319,7 @@ void OpChanges::Judge() {
     tested[i]->verdict = p_values[i] > cutoff         ? v1::VERDICT_WITHIN_NOISE
                          : tested[i]->change_us() > 0 ? v1::VERDICT_INCREASED
                                                       : v1::VERDICT_DECREASED;
+    if (uneven_) DoubtIfUneven(*uneven_, *tested[i]);
   }
 }
 

@@ -11,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "core/analysis/change.h"
 #include "core/analysis/evidence.h"
+#include "core/analysis/uneven_change.h"
 #include "core/model/op.h"
 #include "core/model/op_call.h"
 #include "core/views/row_labels.h"
@@ -76,6 +77,8 @@ class OpChanges {
   // The greatest credible change first.
   const std::vector<Entry>& entries() const { return entries_; }
 
+  const std::optional<UnevenChange>& uneven() const { return uneven_; }
+
   void Fill(const Entry& entry, size_t rank, v1::OpChange& out) const;
 
   // Adds the first few entries that grew (or, for a `sign` of -1, shrank) and
@@ -97,6 +100,7 @@ class OpChanges {
   void Judge();
 
   RowLabeller labeller_;
+  std::optional<UnevenChange> uneven_;
   std::vector<Entry> entries_;
   v1::TimeChange traced_step_time_;
 };

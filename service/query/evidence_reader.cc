@@ -52,26 +52,6 @@ void CountSamples(const SelectedRun& run, Evidence& evidence) {
   evidence.timed_samples += timed;
 }
 
-// Adds a few workers, evenly spread by name. Their number is bounded, so a
-// large run costs no more than a small one.
-absl::Status SampleWorkers(Transaction& transaction, const Selection& selection,
-                           const SelectedRun& run, Range range,
-                           Evidence& evidence) {
-  constexpr size_t kMostWorkers = 16;
-  const size_t count = std::min(run.workers.size(), kMostWorkers);
-  SelectedRun one{.row = run.row, .whole = false};
-  for (size_t i = 0; i < count; ++i) {
-    const WorkerRow& worker = run.workers[i * run.workers.size() / count];
-    one.workers = {worker};
-    one.positions.assign(run.positions.size(), -1);
-    one.positions[worker.id] = 0;
-    ASSIGN_OR_RETURN(std::vector<WorkerSteps> steps,
-                     ReadWorkerSteps(transaction, selection, one, range));
-    evidence.workers.push_back(std::move(steps.front().summary));
-  }
-  return absl::OkStatus();
-}
-
 Selection WithFirstTraces(Selection selection) {
   selection.keep_first_traces = true;
   return selection;
@@ -148,21 +128,17 @@ absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
   const bool lone_run = TellsWorkersApart(selection, range);
   for (const SelectedRun& run : selection.runs) {
     const bool keep_workers = lone_run && run.workers.size() > 1;
-    if (!selection.range) {
+    if (!selection.range && !keep_workers) {
       CountSamples(run, evidence);
-      if (keep_workers && run.HasStepsIn(range)) {
-        RETURN_IF_ERROR(
-            SampleWorkers(transaction, selection, run, range, evidence));
-      }
       continue;
     }
     ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                      ReadWorkerSteps(transaction, selection, run, range));
     CountSamples(workers, evidence);
-    AddSteps(workers, *evidence.steps);
+    if (evidence.steps) AddSteps(workers, *evidence.steps);
     for (WorkerSteps& worker : workers) {
       if (keep_workers && !worker.summary.empty())
-        evidence.workers.push_back(std::move(worker.summary));
+        evidence.workers.push_back(std::move(worker));
     }
   }
   return WithAggregate(context, transaction, selection, range,

@@ -17,7 +17,8 @@ namespace stepscope {
 
 // All steps in `range`, which ExactRange gave, with the ops of the whole
 // windows around it. `selection` skips warm-up, but if that leaves no traced
-// step, the workers' first traces are used.
+// step, the workers' first traces are used. The workers' names point into
+// `selection`.
 absl::StatusOr<Evidence> ReadComparedEvidence(Context& context,
                                               Transaction& transaction,
                                               const Selection& selection,

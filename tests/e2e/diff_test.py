@@ -175,6 +175,117 @@ def test_an_op_that_one_stage_runs_is_judged_by_that_stages_steps(cli, client, m
     assert reply.rows[0].self_time.change_us == pytest.approx(300 * calls / 4, rel=0.05)
 
 
+def uneven_notes(reply):
+    return [note.message for note in reply.notes if note.code == pb.NOTE_CODE_UNEVEN_CHANGE]
+
+
+def tripled_on_w3(worker, step):
+    return scaled(LAYERS, 3 if worker == 3 else 1, only="layer_3")
+
+
+@pytest.mark.parametrize("synchronous", [False, True])
+@pytest.mark.parametrize("workers", [8, 64])
+def test_an_op_that_slows_on_one_worker_is_not_noise(cli, client, model, workers, synchronous):
+    shape = {"workers": workers, "steps": 11, "synchronous": synchronous}
+    push_job(client, model, run="a", **shape)
+    push_job(client, model, tripled_on_w3, run="b", **shape)
+    mended = ("--base", "b", "--run", "a")
+    for flags, sign in ((RUNS, 1), (mended, -1)):
+        reply = diff(cli, model, *flags)
+        leader = next(row for row in reply.rows if row.name != "all_reduce")
+        assert leader.name == "layer_3"
+        assert leader.self_time.change_us == pytest.approx(sign * 2000 / workers, rel=0.1)
+        assert verdicts(reply).keys() - {"all_reduce"} == {"layer_3"}
+        [note] = uneven_notes(reply)
+        assert note.startswith("Worker w3 changed more than the rest.")
+    assert "unclear" in cli("diff", model, *RUNS)
+    alone = diff(cli, model, *RUNS, "--worker", "w3", "--base-worker", "w3")
+    assert verdicts(alone)["layer_3"] == pb.VERDICT_INCREASED
+
+
+def test_a_worker_that_turns_slow_is_named_between_two_ranges(cli, client, model):
+    def ops_of(worker, step):
+        return tripled_on_w3(worker, step) if step >= 10 else LAYERS
+
+    push_job(client, model, ops_of, workers=8, steps=20, noise=0, period=6 * MINUTE / 60)
+    middle = (START + MINUTE).isoformat()
+    reply = diff(cli, model, "--since", middle, "--base-until", middle)
+    assert verdicts(reply) == {"layer_3": pb.VERDICT_UNSPECIFIED}
+    assert "from 10.0 ms to 12.0 ms" in uneven_notes(reply)[0]
+
+
+def job_of(workers, **odd):
+    """Each of `workers` runs LAYERS, unless `odd` gives it other ops, as in w3=[...]."""
+    return lambda worker, step: odd.get(f"w{worker}", LAYERS) if worker in workers else []
+
+
+SLOW = scaled(LAYERS, 3, only="layer_3")
+QUICK = scaled(LAYERS, 0.1, only="layer_3")
+HEAVY = scaled(LAYERS, 1.5)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "words"),
+    [
+        (job_of(range(8)), job_of(range(8), w3=QUICK), "w3 changed more than the rest."),
+        (job_of(range(8), w3=QUICK), job_of(range(8)), "w3 changed more than the rest."),
+        (job_of(range(6), w0=HEAVY), job_of(range(8), w0=HEAVY, w3=SLOW), "w3 changed"),
+        (job_of(range(8)), job_of(range(1, 9), w8=SLOW), "w8 (w0 in the base) changed"),
+        (job_of(range(8)), job_of(range(8, 16), w9=SLOW), "w9 (w"),
+        (job_of(range(16)), job_of(range(16), w2=SLOW, w3=SLOW), "and so did 1 other."),
+    ],
+)
+def test_names_the_worker_that_changed(cli, client, model, base, new, words):
+    # As many traces as a hook takes of a short job.
+    for run, ops_of in (("a", base), ("b", new)):
+        push_job(client, model, ops_of, run=run, workers=16, steps=4, noise=0.01)
+    reply = diff(cli, model, *RUNS)
+    assert words in uneven_notes(reply)[0]
+    assert reply.rows[0].name == "layer_3"
+    assert reply.rows[0].self_time.verdict == pb.VERDICT_UNSPECIFIED
+
+
+def stages(added_us):
+    return lambda worker, step: [Op("work", (10_000 if worker else 4000) + added_us)]
+
+
+@pytest.mark.parametrize(
+    ("base", "new"),
+    [
+        pytest.param(lambda *_: LAYERS, lambda *_: LAYERS, id="equal"),
+        pytest.param(lambda *_: LAYERS, lambda *_: scaled(LAYERS, 1.5), id="all slower"),
+        pytest.param(tripled_on_w3, tripled_on_w3, id="slow in both"),
+        pytest.param(stages(0), stages(4000), id="the same time added"),
+        pytest.param(job_of(range(32), w0=HEAVY), job_of(range(1, 32)), id="one missing"),
+        pytest.param(
+            job_of(range(16)),
+            job_of(range(16, 32), w16=[Op("evaluate", 30_000)], w17=[Op("serve", 2000)]),
+            id="other names and roles",
+        ),
+        pytest.param(
+            lambda *_: LAYERS,
+            lambda worker, step: scaled(LAYERS, 50 if (worker, step) == (3, 5) else 1),
+            id="one stall",
+        ),
+    ],
+)
+def test_an_even_change_names_no_worker(cli, client, model, base, new):
+    for run, ops_of in (("a", base), ("b", new)):
+        push_job(client, model, ops_of, run=run, workers=32, steps=11, noise=0.05)
+    reply = diff(cli, model, *RUNS)
+    assert not uneven_notes(reply)
+    assert pb.VERDICT_UNSPECIFIED not in verdicts(reply).values()
+
+
+def test_a_stall_of_any_one_worker_counts_as_noise(cli, client, model):
+    def ops_of(worker, step):
+        return scaled(LAYERS, 50 if (worker, step) == (10, 5) else 1)
+
+    push_job(client, model, run="a", workers=64, steps=11)
+    push_job(client, model, ops_of, run="b", workers=64, steps=11)
+    assert diff(cli, model, *RUNS).step_time.verdict == pb.VERDICT_WITHIN_NOISE
+
+
 def test_one_more_call_of_an_occasional_op_is_noise(cli, client, model):
     def job(last):
         def ops_of(worker, step):

@@ -31,6 +31,13 @@ std::string VerdictCell(v1::Verdict verdict, const char* more,
   }
 }
 
+// With too few steps for an interval, a note says so for all rows at once.
+std::string OpVerdictCell(const v1::TimeChange& time) {
+  return time.has_change_low_us() && time.verdict() == v1::VERDICT_UNSPECIFIED
+             ? "unclear"
+             : VerdictCell(time.verdict(), "slower", "faster");
+}
+
 std::string IntervalCell(bool known, double low, double high,
                          Formatter format) {
   return known ? absl::StrCat(Signed(low, format), " to ", Signed(high, format))
@@ -114,7 +121,7 @@ Table OpChangeTable(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
                     std::string name_title) {
   const bool has_verdicts =
       std::ranges::any_of(ops, [](const v1::OpChange& op) {
-        return op.self_time().verdict() != v1::VERDICT_UNSPECIFIED;
+        return !OpVerdictCell(op.self_time()).empty();
       });
   Table table(
       {{"SIDE", Column::kWord, Need::kHigh},
@@ -142,7 +149,7 @@ Table OpChangeTable(const google::protobuf::RepeatedPtrField<v1::OpChange>& ops,
          has_memory ? FromTo(op.base_allocated_bytes_per_step(),
                              op.new_allocated_bytes_per_step(), FormatBytes)
                     : "",
-         VerdictCell(time.verdict(), "slower", "faster"), op.name()});
+         OpVerdictCell(time), op.name()});
   }
   return table;
 }

@@ -79,6 +79,7 @@ NoteCode = Literal[
     "collectives_unmatched",
     "steps_sampled",
     "outside_steps",
+    "uneven_change",
 ]
 
 Side = Literal[

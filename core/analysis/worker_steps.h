@@ -1,4 +1,5 @@
-// What the search for stragglers is given of one run.
+// The workers of one run, as comparisons and the search for stragglers see
+// them.
 #ifndef STEPSCOPE_CORE_ANALYSIS_WORKER_STEPS_H_
 #define STEPSCOPE_CORE_ANALYSIS_WORKER_STEPS_H_
 

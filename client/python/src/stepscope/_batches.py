@@ -1,7 +1,21 @@
-"""How many examples and tokens a batch holds. Only shapes are read, so no device is waited for."""
+"""How many examples and tokens a batch holds.
 
-from collections.abc import Mapping
+Only shapes and the host's memory are read, so no device is waited for.
+"""
+
+import contextlib
+import sys
+import weakref
+import zlib
+from collections.abc import Callable, Mapping
+from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+from stepscope import _sharing
+
+_DIGESTED_ELEMENTS = 1 << 16
+# The tokens of the masks that were seen to leave the host, by the id of the copy.
+_moved: dict[int, int] = {}
 
 
 class Size(NamedTuple):
@@ -18,18 +32,91 @@ def measure(batch: Any) -> Size | None:
 
 
 def _measure(batch: Any) -> Size | None:
-    if isinstance(batch, Mapping):
-        # Padding is computed too, and so counts.
-        shape: Any = getattr(batch.get("input_ids"), "shape", ())
-        if len(shape) == 2:
-            return Size(int(shape[0]), int(shape[0]) * int(shape[1]))
-        batch = tuple(batch.values())
-    parts = batch if isinstance(batch, list | tuple) else (batch,)
+    parts = _parts(batch)
     if parts and isinstance(parts[0], Mapping):
         # A list of many is a batch that was not collated.
-        return None if isinstance(parts[-1], Mapping) else _measure(parts[0])
+        if len(parts) > 1 and isinstance(parts[-1], Mapping):
+            return None
+        shape: Any = getattr(parts[0].get("input_ids"), "shape", ())
+        if len(shape) == 2:
+            return Size(int(shape[0]), _count_tokens(shape, parts[0].get("attention_mask")))
+        return _measure(tuple(parts[0].values()))
     lengths = {int(shape[0]) for part in parts if len(shape := getattr(part, "shape", ()))}
     return Size(lengths.pop()) if len(lengths) == 1 else None
+
+
+def _parts(batch: Any) -> list[Any] | tuple[Any, ...]:
+    return batch if isinstance(batch, list | tuple) else (batch,)
+
+
+def _count_tokens(shape: Any, mask: Any) -> int | None:
+    """Without padding, or else more of it would pass for more work done."""
+    if mask is None:
+        return int(shape[0]) * int(shape[1])
+    if getattr(mask, "shape", None) != shape:
+        return None
+    if (tokens := _count_on_host(mask)) is not None:
+        return tokens
+    # accelerate's dispatcher hands out slices, and to a lone process one of everything.
+    base = getattr(mask, "_base", None)
+    return _moved.get(id(base if getattr(base, "shape", None) == shape else mask))
+
+
+def _count_on_host(mask: Any) -> int | None:
+    array = _view(mask)
+    return None if array is None else int(sys.modules["numpy"].count_nonzero(array))
+
+
+def _view(tensor: Any) -> Any:
+    """The bits of a tensor on the host as an array, which must not outlive it. Otherwise None."""
+    numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+    if numpy and isinstance(tensor, numpy.ndarray):
+        return tensor
+    # A subclass may have no memory of its own.
+    if numpy and torch and type(tensor) is torch.Tensor and tensor.is_cpu:
+        # Tensor.numpy() would put ops into a trace.
+        with contextlib.suppress(RuntimeError, TypeError, ValueError):  # It is not dense.
+            width = tensor.element_size()
+            interface = {
+                "version": 3,
+                "data": (tensor.data_ptr(), True),
+                "typestr": f"=i{width}",
+                "shape": tuple(tensor.shape),
+                "strides": tuple(width * stride for stride in tensor.stride()),
+            }
+            if tensor.data_ptr():
+                return numpy.asarray(SimpleNamespace(__array_interface__=interface))
+    return None
+
+
+def move(original: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Any:
+    """Covers a function that takes a batch to a device, so that `measure` knows the copy."""
+    mask = _find_mask(arguments[:1] and arguments[0])  # Some batches are changed in place.
+    batch = original(*arguments, **keywords)
+    copy = _find_mask(batch)
+    if copy is not mask and copy is not None:
+        with contextlib.suppress(Exception):
+            if copy.shape == mask.shape and (tokens := _count_on_host(mask)) is not None:
+                weakref.finalize(copy, _moved.pop, id(copy), None)
+                _moved[id(copy)] = tokens
+    return batch
+
+
+def _find_mask(batch: Any) -> Any:
+    with contextlib.suppress(Exception):
+        if isinstance(first := _parts(batch)[0], Mapping):
+            return first.get("attention_mask")
+    return None
+
+
+def _digest(batch: Any) -> int | None:
+    """Of the start of the batch's input, if that is on the host."""
+    with contextlib.suppress(Exception):
+        first = _parts(batch)[0]
+        if isinstance(first, Mapping):
+            first = first.get("input_ids", next(iter(first.values())))
+        return zlib.crc32(_view(first).flat[:_DIGESTED_ELEMENTS].tobytes())
+    return None
 
 
 def add(a: Size | None, b: Size | None) -> Size | None:
@@ -46,17 +133,39 @@ class Feed:
     def __init__(self) -> None:
         self._sampler = self._last_sampler = 0
         self._size: Size | None = None
+        # Of a loader that is new, in a job of several ranks.
+        self._shard: tuple[int, int] | None = None
+        self._digest: int | None = None
+        self._meshes: dict[int, str | None] = {}  # By optimizer.
+        self.group: _sharing.Group | None = None
 
     def add(self, sampler: Any, batch: Any) -> None:
         size = measure(batch)
         # Then the first dimension is another one, such as time.
         if size and size.examples > (getattr(sampler, "batch_size", None) or 0):
             size = None
+        if id(sampler) not in (self._sampler, self._last_sampler) and _sharing.world_size() > 1:
+            self._shard, self._digest = _sharing.find_shard(sampler), _digest(batch)
         self._size = add(self._size, size) if id(sampler) == self._sampler else size
         self._sampler = id(sampler)
 
-    def take(self) -> Size | None:
+    def take(self, optimizer: Any) -> Size | None:
         """For a step that ends. None for a loader that is read in bursts, or ahead of time."""
         size = self._size if self._sampler == self._last_sampler else None
+        if self._sampler and self._sampler != self._last_sampler:
+            self.group = self._find_group(optimizer)
         self._last_sampler, self._sampler, self._size = self._sampler, 0, None
         return size
+
+    def _find_group(self, optimizer: Any) -> _sharing.Group | None:
+        ranks = _sharing.world_size()
+        if ranks == 1 or (self._shard and self._shard[1] >= ranks):
+            return None
+        if not self._shard and id(optimizer) not in self._meshes:
+            try:
+                self._meshes[id(optimizer)] = _sharing.name_by_mesh(optimizer)
+            except Exception:  # There is a mesh, of a kind that cannot be read.
+                return _sharing.join(None)
+        name = f"shard {self._shard}" if self._shard else self._meshes[id(optimizer)]
+        # Ranks with files of their own, such as each host's, have equal shards of different data.
+        return _sharing.join(name, self._digest) if name else None

@@ -12,6 +12,7 @@ from stepscope._batches import Size, add
 from stepscope._hook import Hook
 from stepscope._loop import FAILED, UNFINISHED
 from stepscope._profiler import Block
+from stepscope._sharing import Group
 from stepscope._watch import Shadow
 
 _NOTHING = Size(0, 0)
@@ -27,6 +28,8 @@ class Driver:
         self.is_training = False
         # For what no callback is told. It is lifted when the training ends.
         self.shadow = Shadow()
+        # If other ranks count the same batches.
+        self.group: Group | None = None
         self._block: Block | None = None
         self._size: Size | None = None
         self._phase: contextlib.ExitStack | None = None
@@ -67,7 +70,8 @@ class Driver:
         if block:
             _open.pop(threading.get_ident(), None)
             if self._size and self._size is not _NOTHING:
-                block.examples, block.tokens = self._size
+                counts = self.group.divide(*self._size) if self.group else self._size
+                block.examples, block.tokens = counts
             block.end(completed, unfinished_as=unfinished_as, at=at)
 
     def enter_phase(self, name: str | None) -> None:

@@ -114,7 +114,8 @@ class _Search:
             driver.end_step(at=split_at)
             driver.begin_step(at=split_at)
         if is_end:
-            driver.count(self._feed.take())
+            driver.count(self._feed.take(optimizer))
+            driver.group = self._feed.group
             _probes.totals.ran_optimizer = True  # Even if a scaler has skipped it.
             driver.end_step(at=now if has_missed else None)
             self._since = perf_counter()

@@ -11,9 +11,11 @@ import gc
 import sys
 import threading
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any, Protocol
+
+from stepscope import _batches
 
 
 class Listener(Protocol):
@@ -35,6 +37,8 @@ totals = _Totals()
 fetching: set[int] = set()
 # Given a DataLoader's sampler of batches, and each batch.
 on_batch: Callable[[Any, Any], None] | None = None
+# The threads that are inside a loader of accelerate, which reads one batch ahead.
+_reading_ahead: set[int] = set()
 _listeners: list[weakref.ref[Listener]] = []
 # The starts and lengths of the latest compilations, which a later one may enclose.
 _compilations: collections.deque[tuple[float, float]] = collections.deque(maxlen=4096)
@@ -89,7 +93,7 @@ def _time_fetches(owner: Any, name: str, batches: int = 1) -> None:
         try:
             fetching.add(thread)
             batch = original(source)
-            if on_batch and batches:
+            if on_batch and batches and thread not in _reading_ahead:
                 on_batch(getattr(source, "_index_sampler", None), batch)
             return batch
         finally:
@@ -107,6 +111,38 @@ def _time_fetches(owner: Any, name: str, batches: int = 1) -> None:
 def _probe_data_loader(module: Any) -> None:
     _time_fetches(module._BaseDataLoaderIter, "__next__")
     _time_fetches(module.DataLoader, "__iter__", batches=0)
+
+
+def _probe_accelerate(module: Any) -> None:
+    if send := getattr(module, "send_to_device", None):
+        module.send_to_device = functools.wraps(send)(functools.partial(_batches.move, send))
+    for name in ("DataLoaderShard", "DataLoaderDispatcher"):
+        if owner := getattr(module, name, None):
+            _tell_batches_when_used(owner)
+
+
+def _tell_batches_when_used(owner: Any) -> None:
+    original = owner.__iter__
+
+    @functools.wraps(original)
+    def iterate(loader: Any) -> Iterator[Any]:
+        batches = original(loader)
+        while True:
+            thread = threading.get_ident()
+            is_inner = thread in _reading_ahead  # One loader wraps another.
+            try:
+                _reading_ahead.add(thread)
+                batch = next(batches)
+            except StopIteration:
+                return
+            finally:
+                if not is_inner:
+                    _reading_ahead.discard(thread)
+            if on_batch and not is_inner and thread not in fetching:
+                on_batch(getattr(loader, "_index_sampler", None), batch)
+            yield batch
+
+    owner.__iter__ = iterate
 
 
 def _probe_optimizers(module: Any) -> None:
@@ -150,6 +186,7 @@ def _iterator_probe(name: str) -> Callable[[Any], None]:
 _waiting: dict[str, Callable[[Any], None]] = {
     "gc": lambda _: gc.callbacks.append(_on_collection),
     "torch.utils.data.dataloader": _probe_data_loader,
+    "accelerate.data_loader": _probe_accelerate,
     "torch.optim.optimizer": _probe_optimizers,
     "torch._dynamo.utils": _probe_dynamo,
     "jax.monitoring": _probe_jax,

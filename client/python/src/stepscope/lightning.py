@@ -6,10 +6,11 @@ import sys
 from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
-from stepscope import _batches, _endings, _probes
+from stepscope import _batches, _endings, _probes, _sharing
 from stepscope._driver import Driver
 from stepscope._hook import Hook, HookOptions
 from stepscope._pusher import Pusher
+from stepscope._watch import Shadow
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -41,6 +42,7 @@ class Callback(_Base):
     def __init__(self, model: str, **options: Unpack[HookOptions]) -> None:
         super().__init__()
         self._driver = Driver(Hook(model, "torch", **options))
+        self._transfer = Shadow()
         self._global_step = 0
         self._has_stepped = False  # An optimizer, in this training.
 
@@ -58,6 +60,9 @@ class Callback(_Base):
         self._has_stepped = False
         # No callback is told when a checkpoint has been written.
         self._driver.shadow.cover(trainer, "save_checkpoint", self._save)
+        # Nor is one shown a batch while it is on the host.
+        self._transfer.cover(trainer.strategy, "batch_to_device", _batches.move)
+        self._driver.group = _find_group(trainer)
 
     def on_train_batch_start(self, trainer: Any, module: Any, batch: Any, *_: Any) -> None:
         if not self._driver.is_in_step:
@@ -94,8 +99,18 @@ class Callback(_Base):
         self.on_train_end(trainer, module)
 
     def on_train_end(self, trainer: Any, module: Any) -> None:
+        self._transfer.lift()
         self._driver.end_training()
 
     def _save(self, original: Any, *arguments: Any, **keywords: Any) -> Any:
         with self.phase("checkpoint"):
             return original(*arguments, **keywords)
+
+
+def _find_group(trainer: Any) -> _sharing.Group | None:
+    """A strategy tells how the data is to be sharded, even if the loader is the user's to shard."""
+    given = getattr(trainer.strategy, "distributed_sampler_kwargs", None) or {}
+    shards = given.get("num_replicas") or trainer.world_size
+    if shards >= trainer.world_size:
+        return None
+    return _sharing.join(f"lightning {given['rank']} of {shards}" if "rank" in given else None)

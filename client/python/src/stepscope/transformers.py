@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from transformers import TrainerCallback
 
-from stepscope import _batches
+from stepscope import _batches, _probes, _sharing
 from stepscope._driver import Driver
 from stepscope._hook import Hook, HookOptions
 from stepscope._pusher import Pusher
@@ -48,8 +48,11 @@ class Callback(TrainerCallback):
 
     def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
         self._driver.begin_training()
+        # The first batches go to the device before the first step begins.
+        _probes.attach()
         # No callback is shown the batches.
         if trainer := _calling_trainer():
+            self._driver.group = _find_group(trainer, args.process_index)
             self._driver.shadow.cover(trainer, "training_step", self._take_batch)
 
     def on_step_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
@@ -88,6 +91,19 @@ class Callback(TrainerCallback):
     def _take_batch(self, original: Any, model: Any, inputs: Any, *rest: Any, **more: Any) -> Any:
         self._driver.count(_batches.measure(inputs))
         return original(model, inputs, *rest, **more)
+
+
+def _find_group(trainer: Any, rank: int) -> _sharing.Group | None:
+    config = getattr(getattr(trainer, "accelerator", None), "parallelism_config", None)
+    # There a rank is given slices of several ranks' sequences.
+    if (getattr(config, "sp_size", None) or 1) > 1:
+        return _sharing.join(None)
+    # The Trainer also knows of a model that was loaded in shards, and of DeepSpeed's settings.
+    tensor = trainer.get_tp_size() if hasattr(trainer, "get_tp_size") else 1
+    ranks = max(tensor or 1, getattr(config, "tp_size", None) or 1)
+    ranks *= getattr(config, "cp_size", None) or 1
+    # accelerate gives the same batch to neighbours.
+    return _sharing.join(f"trainer {rank // ranks} by {ranks}") if ranks > 1 else None
 
 
 def _calling_trainer() -> Any:

@@ -1,0 +1,106 @@
+"""Ranks that work on the same batch, as in tensor, context and pipeline parallelism.
+
+The server adds up the workers' counts, so each such rank reports only a part. Settings tell which
+ranks belong together, but neither their order nor whether all of them load the batch. So those
+that count it enrol in the process group's store, where none waits for another.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from typing import Any
+
+from stepscope._launcher import torch_store
+
+# A rank that runs ahead may not see all the others at first.
+_ROLL_CALLS = 3
+_SHARED_DIMENSION = re.compile(r"(tp|cp|sp|pp|mp|tensor|context|sequence|pipeline|model)(_|$)")
+
+
+class Group:
+    """The ranks that count the same batches. Never raises."""
+
+    def __init__(self, name: str | None) -> None:
+        """Without a name, this rank's part is unknown."""
+        self._key = f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
+        self._place = self._ranks = self._add(1) if name else 0
+        self._calls_left = _ROLL_CALLS
+
+    def divide(self, *counts: int | None) -> list[int | None]:
+        """This rank's parts of a step's counts. The first ranks take the remainders."""
+        if self._place and self._calls_left:
+            self._calls_left -= 1
+            self._ranks = max(self._ranks, self._add(0))
+        return [
+            (count + self._ranks - self._place) // self._ranks
+            if self._place and count is not None
+            else None
+            for count in counts
+        ]
+
+    def _add(self, ranks: int) -> int:
+        try:
+            store: Any = torch_store()
+            return int(store.add(self._key, ranks))
+        except Exception:  # There is no store, or its server has gone.
+            return 0
+
+
+_groups: dict[str | None, Group] = {}
+
+
+def join(name: str | None, digest: int | None = None) -> Group:
+    """A process enrols once under each name, with those whose batch then has the same digest."""
+    if name not in _groups:
+        _groups[name] = Group(name and f"{name}/{digest}")
+    return _groups[name]
+
+
+def world_size() -> int:
+    distributed: Any = sys.modules.get("torch.distributed")
+    is_up = distributed and distributed.is_available() and distributed.is_initialized()
+    return int(distributed.get_world_size()) if is_up else 1
+
+
+def find_shard(sampler: Any) -> tuple[int, int] | None:
+    """The index and number of the shards of PyTorch's or accelerate's distributed sampler."""
+    for _ in range(4):  # They wrap each other.
+        for names in (("process_index", "num_processes"), ("rank", "num_replicas")):
+            index, shards = (getattr(sampler, name, None) for name in names)
+            if isinstance(index, int) and isinstance(shards, int):
+                return index, shards
+        inner = getattr(sampler, "batch_sampler", None)
+        sampler = getattr(sampler, "sampler", None) if inner is None else inner
+    return None
+
+
+def name_by_mesh(optimizer: Any) -> str | None:
+    """For the ranks over which the parameters' device mesh spreads one batch, if it does."""
+    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    meshes = {id(mesh): mesh for each in parameters if (mesh := getattr(each, "device_mesh", None))}
+    # A slice lacks the dimensions that divide no parameter, such as a pipeline's.
+    roots = [getattr(mesh, "_root_mesh", None) or mesh for mesh in meshes.values()]
+    for mesh in (*roots, *meshes.values()):
+        if mesh.mesh_dim_names:
+            shared = [bool(_SHARED_DIMENSION.match(name.lower())) for name in mesh.mesh_dim_names]
+        else:
+            shared = [mesh.ndim == 1 and not _uses_fsdp()] * mesh.ndim
+        places = zip(shared, mesh.get_coordinate(), strict=True)
+        ranks = mesh.mesh[tuple(slice(None) if is_shared else at for is_shared, at in places)]
+        if ranks.numel() > 1:
+            return f"mesh {ranks.flatten().tolist()[0]}"
+    return None
+
+
+def _uses_fsdp() -> bool:
+    """`fully_shard` makes a subclass for each module, and by default a mesh without names."""
+    for name in ("torch.distributed.fsdp", "torch.distributed._composable.fsdp"):
+        if base := getattr(sys.modules.get(name), "FSDPModule", None):
+            return bool(base.__subclasses__())
+    return False
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_groups.clear)

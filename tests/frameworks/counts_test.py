@@ -1,0 +1,151 @@
+"""The examples and tokens that the hooks count by themselves."""
+
+import collections
+import gc
+import sys
+
+import pytest
+import torch
+import transformers
+
+from stepscope import _batches
+from tests.frameworks import counts_jobs
+from tests.frameworks.counts_jobs import BATCH, TEXTS, length
+
+ALL, EVEN, ODD = range(TEXTS), range(0, TEXTS, 2), range(1, TEXTS, 2)
+# By ranks and job, the texts that each copy of the model reads. Steps count the sum.
+READS = {
+    1: {
+        job: [ALL]
+        for job in (
+            "loop",
+            "loop-accelerate",
+            "loop-dispatched",
+            "trainer",
+            "lightning",
+            "lightning-stream",
+        )
+    },
+    2: {
+        "loop": [ALL, ALL],
+        "loop-all-shards": [EVEN, ODD],
+        "loop-own-files": [ALL, ALL],
+        "loop-one-shard": [ALL],
+        "loop-tp": [ALL],
+        "loop-fsdp": [ALL, ALL],
+        "loop-no-store": [],
+        "trainer-ddp": None,  # It shuffles.
+        "trainer-tp": [ALL],
+        "lightning-tp": [ALL],
+    },
+    4: {
+        "loop-one-shard": [ALL],
+        "loop-two-shards": [EVEN, ODD],
+        "loop-accelerate-shards": [[i for i in ALL if i // BATCH % 2 == n] for n in (0, 1)],
+        "loop-dp-tp": [ALL, ALL],
+        "loop-two-stages": [ALL],
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def steps_of(run, client, tmp_path_factory):
+    """Each step's counts, by rank."""
+    launched = set()
+
+    def steps_of(ranks, job):
+        if ranks not in launched:
+            launched.add(ranks)
+            torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+            launch = [*torchrun, f"--nproc-per-node={ranks}"] if ranks > 1 else []
+            folder = tmp_path_factory.mktemp("counts")
+            run(sys.executable, *launch, counts_jobs.__file__, folder, *READS[ranks])
+        steps = collections.defaultdict(list)
+        for step in client.steps(f"counts-{ranks}-{job}").steps:
+            steps[step.step].append((step.examples, step.tokens))
+        assert {len(counts) for counts in steps.values()} == {ranks}
+        return [steps[number] for number in sorted(steps)]
+
+    return steps_of
+
+
+def total(counts):
+    return tuple(sum(filter(None, column)) for column in zip(*counts, strict=True))
+
+
+@pytest.mark.parametrize(
+    ("ranks", "job"), [(ranks, job) for ranks in READS for job in READS[ranks] if READS[ranks][job]]
+)
+def test_the_ranks_of_each_step_add_up_to_its_real_counts(steps_of, ranks, job):
+    reads, size = READS[ranks][job], 2 * BATCH
+    expected = 2 * [
+        (size * len(reads), sum(length(i) for read in reads for i in read[at : at + size]))
+        for at in range(0, len(reads[0]), size)
+    ]
+    if job.startswith("loop"):  # Its first step only shows which loader feeds it.
+        expected[0] = (0, 0)
+    assert list(map(total, steps_of(ranks, job))) == expected
+
+
+def test_trainer_with_ordinary_ranks(steps_of):
+    counts = [each for step in steps_of(2, "trainer-ddp") for each in step]
+    assert total(counts) == (2 * TEXTS, 2 * sum(map(length, ALL)))
+
+
+def test_parts_are_as_even_as_integers_allow(steps_of):
+    for counts in steps_of(4, "loop-one-shard")[1:]:
+        assert sorted(examples for examples, _ in counts) == [1, 1, 2, 2]
+
+
+def test_an_unknown_part_is_left_unset(steps_of):
+    assert {each for step in steps_of(2, "loop-no-store") for each in step} == {(None, None)}
+
+
+MASK = torch.tensor([[1, 1, 0, 0], [0, 1, 1, 1]])
+
+
+def batch_of(mask):
+    return {"input_ids": torch.ones(2, 4), "attention_mask": mask}
+
+
+@pytest.mark.parametrize(
+    ("mask", "tokens"),
+    [
+        (None, 8),
+        (MASK, 5),
+        (MASK.bool(), 5),
+        (MASK.bfloat16(), 5),
+        (MASK.numpy(), 5),
+        (MASK.T.contiguous().T, 5),
+        (MASK[1:].expand(2, 4), 6),
+        (torch.tensor([[1, 1, 2, 0], [1, 2, 3, 3]]), 7),  # Packed sequences, by number.
+        (MASK.to("meta"), None),
+        (MASK.to_sparse(), None),
+        (MASK.tolist(), None),
+        (torch.ones(2, 1, 4, 4), None),
+        (torch.ones(2, 6), None),
+    ],
+)
+def test_masks(mask, tokens):
+    assert _batches.measure(batch_of(mask)) == (2, tokens)
+    assert _batches.measure([batch_of(mask), torch.ones(2)]) == (2, tokens)
+
+
+def test_a_mask_is_known_on_its_device_for_as_long_as_it_lives():
+    batch = transformers.BatchEncoding(batch_of(MASK))
+    batch = _batches.move(transformers.BatchEncoding.to, batch, "meta")
+    mask = batch["attention_mask"]
+    assert mask.is_meta
+    assert _batches.measure(batch) == _batches.measure(batch_of(mask[0:2])) == (2, 5)
+    assert _batches.measure({"input_ids": mask[:1], "attention_mask": mask[:1]}) == (1, None)
+    key = id(mask)
+    del batch, mask
+    gc.collect()
+    assert key not in _batches._moved
+
+
+def test_counting_leaves_nothing_in_a_trace():
+    batch = batch_of(MASK)
+    with torch.profiler.profile() as profile:
+        assert _batches.measure(batch) == (2, 5)
+    assert not profile.events()

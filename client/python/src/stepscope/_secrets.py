@@ -14,6 +14,11 @@ _TOKEN = rf"(?:{_PASSWORD}|token|signature|credential|(?:access|account|private|
 _WORD = r"[\w.~+/=%-]"
 # Prose and a tokenizer's tokens follow the same names, but are short or have no digit.
 _RANDOM = rf"(?={_WORD}{{0,64}}\d){_WORD}{{12,}}|{_WORD}{{32,}}"
+# A command line is text or a list.
+_GAP = r"(?: |', ')"
+_OPTION = r"--(?:[^\W_]+[_-]){0,3}"
+_UNQUOTED = r"""(?!//)[^\s'"]+"""
+_ARGUMENT = r""""[^"\n]{1,256}"|'[^'\n]{1,256}'|[^\s'-][^\s']*"""
 # What comes before a secret, and the secret.
 _PATTERNS = [
     re.compile(f"({before})(?:{secret})", re.I)
@@ -21,9 +26,11 @@ _PATTERNS = [
         (r"://[^\s/:@]*:", r"(?!\d+/)[^\s'\"]{1,256}(?=@)"),
         (r"://", r"[\w-]{32,}(?=@)"),
         (r"[?&][\w.-]+=", _RANDOM),
-        # A command line, as text or as a list.
-        (rf"--(?:\w+[_-]){{0,3}}{_PASSWORD}(?: |', ')", r"[^\s'-][^\s']*"),
-        (rf"--(?:\w+[_-]){{0,3}}{_TOKEN}(?: |', ')", _RANDOM),
+        (f"{_OPTION}{_PASSWORD}{_GAP}", _ARGUMENT),
+        (f"{_OPTION}{_TOKEN}{_GAP}", _RANDOM),
+        # These letters mean something else to other commands.
+        (rf"\bcurl\b.{{0,500}}?[ '](?:-[a-z]{{0,4}}u|--user){_GAP}?[^\s:/]{{0,64}}:", _UNQUOTED),
+        (rf"\b(?:login|sshpass)(?={_GAP})[^;&|\n]{{0,200}}?[ '](?-i:-p)(?:{_GAP}|=)", _ARGUMENT),
         (r"\bbearer ", _RANDOM),
         (r"authorization\W{1,5}(?:basic|bearer|token) ", f"{_WORD}+"),
         (rf"""{_TOKEN}["']? ?[=:] ?b?["']?""", _RANDOM),
@@ -31,6 +38,13 @@ _PATTERNS = [
         (f"{_PASSWORD}=", r"""(?!None\b|b?["'])[^\s&;]+"""),
     )
 ]
+_LONG_WORD = re.compile(r"[\w+-]{20,}", re.A)
+_LONG_RUN = re.compile(r"[^\W_]{20,}")
+# A name's parts, as in `HTTP`, `Error` or `size`.
+_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_CASE_CHANGE = re.compile(r"[a-z](?=[A-Z])|[A-Z](?=[a-z])")
+_VOWELS = frozenset("aeiouy")
+_COMMON_LETTERS = frozenset("acdeilmnoprstu")
 
 
 def redact(text: str) -> str:
@@ -41,4 +55,23 @@ def redact(text: str) -> str:
             text = text.replace(value, _HIDDEN)
     for pattern in _PATTERNS:
         text = pattern.sub(rf"\1{_HIDDEN}", text)
-    return text
+    return _LONG_WORD.sub(lambda word: _HIDDEN if _is_key(word[0]) else word[0], text)
+
+
+def _is_key(word: str) -> bool:
+    if word.startswith(("_Z", "__Z")):  # A mangled C++ name.
+        return False
+    runs = _LONG_RUN.findall(word)
+    # Base 64 has separators too, but changes case far more often, unlike a kernel's name.
+    if len(_CASE_CHANGE.findall(word)) >= 2 * sum(map(word.count, "_+-")):
+        runs.append(word)
+    return any(map(_looks_random, runs))
+
+
+def _looks_random(run: str) -> bool:
+    """Most of a name is common letters, in parts that can be spoken."""
+    parts = map(str.lower, _PART.findall(run))
+    spoken = "".join(part for part in parts if len(part) > 2 and not _VOWELS.isdisjoint(part))
+    common = sum(letter in _COMMON_LETTERS for letter in spoken)
+    # A number or a shape, such as `64x3x224x224`, has one letter at most.
+    return common < 0.48 * len(run) and len(set(filter(str.isalpha, run))) > 1

@@ -1,4 +1,4 @@
-"""What the hooks ask of CUDA, against a stand-in for `torch` that refuses what would harm a job."""
+"""What the hooks ask of accelerators, against a `torch` that refuses what would harm a job."""
 
 import contextlib
 import sys
@@ -49,7 +49,7 @@ class Cuda:
         return 4
 
     def memory_allocated(self, device):
-        return self.used[device]
+        return self.used.get(device, 0)
 
     def current_stream(self, device):
         return device
@@ -71,7 +71,7 @@ class Cuda:
 
 @pytest.fixture
 def make_torch(monkeypatch):
-    def make_torch(used, fails=False, hip=None):
+    def make_torch(used, fails=False, hip=None, kind="cuda"):
         cuda, tracked = Cuda(used), {}
 
         class Profile:
@@ -93,16 +93,21 @@ def make_torch(monkeypatch):
 
         tracker = Namespace(_step_dict=tracked, erase_step_count=tracked.pop)
         torch = Namespace(
-            cuda=cuda,
-            _C=Namespace(_cuda_hasPrimaryContext=used.__contains__),
+            cuda=Cuda({}),
+            xpu=Cuda({}),
+            _C=Namespace(
+                _cuda_hasPrimaryContext=used.__contains__,
+                _get_privateuse1_backend_name=lambda: "npu",
+            ),
             version=Namespace(cuda="12.8", hip=hip),
-            backends=Namespace(mps=Namespace(is_available=bool)),
+            backends=Namespace(mps=Namespace(is_available=lambda: kind == "mps")),
             distributed=Namespace(is_available=bool),
             autograd=Namespace(
                 _profiler_enabled=bool, profiler=Namespace(KinetoStepTracker=tracker)
             ),
             profiler=Namespace(profile=Profile, ProfilerActivity=Namespace(CPU="cpu", CUDA="cuda")),
         )
+        setattr(torch, kind, cuda)
         monkeypatch.setitem(sys.modules, "torch", torch)
         monkeypatch.setattr(_devices, "perf_counter", lambda: cuda.now)
         return torch
@@ -121,8 +126,42 @@ def test_only_the_devices_in_use_are_touched(make_torch, used):
     assert (cuda.drained[len(used) :], tracer.stays) == (list(used)[-1:], bool(used))
 
 
-def test_a_fence_tells_when_the_device_finished_without_waiting(make_torch):
-    cuda = make_torch({1: 100}).cuda
+def test_only_the_xpus_in_use_are_touched(make_torch):
+    xpu = make_torch({1: 5, 3: 100}, kind="xpu").xpu
+    devices = _devices.TorchDevices()
+    devices.drain()
+    assert (xpu.drained, devices.count()) == ([1, 3], 2)
+
+
+@pytest.mark.parametrize("kind", ["xpu", "hpu", "mps", "mtia", "npu"])
+@pytest.mark.parametrize("is_used", [False, True])
+def test_events_that_could_harm_the_job_are_left_alone(make_torch, kind, is_used):
+    drained = []
+    module = Namespace(synchronize=lambda: drained.append(kind), Event=None)
+    setattr(
+        module, "current_allocated_memory" if kind == "mps" else "is_initialized", lambda: is_used
+    )
+    setattr(make_torch({}, kind=kind), kind, module)
+    devices = _devices.TorchDevices()
+    assert (devices.queues_work(), devices.has_fences(), devices.fence()) == (is_used, False, None)
+    devices.drain()
+    assert bool(drained) == (is_used and kind in ("xpu", "hpu", "mps"))
+
+
+@pytest.mark.parametrize(
+    ("kind", "is_eager", "queues"),
+    [("GPU", True, True), ("GPU", False, False), ("CPU", True, False)],
+)
+def test_tensorflow_queues_work_on_a_gpu_outside_sessions(monkeypatch, kind, is_eager, queues):
+    config = Namespace(get_visible_devices=lambda: [Namespace(device_type=kind)])
+    tf = Namespace(config=config, executing_eagerly=lambda: is_eager)
+    monkeypatch.setitem(sys.modules, "tensorflow", tf)
+    assert _devices.TensorFlowDevices().queues_work() == queues
+
+
+@pytest.mark.parametrize("kind", ["cuda", "xpu"])
+def test_a_fence_tells_when_the_device_finished_without_waiting(make_torch, kind):
+    cuda = getattr(make_torch({1: 100}, kind=kind), kind)
     devices = _devices.TorchDevices()
     assert devices.fence().was_idle
     cuda.busy_until = 0.5

@@ -22,6 +22,10 @@ class Devices:
     def count(self) -> int:
         return 1
 
+    def queues_work(self) -> bool:
+        """Whether a device may still work while the host waits for data."""
+        return self.has_fences()
+
     def has_fences(self) -> bool:
         return False
 
@@ -44,44 +48,67 @@ def _passes_soon(is_done: Callable[[], bool]) -> bool:
     return True
 
 
-def cuda_devices_in_use() -> list[int]:
+def _torch_accelerator() -> str | None:
+    """The name of the module of the one that the job has started."""
+    import torch
+
+    plug_in = getattr(torch._C, "_get_privateuse1_backend_name", str)()
+    for kind in ("cuda", "xpu", "hpu", "mtia", plug_in):
+        if getattr(getattr(torch, kind, None), "is_initialized", bool)():
+            return kind
+    is_mps = torch.backends.mps.is_available() and torch.mps.current_allocated_memory()
+    return "mps" if is_mps else None
+
+
+def _devices_in_use(module: Any) -> list[int]:
     """Touching any other would make a context on it, which takes hundreds of megabytes."""
     import torch
 
-    if not torch.cuda.is_initialized():
+    if module is None or not module.is_initialized():
         return []
-    return [i for i in range(torch.cuda.device_count()) if torch._C._cuda_hasPrimaryContext(i)]
+    is_used = torch._C._cuda_hasPrimaryContext if module is torch.cuda else module.memory_allocated
+    return [i for i in range(module.device_count()) if is_used(i)]
+
+
+def _main_device(module: Any) -> int | None:
+    used = _devices_in_use(module)
+    return max(used, key=module.memory_allocated) if used else None
 
 
 def main_cuda_device() -> int | None:
     import torch
 
-    used = cuda_devices_in_use()
-    return max(used, key=torch.cuda.memory_allocated) if used else None
+    return _main_device(torch.cuda)
 
 
 class TorchDevices(Devices):
-    """Only the loop's thread asks CUDA's events: any other could break a graph's capture."""
+    """Only the loop's thread asks the events: any other could break a graph's capture."""
 
     def __init__(self) -> None:
-        self._cuda = sys.modules["torch"].cuda
+        self._torch = sys.modules["torch"]
         self._device: int | None = None
         self._pending: collections.deque[tuple[Any, Fence]] = collections.deque()
         # An event that has passed, and when by the host's clock.
         self._anchor: tuple[Any, float] | None = None
 
     def count(self) -> int:
-        return sum(self._cuda.memory_allocated(i) > 0 for i in cuda_devices_in_use()) or 1
+        module = self._fenced_module()
+        return sum(module.memory_allocated(i) > 0 for i in _devices_in_use(module)) or 1
+
+    def queues_work(self) -> bool:
+        return _torch_accelerator() is not None
 
     def has_fences(self) -> bool:
-        return bool(self._cuda.is_initialized())
+        return self._fenced_module() is not None
 
     def fence(self) -> Fence | None:
+        module = self._fenced_module()
         if self._device is None:
-            self._device = main_cuda_device()
-        if self._device is None or self._cuda.is_current_stream_capturing():
+            self._device = _main_device(module)
+        if self._device is None or module.is_current_stream_capturing():
             return None
-        event = self._record()
+        event = module.Event(enable_timing=True)
+        event.record(module.current_stream(self._device))
         is_idle = _passes_soon(event.query)
         if not is_idle and self._anchor:
             self._pending.append((event, Fence()))
@@ -92,7 +119,7 @@ class TorchDevices(Devices):
         return Fence(self._anchor[1], was_idle=is_idle)
 
     def poll(self) -> None:
-        if not self._pending or self._cuda.is_current_stream_capturing():
+        if not self._pending or self._fenced_module().is_current_stream_capturing():
             return
         while self._anchor and self._pending and self._pending[0][0].query():
             event, fence = self._pending.popleft()
@@ -101,31 +128,38 @@ class TorchDevices(Devices):
             self._anchor = event, fence.done_at
 
     def drain(self) -> None:
-        import torch
+        if module := self._fenced_module():
+            if module.is_current_stream_capturing():
+                raise RuntimeError("a graph is being captured")
+            for device in _devices_in_use(module):
+                module.synchronize(device)
+            self.poll()
+            # The two clocks drift apart, so the next fence sets them side by side again.
+            self._anchor = None
+        # Waiting for any other could break a capture, and its trace has only the host's ops.
+        elif (kind := _torch_accelerator()) in ("xpu", "hpu", "mps"):
+            getattr(self._torch, kind).synchronize()
 
-        if self.has_fences() and self._cuda.is_current_stream_capturing():
-            raise RuntimeError("a CUDA graph is being captured")
-        for device in cuda_devices_in_use():
-            self._cuda.synchronize(device)
-        self.poll()
-        # The two clocks drift apart, so the next fence sets them side by side again.
-        self._anchor = None
-        for kind in ("xpu", "hpu"):
-            module = getattr(torch, kind, None)
-            if module and getattr(module, "is_initialized", bool)():
-                module.synchronize()
-        if torch.backends.mps.is_available() and torch.mps.current_allocated_memory():
-            torch.mps.synchronize()
+    def _fenced_module(self) -> Any:
+        """That of the accelerator in use, if its events do the job no harm.
 
-    def _record(self) -> Any:
-        event = self._cuda.Event(enable_timing=True)
-        event.record(self._cuda.current_stream(self._device))
-        return event
+        MPS's `elapsed_time` waits for the whole queue, and can hang after `synchronize`. HPU's
+        `record` cuts the lazy graph. An XPU too old to tell of a capture can hang in timed events.
+        """
+        kind = _torch_accelerator()
+        module = getattr(self._torch, kind) if kind in ("cuda", "xpu") else None
+        return module if hasattr(module, "is_current_stream_capturing") else None
 
 
 class TensorFlowDevices(Devices):
     def count(self) -> int:
         return len(self._accelerators()) or 1
+
+    def queues_work(self) -> bool:
+        import tensorflow as tf
+
+        # A session's run waits for its devices.
+        return bool(self._accelerators() and tf.executing_eagerly())
 
     def drain(self) -> None:
         import tensorflow as tf

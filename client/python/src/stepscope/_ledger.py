@@ -231,7 +231,7 @@ class Ledger:
         self.mean_step_s += (recent_s - self.mean_step_s) / 8
         if idle_s:
             self._sink.add_phase(IDLE, idle_s, ended)
-        self._sink.add_step(step, ended, gap_input_s)
+        self._sink.add_step(step, ended, 0.0 if timing.input_s is None else gap_input_s)
 
 
 class Crowd:

@@ -61,6 +61,8 @@ class Loop:
         )
         self._random = random.Random()
         self._is_async = False
+        # Without fences, a wait for data may or may not be hidden behind a device's work.
+        self._is_input_unknown = False
         self._steps_to_look = 0  # At the devices.
 
         # Guards all below. A signal's handler may flush while it is held.
@@ -294,8 +296,20 @@ class Loop:
         step.is_async = self._is_async
         self._steps_to_look -= 1
         if self._steps_to_look <= 0 or step.is_traced:
-            step.is_async = self._is_async = self._has_fences and self._find_devices().has_fences()
+            self._look_at_devices()
+            step.is_async = self._is_async
             self._fence_last()
+
+    def _look_at_devices(self) -> None:
+        devices = self._find_devices()
+        try:
+            self._is_async = self._has_fences and devices.has_fences()
+            self._is_input_unknown = not self._is_async and (
+                not self._has_fences or devices.queues_work()
+            )
+        except Exception as error:
+            self._is_async = False
+            self._lose_fences(error)
 
     def _digest(self) -> None:
         """Does the sums for many steps at once.
@@ -309,7 +323,8 @@ class Loop:
                 continue
             self._meter.find_waits(item)
             # TensorFlow can fetch inside its graph, where only a trace sees it.
-            if self.framework == "tensorflow" and not self._meter.has_fetched:
+            is_in_graph = self.framework == "tensorflow" and not self._meter.has_fetched
+            if is_in_graph or self._is_input_unknown:
                 item.timing.input_s = None
             self._ledger.add_step(item)
         self._meter.step_s = self._ledger.mean_step_s
@@ -355,6 +370,7 @@ class Loop:
     def _lose_fences(self, error: Exception) -> None:
         self._has_fences = False
         if threading.main_thread().is_alive():  # Otherwise Python is ending.
+            self._is_input_unknown = True
             self.warnings.once("fences", f"steps are timed on the host alone: {error!r}")
 
     def _is_device_busy(self) -> bool:

@@ -1,5 +1,6 @@
 """Stops traces while gloo still waits for a peer, under an allocator that unmaps their events.
 
+They also run with a PyTorch from before 2.14, which needs another protection.
 For a long run: STEPSCOPE_TEST_GLOO_TRACES=2000 tools/test-frameworks -k gloo_test
 """
 
@@ -7,12 +8,15 @@ import contextlib
 import gc
 import os
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
 import torch
 import torch.distributed as dist
+from torch.distributed import _functional_collectives as functional
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import allreduce_hook
 
 import stepscope.torch
 from stepscope import _gloo
@@ -22,6 +26,7 @@ from stepscope.torch import _calling_profile
 TRACES = int(os.getenv("STEPSCOPE_TEST_GLOO_TRACES", "12"))
 # With 2 an operation ends while nothing is traced, and with 1 during the next trace.
 SPACINGS = (2, 1)
+LATE_S = 0.1
 # Events come in blocks of 76 KiB. glibc then unmaps one when it is freed, so a write faults.
 ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "65536", "MALLOC_TOP_PAD_": "0", "MALLOC_PERTURB_": "165"}
 
@@ -46,10 +51,15 @@ HOOKS = {"profiler": profiler_steps, "handler": handler_steps}
 
 def begin_operation(number, group):
     """This rank's half of one collective, of more than gloo has threads, or of a transfer."""
-    if number % 3 == 2:
+    kind = number % 5
+    if kind == 2:
         peer = 1 - dist.get_rank()
         return [(dist.irecv if peer else dist.isend)(torch.ones(4), peer, group)]
-    count = 4 if number % 3 else 1
+    if kind == 3:
+        return [functional.all_reduce(torch.ones(4), "sum", group)]
+    if kind == 4:
+        return [group.allreduce([torch.ones(4)])]
+    count = 4 if kind else 1
     return [dist.all_reduce(torch.ones(4), group=group, async_op=True) for _ in range(count)]
 
 
@@ -72,13 +82,35 @@ def train(steps, group):
     finish(number)
 
 
-def main(hook, rank, store):
-    timeout = timedelta(seconds=20)
-    dist.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=int(rank))
-    group = dist.new_group(timeout=timeout)
+def outlast(hook, group):
     for every in SPACINGS:
         options = {"run": f"{hook}-{every}", "warmup_steps": 0, "trace_every": every}
         train(HOOKS[hook](TRACES * every, **options), group)
+
+
+def come_late(hook, group):
+    """Rank 0 waits for rank 1 three times in each step, each time in another way."""
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+    model.register_comm_hook(None, allreduce_hook)
+    owners = (dist.ProcessGroup, dist.Work, torch.ops._c10d_functional.all_reduce)
+    functional.all_reduce(torch.ones(4), "sum", group).wait()
+    before = [dict(vars(owner)) for owner in owners]
+    for _ in HOOKS[hook](6, run=f"{hook}-late", warmup_steps=2, trace_every=1):
+        for wait in (
+            lambda: model(torch.ones(4)).sum().backward(),
+            lambda: dist.all_reduce(torch.ones(4)),
+            lambda: dist.all_reduce(torch.ones(4), async_op=True).wait(),
+        ):
+            time.sleep(LATE_S * dist.get_rank())
+            wait()
+    assert [dict(vars(owner)) for owner in owners] == before
+
+
+def main(job, hook, rank, store):
+    timeout = timedelta(seconds=20)
+    dist.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=int(rank))
+    group = dist.new_group(timeout=timeout)
+    globals()[job](hook, group)
     # A gloo thread that still holds a tensor when Python ends aborts the process.
     dist.barrier()
     del group
@@ -86,18 +118,33 @@ def main(hook, rank, store):
     dist.destroy_process_group()
 
 
-@pytest.mark.parametrize("hook", HOOKS)
-def test_an_operation_may_outlast_its_trace(run, client, tmp_path, hook):
-    def start(rank):
-        command = (sys.executable, __file__, hook, rank, tmp_path / "store")
-        run(*command, GLOO_SOCKET_IFNAME="lo", **ALLOCATOR)
+@pytest.fixture
+def run_ranks(run, tmp_path):
+    def run_ranks(job, hook, **variables):
+        def start(rank):
+            command = (sys.executable, __file__, job.__name__, hook, rank, tmp_path / "store")
+            run(*command, GLOO_SOCKET_IFNAME="lo", **variables)
 
-    with ThreadPoolExecutor() as pool:
-        list(pool.map(start, range(2)))
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(start, range(2)))
+
+    return run_ranks
+
+
+@pytest.mark.parametrize("hook", HOOKS)
+def test_an_operation_may_outlast_its_trace(run_ranks, client, hook):
+    run_ranks(outlast, hook, **ALLOCATOR)
     for every in SPACINGS:
         table = client.op_table("gloo", group_by="type", run=f"{hook}-{every}")
         assert table.steps == 2 * TRACES
         assert "gloo:all_reduce" in [row.name for row in table.rows]
+
+
+@pytest.mark.parametrize("hook", HOOKS)
+def test_every_wait_is_communication(run_ranks, client, hook):
+    run_ranks(come_late, hook)
+    summary = client.summary("gloo", run=f"{hook}-late", workers=["rank-0"])
+    assert summary.breakdown.communication_us == pytest.approx(3 * LATE_S * 1e6, rel=0.2)
 
 
 @contextlib.contextmanager
@@ -114,14 +161,36 @@ def test_a_job_without_gloo_is_left_alone():
     import torch.testing._internal.distributed.fake_pg
 
     for job in (contextlib.nullcontext(), alone_in("fake")):
-        with job, torch.profiler.profile() as profile:
-            _gloo.protect(profile)
+        wait = dist.Work.wait
+        with job, torch.profiler.profile() as profile, contextlib.ExitStack() as undo:
+            _gloo.protect(profile, undo)
+            assert dist.Work.wait is wait
         assert profile.experimental_config is None
 
 
+def test_compiled_code_is_not_compiled_again(monkeypatch, server):
+    graphs = []
+
+    @torch.compile(backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    def step(x):
+        x = functional.all_reduce(x + 1, "sum", dist.group.WORLD) * 2
+        dist.all_reduce(x, async_op=True).wait()
+        return x + 3
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    options = {"server": server.address, "run": "compiled", "warmup_steps": 2, "trace_every": 1}
+    with alone_in("gloo"), stepscope.Profiler("gloo", **options) as profiler:
+        results = []
+        for _ in range(4):
+            with profiler.step():
+                results.append((step(torch.ones(1)).item(), len(graphs)))
+    assert results == [(7, 2)] * 4
+
+
+@pytest.mark.skipif(not _gloo._drops_late_ends(), reason="its options are left alone")
 def test_the_options_of_a_profile_are_kept(monkeypatch):
     def schedule(_):
-        _gloo.protect(_calling_profile())
+        _gloo.protect(_calling_profile(), contextlib.ExitStack())
         return torch.profiler.ProfilerAction.RECORD
 
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")

@@ -2,7 +2,8 @@
 
 An operation of gloo's keeps a pointer to its event, and writes its end time there: after it has
 woken DDP, or steps later if it is asynchronous. Stopping the profiler frees the events regardless.
-Only a profiler of all threads, from PyTorch 2.14, drops what ends after it has stopped.
+Only a profiler of all threads, from PyTorch 2.14, drops what ends after it has stopped. With an
+older one, what may outlast its step gets no event.
 """
 
 import contextlib
@@ -10,17 +11,22 @@ import time
 from pathlib import Path
 from typing import Any
 
+from stepscope import _async_gloo
+
 _POLL_S = 0.001
 _MOST_POLLS = 500
 
 
-def protect(profile: Any) -> None:
-    """Call before a trace starts.
+def protect(profile: Any, undo: contextlib.ExitStack) -> None:
+    """Call before a trace starts, and close `undo` when its step has ended.
 
-    In a job with a gloo group, the trace gains the ops of other threads, and loses its memory
-    events.
+    From PyTorch 2.14, the trace of a job with a gloo group gains the ops of other threads, and
+    loses its memory events.
     """
-    if not (_uses_gloo() and _drops_late_ends()):
+    if not _uses_gloo():
+        return
+    if not _drops_late_ends():
+        _async_gloo.hide(undo)
         return
     profile.experimental_config = _for_all_threads(profile.experimental_config)
     # With acc_events, that of the last trace is used again.

@@ -73,11 +73,13 @@ class TorchTracer(Tracer):
             profile_memory=len(activities) > 1,
             with_stack=wishes.stack,
         )
+        self._undo = contextlib.ExitStack()
         try:
-            _gloo.protect(self._profile)
+            _gloo.protect(self._profile, self._undo)
             with self._on_device(), _quiet.without_profiler_lines():
                 self._profile.start()
         except BaseException:
+            self._undo.close()
             tracker.erase_step_count("ProfilerStep")
             raise
 
@@ -99,6 +101,7 @@ class TorchTracer(Tracer):
         ]
 
     def stop(self) -> bytes:
+        self._undo.close()
         if self._scopes:
             self._scopes.close()
         if self._marker:

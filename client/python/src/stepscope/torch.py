@@ -90,7 +90,7 @@ class TraceHandler:
         with loop.tracing():
             wishes = loop.traces.wishes(self._step)
             if profile := _calling_profile():
-                _gloo.protect(profile)
+                _gloo.protect(profile, self._undo)
                 if wishes.stack:
                     self._add_stack(profile)
             # By then it has done all that takes time.

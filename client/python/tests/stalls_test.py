@@ -228,6 +228,22 @@ OTHERS = {
         train(lambda: time.sleep(600))
     """,
 }
+# The hook's threads queue for the GIL behind all of these, none of which keeps it for long.
+POOL = """
+    sys.setswitchinterval(600)
+    begin = threading.Barrier(60)
+    def decode():
+        begin.wait()
+        while True:
+            until = time.monotonic() + 0.5
+            while time.monotonic() < until: pass
+            time.sleep(0.01)
+    def load():
+        for _ in range(begin.parties):
+            threading.Thread(target=decode, daemon=True).start()
+        threading.Event().wait()
+    train(load)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -271,6 +287,16 @@ def test_an_idle_worker_has_no_limit(jobs, name):
 @pytest.mark.parametrize("name", GETTING_ON)
 def test_a_worker_that_gets_on_is_not_still(jobs, name):
     assert jobs[name].stall(age_s=13).still_us < 10e6
+
+
+def test_threads_that_take_every_turn_of_the_gil_are_not_hung(tmp_path):
+    listener = Listener(tmp_path)
+    try:
+        job = listener.start("pool", POOL)
+        stall = job.beat(lambda each: each.stall.still_us > 10e6).stall
+        assert stall.holds_gil and stall.limit_us == 300e6
+    finally:
+        listener.close()
 
 
 def test_a_stopped_process_passes_its_limit(jobs):

@@ -18,7 +18,7 @@ from stepscope._board import Board
 from stepscope._endings import Ending
 from stepscope._judge import Judge, Verdict
 from stepscope._link import Look, Setup
-from stepscope._process import Process, is_blocked
+from stepscope._process import Handovers, Process, is_blocked
 from stepscope._timing import clean
 
 # For how long an ending is tried: after a death, and while the job waits for it.
@@ -95,6 +95,9 @@ class _Heart:
         # Set while a look is awaited.
         self._asked_at: float | None = None
         self._turns, self._turned_at = 0, time.monotonic()
+        # Set while the hook's threads get no turn.
+        self._handovers: Handovers | None = None
+        self._is_gil_passed = False
         self._dump_start: int | None = None
         self._look: Look | None = None
         self._looked_at = self._dumped_at = self._overdue_at = self._sent_at = -PERIOD_S
@@ -151,6 +154,14 @@ class _Heart:
                 self._judge.note_progress(now)
             # The stacks may have changed.
             self._turns, self._turned_at, self._dump_start = turns, now, None
+        # The job's own threads can take every turn.
+        if self._asked_at is None or now < max(self._asked_at, self._turned_at) + _TICK_S:
+            self._handovers, self._is_gil_passed = None, False
+            return
+        self._handovers = self._handovers or Handovers(self._setup.pid)
+        self._is_gil_passed = self._handovers.cores() > _judge.BUSY_CORES
+        if self._is_gil_passed:
+            self._judge.note_work(now)
 
     def _end_stall(self, now: float) -> None:
         verdict = self._verdict
@@ -173,17 +184,20 @@ class _Heart:
             self._asked_at, self._dump_start = now, None
             self._link.send(_link.LOOK_AND_DUMP if wants_dumps else _link.LOOK)
         elif now > max(self._asked_at, self._turned_at) + _SILENT_S and (
-            look := self._look_by_signal()
+            look := self._look_by_signal(verdict)
         ):
             self._see(look)
 
-    def _look_by_signal(self) -> Look | None:
+    def _look_by_signal(self, verdict: Verdict) -> Look | None:
         pid, counts, file = self._setup.pid, self._board.counts, self._files.asked
         witness, turns = counts[_board.WITNESS_ID], self._turns
         if self._process.is_stopped():
             return Look(progress=turns)
         # No stack can change until the thread has had a turn, so one signal is enough.
         if self._dump_start is None:
+            # Reading the frames of running code can crash the job.
+            if self._is_gil_passed and not verdict.is_hung:
+                return Look(progress=turns, holds_gil=True)
             if not is_blocked(pid, witness):
                 return None
             self._dump_start = _dumps.size(file)

@@ -25,11 +25,11 @@ ORDINARY_LIMIT_S = 10.0
 LONG_LIMIT_S = 300.0
 # Only after this long is a worker taken to wait for others, and not merely to pass a collective.
 SETTLED_S = 2.0
+BUSY_CORES = 0.25
 _OVERDUE_STEPS = 3
 _LIMIT_FACTOR = 4
 _RECENT_STEPS = 15
 _REAL_BYTES_PER_S = 256 << 10
-_BUSY_CORES = 0.25
 _VARIED_CALLS = 5
 
 
@@ -113,8 +113,9 @@ class Judge:
             # Taking the GIL for long, or letting go of it, counts too.
             has_moved |= places != self._places or look.progress != last.progress
             has_run = usage.thread_ns != self._usage.thread_ns and not is_polling
-            if has_run or usage.other_cpu_s - self._usage.other_cpu_s > _BUSY_CORES * seconds:
-                self._busy_at = now
+            has_run |= usage.other_cpu_s - self._usage.other_cpu_s > BUSY_CORES * seconds
+            if has_run and not look.holds_gil:
+                self.note_work(now)
         if has_moved:
             self._progress_at = now
         if has_moved or look.holds_gil:
@@ -138,6 +139,10 @@ class Judge:
     def note_progress(self, now: float) -> None:
         self._progress_at = now
 
+    def note_work(self, now: float) -> None:
+        """The job is busy, though it cannot be seen to get on."""
+        self._busy_at = now
+
     def still_s(self, now: float) -> float:
         return max(now - max(self._moved_at, self._progress_at), 0.0)
 
@@ -156,7 +161,7 @@ class Judge:
             return Patience.WAITING
         # Native code that works for long looks the same as code that spins.
         is_busy = self._busy_at is not None and now - self._busy_at < ORDINARY_LIMIT_S
-        if is_busy and not look.holds_gil and not look.loader:
+        if is_busy and not look.loader:
             return Patience.LONG
         return Patience.ORDINARY
 

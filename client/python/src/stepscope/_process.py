@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import os
+import re
 import struct
 import sys
 import time
@@ -19,6 +20,7 @@ _STATUS_WAIT_S = 0.3
 _FAMILY_S = 3.0
 # Fields of /proc/PID/stat, from the one after the name.
 _STATE, _PARENT, _FLAGS, _USER_TICKS, _SYSTEM_TICKS, _EXIT_STATUS = 0, 1, 6, 11, 12, 49
+_SWITCHES = re.compile(rb"^voluntary_ctxt_switches:\s*(\d+)", re.MULTILINE)
 _IO_FIELDS = (b"rchar:", b"wchar:", b"read_bytes:")
 
 
@@ -56,7 +58,7 @@ class Process:
         return Usage(
             sum(int(line.split()[1]) for line in lines if line.startswith(_IO_FIELDS)),
             sum(map(_cpu_s, self._family)) - _cpu_s(task),
-            int((_read(task, "schedstat") or b"0").split()[0]),
+            _run_ns(task),
             tuple(self._family[1:]),
         )
 
@@ -89,6 +91,35 @@ class Process:
         return None
 
 
+class Handovers:
+    """Tells threads that pass the GIL among themselves from one that keeps it.
+
+    One that keeps it runs or sleeps without a break, and those that wait for it hardly run. So only
+    threads that take turns both work and block.
+    """
+
+    def __init__(self, pid: int) -> None:
+        self._pid = pid
+        # By thread, how often it has blocked and for how long it has run.
+        self._threads: dict[str, tuple[int, int]] = {}
+        self._read_at = 0.0
+
+    def cores(self) -> float:
+        """Those that such threads have used since the last call."""
+        before, since = self._threads, self._read_at
+        self._threads, self._read_at = {}, time.monotonic()
+        for path in Path(f"/proc/{self._pid}/task").glob("*"):
+            task = f"{self._pid}/task/{path.name}"
+            if switches := _SWITCHES.search(_read(task, "status")):
+                self._threads[task] = int(switches[1]), _run_ns(task)
+        worked_ns = sum(
+            run_ns - before[task][1]
+            for task, (blocks, run_ns) in self._threads.items()
+            if task in before and blocks > before[task][0]
+        )
+        return worked_ns / 1e9 / (self._read_at - since)
+
+
 def is_blocked(pid: int, native_id: int) -> bool:
     """False for a thread that only waits for a core or for memory, while Python code may run."""
     return _stat(f"{pid}/task/{native_id}")[:1] not in ([b"R"], [b"D"])
@@ -103,6 +134,10 @@ def _read(process: int | str, name: str) -> bytes:
 
 def _stat(process: int | str) -> list[bytes]:
     return _read(process, "stat").rpartition(b")")[2].split()
+
+
+def _run_ns(task: str) -> int:
+    return int((_read(task, "schedstat") or b"0").split()[0])
 
 
 def _cpu_s(process: int | str) -> float:

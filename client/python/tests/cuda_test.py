@@ -143,20 +143,9 @@ def test_events_that_could_harm_the_job_are_left_alone(make_torch, kind, is_used
     )
     setattr(make_torch({}, kind=kind), kind, module)
     devices = _devices.TorchDevices()
-    assert (devices.queues_work(), devices.has_fences(), devices.fence()) == (is_used, False, None)
+    assert (devices.has_fences(), devices.fence()) == (False, None)
     devices.drain()
     assert bool(drained) == (is_used and kind in ("xpu", "hpu", "mps"))
-
-
-@pytest.mark.parametrize(
-    ("kind", "is_eager", "queues"),
-    [("GPU", True, True), ("GPU", False, False), ("CPU", True, False)],
-)
-def test_tensorflow_queues_work_on_a_gpu_outside_sessions(monkeypatch, kind, is_eager, queues):
-    config = Namespace(get_visible_devices=lambda: [Namespace(device_type=kind)])
-    tf = Namespace(config=config, executing_eagerly=lambda: is_eager)
-    monkeypatch.setitem(sys.modules, "tensorflow", tf)
-    assert _devices.TensorFlowDevices().queues_work() == queues
 
 
 @pytest.mark.parametrize("kind", ["cuda", "xpu"])

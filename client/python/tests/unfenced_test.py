@@ -1,10 +1,14 @@
-"""A wait for data is unknown if a device may work meanwhile, and no fence can tell."""
+"""A wait for data counts only while the device is idle, also where no fence can tell."""
+
+import statistics
 
 import pytest
 
 import stepscope
 from simulation import Machine
 from stepscope import _sender
+
+WORK_S = 0.03
 
 
 @pytest.fixture
@@ -14,42 +18,46 @@ def machine(monkeypatch):
 
 @pytest.fixture
 def train(machine, monkeypatch):
-    """Gives each step's wait, and the one that a trace would be sent with."""
+    """Gives the mean wait for data, and the mean time between steps, of the last 100 steps."""
     timings = []
     monkeypatch.setattr(_sender.Sender, "add_timing", lambda _, timing: timings.append(timing))
     monkeypatch.setattr(_sender.Sender, "add_phase", lambda *_: None)
     monkeypatch.setattr(_sender.Sender, "add", lambda *_: True)
 
-    def train(before_step=bool):
-        with stepscope.Profiler("m", framework="torch", trace_every=10**6) as profiler:
+    def train(before_step):
+        with stepscope.Profiler("m", framework="torch", trace_every=150) as profiler:
             for step in range(300):
                 before_step(step)
-                machine.fetch(0.02)
                 with profiler.step():
-                    machine.launch(0.03)
-            usual_s = profiler._hook.loop().report.take_usual_wait_s()
-        return [timing.input_s for timing in timings], usual_s
+                    machine.launch(WORK_S)
+        last = timings[-100:]
+        return (
+            statistics.mean(each.input_s for each in last),
+            statistics.mean(each.between_s for each in last),
+        )
 
     return train
 
 
-@pytest.mark.parametrize("queues_work", [False, True])
-def test_without_fences_only_the_hosts_own_wait_is_known(machine, train, queues_work):
-    machine.has_fences, machine.queues_work = bool, lambda: queues_work
-    waits_s, usual_s = train()
-    if queues_work:
-        assert (waits_s, usual_s) == ([None] * 300, 0)
-    else:
-        assert waits_s[20:] == pytest.approx([0.02] * 280)
+@pytest.mark.parametrize("fetch_s", [0.02, 0.05])
+def test_the_devices_work_hides_as_much_of_a_wait(machine, train, fetch_s):
+    machine.has_fences = bool
+    assert train(lambda _: machine.fetch(fetch_s)) == pytest.approx((max(fetch_s - WORK_S, 0), 0))
 
 
-@pytest.mark.parametrize("method", ["fence", "has_fences"])
-def test_the_wait_is_unknown_once_fences_are_lost(machine, train, warnings, method):
+def test_a_loop_that_reads_its_loss_first_hides_nothing(machine, train):
+    machine.has_fences = bool
+    assert train(lambda _: (machine.wait(), machine.fetch(0.02))) == pytest.approx((0.02, 0))
+
+
+def test_a_wait_stays_hidden_once_fences_are_lost(machine, train, warnings):
     def fail():
         raise RuntimeError("the device is away")
 
-    waits_s, _ = train(lambda step: step == 100 and setattr(machine, method, fail))
-    assert set(waits_s[20:90]) == {0}
-    assert not any(waits_s[90:110])
-    assert waits_s[110:] == [None] * 190
+    def before_step(step):
+        if step == 100:
+            machine.fence = fail
+        machine.fetch(0.02)
+
+    assert train(before_step) == (0, 0)
     assert sum("on the host alone" in each for each in warnings()) == 1

@@ -22,10 +22,6 @@ class Devices:
     def count(self) -> int:
         return 1
 
-    def queues_work(self) -> bool:
-        """Whether a device may still work while the host waits for data."""
-        return self.has_fences()
-
     def has_fences(self) -> bool:
         return False
 
@@ -95,9 +91,6 @@ class TorchDevices(Devices):
         module = self._fenced_module()
         return sum(module.memory_allocated(i) > 0 for i in _devices_in_use(module)) or 1
 
-    def queues_work(self) -> bool:
-        return _torch_accelerator() is not None
-
     def has_fences(self) -> bool:
         return self._fenced_module() is not None
 
@@ -154,12 +147,6 @@ class TorchDevices(Devices):
 class TensorFlowDevices(Devices):
     def count(self) -> int:
         return len(self._accelerators()) or 1
-
-    def queues_work(self) -> bool:
-        import tensorflow as tf
-
-        # A session's run waits for its devices.
-        return bool(self._accelerators() and tf.executing_eagerly())
 
     def drain(self) -> None:
         import tensorflow as tf

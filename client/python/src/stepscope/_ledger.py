@@ -3,7 +3,8 @@
 A step is over once both the host and the device have finished it, and it lasts from the end of the
 one before. So whatever the host does while the device still works, such as waiting for data or for
 a result, costs nothing. When the device finished is known only from a fence every few steps. The
-steps between two fences get equal shares of its work.
+steps between two fences get equal shares of its work. A device that has no fences shows only at the
+end of a traced step how far it is behind.
 """
 
 from __future__ import annotations
@@ -52,6 +53,8 @@ class Step:
     # The phase that takes its time, if it raised.
     failed_as: str | None = None
     is_async: bool = False
+    # Without fences: for how long the device is taken to work on after the last step.
+    queued_s: float = 0.0
     # The host's time in the gap before it and in itself, without phases; and its waits there.
     gap_s: float = 0.0
     own_s: float = 0.0
@@ -211,7 +214,8 @@ class Ledger:
     def _pass_step(self, step: Step, ended: float) -> None:
         before = step.began if self.ended is None else self.ended
         self.ended = ended = max(ended, before)
-        gap_s = max(step.began - before - self._gap_phases_s, 0.0)
+        free_at = before + step.queued_s
+        gap_s = max(step.began - free_at - self._gap_phases_s, 0.0)
         duration_s = max(ended - before - self._gap_phases_s - self._own_phases_s, 0.0)
         self._gap_phases_s = self._own_phases_s = 0.0
         if step.failed_as:
@@ -224,14 +228,14 @@ class Ledger:
         timing.duration_s = duration_s - idle_s
         timing.between_s = gap_s - gap_input_s - idle_s
         if timing.input_s is not None:
-            hidden_s = max(before - step.began, 0.0)
+            hidden_s = max(free_at - step.began, 0.0)
             timing.input_s = gap_input_s + max(step.own_input_s - hidden_s, 0.0)
         # So that one stall, or the first step, does not stand for all.
         recent_s = min(timing.duration_s, 4 * self.mean_step_s or timing.duration_s)
         self.mean_step_s += (recent_s - self.mean_step_s) / 8
         if idle_s:
             self._sink.add_phase(IDLE, idle_s, ended)
-        self._sink.add_step(step, ended, 0.0 if timing.input_s is None else gap_input_s)
+        self._sink.add_step(step, ended, gap_input_s)
 
 
 class Crowd:

@@ -7,6 +7,7 @@ import contextlib
 import contextvars
 import math
 import random
+import statistics
 import threading
 import time
 import weakref
@@ -32,6 +33,7 @@ AFTER_TRAINING = "after training"
 _FENCE_EVERY_S = 0.15
 _FIRST_FENCED_STEPS = 32
 _MOST_FRESH_STEPS = 256
+_RECENT_TRACES = 3
 _LAST_FENCE_WAIT_S = 2.0
 # A long phase is reported in parts, so that it shows while it lasts.
 _PHASE_PART_S = 2.0
@@ -61,9 +63,10 @@ class Loop:
         )
         self._random = random.Random()
         self._is_async = False
-        # Without fences, a wait for data may or may not be hidden behind a device's work.
-        self._is_input_unknown = False
         self._steps_to_look = 0  # At the devices.
+        # How long the last drain took, and those that ended the latest traced steps.
+        self._drain_s = self._queued_s = 0.0
+        self._drains_s: collections.deque[float] = collections.deque(maxlen=_RECENT_TRACES)
 
         # Guards all below. A signal's handler may flush while it is held.
         self._lock = threading.RLock()
@@ -204,8 +207,10 @@ class Loop:
             self._digest()
             if (step := self._ledger.last_unfenced) and (fence := self._fence()):
                 self._ledger.add_fence(step, fence)
+        began = perf_counter()
         devices.drain()
         with self._lock:
+            self._drain_s = perf_counter() - began
             if step := self._ledger.last_unfenced:
                 self._ledger.add_fence(step, Fence(perf_counter(), was_idle=True))
             self._poll()
@@ -272,6 +277,7 @@ class Loop:
         meter.thread, meter.began, meter.is_in_step = threading.get_ident(), step.began, True
         if last:
             step.gap_s = step.began - last.ended - self._phases_s[0]
+            step.queued_s = 0.0 if self._is_async or last.is_traced else self._queued_s
         # A server takes each request on another thread or task, and waits in between.
         if self._last_here.get() is not last:
             step.gap_idle_s = step.gap_s
@@ -295,21 +301,12 @@ class Loop:
         self._fresh.append(step)
         step.is_async = self._is_async
         self._steps_to_look -= 1
+        if step.is_traced:
+            self._drains_s.append(self._drain_s)
+            self._queued_s = statistics.median_low(self._drains_s)
         if self._steps_to_look <= 0 or step.is_traced:
-            self._look_at_devices()
-            step.is_async = self._is_async
+            step.is_async = self._is_async = self._has_fences and self._find_devices().has_fences()
             self._fence_last()
-
-    def _look_at_devices(self) -> None:
-        devices = self._find_devices()
-        try:
-            self._is_async = self._has_fences and devices.has_fences()
-            self._is_input_unknown = not self._is_async and (
-                not self._has_fences or devices.queues_work()
-            )
-        except Exception as error:
-            self._is_async = False
-            self._lose_fences(error)
 
     def _digest(self) -> None:
         """Does the sums for many steps at once.
@@ -323,8 +320,7 @@ class Loop:
                 continue
             self._meter.find_waits(item)
             # TensorFlow can fetch inside its graph, where only a trace sees it.
-            is_in_graph = self.framework == "tensorflow" and not self._meter.has_fetched
-            if is_in_graph or self._is_input_unknown:
+            if self.framework == "tensorflow" and not self._meter.has_fetched:
                 item.timing.input_s = None
             self._ledger.add_step(item)
         self._meter.step_s = self._ledger.mean_step_s
@@ -370,7 +366,6 @@ class Loop:
     def _lose_fences(self, error: Exception) -> None:
         self._has_fences = False
         if threading.main_thread().is_alive():  # Otherwise Python is ending.
-            self._is_input_unknown = True
             self.warnings.once("fences", f"steps are timed on the host alone: {error!r}")
 
     def _is_device_busy(self) -> bool:

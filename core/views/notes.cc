@@ -163,10 +163,10 @@ constexpr Wording kAnomalyWordings[] = {
      "Python frames count as their callers, because their trace has too many."},
     {v1::NOTE_CODE_OUTSIDE_STEPS,
      "event is in no step, because it is part of long work outside the step "
-     "markers that does not recur, such as start-up or an evaluation. To see "
+     "markers, such as start-up or an evaluation. To see "
      "it, push to a new --run with a --step-marker that covers it.",
      "events are in no step, because they are long work outside the step "
-     "markers that does not recur, such as start-up or an evaluation. To see "
+     "markers, such as start-up or an evaluation. To see "
      "them, push to a new --run with a --step-marker that covers them."},
 };
 static_assert(std::size(kAnomalyWordings) == kAnomalies);

@@ -224,6 +224,38 @@ def test_an_evaluation_is_in_no_step(push, after, host_us):
     assert pushed.notes == {pb.NOTE_CODE_OUTSIDE_STEPS: 3 * 40}
 
 
+@pytest.mark.parametrize("has_range", [False, True])
+@pytest.mark.parametrize(("steps", "every"), [(6, 2), (6, 3), (20, 4)])
+def test_an_evaluation_that_comes_again_is_in_no_step(push, steps, every, has_range):
+    trace, at = KinetoTrace(None), 0
+    for step in range(1, steps + 1):
+        trace.step(step, at, 1000)
+        trace.op("aten::mm", at, 900)
+        at += 1000
+        if step % every == 0:
+            if has_range:
+                trace.range("evaluate", at, 5000)
+            for batch in range(5):
+                trace.op("aten::mm", at + 1000 * batch, 300)
+            at += 5000
+    pushed = push(trace)
+    assert pushed.step_times() == [1000] * steps
+    assert pushed.rows(side="host")["aten::mm"].occurrences == steps
+    assert pushed.notes == {pb.NOTE_CODE_OUTSIDE_STEPS: steps // every * (5 + has_range)}
+
+
+def test_an_update_of_many_tensors_after_every_third_step_is_part_of_it(push):
+    trace = KinetoTrace(None)
+    for step, at in enumerate([0, 1000, 2000, 8000, 9000, 10_000]):
+        trace.step(step, at, 1000)
+        trace.op("aten::add_", at, 900)
+    for at in (3000, 11_000):
+        trace.range("Optimizer.step#Adam.step", at, 5000)
+        for tensor in range(50):
+            trace.op("aten::add_", at + 100 * tensor, 90)
+    assert push(trace).step_times() == [1000, 1000, 6000] * 2
+
+
 def test_an_evaluation_that_waits_for_data_does_not_make_the_steps_input_bound(push):
     trace = KinetoTrace()
     for step, at in enumerate([0, 1000, 2000, 50_000, 51_000, 52_000]):

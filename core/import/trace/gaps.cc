@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <utility>
 #include <vector>
 
 #include "absl/container/flat_hash_map.h"
@@ -10,48 +12,71 @@
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
+#include "core/model/op_call.h"
+#include "core/model/scope.h"
 #include "core/step/step.h"
 
 namespace stepscope {
 namespace {
+
+// An op's name, and whether it is part of the optimizer's update.
+using OpKey = std::pair<StringId, bool>;
 
 struct Gap {
   struct Runs {
     uint64_t count = 0;
     absl::int128 time_ps = 0;
     bool is_input = false;
+    bool is_range = false;  // Its time is that of the ops inside it.
   };
 
-  absl::flat_hash_map<StringId, Runs> ops;  // By name.
+  absl::flat_hash_map<OpKey, Runs> ops;
   absl::int128 start_ps = absl::Int128Max();
   absl::int128 end_ps = absl::Int128Min();
 };
 
-// By name, how many runs of an op in one gap are the loop's: as many as two
-// gaps have, since an update may follow only some steps. Any step may need a
-// batch.
-absl::flat_hash_map<StringId, uint64_t> UsualCounts(
-    const std::vector<Gap>& gaps) {
-  absl::flat_hash_map<StringId, uint64_t> most;
-  absl::flat_hash_map<StringId, uint64_t> usual;
-  for (const Gap& gap : gaps) {
-    for (const auto& [name, runs] : gap.ops) {
-      const uint64_t twice = std::min(most[name], runs.count);
-      usual[name] = std::max({usual[name], twice, uint64_t{runs.is_input}});
-      most[name] = std::max(most[name], runs.count);
-    }
-  }
-  return usual;
+bool Updates(const Span& span, const Trace& trace) {
+  const TraceOp& op = trace.ops[span.op];
+  const OpCall& call = trace.calls[span.call];
+  const Pass pass = call.is_located()
+                        ? call.pass
+                        : LocateByName(trace.strings[op.name],
+                                       trace.strings[op.type], op.kind)
+                              .pass;
+  return pass == Pass::kOptimizer;
 }
 
-bool IsMostlyUnusual(const Gap& gap,
-                     const absl::flat_hash_map<StringId, uint64_t>& usual) {
+// By op, how often it runs in each gap that has it, the most first.
+using Counts = absl::flat_hash_map<OpKey, std::vector<uint64_t>>;
+
+Counts CountRuns(const std::vector<Gap>& gaps) {
+  Counts counts;
+  for (const Gap& gap : gaps) {
+    for (const auto& [key, runs] : gap.ops) counts[key].push_back(runs.count);
+  }
+  for (auto& [key, own] : counts) std::ranges::sort(own, std::greater());
+  return counts;
+}
+
+// The loop's own work is what follows most steps, a batch, and an update, which
+// may follow only some. An update is the optimizer's, or runs each op once,
+// where an evaluation runs them for each of its batches.
+bool IsMostlyUnusual(const Gap& gap, const Counts& counts, size_t steps) {
   absl::int128 all_ps = 0;
   absl::int128 usual_ps = 0;
-  for (const auto& [name, runs] : gap.ops) {
+  for (const auto& [key, runs] : gap.ops) {
+    const std::vector<uint64_t>& own = counts.at(key);
+    const auto in_gaps = [&](size_t gaps) {
+      return gaps <= own.size() ? own[gaps - 1] : 0;
+    };
+    const uint64_t mostly = in_gaps(std::max<size_t>(steps / 2 + 1, 2));
+    const uint64_t twice = in_gaps(2);
+    if (runs.is_range && mostly == 0 && twice > 0) continue;
+    const uint64_t usual =
+        std::max({mostly, uint64_t{runs.is_input},
+                  key.second ? twice : std::min<uint64_t>(twice, 1)});
     all_ps += runs.time_ps;
-    usual_ps +=
-        runs.time_ps * std::min(runs.count, usual.at(name)) / runs.count;
+    usual_ps += runs.time_ps * std::min(runs.count, usual) / runs.count;
   }
   return 2 * usual_ps < all_ps;
 }
@@ -105,17 +130,19 @@ std::vector<bool> FindInterludes(const Trace& trace) {
     if (span.marker == kNoIndex && index < markers.size())
       end_ps = std::min(end_ps, markers[index].start_ps);
     Gap& gap = gaps[index];
-    Gap::Runs& runs = gap.ops[op.name];
+    Gap::Runs& runs = gap.ops[{op.name, Updates(span, trace)}];
     ++runs.count;
     runs.time_ps += end_ps - span.start_ps;
     runs.is_input = op.kind == OpKind::kInput;
+    runs.is_range =
+        op.role == OpRole::kAnnotation || IsInterpreted(trace.strings[op.type]);
     gap.start_ps = std::min(gap.start_ps, span.start_ps);
     gap.end_ps = std::max(gap.end_ps, end_ps);
   }
 
-  const auto usual = UsualCounts(gaps);
+  const Counts counts = CountRuns(gaps);
   for (size_t i = 0; i < gaps.size(); ++i) {
-    if (!IsMostlyUnusual(gaps[i], usual)) continue;
+    if (!IsMostlyUnusual(gaps[i], counts, markers.size())) continue;
     const size_t step = std::max<size_t>(i, 1) - 1;
     const absl::int128 begin_ps =
         step == 0 ? markers[0].start_ps

@@ -6,6 +6,7 @@ import pytest
 
 import stepscope
 from simulation import Machine
+from stepscope import _probes
 
 
 @pytest.fixture
@@ -183,3 +184,18 @@ def test_a_profiler_can_be_sent_to_another_process(make_profiler, framework, cli
 def test_bad_options_are_refused_before_the_loop(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         stepscope.Profiler("m", **options)
+
+
+def test_a_probe_that_does_not_fit_costs_only_a_warning(
+    make_profiler, framework, client, model, monkeypatch, warnings
+):
+    attached = []
+    waiting = {"pickle": lambda module: module.has_moved, "pytest": attached.append}
+    monkeypatch.setattr(_probes, "_waiting", waiting)
+    monkeypatch.setattr(_probes, "problems", [])
+    _probes.attach()
+    assert attached == [pytest]
+    with make_profiler() as profiler:
+        train(profiler, framework, 3)
+    assert client.summary(model).timed_steps == 3
+    assert ["has_moved" in each for each in warnings()] == [True]

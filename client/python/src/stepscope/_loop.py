@@ -389,11 +389,10 @@ class Loop:
         return self._devices or _NO_DEVICES
 
     def _probe(self) -> None:
-        try:
-            _probes.attach()
-            _loader_workers.probe()
-        except Exception as error:
-            self.warnings.once("probes", f"cannot time a loader or a compiler: {error!r}")
+        _probes.attach()
+        _loader_workers.probe()
+        if problems := _probes.problems:
+            self.warnings.once("probes", f"cannot time a loader or a compiler: {problems[0]}")
 
     def _cut_phase(self, now: float) -> None:
         """Accounts for the innermost phase so far."""

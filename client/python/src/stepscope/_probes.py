@@ -33,6 +33,8 @@ class _Totals:
 
 
 totals = _Totals()
+# Why probes could not be put in.
+problems: list[str] = []
 # The threads that are inside a known loader.
 fetching: set[int] = set()
 # Given a DataLoader's sampler of batches, and each batch.
@@ -58,12 +60,15 @@ def listen(listener: Listener) -> None:
 
 
 def attach() -> None:
-    """Puts in the probes whose modules have been imported since the last call."""
+    """Puts in the probes whose modules have been imported since the last call. Never raises."""
     for name in [name for name in _waiting if name in sys.modules]:
         # Another thread may still be importing it.
-        is_ready = not getattr(sys.modules[name].__spec__, "_initializing", False)
+        is_ready = not getattr(getattr(sys.modules[name], "__spec__", None), "_initializing", False)
         if is_ready and (probe := _waiting.pop(name, None)):
-            probe(sys.modules[name])
+            try:
+                probe(sys.modules[name])
+            except Exception as error:  # Another version of the framework.
+                problems.append(repr(error))
 
 
 def _on_collection(phase: str, _: object) -> None:

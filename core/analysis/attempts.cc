@@ -86,6 +86,29 @@ int64_t Period::SharedUs(Period other) const {
       0, std::min(end_us, other.end_us) - std::max(start_us, other.start_us));
 }
 
+bool RunSideBySide(std::span<const Stint> stints, Period period) {
+  // Less is a helper that comes and goes, or the skew of two hosts' clocks.
+  constexpr double kLeastShare = 0.1;
+  std::vector<std::pair<int64_t, int>> changes;  // In the number that run.
+  for (const Stint& stint : stints) {
+    if (stint.timed_steps < 2) continue;
+    changes.emplace_back(stint.first_step_us, 1);
+    changes.emplace_back(stint.last_step_us, -1);
+  }
+  std::ranges::sort(changes);
+  double any_us = 0;
+  double several_us = 0;
+  int running = 0;
+  for (size_t i = 0; i + 1 < changes.size(); ++i) {
+    running += changes[i].second;
+    const auto time_us = static_cast<double>(
+        period.SharedUs({changes[i].first, changes[i + 1].first}));
+    any_us += running > 0 ? time_us : 0;
+    several_us += running > 1 ? time_us : 0;
+  }
+  return several_us > kLeastShare * any_us;
+}
+
 Attempts::Attempts(std::span<const WorkerStints> workers) {
   const std::vector<Member> members = ByFirstStep(workers);
   if (members.empty()) return;

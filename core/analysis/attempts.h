@@ -41,6 +41,10 @@ struct WorkerStints {
   std::span<const Stint> stints;
 };
 
+// Whether several processes took many of one worker's steps in `period` side by
+// side. They are then of different jobs, or of ranks that share a name.
+bool RunSideBySide(std::span<const Stint> stints, Period period);
+
 // A new attempt begins when a rank comes again, once the processes that took
 // most of the last one's steps have ended. So no launcher need give them a
 // common id. Workers go by their index, and one without stints counts as part

@@ -157,6 +157,11 @@ void JudgeHealth(const v1::Selector& asked, const Evidence& evidence,
                            "slowdown over time takes ",
                            2 * kLeastLevelSteps, " steps to show.")
             : IsHealthy(asked) + ": no check found a problem.");
+    if (evidence.aggregate.stats.allocators().size() == 0) {
+      absl::StrAppend(reply.mutable_message(),
+                      " Its traces record no memory, so that says nothing of "
+                      "leaks.");
+    }
   } else if (evidence.timed_samples >= 2 * kLeastLevelSteps) {
     // Fewer could not have shown a slowdown.
     reply.set_healthy(true);

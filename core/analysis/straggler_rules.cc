@@ -38,6 +38,9 @@ std::string DiffWithPeer(const v1::Selector& asked,
   side.clear_labels();
   side.clear_workers();
   side.add_workers(straggler.worker());
+  // It may be of the newest attempt alone.
+  if (reply.range().has_start_time())
+    *side.mutable_start_time() = reply.range().start_time();
   if (straggler.has_since_time()) {
     side.mutable_start_time()->set_seconds(straggler.since_time().seconds() +
                                            1);

@@ -1,21 +1,22 @@
 #include "service/query/compared_sides.h"
 
 #include <algorithm>
-#include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
 #include "absl/status/status.h"
 #include "absl/strings/str_cat.h"
-#include "core/analysis/attempts.h"
 #include "core/analysis/change.h"
 #include "core/analysis/compare.h"
+#include "core/analysis/launch_state.h"
 #include "core/base/status_macros.h"
 #include "core/views/notes.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/evidence_reader.h"
 #include "service/query/label_changes.h"
 #include "service/query/range_notes.h"
+#include "service/query/run_pulses.h"
 #include "service/query/summary_reader.h"
 
 namespace stepscope {
@@ -35,16 +36,28 @@ Range InnerWindows(const ComparedSide& side) {
           all.last_time_us < side.range.end_us ? outer.end_us : inner.end_us};
 }
 
-// An earlier attempt under the same name may have run other code.
-void KeepNewestAttempt(ComparedSide& side) {
-  Selection& selection = side.selection;
-  if (selection.runs.size() != 1) return;
-  const Range asked = selection.Asked();
-  const std::span<const Attempt> attempts =
-      selection.runs[0].attempts.In(ToPeriod(asked));
-  if (attempts.size() < 2) return;
-  side.earlier_attempts = attempts.size() - 1;
-  selection.range = {attempts.back().steps.start_us, asked.end_us};
+// How the newest launch of one of its runs broke off, if that is in its range.
+// A job that is told to stop, as by `timeout`, has not.
+absl::StatusOr<std::string> DescribeBreak(Context& context,
+                                          Transaction& transaction,
+                                          const Selection& selection) {
+  for (const SelectedRun& run : selection.runs) {
+    if (!selection.Asked().Contains(run.row.heard_us)) continue;
+    ASSIGN_OR_RETURN(
+        const RunPulses pulses,
+        RunPulses::Read(context, transaction, run.row, run.workers));
+    if (pulses.attempts() == 0) continue;
+    const LaunchState launch = pulses.StateOf(pulses.attempts());
+    if (launch.state == RunState::kRunning ||
+        launch.state == RunState::kFinished || launch.was_cancelled)
+      continue;
+    ASSIGN_OR_RETURN(const v1::GetRunStatusResponse status,
+                     pulses.Status(transaction, /*attempt=*/0));
+    return absl::StrCat("Run ", run.row.name,
+                        " broke off, so its steps may not be typical. ",
+                        status.message());
+  }
+  return "";
 }
 
 absl::Status ReadSide(Context& context, Transaction& transaction,
@@ -54,7 +67,7 @@ absl::Status ReadSide(Context& context, Transaction& transaction,
   const Selection& selection = side.selection;
   ASSIGN_OR_RETURN(side.selection, Select(context, transaction, selector,
                                           ReadWorkers::kAlways));
-  if (is_gated) KeepNewestAttempt(side);
+  if (is_gated) side.earlier_attempts = side.selection.KeepNewestAttempt();
   ASSIGN_OR_RETURN(side.range,
                    ExactRange(transaction, selection, Rounding::kInwards));
   ASSIGN_OR_RETURN(side.evidence, ReadComparedEvidence(context, transaction,
@@ -110,6 +123,8 @@ void DescribeSide(const ComparedSide& side, std::string_view name,
   const Selection& selection = side.selection;
   selection.DescribeRange(side.range, steps, notes);
   NoteStepRange(selection, side.range, absl::StrCat(name, "'s figures"), notes);
+  if (const auto shared = selection.DescribeSharedWorker())
+    AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *shared, notes);
   if (side.earlier_attempts > 0) {
     AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, side.earlier_attempts,
             absl::StrCat(name, " was launched ", side.earlier_attempts + 1,
@@ -138,6 +153,10 @@ absl::StatusOr<ComparedSides> ComparedSides::Read(
     const bool is_gated = request.has_fail_above();
     RETURN_IF_ERROR(
         ReadSide(context, transaction, request.selector(), is_gated, other));
+    if (is_gated) {
+      ASSIGN_OR_RETURN(sides.other_break,
+                       DescribeBreak(context, transaction, other.selection));
+    }
     return ReadSide(context, transaction, base_selector, is_gated, base);
   }));
   const bool base_fits = OpsFit(base, other);
@@ -163,8 +182,15 @@ void ComparedSides::Describe(v1::CompareResponse& reply) const {
         notes);
   }
   if (Overlap(base, other, &ComparedSide::range)) MarkOverlap(reply);
-  if (reply.has_gate() && (base.range != base.selection.Asked() ||
-                           other.range != other.selection.Asked())) {
+  if (!reply.has_gate()) return;
+  if (reply.gate().result() != v1::GATE_RESULT_FAILED && !other_break.empty())
+    LeaveUndecided(other_break, *reply.mutable_gate());
+  for (const ComparedSide* side : {&base, &other}) {
+    if (const auto shared = side->selection.DescribeSharedWorker())
+      LeaveUndecided(*shared, *reply.mutable_gate());
+  }
+  if (base.range != base.selection.Asked() ||
+      other.range != other.selection.Asked()) {
     LeaveUndecided(
         "It cannot be told for these ranges, because steps over 14 days old "
         "are kept only by the UTC day. Choose whole days, or whole runs.",

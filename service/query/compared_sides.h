@@ -4,6 +4,7 @@
 #define STEPSCOPE_SERVICE_QUERY_COMPARED_SIDES_H_
 
 #include <cstddef>
+#include <string>
 #include <string_view>
 
 #include "absl/status/statusor.h"
@@ -36,6 +37,8 @@ struct ComparedSides {
   ComparedSide other;
   // If ops were left out: the windows that do not fit the ranges, as "hour".
   std::string_view unfit_window;
+  // For a gate: how the new side's job crashed or hung, if it did.
+  std::string other_break;
 };
 
 }  // namespace stepscope

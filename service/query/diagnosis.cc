@@ -120,6 +120,11 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   ASSIGN_OR_RETURN(v1::GetFindingsResponse reply,
                    Diagnose(asked, evidence, workers, aggregate_of, timed,
                             stragglers, shifts, collectives.steps));
+  if (const auto shared = selection.DescribeSharedWorker()) {
+    reply.clear_findings();
+    reply.set_healthy(false);
+    reply.set_message(absl::StrCat("Cannot tell. ", *shared));
+  }
   for (v1::Finding& finding : *reply.mutable_findings())
     finding.set_run(selection.runs[0].row.name);
   if (!reply.findings().empty()) {
@@ -156,7 +161,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   if (range.empty() && range != selection.Asked() && reply.findings().empty())
     reply.set_message("This range cannot be judged.");
   DescribeStepRange(selection, range, reply);
-  has_other_worker_ops |= stragglers.has_op_range();
+  has_other_worker_ops |= selection.range && stragglers.has_op_range();
   if (has_other_worker_ops || evidence.has_ops_of_other_steps()) {
     const Owner owner =
         has_other_worker_ops ? Owner::kWorker : OwnerOf(selection);
@@ -201,7 +206,7 @@ absl::StatusOr<v1::FindStragglersResponse> FindStragglers(
         ASSIGN_OR_RETURN(
             Response reply,
             SearchStragglers(context, transaction, selection, range, search));
-        DescribeStepRange(selection, range, reply);
+        if (!reply.has_range()) DescribeStepRange(selection, range, reply);
         return reply;
       });
 }

@@ -159,6 +159,32 @@ WorkerIds SelectedRun::ids() const {
   return {first->id, last->id};
 }
 
+size_t Selection::KeepNewestAttempt() {
+  if (runs.size() != 1) return 0;
+  const Range asked = Asked();
+  const std::span<const Attempt> attempts =
+      runs[0].attempts.In(ToPeriod(asked));
+  if (attempts.size() < 2) return 0;
+  range = {attempts.back().steps.start_us, asked.end_us};
+  return attempts.size() - 1;
+}
+
+std::optional<std::string> Selection::DescribeSharedWorker() const {
+  for (const SelectedRun& run : runs) {
+    for (const WorkerRow& worker : run.workers) {
+      if (worker.stints.size() < 2 ||
+          !RunSideBySide(worker.stints, ToPeriod(Asked())))
+        continue;
+      return absl::StrCat(
+          "Several processes ran at the same time as worker ", worker.name,
+          " of run ", run.row.name,
+          ", so their steps are mixed. Give each job its own STEPSCOPE_RUN, or "
+          "each process its own `worker`.");
+    }
+  }
+  return std::nullopt;
+}
+
 size_t Selection::KeepNewestRun() {
   const Range asked = Asked();
   const auto has_steps = [&](const SelectedRun& run) {

@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "absl/status/status.h"
@@ -72,9 +73,18 @@ struct Selection {
     return !(skip_warmup && record.warmup) ||
            (keep_first_traces && record.figures);
   }
+  Selection WithOnly(const SelectedRun& run) const {
+    return {{run}, range, skip_warmup, keep_first_traces, calendar};
+  }
   // Leaves only the run whose steps reach furthest into the range. Gives how
   // many have steps there.
   size_t KeepNewestRun();
+  // If it has one run, leaves only the range of that run's newest attempt,
+  // since others may have run other code on other machines. Gives how many were
+  // left out.
+  size_t KeepNewestAttempt();
+  // Says so if the steps of a worker are those of several jobs at once.
+  std::optional<std::string> DescribeSharedWorker() const;
   // Notes it if steps in the range are older than `kept_from_us`.
   void NoteExpiry(int64_t kept_from_us, Notes& notes) const;
   // If a range was asked for, gives `reply` the one that was `used`.

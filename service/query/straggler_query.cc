@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
 
+#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
+#include "core/analysis/attempts.h"
 #include "core/analysis/late_ranks.h"
 #include "core/analysis/launch_state.h"
 #include "core/analysis/stopped_workers.h"
@@ -85,6 +88,21 @@ std::vector<v1::StoppedWorker> StoppedWorkersOf(const SelectedRun& run,
   return stopped;
 }
 
+// Whether the newest has peers, one of whose names may have been another
+// machine's before. Workers that push one after another are an attempt each.
+bool ReusesNames(std::span<const Attempt> attempts) {
+  if (attempts.size() < 2 || attempts.back().members.size() < 2) return false;
+  absl::flat_hash_set<size_t> newest;
+  for (const Attempt::Member& member : attempts.back().members)
+    newest.insert(member.worker);
+  return std::ranges::any_of(
+      attempts.first(attempts.size() - 1), [&](const Attempt& attempt) {
+        return std::ranges::any_of(attempt.members, [&](const auto& member) {
+          return newest.contains(member.worker);
+        });
+      });
+}
+
 class Searcher {
  public:
   Searcher(Context& context, Transaction& transaction,
@@ -95,50 +113,74 @@ class Searcher {
         range_(range),
         search_(std::move(search)) {}
 
-  absl::Status AddRun(const SelectedRun& run) {
-    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
-                     ReadWorkerSteps(transaction_, selection_, run, range_));
-    ASSIGN_OR_RETURN(const RunCollectives collectives,
-                     ReadCollectives(transaction_, run, range_));
-    return AddRun(run, {workers, collectives.steps});
-  }
-
-  absl::Status AddRun(const SelectedRun& run, RunSteps steps) {
+  // `steps` are those of the range, if they have been read.
+  absl::Status AddRun(const SelectedRun& run, std::optional<RunSteps> steps) {
     ASSIGN_OR_RETURN(
         const RunPulses pulses,
         RunPulses::Read(context_, transaction_, run.row, run.workers));
     search_.AddStopped(
         StoppedWorkersOf(run, pulses, selection_.Asked().end_us));
-    if (steps.matched.empty() ||
-        std::ranges::any_of(steps.workers, [](const WorkerSteps& own) {
-          return own.summary.traced_steps() > 0 || !own.is_traced();
-        }))
-      return Search(selection_, run, steps);
-    // Collectives can show a late rank even in the first traces.
-    Selection with_first = selection_;
-    with_first.keep_first_traces = true;
-    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
-                     ReadWorkerSteps(transaction_, with_first, run, range_));
-    first_traces_ += workers.size();
-    steps.workers = workers;
-    return Search(with_first, run, steps);
+    if (!ReusesNames(run.attempts.In(ToPeriod(selection_.Asked())))) {
+      return steps ? AddSteps(selection_, range_, run, *steps)
+                   : ReadAndAdd(selection_, range_, run);
+    }
+    Selection newest = selection_.WithOnly(run);
+    earlier_attempts_ += newest.KeepNewestAttempt();
+    ASSIGN_OR_RETURN(newest_range_,
+                     ExactRange(transaction_, newest, Rounding::kInwards));
+    return ReadAndAdd(newest, newest_range_, run);
   }
 
   v1::FindStragglersResponse Finish() {
     v1::FindStragglersResponse reply = search_.Finish();
     Notes& notes = *reply.mutable_notes();
     if (first_traces_ > 0) AddFirstTracesNote(first_traces_, notes);
+    if (earlier_attempts_ > 0) {
+      AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, earlier_attempts_,
+              "Stragglers are sought only in a run's newest attempt, since a "
+              "restart may move ranks to other machines. --until chooses an "
+              "earlier one.",
+              notes);
+      if (selection_.runs.size() == 1)
+        *reply.mutable_range() = ToTimeRange(newest_range_);
+    }
     // Otherwise ops only told who is a peer.
-    if (has_read_other_steps_ && !reply.stragglers().empty()) {
-      const Range windows = selection_.Widen(Owner::kWorker);
+    if (op_selection_ && !reply.stragglers().empty()) {
+      const Range windows = op_selection_->Widen(Owner::kWorker);
       *reply.mutable_op_range() = ToTimeRange(windows);
-      NoteOpRange(selection_, windows, Owner::kWorker,
+      NoteOpRange(*op_selection_, windows, Owner::kWorker,
                   "The stragglers' ops and causes", notes);
     }
     return reply;
   }
 
  private:
+  absl::Status ReadAndAdd(const Selection& selection, Range range,
+                          const SelectedRun& run) {
+    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction_, selection, run, range));
+    ASSIGN_OR_RETURN(const RunCollectives collectives,
+                     ReadCollectives(transaction_, run, range));
+    return AddSteps(selection, range, run, {workers, collectives.steps});
+  }
+
+  absl::Status AddSteps(const Selection& selection, Range range,
+                        const SelectedRun& run, RunSteps steps) {
+    if (steps.matched.empty() ||
+        std::ranges::any_of(steps.workers, [](const WorkerSteps& own) {
+          return own.summary.traced_steps() > 0 || !own.is_traced();
+        }))
+      return Search(selection, run, steps);
+    // Collectives can show a late rank even in the first traces.
+    Selection with_first = selection.WithOnly(run);
+    with_first.keep_first_traces = true;
+    ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
+                     ReadWorkerSteps(transaction_, with_first, run, range));
+    first_traces_ += workers.size();
+    steps.workers = workers;
+    return Search(with_first, run, steps);
+  }
+
   absl::Status Search(const Selection& selection, const SelectedRun& run,
                       RunSteps steps) {
     for (size_t i = 0; i < steps.workers.size(); ++i) {
@@ -148,11 +190,10 @@ class Searcher {
     v1::FindShiftsResponse found;
     const auto shifts = [&]() -> absl::StatusOr<const v1::FindShiftsResponse*> {
       if (steps.shifts != nullptr) return steps.shifts;
-      Selection one = selection;
-      one.runs = {run};
       ASSIGN_OR_RETURN(ShiftSearch search, ShiftSearch::For({}));
       ASSIGN_OR_RETURN(
-          found, SearchShifts(context_, transaction_, one, std::move(search)));
+          found, SearchShifts(context_, transaction_, selection.WithOnly(run),
+                              std::move(search)));
       return steps.shifts = &found;
     };
     ASSIGN_OR_RETURN(
@@ -164,7 +205,7 @@ class Searcher {
         run.row.name, steps.workers,
         [&](std::span<const size_t> indexes) { return ops.Read(indexes); },
         late_ranks));
-    has_read_other_steps_ |= ops.has_read_other_steps;
+    if (ops.has_read_other_steps) op_selection_ = selection.WithOnly(run);
     return absl::OkStatus();
   }
 
@@ -173,7 +214,10 @@ class Searcher {
   const Selection& selection_;
   Range range_;
   StragglerSearch search_;
-  bool has_read_other_steps_ = false;  // Than those of the range, for ops.
+  // One for whose ops other steps were read than those of its range.
+  std::optional<Selection> op_selection_;
+  size_t earlier_attempts_ = 0;
+  Range newest_range_;  // Of the last run that has some.
   uint64_t first_traces_ = 0;
 };
 
@@ -184,7 +228,8 @@ absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Range range, StragglerSearch search) {
   Searcher searcher(context, transaction, selection, range, std::move(search));
   for (const SelectedRun& run : selection.runs) {
-    if (run.HasStepsIn(range)) RETURN_IF_ERROR(searcher.AddRun(run));
+    if (run.HasStepsIn(range))
+      RETURN_IF_ERROR(searcher.AddRun(run, std::nullopt));
   }
   return searcher.Finish();
 }

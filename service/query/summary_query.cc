@@ -41,8 +41,9 @@ void FillWallTime(const WallTime& wall, v1::GetSummaryResponse& reply) {
   reply.set_goodput(wall.useful_us / wall.total_us());
   if (wall.unnumbered_restarts == 0) return;
   AddNote(v1::NOTE_CODE_REPEATS_UNKNOWN, wall.unnumbered_restarts,
-          "Steps that were done again after a restart count as useful, because "
-          "the job does not number them. Give its global step to `step()`.",
+          "Goodput may be lower: the job does not number its steps, so it is "
+          "unknown which were done again after a restart. Give its global step "
+          "to `step()`.",
           *reply.mutable_notes());
 }
 
@@ -108,6 +109,8 @@ absl::Status ReadSummary(Context& context, Transaction& transaction,
   ASSIGN_OR_RETURN(
       steps, ReadSteps(transaction, selection, range,
                        Hardware::Of(aggregate).peaks.gflops_per_second, reply));
+  if (const auto shared = selection.DescribeSharedWorker())
+    AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *shared, *reply.mutable_notes());
   if (!selection.range) {
     // Live totals may be ahead of the store's snapshot.
     steps = aggregate.stats.summary();

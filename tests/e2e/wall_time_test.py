@@ -1,70 +1,17 @@
 """Attempts, wall time and the findings that rest on timings, from made-up jobs."""
 
 import random
-from datetime import timedelta
 
 import pytest
 
 from tests.e2e.harness import folding
-from tests.e2e.harness.jobs import LAYERS, START, Op, steps_payload
+from tests.e2e.harness.jobs import LAYERS, Op
+from tests.e2e.harness.processes import Process, at, send
 from tests.e2e.harness.programs import Cli
 from tests.e2e.harness.steps import commit
 from tests.support import pb
 
 SECOND_US = 1e6
-
-
-def at(seconds):
-    return START + timedelta(seconds=seconds)
-
-
-class Process:
-    """One worker's process, with a clock that its steps and phases move on."""
-
-    def __init__(self, model, start_s=0, *, rank=0, worker=None, run="run", **facts):
-        self.source = {"model": model, "run": run, "worker": worker or f"rank-{rank}"}
-        self.source |= {"labels": {"rank": str(rank)}, "start_time": at(start_s)}
-        self.now_s = self._last_step_s = start_s
-        self._facts = {"has_own_numbers": True, **facts}
-        self._steps, self._phases, self._traces = [], [], []
-
-    def step(self, number, seconds, **fields):
-        self._last_step_s = self.now_s = self.now_s + seconds
-        time = at(self.now_s)
-        self._steps.append({"step": number, "duration_us": seconds * 1e6, "time": time, **fields})
-        return self
-
-    def steps(self, numbers, seconds, **fields):
-        for number in numbers:
-            self.step(number, seconds(number) if callable(seconds) else seconds, **fields)
-        return self
-
-    def trace(self, ops):
-        time = at(self.now_s)
-        self._traces.append(pb.PushRequest(source=self.source, time=time, steps=steps_payload(ops)))
-        return self
-
-    def phase(self, name, seconds):
-        self.now_s += seconds
-        time = at(self._last_step_s)
-        self._phases.append({"name": name, "duration_us": seconds * 1e6, "time": time})
-        return self
-
-    def wait(self, seconds):
-        self.now_s += seconds
-        return self
-
-    def requests(self):
-        loop = {**self._facts, "end_time": at(self.now_s)}
-        timings = [{"steps": self._steps[i : i + 40]} for i in range(0, len(self._steps), 40)]
-        timings.append({"phases": self._phases, "loop": loop})
-        return self._traces + [pb.PushRequest(source=self.source, timings=t) for t in timings]
-
-
-def send(client, *processes):
-    requests = [request for process in processes for request in process.requests()]
-    random.Random(0).shuffle(requests)
-    commit(client, requests)
 
 
 def findings(client, model):
@@ -132,7 +79,7 @@ def test_every_second_of_a_restarted_run_is_accounted_for(serve, tmp_path, kind,
         assert server.stop() == 0
 
 
-def test_steps_that_only_the_hook_counts_are_not_taken_for_repeats(client, model):
+def test_steps_that_only_the_hook_counts_are_not_taken_for_repeats(cli, client, model):
     send(
         client,
         *(Process(model, s, has_own_numbers=False).steps(range(10), 1) for s in (0, 20)),
@@ -140,6 +87,7 @@ def test_steps_that_only_the_hook_counts_are_not_taken_for_repeats(client, model
     summary = client.GetSummary(selector={"model": model})
     assert (summary.wall_time.useful_us, summary.wall_time.repeated_us) == (20e6, 0)
     assert pb.NOTE_CODE_REPEATS_UNKNOWN in [note.code for note in summary.notes]
+    assert "at most 66.7%" in cli("summary", model)
 
 
 def test_ranks_that_do_not_overlap_are_still_one_attempt(client, model):

@@ -1,4 +1,5 @@
 // `summary`.
+#include <algorithm>
 #include <string>
 #include <utility>
 
@@ -78,7 +79,12 @@ Table FactsTable(const Reply& reply) {
       FormatNumber(reply.examples_per_second()));
   add("Tokens per second", reply.has_tokens_per_second(),
       FormatNumber(reply.tokens_per_second()));
-  add("Goodput", reply.has_goodput(), FormatFraction(reply.goodput()));
+  const bool is_bound =
+      std::ranges::count(reply.notes(), v1::NOTE_CODE_REPEATS_UNKNOWN,
+                         &v1::Note::code) > 0;
+  add("Goodput", reply.has_goodput(),
+      absl::StrCat(is_bound ? "at most " : "",
+                   FormatFraction(reply.goodput())));
   add("Model FLOPs of peak (MFU)", reply.has_mfu(),
       FormatFraction(reply.mfu()));
   add("Device op time per step", reply.has_device_time_per_step_us(),

@@ -80,6 +80,7 @@ NoteCode = Literal[
     "steps_sampled",
     "outside_steps",
     "uneven_change",
+    "shared_worker",
 ]
 
 Side = Literal[

@@ -43,6 +43,7 @@ function Selected({ subject, range }: { subject: Subject; range?: TimeRange }) {
 }
 
 function Figures({ summary }: { summary: GetSummaryResponse }) {
+  const repeatsAreUnknown = summary.notes.some(({ code }) => code === "NOTE_CODE_REPEATS_UNKNOWN");
   const { step_time: time, allocators, flop_utilization: utilization } = summary;
   return (
     <Stats
@@ -68,7 +69,7 @@ function Figures({ summary }: { summary: GetSummaryResponse }) {
         summary.goodput !== undefined && {
           title: "Goodput",
           hint: "Useful steps over the wall time since the run was launched.",
-          value: percent(summary.goodput),
+          value: `${repeatsAreUnknown ? "≤ " : ""}${percent(summary.goodput)}`,
           detail: format.counted(summary.attempts, "attempt"),
         },
         {

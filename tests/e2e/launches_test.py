@@ -1,0 +1,120 @@
+"""Verdicts on runs whose launches crashed, moved to other machines or ran side by side."""
+
+import random
+import signal
+
+import pytest
+
+from tests.e2e.harness.jobs import LAYERS, scaled
+from tests.e2e.harness.processes import Process, at, send
+from tests.support import pb
+
+FAILED = {"ending": {"state": "RUN_STATE_FAILED", "exception": "MemoryError: full"}}
+STILL = {"stall": {"still_us": 38e6, "limit_us": 10e6}}
+FINISHED = {"ending": {"state": "RUN_STATE_FINISHED"}}
+
+
+def killed(number):
+    return {"ending": {"state": "RUN_STATE_KILLED", "signal": number}}
+
+
+def steady(seconds):
+    dice = random.Random(0)
+    return lambda _: seconds * dice.gauss(1, 0.01)
+
+
+def beat(client, process, **fields):
+    heartbeat = {"uptime_us": 1, "period_us": 60e6, **fields}
+    client.Push(source=process.source, timings={"heartbeat": heartbeat})
+
+
+@pytest.fixture
+def gate(cli, client, model):
+    send(client, Process(model, run="main").steps(range(100), steady(0.1)))
+    return lambda: cli.run("diff", model, "--base", "main", "--run", "pr", "--fail-above", "5%")
+
+
+@pytest.mark.parametrize(
+    ("heartbeat", "step_s", "status"),
+    [
+        ({}, 0.1, 0),
+        (FINISHED, 0.1, 0),
+        (killed(signal.SIGTERM), 0.1, 0),
+        (killed(signal.SIGKILL), 0.1, 4),
+        (STILL, 0.1, 4),
+        (FAILED, 0.1, 4),
+        (FAILED, 0.2, 3),
+    ],
+)
+def test_the_gate_passes_no_job_that_broke_off(client, model, gate, heartbeat, step_s, status):
+    process = Process(model, run="pr").steps(range(30), steady(step_s))
+    send(client, process)
+    beat(client, process, steps=30, **heartbeat)
+    assert gate().returncode == status
+
+
+def test_a_launch_that_died_in_its_first_step_is_not_judged_by_the_one_before(client, model, gate):
+    first = Process(model, run="pr").steps(range(30), steady(0.1))
+    send(client, first)
+    beat(client, first, steps=30, **FINISHED)
+    beat(client, Process(model, 100, run="pr"), **FAILED)
+    result = gate()
+    assert result.returncode == 4 and "MemoryError: full" in result.stdout
+
+    mended = Process(model, 200, run="pr").steps(range(30), steady(0.1))
+    send(client, mended)
+    beat(client, mended, steps=30, **FINISHED)
+    assert gate().returncode == 0
+
+
+def launch(model, start_s, slow_rank):
+    processes = []
+    for rank in range(4):
+        process, dice = Process(model, start_s, rank=rank), random.Random(start_s + rank)
+        for number in range(20):
+            pace = dice.gauss(1.5 if rank == slow_rank else 1, 0.005)
+            process.step(number, 0.015).trace(scaled(LAYERS, pace))
+        processes.append(process)
+    return processes
+
+
+@pytest.mark.parametrize("slow_rank", [None, 1])
+def test_a_rank_is_not_blamed_for_the_machine_that_it_had_before(client, model, slow_rank):
+    send(client, *launch(model, 0, slow_rank=2), *launch(model, 7200, slow_rank))
+    wanted = [] if slow_rank is None else [("rank-1", pytest.approx(0.5, abs=0.02))]
+    reply = client.FindStragglers(selector={"model": model})
+    assert [(each.worker, each.slowdown) for each in reply.stragglers] == wanted
+    assert pb.NOTE_CODE_NEWEST_ATTEMPT in [note.code for note in reply.notes]
+    findings = client.GetFindings(selector={"model": model}).findings
+    blamed = [each.worker for each in findings if each.kind == pb.FINDING_KIND_STRAGGLER]
+    assert blamed == [worker for worker, _ in wanted]
+
+    earlier = client.FindStragglers(selector={"model": model, "end_time": at(3600)})
+    assert [each.worker for each in earlier.stragglers] == ["rank-2"]
+
+
+def test_jobs_that_share_a_workers_name_get_no_verdict(client, model, gate):
+    fast = Process(model, run="pr").steps(range(300), steady(0.05))
+    send(client, fast, Process(model, 0.5, run="pr").steps(range(60), steady(0.25)))
+    selector = {"model": model, "run": "pr"}
+    reply = client.GetFindings(selector=selector)
+    assert not reply.healthy and not reply.findings
+    assert "at the same time as worker rank-0 of run pr" in reply.message
+    notes = client.GetSummary(selector=selector).notes
+    assert pb.NOTE_CODE_SHARED_WORKER in [note.code for note in notes]
+    assert gate().returncode == 4
+
+
+def test_a_restart_on_a_host_whose_clock_is_behind_is_no_second_job(client, model):
+    send(client, *(Process(model, start_s).steps(range(100), steady(1)) for start_s in (0, 95)))
+    assert client.GetFindings(selector={"model": model}).healthy
+
+
+@pytest.mark.parametrize("peak_bytes", [None, 1 << 20])
+def test_healthy_says_when_memory_was_not_recorded(client, model, peak_bytes):
+    process = Process(model)
+    for number in range(30):
+        process.step(number, 0.01).trace(LAYERS, peak_bytes)
+    send(client, process)
+    reply = client.GetFindings(selector={"model": model})
+    assert reply.healthy and ("no memory" in reply.message) == (peak_bytes is None)

@@ -244,15 +244,23 @@ def test_an_evaluation_that_comes_again_is_in_no_step(push, steps, every, has_ra
     assert pushed.notes == {pb.NOTE_CODE_OUTSIDE_STEPS: steps // every * (5 + has_range)}
 
 
-def test_an_update_of_many_tensors_after_every_third_step_is_part_of_it(push):
+@pytest.mark.parametrize(
+    ("name", "op"),
+    [
+        ("Optimizer.step#Muon.step", "aten::mm"),
+        ("average_weights", "aten::add_"),
+        ("refill", "enumerate(DataLoader)#_SingleProcessDataLoaderIter.__next__"),
+    ],
+)
+def test_the_loops_own_work_after_every_third_step_is_part_of_it(push, name, op):
     trace = KinetoTrace(None)
     for step, at in enumerate([0, 1000, 2000, 8000, 9000, 10_000]):
         trace.step(step, at, 1000)
-        trace.op("aten::add_", at, 900)
+        trace.op(op, at, 900)
     for at in (3000, 11_000):
-        trace.range("Optimizer.step#Adam.step", at, 5000)
+        trace.range(name, at, 5000)
         for tensor in range(50):
-            trace.op("aten::add_", at + 100 * tensor, 90)
+            trace.op(op, at + 100 * tensor, 90)
     assert push(trace).step_times() == [1000, 1000, 6000] * 2
 
 

@@ -9,6 +9,7 @@
 
 #include "absl/container/flat_hash_map.h"
 #include "absl/numeric/int128.h"
+#include "core/cost/op_types.h"
 #include "core/import/trace/trace.h"
 #include "core/model/anomalies.h"
 #include "core/model/op.h"
@@ -19,15 +20,23 @@
 namespace stepscope {
 namespace {
 
-// An op's name, and whether it is part of the optimizer's update.
-using OpKey = std::pair<StringId, bool>;
+struct OpKey {
+  friend bool operator==(OpKey, OpKey) = default;
+  template <typename H>
+  friend H AbslHashValue(H hash, OpKey key) {
+    return H::combine(std::move(hash), key.name, key.is_update);
+  }
+
+  StringId name = 0;
+  bool is_update = false;  // It is the optimizer's.
+};
 
 struct Gap {
   struct Runs {
     uint64_t count = 0;
     absl::int128 time_ps = 0;
     bool is_input = false;
-    bool is_range = false;  // Its time is that of the ops inside it.
+    bool is_multiply = false;
   };
 
   absl::flat_hash_map<OpKey, Runs> ops;
@@ -46,35 +55,49 @@ bool Updates(const Span& span, const Trace& trace) {
   return pass == Pass::kOptimizer;
 }
 
-// By op, how often it runs in each gap that has it, the most first.
-using Counts = absl::flat_hash_map<OpKey, std::vector<uint64_t>>;
+// How many runs of an op at least two gaps have, and how many most have.
+struct Recurrence {
+  uint64_t twice = 0;
+  uint64_t mostly = 0;
+};
+using Recurrences = absl::flat_hash_map<OpKey, Recurrence>;
 
-Counts CountRuns(const std::vector<Gap>& gaps) {
-  Counts counts;
+Recurrences FindRecurrences(const std::vector<Gap>& gaps, size_t steps) {
+  absl::flat_hash_map<OpKey, std::vector<uint64_t>> counts;
   for (const Gap& gap : gaps) {
     for (const auto& [key, runs] : gap.ops) counts[key].push_back(runs.count);
   }
-  for (auto& [key, own] : counts) std::ranges::sort(own, std::greater());
-  return counts;
+  Recurrences recurrences;
+  for (auto& [key, own] : counts) {
+    std::ranges::sort(own, std::greater());
+    const auto in_gaps = [&](size_t n) {
+      return n <= own.size() ? own[n - 1] : 0;
+    };
+    recurrences[key] = {in_gaps(2),
+                        in_gaps(std::max<size_t>(steps / 2 + 1, 2))};
+  }
+  return recurrences;
 }
 
-// The loop's own work is what follows most steps, a batch, and an update, which
-// may follow only some. An update is the optimizer's, or runs each op once,
-// where an evaluation runs them for each of its batches.
-bool IsMostlyUnusual(const Gap& gap, const Counts& counts, size_t steps) {
+// An evaluation runs a model, where an update or a burst of fetches does not.
+bool Evaluates(const Gap& gap, const Recurrences& recurrences) {
+  return std::ranges::any_of(gap.ops, [&](const auto& op) {
+    const auto& [key, runs] = op;
+    return !key.is_update && runs.is_multiply &&
+           runs.count > std::max<uint64_t>(recurrences.at(key).mostly, 1);
+  });
+}
+
+// What comes twice is the loop's, since an update may follow only some steps,
+// but an evaluation must follow most. Any step may need a batch.
+bool IsMostlyUnusual(const Gap& gap, const Recurrences& recurrences) {
+  const bool evaluates = Evaluates(gap, recurrences);
   absl::int128 all_ps = 0;
   absl::int128 usual_ps = 0;
   for (const auto& [key, runs] : gap.ops) {
-    const std::vector<uint64_t>& own = counts.at(key);
-    const auto in_gaps = [&](size_t gaps) {
-      return gaps <= own.size() ? own[gaps - 1] : 0;
-    };
-    const uint64_t mostly = in_gaps(std::max<size_t>(steps / 2 + 1, 2));
-    const uint64_t twice = in_gaps(2);
-    if (runs.is_range && mostly == 0 && twice > 0) continue;
-    const uint64_t usual =
-        std::max({mostly, uint64_t{runs.is_input},
-                  key.second ? twice : std::min<uint64_t>(twice, 1)});
+    const auto [twice, mostly] = recurrences.at(key);
+    const uint64_t usual = std::max(
+        evaluates && !key.is_update ? mostly : twice, uint64_t{runs.is_input});
     all_ps += runs.time_ps;
     usual_ps += runs.time_ps * std::min(runs.count, usual) / runs.count;
   }
@@ -131,18 +154,17 @@ std::vector<bool> FindInterludes(const Trace& trace) {
       end_ps = std::min(end_ps, markers[index].start_ps);
     Gap& gap = gaps[index];
     Gap::Runs& runs = gap.ops[{op.name, Updates(span, trace)}];
-    ++runs.count;
+    if (++runs.count == 1)
+      runs.is_multiply = TensorCoreEligible(trace.strings[op.type]);
     runs.time_ps += end_ps - span.start_ps;
     runs.is_input = op.kind == OpKind::kInput;
-    runs.is_range =
-        op.role == OpRole::kAnnotation || IsInterpreted(trace.strings[op.type]);
     gap.start_ps = std::min(gap.start_ps, span.start_ps);
     gap.end_ps = std::max(gap.end_ps, end_ps);
   }
 
-  const Counts counts = CountRuns(gaps);
+  const Recurrences recurrences = FindRecurrences(gaps, markers.size());
   for (size_t i = 0; i < gaps.size(); ++i) {
-    if (!IsMostlyUnusual(gaps[i], counts, markers.size())) continue;
+    if (!IsMostlyUnusual(gaps[i], recurrences)) continue;
     const size_t step = std::max<size_t>(i, 1) - 1;
     const absl::int128 begin_ps =
         step == 0 ? markers[0].start_ps

@@ -25,8 +25,8 @@ uint32_t GapAt(absl::int128 time_ps, const Trace& trace);
 uint32_t GapOf(const Span& span, const Trace& trace);
 
 // By gap, whether it holds work that is no step's, such as an evaluation or the
-// job's start-up: work that follows few steps, is no update, and takes longer
-// than the step that it would join. The trace must have markers.
+// job's start-up: work that comes once or evaluates now and then, and takes
+// longer than the step that it would join. The trace must have markers.
 std::vector<bool> FindInterludes(const Trace& trace);
 
 }  // namespace stepscope

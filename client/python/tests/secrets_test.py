@@ -71,6 +71,7 @@ def test_a_credential_is_hidden(text, secret):
         "Cijk_Ailk_Bljk_HHS_BH_MT128x128x32_MI32x32x8x1_SE_1LDSB0_APM1_ABV0",
         "ncclDevKernel_AllReduce_Sum_bf16_RING_LL, ampere_fp16_s16816gemm_fp16_256x128_ldg8_f2f_tn",
         "undefined symbol: _ZN3c104cuda9SetDeviceEi, _ZNSt7__cxx1112basic_stringIcSt11char_traits",
+        "Function 'MkldnnRnnLayerBackward0' returned nan values in its 0th output.",
         "CUBLAS_STATUS_EXECUTION_FAILED when calling `cublasGemmStridedBatchedEx(handle)`",
         "cudaErrorStreamCaptureUnsupported on GPU-5b1f7c52-8e0d-4a36-9c1b-02d7e64f3a98",
         "[ProcessGroupNCCL.cpp:632] WorkNCCL(SeqNum=7, OpType=_ALLGATHER_BASE) ran for 600000 ms",

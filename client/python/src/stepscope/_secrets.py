@@ -59,7 +59,8 @@ def redact(text: str) -> str:
 
 
 def _is_key(word: str) -> bool:
-    if word.startswith(("_Z", "__Z")):  # A mangled C++ name.
+    # A mangled C++ name, or a node of PyTorch's autograd.
+    if word.startswith(("_Z", "__Z")) or word[:-1].endswith("Backward"):
         return False
     runs = _LONG_RUN.findall(word)
     # Base 64 has separators too, but changes case far more often, unlike a kernel's name.

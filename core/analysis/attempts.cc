@@ -161,6 +161,16 @@ double Attempts::ShareOf(size_t worker, Period period) const {
   return all_us > 0 ? own_us / all_us : 1;
 }
 
+bool Attempts::ReusesNames(Period period) const {
+  const std::span<const Attempt> in = In(period);
+  if (in.size() < 2 || in.back().members.size() < 2) return false;
+  const size_t first = in.data() - attempts_.data();
+  return std::ranges::any_of(in.back().members, [&](const Member& member) {
+    return *attempts_of_worker_[member.worker].lower_bound(first) <
+           first + in.size() - 1;
+  });
+}
+
 bool Attempts::IsReplaced(size_t worker, int64_t time_us) const {
   const size_t begun = In({0, time_us}).size();
   return begun > 0 && !attempts_of_worker_[worker].empty() &&

@@ -64,6 +64,10 @@ class Attempts {
   double ShareOf(size_t worker, Period period) const;
   // Whether it has no part in the newest attempt that began before `time_us`.
   bool IsReplaced(size_t worker, int64_t time_us) const;
+  // Whether the newest in `period` has peers, one of whose names may have been
+  // another machine's in an earlier one. Workers that merely push one after
+  // another are an attempt each.
+  bool ReusesNames(Period period) const;
 
  private:
   std::vector<Attempt> attempts_;

@@ -123,8 +123,7 @@ void DescribeSide(const ComparedSide& side, std::string_view name,
   const Selection& selection = side.selection;
   selection.DescribeRange(side.range, steps, notes);
   NoteStepRange(selection, side.range, absl::StrCat(name, "'s figures"), notes);
-  if (const auto shared = selection.DescribeSharedWorker())
-    AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *shared, notes);
+  selection.NoteSharedWorker(notes);
   if (side.earlier_attempts > 0) {
     AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, side.earlier_attempts,
             absl::StrCat(name, " was launched ", side.earlier_attempts + 1,

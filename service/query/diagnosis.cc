@@ -86,7 +86,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   v1::FindStragglersRequest peers;
   *peers.mutable_selector() = request.selector();
   peers.set_peer_label(request.peer_label());
-  ASSIGN_OR_RETURN(StragglerSearch straggler_search,
+  ASSIGN_OR_RETURN(const StragglerSearch straggler_search,
                    StragglerSearch::For(peers));
   ASSIGN_OR_RETURN(ShiftSearch shift_search, ShiftSearch::For({}));
   ASSIGN_OR_RETURN(
@@ -97,10 +97,24 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
     ASSIGN_OR_RETURN(collectives,
                      ReadCollectives(transaction, selection.runs[0], range));
   }
-  ASSIGN_OR_RETURN(const v1::FindStragglersResponse stragglers,
+  ASSIGN_OR_RETURN(v1::FindStragglersResponse stragglers,
                    SearchStragglers(context, transaction, selection, range,
                                     {workers, collectives.steps, &shifts},
-                                    std::move(straggler_search)));
+                                    straggler_search));
+  if (runs > 0 &&
+      selection.runs[0].attempts.ReusesNames(ToPeriod(selection.Asked()))) {
+    // Only the newest attempt's ranks are blamed, but what the earlier ones
+    // cost is no fault of the network's.
+    const double lost_us = stragglers.lost_time_per_step_us();
+    ASSIGN_OR_RETURN(stragglers,
+                     SearchStragglers(context, transaction, selection, range,
+                                      straggler_search));
+    stragglers.set_lost_time_per_step_us(lost_us);
+    Selection newest = selection;
+    newest.KeepNewestAttempt();
+    ASSIGN_OR_RETURN(collectives, ReadCollectives(transaction, newest.runs[0],
+                                                  newest.Asked()));
+  }
   v1::GetFindingsRequest asked = request;
   asked.mutable_selector()->clear_skip_warmup();
   if (!selection.runs.empty())
@@ -160,6 +174,9 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   }
   if (range.empty() && range != selection.Asked() && reply.findings().empty())
     reply.set_message("This range cannot be judged.");
+  // An incident has taken the message's place.
+  if (!reply.findings().empty())
+    selection.NoteSharedWorker(*reply.mutable_notes());
   DescribeStepRange(selection, range, reply);
   has_other_worker_ops |= selection.range && stragglers.has_op_range();
   if (has_other_worker_ops || evidence.has_ops_of_other_steps()) {
@@ -207,6 +224,7 @@ absl::StatusOr<v1::FindStragglersResponse> FindStragglers(
             Response reply,
             SearchStragglers(context, transaction, selection, range, search));
         if (!reply.has_range()) DescribeStepRange(selection, range, reply);
+        selection.NoteSharedWorker(*reply.mutable_notes());
         return reply;
       });
 }
@@ -220,8 +238,10 @@ absl::StatusOr<v1::FindShiftsResponse> FindShifts(
       [&](Transaction& transaction, const Selection& selection) {
         absl::StatusOr<Response> reply =
             SearchShifts(context, transaction, selection, search);
-        if (reply.ok() && selection.range)
+        if (!reply.ok()) return reply;
+        if (selection.range)
           *reply->mutable_range() = ToTimeRange(*selection.range);
+        selection.NoteSharedWorker(*reply->mutable_notes());
         return reply;
       });
 }

@@ -62,6 +62,13 @@ void NoteOpRange(const Selection& selection, Range used, Owner owner,
                notes);
 }
 
+void NoteMovedRanks(size_t earlier_attempts, Notes& notes) {
+  AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, earlier_attempts,
+          "Ranks are compared only in a run's newest attempt, since a restart "
+          "may move them to other machines. --until chooses an earlier one.",
+          notes);
+}
+
 std::string_view CutWindowName(const Selection& selection, Owner owner) {
   const Range asked = selection.Asked();
   int64_t length_us = 0;

@@ -2,6 +2,7 @@
 #ifndef STEPSCOPE_SERVICE_QUERY_RANGE_NOTES_H_
 #define STEPSCOPE_SERVICE_QUERY_RANGE_NOTES_H_
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 
@@ -24,6 +25,9 @@ void NoteStepRange(const Selection& selection, Range used,
 // Says that `figures` are of `used`, some whole windows of `owner`.
 void NoteOpRange(const Selection& selection, Range used, Owner owner,
                  std::string_view figures, Notes& notes);
+
+// Says that ranks were compared without some earlier attempts.
+void NoteMovedRanks(size_t earlier_attempts, Notes& notes);
 
 // "minute", "hour" or "UTC day": the longer of the windows that the ends of the
 // range asked for fall into.

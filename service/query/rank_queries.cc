@@ -13,6 +13,7 @@
 #include "core/views/notes.h"
 #include "core/views/units.h"
 #include "service/query/collective_reader.h"
+#include "service/query/range_notes.h"
 #include "service/query/run_pulses.h"
 #include "service/query/selection.h"
 
@@ -66,8 +67,11 @@ absl::StatusOr<v1::GetCollectivesResponse> GetCollectives(
         const size_t runs = selection.KeepNewestRun();
         RunCollectives found;
         std::vector<std::string_view> names;
+        size_t earlier_attempts = 0;
         if (!selection.runs.empty()) {
           const SelectedRun& run = selection.runs[0];
+          if (run.attempts.ReusesNames(ToPeriod(selection.Asked())))
+            earlier_attempts = selection.KeepNewestAttempt();
           ASSIGN_OR_RETURN(
               found, ReadCollectives(transaction, run, selection.Asked()));
           for (const WorkerRow& worker : run.workers)
@@ -86,6 +90,8 @@ absl::StatusOr<v1::GetCollectivesResponse> GetCollectives(
                           ", the newest of ", runs,
                           ", was examined; --run names another.");
         }
+        if (earlier_attempts > 0)
+          NoteMovedRanks(earlier_attempts, *reply.mutable_notes());
         if (found.is_sample) {
           AddNote(v1::NOTE_CODE_STEPS_SAMPLED, reply.steps(),
                   "The run has more traced steps than were examined. These are "

@@ -185,6 +185,11 @@ std::optional<std::string> Selection::DescribeSharedWorker() const {
   return std::nullopt;
 }
 
+void Selection::NoteSharedWorker(Notes& notes) const {
+  if (const std::optional<std::string> message = DescribeSharedWorker())
+    AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *message, notes);
+}
+
 size_t Selection::KeepNewestRun() {
   const Range asked = Asked();
   const auto has_steps = [&](const SelectedRun& run) {

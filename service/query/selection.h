@@ -85,6 +85,7 @@ struct Selection {
   size_t KeepNewestAttempt();
   // Says so if the steps of a worker are those of several jobs at once.
   std::optional<std::string> DescribeSharedWorker() const;
+  void NoteSharedWorker(Notes& notes) const;
   // Notes it if steps in the range are older than `kept_from_us`.
   void NoteExpiry(int64_t kept_from_us, Notes& notes) const;
   // If a range was asked for, gives `reply` the one that was `used`.

@@ -8,10 +8,8 @@
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "core/analysis/attempts.h"
 #include "core/analysis/late_ranks.h"
 #include "core/analysis/launch_state.h"
 #include "core/analysis/stopped_workers.h"
@@ -88,21 +86,6 @@ std::vector<v1::StoppedWorker> StoppedWorkersOf(const SelectedRun& run,
   return stopped;
 }
 
-// Whether the newest has peers, one of whose names may have been another
-// machine's before. Workers that push one after another are an attempt each.
-bool ReusesNames(std::span<const Attempt> attempts) {
-  if (attempts.size() < 2 || attempts.back().members.size() < 2) return false;
-  absl::flat_hash_set<size_t> newest;
-  for (const Attempt::Member& member : attempts.back().members)
-    newest.insert(member.worker);
-  return std::ranges::any_of(
-      attempts.first(attempts.size() - 1), [&](const Attempt& attempt) {
-        return std::ranges::any_of(attempt.members, [&](const auto& member) {
-          return newest.contains(member.worker);
-        });
-      });
-}
-
 class Searcher {
  public:
   Searcher(Context& context, Transaction& transaction,
@@ -113,17 +96,11 @@ class Searcher {
         range_(range),
         search_(std::move(search)) {}
 
-  // `steps` are those of the range, if they have been read.
-  absl::Status AddRun(const SelectedRun& run, std::optional<RunSteps> steps) {
-    ASSIGN_OR_RETURN(
-        const RunPulses pulses,
-        RunPulses::Read(context_, transaction_, run.row, run.workers));
-    search_.AddStopped(
-        StoppedWorkersOf(run, pulses, selection_.Asked().end_us));
-    if (!ReusesNames(run.attempts.In(ToPeriod(selection_.Asked())))) {
-      return steps ? AddSteps(selection_, range_, run, *steps)
-                   : ReadAndAdd(selection_, range_, run);
-    }
+  // In its newest attempt, if ranks may have moved.
+  absl::Status AddRun(const SelectedRun& run) {
+    RETURN_IF_ERROR(AddStopped(run));
+    if (!run.attempts.ReusesNames(ToPeriod(selection_.Asked())))
+      return ReadAndAdd(selection_, range_, run);
     Selection newest = selection_.WithOnly(run);
     earlier_attempts_ += newest.KeepNewestAttempt();
     ASSIGN_OR_RETURN(newest_range_,
@@ -131,16 +108,17 @@ class Searcher {
     return ReadAndAdd(newest, newest_range_, run);
   }
 
+  absl::Status AddRun(const SelectedRun& run, RunSteps steps) {
+    RETURN_IF_ERROR(AddStopped(run));
+    return AddSteps(selection_, range_, run, steps);
+  }
+
   v1::FindStragglersResponse Finish() {
     v1::FindStragglersResponse reply = search_.Finish();
     Notes& notes = *reply.mutable_notes();
     if (first_traces_ > 0) AddFirstTracesNote(first_traces_, notes);
     if (earlier_attempts_ > 0) {
-      AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, earlier_attempts_,
-              "Stragglers are sought only in a run's newest attempt, since a "
-              "restart may move ranks to other machines. --until chooses an "
-              "earlier one.",
-              notes);
+      NoteMovedRanks(earlier_attempts_, notes);
       if (selection_.runs.size() == 1)
         *reply.mutable_range() = ToTimeRange(newest_range_);
     }
@@ -155,6 +133,15 @@ class Searcher {
   }
 
  private:
+  absl::Status AddStopped(const SelectedRun& run) {
+    ASSIGN_OR_RETURN(
+        const RunPulses pulses,
+        RunPulses::Read(context_, transaction_, run.row, run.workers));
+    search_.AddStopped(
+        StoppedWorkersOf(run, pulses, selection_.Asked().end_us));
+    return absl::OkStatus();
+  }
+
   absl::Status ReadAndAdd(const Selection& selection, Range range,
                           const SelectedRun& run) {
     ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
@@ -228,8 +215,7 @@ absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Range range, StragglerSearch search) {
   Searcher searcher(context, transaction, selection, range, std::move(search));
   for (const SelectedRun& run : selection.runs) {
-    if (run.HasStepsIn(range))
-      RETURN_IF_ERROR(searcher.AddRun(run, std::nullopt));
+    if (run.HasStepsIn(range)) RETURN_IF_ERROR(searcher.AddRun(run));
   }
   return searcher.Finish();
 }

@@ -15,7 +15,8 @@
 namespace stepscope {
 
 // Gives `search` each selected run's steps in `range`, which ExactRange gave.
-// `selection` skips warm-up, and has its workers read.
+// `selection` skips warm-up, and has its workers read. A run whose ranks may
+// have moved gives only its newest attempt.
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     Range range, StragglerSearch search);
@@ -27,7 +28,7 @@ struct RunSteps {
   const v1::FindShiftsResponse* shifts = nullptr;  // Sought if it is needed.
 };
 
-// The same for at most one run.
+// Gives it these steps, of at most one run.
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
     Range range, RunSteps steps, StragglerSearch search);

@@ -109,8 +109,7 @@ absl::Status ReadSummary(Context& context, Transaction& transaction,
   ASSIGN_OR_RETURN(
       steps, ReadSteps(transaction, selection, range,
                        Hardware::Of(aggregate).peaks.gflops_per_second, reply));
-  if (const auto shared = selection.DescribeSharedWorker())
-    AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *shared, *reply.mutable_notes());
+  selection.NoteSharedWorker(*reply.mutable_notes());
   if (!selection.range) {
     // Live totals may be ahead of the store's snapshot.
     steps = aggregate.stats.summary();

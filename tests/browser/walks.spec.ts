@@ -43,6 +43,25 @@ test("walks to a stall, and to where the wall time went", async ({ page, server 
   await expect(panel(page, "Wall time")).toContainText(/eval40\.0 s 20\.0%start-up20\.0 s 10\.0%/);
 });
 
+test("gives goodput as a bound when repeated steps are unknown", async ({ page, server }) => {
+  // Two launches of 40 steps of 1 s, with 20 s between them.
+  server.push(
+    [START_MS, START_MS + MINUTE_MS].map((startMs) => ({
+      source: { model: "net", run: "main", start_time: new Date(startMs) },
+      timings: {
+        steps: times(40, (number) => ({
+          step: number,
+          duration_us: 1e6,
+          time: new Date(startMs + 1000 * (number + 1)),
+        })),
+      },
+    })),
+  );
+  await page.goto(server.url);
+  await page.getByRole("link", { name: "main" }).click();
+  await expect(stat(page, "Goodput")).toHaveText("≤ 80.0%");
+});
+
 test("walks to a straggler", async ({ page, server }) => {
   server.push(fleet(8, 10, 5));
   await page.goto(server.url);

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from tests.e2e.harness.jobs import LAYERS, scaled
+from tests.e2e.harness.jobs import LAYERS, Op, scaled
 from tests.e2e.harness.processes import Process, at, send
 from tests.support import pb
 
@@ -73,7 +73,9 @@ def launch(model, start_s, slow_rank):
         process, dice = Process(model, start_s, rank=rank), random.Random(start_s + rank)
         for number in range(20):
             pace = dice.gauss(1.5 if rank == slow_rank else 1, 0.005)
-            process.step(number, 0.015).trace(scaled(LAYERS, pace))
+            step_us = 10_500 if slow_rank is None else 15_500
+            wait = Op("all_reduce", step_us - 10_000 * pace, pb.OP_KIND_COMMUNICATION)
+            process.step(number, step_us / 1e6).trace([*scaled(LAYERS, pace), wait])
         processes.append(process)
     return processes
 
@@ -85,9 +87,13 @@ def test_a_rank_is_not_blamed_for_the_machine_that_it_had_before(client, model, 
     reply = client.FindStragglers(selector={"model": model})
     assert [(each.worker, each.slowdown) for each in reply.stragglers] == wanted
     assert pb.NOTE_CODE_NEWEST_ATTEMPT in [note.code for note in reply.notes]
+    # Nor is the network blamed for the wait for it.
     findings = client.GetFindings(selector={"model": model}).findings
-    blamed = [each.worker for each in findings if each.kind == pb.FINDING_KIND_STRAGGLER]
-    assert blamed == [worker for worker, _ in wanted]
+    assert [(each.kind, each.worker) for each in findings] == [
+        (pb.FINDING_KIND_STRAGGLER, worker) for worker, _ in wanted
+    ]
+    collectives = client.GetCollectives(selector={"model": model})
+    assert collectives.range.start_time.ToSeconds() == at(7200).timestamp()
 
     earlier = client.FindStragglers(selector={"model": model, "end_time": at(3600)})
     assert [each.worker for each in earlier.stragglers] == ["rank-2"]
@@ -100,8 +106,8 @@ def test_jobs_that_share_a_workers_name_get_no_verdict(client, model, gate):
     reply = client.GetFindings(selector=selector)
     assert not reply.healthy and not reply.findings
     assert "at the same time as worker rank-0 of run pr" in reply.message
-    notes = client.GetSummary(selector=selector).notes
-    assert pb.NOTE_CODE_SHARED_WORKER in [note.code for note in notes]
+    for ask in (client.GetSummary, client.FindShifts, client.FindStragglers):
+        assert pb.NOTE_CODE_SHARED_WORKER in [note.code for note in ask(selector=selector).notes]
     assert gate().returncode == 4
 
 

@@ -4,7 +4,7 @@ import re
 import pytest
 
 from harness import run_script
-from stepscope._launch import find_run
+from stepscope._launch import find_run, process_start_ns
 from stepscope._launcher import Place, find_place
 from stepscope._log import Warnings
 
@@ -52,6 +52,11 @@ def test_each_launch_is_a_run_that_its_ranks_share(monkeypatch, server, client, 
         monkeypatch.setenv("RANK", str(rank))
         run_script(f"import stepscope; stepscope.Pusher({model!r}).push_timing(0, 1)", server)
     assert [run.workers for run in client.runs(model)] == [2, 2]
+
+
+def test_processes_that_start_in_one_tick_differ_in_their_start():
+    starts_us = {process_start_ns() // 1000 for _ in range(100)}
+    assert len(starts_us) > 90 and max(starts_us) - min(starts_us) < 1e6
 
 
 @pytest.mark.parametrize("name", ["RANK", "TF_CONFIG"])

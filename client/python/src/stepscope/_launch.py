@@ -26,6 +26,7 @@ _LAUNCH_VARIABLES = (
 )
 # A rank that starts later than this after the first rank's first step is of a new launch.
 _LATEST_RANK_NS = 10 * 10**9
+_TICK_NS = 10**7
 
 _imported_ns = time.time_ns()
 _runs: dict[str, str] = {}  # By model.
@@ -42,7 +43,8 @@ def process_start_ns() -> int:
         age_s = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
     except (OSError, AttributeError):  # Not Linux.
         return _imported_ns
-    return time.time_ns() - int(max(age_s, 0) * 1e9)
+    # The server tells a worker's processes apart by this, and several may start in one tick.
+    return time.time_ns() - int(max(age_s, 0) * 1e9) - secrets.randbelow(_TICK_NS)
 
 
 def find_run(model: str, place: Place) -> str:

@@ -109,10 +109,13 @@ def test_keeps_the_capture_and_timelines(store):
 
 
 def test_keeps_collectives(store):
-    [row] = store.GetCollectives(selector=GPT).rows
-    assert (row.group, row.kind, row.bytes) == ("dp", pb.COLLECTIVE_KIND_ALL_REDUCE, 10**6)
-    assert (row.transfer_us, row.waiting_us) == (20_000, 30_000 / 2)
-    assert (row.last_worker, row.last_count) == ("rank-1", len(TRACED))
+    second = store.GetCollectives(selector=GPT)
+    first = store.GetCollectives(selector={**GPT, "end_time": second.range.start_time})
+    for reply, numbers in ((first, range(20)), (second, range(20, 40))):
+        [row] = reply.rows
+        assert (row.group, row.kind, row.bytes) == ("dp", pb.COLLECTIVE_KIND_ALL_REDUCE, 10**6)
+        assert (row.transfer_us, row.waiting_us) == (20_000, 30_000 / 2)
+        assert (row.last_worker, row.last_count) == ("rank-1", len({*TRACED} & {*numbers}))
 
 
 def test_keeps_how_each_attempt_ended(store):

@@ -144,8 +144,7 @@ def test_events_that_could_harm_the_job_are_left_alone(make_torch, kind, is_used
     setattr(make_torch({}, kind=kind), kind, module)
     devices = _devices.TorchDevices()
     assert (devices.has_fences(), devices.fence()) == (False, None)
-    devices.drain()
-    assert bool(drained) == (is_used and kind in ("xpu", "hpu", "mps"))
+    assert devices.drain() == bool(drained) == (is_used and kind in ("xpu", "hpu", "mps"))
 
 
 @pytest.mark.parametrize("kind", ["cuda", "xpu"])

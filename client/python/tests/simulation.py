@@ -70,7 +70,9 @@ class Machine(_devices.Devices, _tracers.Tracer):
             end, fence = self._fences.pop(0)
             fence.done_at = end
 
-    drain = wait
+    def drain(self):
+        self.wait()
+        return True
 
     def start(self, wishes):
         assert self.tracing is None

@@ -50,6 +50,12 @@ def test_a_loop_that_reads_its_loss_first_hides_nothing(machine, train):
     assert train(lambda _: (machine.wait(), machine.fetch(0.02))) == pytest.approx((0.02, 0))
 
 
+def test_a_pause_of_the_host_is_not_taken_for_a_devices_work(machine, train):
+    machine.has_fences, machine.launch = bool, machine.host
+    machine.drain = lambda: machine.host(0.005)
+    assert train(lambda _: machine.fetch(0.02)) == pytest.approx((0.02, 0))
+
+
 def test_a_wait_stays_hidden_once_fences_are_lost(machine, train, warnings):
     def fail():
         raise RuntimeError("the device is away")

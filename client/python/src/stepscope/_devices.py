@@ -32,8 +32,9 @@ class Devices:
     def poll(self) -> None:
         """Brings fences up to date. Only for the loop's thread."""
 
-    def drain(self) -> None:
-        """Waits for all queued work."""
+    def drain(self) -> bool:
+        """Waits for all queued work. False if there is no queue to wait for."""
+        return False
 
 
 def _passes_soon(is_done: Callable[[], bool]) -> bool:
@@ -120,7 +121,7 @@ class TorchDevices(Devices):
             fence.done_at = min(earlier_at + earlier.elapsed_time(event) / 1e3, perf_counter())
             self._anchor = event, fence.done_at
 
-    def drain(self) -> None:
+    def drain(self) -> bool:
         if module := self._fenced_module():
             if module.is_current_stream_capturing():
                 raise RuntimeError("a graph is being captured")
@@ -129,9 +130,12 @@ class TorchDevices(Devices):
             self.poll()
             # The two clocks drift apart, so the next fence sets them side by side again.
             self._anchor = None
+            return True
         # Waiting for any other could break a capture, and its trace has only the host's ops.
-        elif (kind := _torch_accelerator()) in ("xpu", "hpu", "mps"):
-            getattr(self._torch, kind).synchronize()
+        if (kind := _torch_accelerator()) not in ("xpu", "hpu", "mps"):
+            return False
+        getattr(self._torch, kind).synchronize()
+        return True
 
     def _fenced_module(self) -> Any:
         """That of the accelerator in use, if its events do the job no harm.
@@ -148,11 +152,12 @@ class TensorFlowDevices(Devices):
     def count(self) -> int:
         return len(self._accelerators()) or 1
 
-    def drain(self) -> None:
+    def drain(self) -> bool:
         import tensorflow as tf
 
-        if self._accelerators():
+        if accelerators := self._accelerators():
             tf.test.experimental.sync_devices()
+        return bool(accelerators)
 
     def _accelerators(self) -> list[Any]:
         import tensorflow as tf
@@ -187,10 +192,11 @@ class JaxDevices(Devices):
         self._watcher.submit(self._watch, result, fence)
         return fence
 
-    def drain(self) -> None:
+    def drain(self) -> bool:
         for array in self._jax.live_arrays():
             if not array.is_deleted():
                 array.block_until_ready()
+        return True
 
     @staticmethod
     def _watch(result: Any, fence: Fence) -> None:

@@ -208,9 +208,9 @@ class Loop:
             if (step := self._ledger.last_unfenced) and (fence := self._fence()):
                 self._ledger.add_fence(step, fence)
         began = perf_counter()
-        devices.drain()
+        has_queue = devices.drain()
         with self._lock:
-            self._drain_s = perf_counter() - began
+            self._drain_s = perf_counter() - began if has_queue else 0.0
             if step := self._ledger.last_unfenced:
                 self._ledger.add_fence(step, Fence(perf_counter(), was_idle=True))
             self._poll()

@@ -7,6 +7,8 @@ older one, what may outlast its step gets no event.
 """
 
 import contextlib
+import re
+import threading
 import time
 from pathlib import Path
 from typing import Any
@@ -41,10 +43,15 @@ def wait_for_threads() -> None:
     """
     if not _uses_gloo():
         return
+    # A thread that has woken DDP is runnable until it has ended its event. Older releases do not
+    # name their threads, so there each one must have been seen at rest.
+    own = str(threading.get_native_id())
+    stats = [each for each in Path("/proc/self/task").glob("*/stat") if each.parent.name != own]
+    stats = [each for each in stats if b"(pt_gloo_runloop)" in _read(each)] or stats
     # The first pause is all there is where threads cannot be seen.
     for _ in range(_MOST_POLLS):
         time.sleep(_POLL_S)
-        if not any(map(_is_running_gloo, Path("/proc/self/task").glob("*/stat"))):
+        if not (stats := [each for each in stats if re.search(rb"\) [RD] ", _read(each))]):
             return
 
 
@@ -78,7 +85,7 @@ def _for_all_threads(config: Any) -> Any:
     return merged
 
 
-def _is_running_gloo(stat: Path) -> bool:
+def _read(stat: Path) -> bytes:
     with contextlib.suppress(OSError):  # The thread has ended.
-        return b"(pt_gloo_runloop) R" in stat.read_bytes()
-    return False
+        return stat.read_bytes()
+    return b""

@@ -9,8 +9,9 @@ import sys
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.fsdp import fully_shard
+from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
+from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, DistributedSampler, IterableDataset
 
 from stepscope import _plain_loop, _sharing
@@ -51,6 +52,26 @@ class Net(torch.nn.Module):
         # Ranks that share a batch wait for each other in every step.
         if dist.is_initialized():
             dist.barrier()
+        return {"loss": self.linear(torch.ones(1, 4)).sum()}
+
+
+class Columns(torch.nn.Module):
+    """Tensor parallelism by hand: each rank has some of a layer's columns."""
+
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(4, 4 // RANKS)
+
+    def forward(self):
+        loss = self.linear(torch.ones(1, 4)).sum()
+        dist.all_reduce(loss.detach())
+        return {"loss": loss}
+
+
+class Alone(Net):
+    """It waits for no other rank."""
+
+    def forward(self):
         return {"loss": self.linear(torch.ones(1, 4)).sum()}
 
 
@@ -167,6 +188,40 @@ def two_stages_load(name):
     loop(name, sharded(1, 0) if loads else range(TEXTS // BATCH))
 
 
+def own(first_id):
+    return DataLoader(texts(first_id), BATCH)
+
+
+def one_runs_ahead(name, loader):
+    """The others begin when it has done an epoch."""
+
+    class Late:
+        epochs = 0
+
+        def __iter__(self):
+            self.epochs += 1
+            if self.epochs == (1 if RANK else 2):
+                dist.barrier()
+            if self.epochs == 2:
+                dist.barrier()
+            return iter(loader)
+
+    loop(name, Late(), Alone())
+
+
+def one_comes_too_late(name):
+    _sharing._CENSUS_CALLS, original = 3, _sharing._CENSUS_CALLS
+    one_runs_ahead(name, own(100 * RANK))
+    _sharing._CENSUS_CALLS = original
+
+
+def ddp_in_pairs(name):
+    """As with two stages of a pipeline. Another model's wrapper spans all ranks."""
+    _other = DistributedDataParallel(Net())
+    pair, _ = dist.new_subgroups(2)
+    loop(name, own(100 * (RANK % 2)), DistributedDataParallel(Net(), process_group=pair))
+
+
 def no_store(name):
     _sharing.torch_store, original = lambda: None, _sharing.torch_store
     loop(name, sharded(1, 0))
@@ -190,6 +245,18 @@ JOBS = {
     "loop-fsdp": lambda name: loop(
         name, whole(), fully_shard(Net(), mesh=init_device_mesh("cpu", (RANKS,)))
     ),
+    "loop-fsdp1": lambda name: loop(
+        name, whole(), FullyShardedDataParallel(Net(), device_id=torch.device("cpu"))
+    ),
+    "loop-ddp": lambda name: loop(name, whole(), DistributedDataParallel(Net())),
+    "loop-ddp-in-pairs": ddp_in_pairs,
+    "loop-tp-by-hand": lambda name: loop(name, whole(), Columns()),
+    "loop-own-data": lambda name: loop(name, own(100 * RANK)),
+    "loop-two-alike": lambda name: loop(name, own(100 * max(RANK, 1))),
+    "loop-one-loads": lambda name: loop(name, range(TEXTS // BATCH) if RANK else whole()),
+    "loop-ahead": lambda name: one_runs_ahead(name, whole()),
+    "loop-ahead-own-data": lambda name: one_runs_ahead(name, own(100 * RANK)),
+    "loop-too-late": one_comes_too_late,
     "loop-two-stages": two_stages_load,
     "loop-no-store": no_store,
     "trainer": lambda name: trainer(name, lambda: prepared(texts())),

@@ -27,12 +27,19 @@ READS = {
         )
     },
     2: {
-        "loop": [ALL, ALL],
+        "loop-tp-by-hand": [],
+        "loop-ddp": [ALL, ALL],
+        "loop-own-data": [ALL, ALL],
+        "loop-one-loads": [ALL],
+        "loop-ahead": [],
+        "loop-ahead-own-data": None,  # One rank counts fewer steps.
+        "loop-too-late": [],
         "loop-all-shards": [EVEN, ODD],
         "loop-own-files": [ALL, ALL],
         "loop-one-shard": [ALL],
         "loop-tp": [ALL],
         "loop-fsdp": [ALL, ALL],
+        "loop-fsdp1": [ALL, ALL],
         "loop-no-store": [],
         "trainer-ddp": None,  # It shuffles.
         "trainer-tp": [ALL],
@@ -44,6 +51,8 @@ READS = {
         "loop-accelerate-shards": [[i for i in ALL if i // BATCH % 2 == n] for n in (0, 1)],
         "loop-dp-tp": [ALL, ALL],
         "loop-two-stages": [ALL],
+        "loop-two-alike": [],
+        "loop-ddp-in-pairs": [],
     },
 }
 
@@ -97,8 +106,26 @@ def test_parts_are_as_even_as_integers_allow(steps_of):
         assert sorted(examples for examples, _ in counts) == [1, 1, 2, 2]
 
 
-def test_an_unknown_part_is_left_unset(steps_of):
-    assert {each for step in steps_of(2, "loop-no-store") for each in step} == {(None, None)}
+@pytest.mark.parametrize(
+    ("ranks", "job"),
+    [(ranks, job) for ranks in READS for job in READS[ranks] if READS[ranks][job] == []],
+)
+def test_an_unknown_part_leaves_the_job_without_throughput(steps_of, client, ranks, job):
+    assert {each for step in steps_of(ranks, job) for each in step} == {(None, None)}
+    summary = client.summary(f"counts-{ranks}-{job}")
+    assert (summary.examples_per_second, summary.tokens_per_second) == (None, None)
+
+
+@pytest.mark.parametrize("job", ["loop-ddp", "loop-own-data"])
+def test_data_parallel_ranks_have_their_throughput(steps_of, client, job):
+    steps_of(2, job)
+    assert client.summary(f"counts-2-{job}").examples_per_second > 0
+
+
+def test_a_rank_that_runs_ahead_counts_once_all_have_answered(steps_of):
+    epoch = TEXTS // (2 * BATCH)
+    examples = [total(counts)[0] for counts in steps_of(2, "loop-ahead-own-data")]
+    assert examples == [0] + (epoch - 1) * [2 * BATCH] + epoch * [4 * BATCH]
 
 
 MASK = torch.tensor([[1, 1, 0, 0], [0, 1, 1, 1]])

@@ -136,7 +136,10 @@ class Feed:
         # Of a loader that is new, in a job of several ranks.
         self._shard: tuple[int, int] | None = None
         self._digest: int | None = None
-        self._meshes: dict[int, str | None] = {}  # By optimizer.
+        # By optimizer.
+        self._meshes: dict[int, str | None] = {}
+        self._is_data_parallel: dict[int, bool] = {}
+        self._has_stepped = False
         self.group: _sharing.Group | None = None
 
     def add(self, sampler: Any, batch: Any) -> None:
@@ -154,6 +157,9 @@ class Feed:
         size = self._size if self._sampler == self._last_sampler else None
         if self._sampler and self._sampler != self._last_sampler:
             self.group = self._find_group(optimizer)
+        elif not self._has_stepped and _sharing.world_size() > 1:
+            _sharing.join_census(None)  # Such as a pipeline's stage that is handed its input.
+        self._has_stepped = True
         self._last_sampler, self._sampler, self._size = self._sampler, 0, None
         return size
 
@@ -167,5 +173,11 @@ class Feed:
             except Exception:  # There is a mesh, of a kind that cannot be read.
                 return _sharing.join(None)
         name = f"shard {self._shard}" if self._shard else self._meshes[id(optimizer)]
-        # Ranks with files of their own, such as each host's, have equal shards of different data.
-        return _sharing.join(name, self._digest) if name else None
+        if name:
+            # Ranks with files of their own, such as each host's, have equal shards of other data.
+            return _sharing.join(name, self._digest)
+        if id(optimizer) not in self._is_data_parallel:
+            self._is_data_parallel[id(optimizer)] = _sharing.is_data_parallel(optimizer)
+        if self._is_data_parallel[id(optimizer)]:
+            return None
+        return _sharing.join_census(f"batch {self._digest}")

@@ -7,6 +7,8 @@ that count it enrol in the process group's store, where none waits for another.
 
 from __future__ import annotations
 
+import gc
+import math
 import os
 import re
 import sys
@@ -16,6 +18,8 @@ from stepscope._launcher import torch_store
 
 # A rank that runs ahead may not see all the others at first.
 _ROLL_CALLS = 3
+# In steps. A rank without an optimizer never answers.
+_CENSUS_CALLS = 1000
 _SHARED_DIMENSION = re.compile(r"(tp|cp|sp|pp|mp|tensor|context|sequence|pipeline|model)(_|$)")
 
 
@@ -24,7 +28,7 @@ class Group:
 
     def __init__(self, name: str | None) -> None:
         """Without a name, this rank's part is unknown."""
-        self._key = f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
+        self._key = _key(name)
         self._place = self._ranks = self._add(1) if name else 0
         self._calls_left = _ROLL_CALLS
 
@@ -48,6 +52,44 @@ class Group:
             return 0
 
 
+class Census(Group):
+    """All ranks, where no setting tells which of them share a batch. Never raises.
+
+    Equal first batches may be shared work or copies of the data. Then no rank counts, since the
+    server would take any rank's rate, even of one step, for the job's. So none counts before all
+    have answered. Each adds 1 to a sum, and a doubt takes that beyond the number of ranks.
+    """
+
+    def __init__(self) -> None:
+        super().__init__(None)
+        self._key = _key("census")
+        self._everyone, self._calls_left = world_size(), _CENSUS_CALLS
+        self._has_answered = self._has_batch = False
+
+    def answer(self, batch: str | None) -> None:
+        """With a name for this rank's first batch, or None while it has loaded none."""
+        amount = int(not self._has_answered)
+        if batch and not self._has_batch:
+            self._has_batch = True
+            if Group(batch)._place != 1:
+                amount += self._everyone + 1
+        self._has_answered = True
+        if amount:
+            self._add(amount)
+
+    def divide(self, *counts: int | None) -> list[int | None]:
+        if self._ranks < self._everyone and self._calls_left:
+            self._ranks = self._add(0)
+            self._calls_left = self._calls_left - 1 if self._ranks else 0
+            if self._ranks < self._everyone and not self._calls_left:
+                self._add(self._everyone + 1)  # Or else a latecomer would count alone.
+        return [count if self._ranks == self._everyone else None for count in counts]
+
+
+def _key(name: str | None) -> str:
+    return f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
+
+
 _groups: dict[str | None, Group] = {}
 
 
@@ -56,6 +98,13 @@ def join(name: str | None, digest: int | None = None) -> Group:
     if name not in _groups:
         _groups[name] = Group(name and f"{name}/{digest}")
     return _groups[name]
+
+
+def join_census(batch: str | None) -> Group:
+    if not isinstance(census := _groups.get("census"), Census):
+        census = _groups["census"] = Census()
+    census.answer(batch)
+    return census
 
 
 def world_size() -> int:
@@ -78,7 +127,7 @@ def find_shard(sampler: Any) -> tuple[int, int] | None:
 
 def name_by_mesh(optimizer: Any) -> str | None:
     """For the ranks over which the parameters' device mesh spreads one batch, if it does."""
-    parameters = (each for group in optimizer.param_groups for each in group["params"])
+    parameters = _parameters(optimizer)
     meshes = {id(mesh): mesh for each in parameters if (mesh := getattr(each, "device_mesh", None))}
     # A slice lacks the dimensions that divide no parameter, such as a pipeline's.
     roots = [getattr(mesh, "_root_mesh", None) or mesh for mesh in meshes.values()]
@@ -92,6 +141,47 @@ def name_by_mesh(optimizer: Any) -> str | None:
         if ranks.numel() > 1:
             return f"mesh {ranks.flatten().tolist()[0]}"
     return None
+
+
+def is_data_parallel(optimizer: Any) -> bool:
+    """Whether DDP or FSDP spreads every parameter over all ranks. It may scan the heap."""
+    ranks = world_size()
+    try:
+        left = {id(each) for each in _parameters(optimizer) if not _is_fully_sharded(each, ranks)}
+        for wrapper in _find_wrappers() if left else ():
+            # The second is that of FSDP's hybrid sharding.
+            groups = (getattr(wrapper, name, None) for name in ("process_group", "_inter_node_pg"))
+            if math.prod(group.size() for group in groups if group) == ranks:
+                left -= set(map(id, wrapper.parameters()))
+    except Exception:  # A wrapper is half made, or of another version.
+        return False
+    return not left
+
+
+def _parameters(optimizer: Any) -> list[Any]:
+    return [each for group in optimizer.param_groups for each in group["params"]]
+
+
+def _is_fully_sharded(parameter: Any, ranks: int) -> bool:
+    """FSDP alone divides a parameter only along its mesh's last dimension."""
+    mesh = getattr(parameter, "device_mesh", None)
+    if mesh is None or mesh.size() != ranks or not _uses_fsdp():
+        return False
+    return all(each.is_replicate() for each in parameter.placements[:-1])
+
+
+def _find_wrappers() -> list[Any]:
+    """PyTorch keeps no list of them, and they are mostly made before the loop is followed."""
+    names = (
+        ("torch.nn.parallel", "DistributedDataParallel"),
+        ("torch.distributed.fsdp", "FullyShardedDataParallel"),
+    )
+    classes = [
+        each for module, name in names if (each := getattr(sys.modules.get(module), name, 0))
+    ]
+    for each in classes:
+        classes.extend(type.__subclasses__(each))
+    return [each for each in gc.get_referrers(*classes) if type(each) in classes]
 
 
 def _uses_fsdp() -> bool:

@@ -6,8 +6,10 @@ For a long run: STEPSCOPE_TEST_GLOO_TRACES=2000 tools/test-frameworks -k gloo_te
 
 import contextlib
 import gc
+import hashlib
 import os
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -106,6 +108,36 @@ def come_late(hook, group):
     assert [dict(vars(owner)) for owner in owners] == before
 
 
+def end_late(hook, group):
+    """Rank 0's gloo thread stays runnable after it has woken DDP, like one that has no core."""
+    ended_on = []
+
+    def compute(_):
+        thread = threading.current_thread()
+        # Without the GIL, for far longer than it takes to stop a trace.
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 100_000)
+        ended_on.append(thread)
+
+    def reduce(_, bucket):
+        if dist.get_rank():
+            dist.barrier(group)
+        future = dist.all_reduce(bucket.buffer(), async_op=True).get_future()
+        result = future.then(lambda done: done.value()[0])
+        if dist.get_rank() == 0:
+            # Rank 1 has not joined yet, so the callback is left to gloo's thread.
+            future.add_done_callback(compute)
+            dist.barrier(group)
+        return result
+
+    model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(4, 4))
+    model.register_comm_hook(None, reduce)
+    for number in HOOKS[hook](TRACES, run=f"{hook}-ends-late", warmup_steps=0, trace_every=1):
+        # A write into freed memory does not always fault.
+        assert dist.get_rank() or len(ended_on) == number, "a trace stopped before gloo's thread"
+        model(torch.ones(4)).sum().backward()
+    assert threading.main_thread() not in ended_on
+
+
 def main(job, hook, rank, store):
     timeout = timedelta(seconds=20)
     dist.init_process_group("gloo", f"file://{store}", timeout, world_size=2, rank=int(rank))
@@ -141,6 +173,14 @@ def test_an_operation_may_outlast_its_trace(run_ranks, client, hook):
 
 
 @pytest.mark.parametrize("hook", HOOKS)
+def test_a_trace_waits_for_a_thread_that_has_woken_ddp(run_ranks, client, hook):
+    run_ranks(end_late, hook, **ALLOCATOR)
+    table = client.op_table("gloo", group_by="type", run=f"{hook}-ends-late", workers=["rank-0"])
+    assert table.steps == TRACES
+    assert "gloo:all_reduce" in [row.name for row in table.rows]
+
+
+@pytest.mark.parametrize("hook", HOOKS)
 def test_every_wait_is_communication(run_ranks, client, hook):
     run_ranks(come_late, hook)
     summary = client.summary("gloo", run=f"{hook}-late", workers=["rank-0"])
@@ -166,6 +206,24 @@ def test_a_job_without_gloo_is_left_alone():
             _gloo.protect(profile, undo)
             assert dist.Work.wait is wait
         assert profile.experimental_config is None
+
+
+def test_a_busy_python_thread_is_not_waited_for(monkeypatch):
+    has_returned = threading.Event()
+
+    def spin():
+        deadline = time.monotonic() + 60
+        while not has_returned.is_set() and time.monotonic() < deadline:
+            pass
+        return has_returned.is_set()
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    monkeypatch.setattr(_gloo, "_MOST_WAIT_S", 120)
+    with alone_in("gloo"), ThreadPoolExecutor() as pool:
+        was_still_busy = pool.submit(spin)
+        _gloo.wait_for_threads()
+        has_returned.set()
+    assert was_still_busy.result()
 
 
 def test_compiled_code_is_not_compiled_again(monkeypatch, server):

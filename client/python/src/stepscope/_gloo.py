@@ -7,16 +7,15 @@ older one, what may outlast its step gets no event.
 """
 
 import contextlib
-import re
+import os
 import threading
 import time
-from pathlib import Path
 from typing import Any
 
-from stepscope import _async_gloo
+from stepscope import _async_gloo, _process
 
 _POLL_S = 0.001
-_MOST_POLLS = 500
+_MOST_WAIT_S = 0.5
 
 
 def protect(profile: Any, undo: contextlib.ExitStack) -> None:
@@ -43,16 +42,30 @@ def wait_for_threads() -> None:
     """
     if not _uses_gloo():
         return
-    # A thread that has woken DDP is runnable until it has ended its event. Older releases do not
-    # name their threads, so there each one must have been seen at rest.
-    own = str(threading.get_native_id())
-    stats = [each for each in Path("/proc/self/task").glob("*/stat") if each.parent.name != own]
-    stats = [each for each in stats if b"(pt_gloo_runloop)" in _read(each)] or stats
-    # The first pause is all there is where threads cannot be seen.
-    for _ in range(_MOST_POLLS):
+    pid = os.getpid()
+    threads = _possible_threads(pid)
+    deadline = time.monotonic() + _MOST_WAIT_S
+    while True:
+        # The first pause is all there is where threads cannot be seen.
         time.sleep(_POLL_S)
-        if not (stats := [each for each in stats if re.search(rb"\) [RD] ", _read(each))]):
+        # A thread that has woken DDP is runnable until it has ended its event.
+        threads = [each for each in threads if not _process.is_blocked(pid, each)]
+        if not threads or time.monotonic() > deadline:
             return
+
+
+def _possible_threads(pid: int) -> list[int]:
+    """Older releases do not name gloo's threads, so there it is all that Python did not start."""
+    names = _process.thread_names(pid)
+    if named := [each for each, name in names.items() if name == "pt_gloo_runloop"]:
+        return named
+    # One of gloo's is listed as a dummy once a callback has asked for its thread, as logging does.
+    started = {
+        each.native_id
+        for each in threading.enumerate()
+        if not isinstance(each, threading._DummyThread)
+    }
+    return list(names.keys() - started - {threading.get_native_id()})
 
 
 def _uses_gloo() -> bool:
@@ -83,9 +96,3 @@ def _for_all_threads(config: Any) -> Any:
     merged = kind.__new__(kind)
     merged.__setstate__(tuple(own if new == usual else new for own, usual, new in states))
     return merged
-
-
-def _read(stat: Path) -> bytes:
-    with contextlib.suppress(OSError):  # The thread has ended.
-        return stat.read_bytes()
-    return b""

@@ -1,4 +1,4 @@
-"""What the relay can learn of the job's process from Linux. Elsewhere it learns nothing."""
+"""What can be learned of the job's process from Linux. Elsewhere nothing is learned."""
 
 import collections
 import contextlib
@@ -123,6 +123,14 @@ class Handovers:
 def is_blocked(pid: int, native_id: int) -> bool:
     """False for a thread that only waits for a core or for memory, while Python code may run."""
     return _stat(f"{pid}/task/{native_id}")[:1] not in ([b"R"], [b"D"])
+
+
+def thread_names(pid: int) -> dict[int, str]:
+    """By native id. One that nobody has named has the name of the thread that started it."""
+    return {
+        int(path.name): os.fsdecode(_read(f"{pid}/task/{path.name}", "comm")).rstrip("\n")
+        for path in Path(f"/proc/{pid}/task").glob("*")
+    }
 
 
 def _read(process: int | str, name: str) -> bytes:

@@ -8,7 +8,7 @@ import sys
 
 import torch
 import torch.distributed as dist
-from torch.distributed.device_mesh import init_device_mesh
+from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
 from torch.distributed.tensor.parallel import ColwiseParallel, parallelize_module
 from torch.nn.parallel import DistributedDataParallel
@@ -66,13 +66,6 @@ class Columns(torch.nn.Module):
         loss = self.linear(torch.ones(1, 4)).sum()
         dist.all_reduce(loss.detach())
         return {"loss": loss}
-
-
-class Alone(Net):
-    """It waits for no other rank."""
-
-    def forward(self):
-        return {"loss": self.linear(torch.ones(1, 4)).sum()}
 
 
 def loop(name, loader, net=None):
@@ -192,34 +185,17 @@ def own(first_id):
     return DataLoader(texts(first_id), BATCH)
 
 
-def one_runs_ahead(name, loader):
-    """The others begin when it has done an epoch."""
-
-    class Late:
-        epochs = 0
-
-        def __iter__(self):
-            self.epochs += 1
-            if self.epochs == (1 if RANK else 2):
-                dist.barrier()
-            if self.epochs == 2:
-                dist.barrier()
-            return iter(loader)
-
-    loop(name, Late(), Alone())
-
-
-def one_comes_too_late(name):
-    _sharing._CENSUS_CALLS, original = 3, _sharing._CENSUS_CALLS
-    one_runs_ahead(name, own(100 * RANK))
-    _sharing._CENSUS_CALLS = original
-
-
 def ddp_in_pairs(name):
     """As with two stages of a pipeline. Another model's wrapper spans all ranks."""
     _other = DistributedDataParallel(Net())
     pair, _ = dist.new_subgroups(2)
     loop(name, own(100 * (RANK % 2)), DistributedDataParallel(Net(), process_group=pair))
+
+
+def tp_in_stages(name):
+    """The mesh does not show the pipeline."""
+    pair, _ = dist.new_subgroups(2)
+    loop(name, whole(), split(DeviceMesh.from_group(pair, "cpu")))
 
 
 def no_store(name):
@@ -251,12 +227,9 @@ JOBS = {
     "loop-ddp": lambda name: loop(name, whole(), DistributedDataParallel(Net())),
     "loop-ddp-in-pairs": ddp_in_pairs,
     "loop-tp-by-hand": lambda name: loop(name, whole(), Columns()),
+    # As a pipeline whose first stage loads the inputs, and whose last loads the labels.
     "loop-own-data": lambda name: loop(name, own(100 * RANK)),
-    "loop-two-alike": lambda name: loop(name, own(100 * max(RANK, 1))),
-    "loop-one-loads": lambda name: loop(name, range(TEXTS // BATCH) if RANK else whole()),
-    "loop-ahead": lambda name: one_runs_ahead(name, whole()),
-    "loop-ahead-own-data": lambda name: one_runs_ahead(name, own(100 * RANK)),
-    "loop-too-late": one_comes_too_late,
+    "loop-tp-in-stages": tp_in_stages,
     "loop-two-stages": two_stages_load,
     "loop-no-store": no_store,
     "trainer": lambda name: trainer(name, lambda: prepared(texts())),

@@ -29,11 +29,7 @@ READS = {
     2: {
         "loop-tp-by-hand": [],
         "loop-ddp": [ALL, ALL],
-        "loop-own-data": [ALL, ALL],
-        "loop-one-loads": [ALL],
-        "loop-ahead": [],
-        "loop-ahead-own-data": None,  # One rank counts fewer steps.
-        "loop-too-late": [],
+        "loop-own-data": [],
         "loop-all-shards": [EVEN, ODD],
         "loop-own-files": [ALL, ALL],
         "loop-one-shard": [ALL],
@@ -51,7 +47,7 @@ READS = {
         "loop-accelerate-shards": [[i for i in ALL if i // BATCH % 2 == n] for n in (0, 1)],
         "loop-dp-tp": [ALL, ALL],
         "loop-two-stages": [ALL],
-        "loop-two-alike": [],
+        "loop-tp-in-stages": [],
         "loop-ddp-in-pairs": [],
     },
 }
@@ -116,16 +112,9 @@ def test_an_unknown_part_leaves_the_job_without_throughput(steps_of, client, ran
     assert (summary.examples_per_second, summary.tokens_per_second) == (None, None)
 
 
-@pytest.mark.parametrize("job", ["loop-ddp", "loop-own-data"])
-def test_data_parallel_ranks_have_their_throughput(steps_of, client, job):
-    steps_of(2, job)
-    assert client.summary(f"counts-2-{job}").examples_per_second > 0
-
-
-def test_a_rank_that_runs_ahead_counts_once_all_have_answered(steps_of):
-    epoch = TEXTS // (2 * BATCH)
-    examples = [total(counts)[0] for counts in steps_of(2, "loop-ahead-own-data")]
-    assert examples == [0] + (epoch - 1) * [2 * BATCH] + epoch * [4 * BATCH]
+def test_data_parallel_ranks_have_their_throughput(steps_of, client):
+    steps_of(2, "loop-ddp")
+    assert client.summary("counts-2-loop-ddp").examples_per_second > 0
 
 
 MASK = torch.tensor([[1, 1, 0, 0], [0, 1, 1, 1]])

@@ -136,10 +136,7 @@ class Feed:
         # Of a loader that is new, in a job of several ranks.
         self._shard: tuple[int, int] | None = None
         self._digest: int | None = None
-        # By optimizer.
-        self._meshes: dict[int, str | None] = {}
-        self._is_data_parallel: dict[int, bool] = {}
-        self._has_stepped = False
+        self._unsampled: dict[int, _sharing.Group | None] = {}  # By optimizer.
         self.group: _sharing.Group | None = None
 
     def add(self, sampler: Any, batch: Any) -> None:
@@ -157,9 +154,6 @@ class Feed:
         size = self._size if self._sampler == self._last_sampler else None
         if self._sampler and self._sampler != self._last_sampler:
             self.group = self._find_group(optimizer)
-        elif not self._has_stepped and _sharing.world_size() > 1:
-            _sharing.join_census(None)  # Such as a pipeline's stage that is handed its input.
-        self._has_stepped = True
         self._last_sampler, self._sampler, self._size = self._sampler, 0, None
         return size
 
@@ -167,17 +161,9 @@ class Feed:
         ranks = _sharing.world_size()
         if ranks == 1 or (self._shard and self._shard[1] >= ranks):
             return None
-        if not self._shard and id(optimizer) not in self._meshes:
-            try:
-                self._meshes[id(optimizer)] = _sharing.name_by_mesh(optimizer)
-            except Exception:  # There is a mesh, of a kind that cannot be read.
-                return _sharing.join(None)
-        name = f"shard {self._shard}" if self._shard else self._meshes[id(optimizer)]
-        if name:
+        if self._shard:
             # Ranks with files of their own, such as each host's, have equal shards of other data.
-            return _sharing.join(name, self._digest)
-        if id(optimizer) not in self._is_data_parallel:
-            self._is_data_parallel[id(optimizer)] = _sharing.is_data_parallel(optimizer)
-        if self._is_data_parallel[id(optimizer)]:
-            return None
-        return _sharing.join_census(f"batch {self._digest}")
+            return _sharing.join(f"shard {self._shard}", self._digest)
+        if id(optimizer) not in self._unsampled:
+            self._unsampled[id(optimizer)] = _sharing.find_group(optimizer, self._digest)
+        return self._unsampled[id(optimizer)]

@@ -18,8 +18,6 @@ from stepscope._launcher import torch_store
 
 # A rank that runs ahead may not see all the others at first.
 _ROLL_CALLS = 3
-# In steps. A rank without an optimizer never answers.
-_CENSUS_CALLS = 1000
 _SHARED_DIMENSION = re.compile(r"(tp|cp|sp|pp|mp|tensor|context|sequence|pipeline|model)(_|$)")
 
 
@@ -28,7 +26,7 @@ class Group:
 
     def __init__(self, name: str | None) -> None:
         """Without a name, this rank's part is unknown."""
-        self._key = _key(name)
+        self._key = f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
         self._place = self._ranks = self._add(1) if name else 0
         self._calls_left = _ROLL_CALLS
 
@@ -52,44 +50,6 @@ class Group:
             return 0
 
 
-class Census(Group):
-    """All ranks, where no setting tells which of them share a batch. Never raises.
-
-    Equal first batches may be shared work or copies of the data. Then no rank counts, since the
-    server would take any rank's rate, even of one step, for the job's. So none counts before all
-    have answered. Each adds 1 to a sum, and a doubt takes that beyond the number of ranks.
-    """
-
-    def __init__(self) -> None:
-        super().__init__(None)
-        self._key = _key("census")
-        self._everyone, self._calls_left = world_size(), _CENSUS_CALLS
-        self._has_answered = self._has_batch = False
-
-    def answer(self, batch: str | None) -> None:
-        """With a name for this rank's first batch, or None while it has loaded none."""
-        amount = int(not self._has_answered)
-        if batch and not self._has_batch:
-            self._has_batch = True
-            if Group(batch)._place != 1:
-                amount += self._everyone + 1
-        self._has_answered = True
-        if amount:
-            self._add(amount)
-
-    def divide(self, *counts: int | None) -> list[int | None]:
-        if self._ranks < self._everyone and self._calls_left:
-            self._ranks = self._add(0)
-            self._calls_left = self._calls_left - 1 if self._ranks else 0
-            if self._ranks < self._everyone and not self._calls_left:
-                self._add(self._everyone + 1)  # Or else a latecomer would count alone.
-        return [count if self._ranks == self._everyone else None for count in counts]
-
-
-def _key(name: str | None) -> str:
-    return f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
-
-
 _groups: dict[str | None, Group] = {}
 
 
@@ -98,13 +58,6 @@ def join(name: str | None, digest: int | None = None) -> Group:
     if name not in _groups:
         _groups[name] = Group(name and f"{name}/{digest}")
     return _groups[name]
-
-
-def join_census(batch: str | None) -> Group:
-    if not isinstance(census := _groups.get("census"), Census):
-        census = _groups["census"] = Census()
-    census.answer(batch)
-    return census
 
 
 def world_size() -> int:
@@ -125,13 +78,23 @@ def find_shard(sampler: Any) -> tuple[int, int] | None:
     return None
 
 
-def name_by_mesh(optimizer: Any) -> str | None:
+def find_group(optimizer: Any, digest: int | None) -> Group | None:
+    """By the parameters, for a loader without shards. None if this rank's batches are its own."""
+    try:
+        name = _name_by_mesh(optimizer)
+        if not name and _is_data_parallel(optimizer):
+            return None
+    except Exception:  # A mesh or a wrapper is of a kind that cannot be read.
+        name = None
+    return join(name, digest)
+
+
+def _name_by_mesh(optimizer: Any) -> str | None:
     """For the ranks over which the parameters' device mesh spreads one batch, if it does."""
     parameters = _parameters(optimizer)
     meshes = {id(mesh): mesh for each in parameters if (mesh := getattr(each, "device_mesh", None))}
-    # A slice lacks the dimensions that divide no parameter, such as a pipeline's.
-    roots = [getattr(mesh, "_root_mesh", None) or mesh for mesh in meshes.values()]
-    for mesh in (*roots, *meshes.values()):
+    # Nothing tells what the ranks outside a mesh do.
+    for mesh in (each for each in map(_root, meshes.values()) if each.size() == world_size()):
         if mesh.mesh_dim_names:
             shared = [bool(_SHARED_DIMENSION.match(name.lower())) for name in mesh.mesh_dim_names]
         else:
@@ -143,18 +106,23 @@ def name_by_mesh(optimizer: Any) -> str | None:
     return None
 
 
-def is_data_parallel(optimizer: Any) -> bool:
+def _root(mesh: Any) -> Any:
+    """A slice lacks the dimensions that divide no parameter, such as a pipeline's."""
+    if hasattr(mesh, "_root_mesh"):
+        return mesh._root_mesh or mesh
+    # Older releases keep it apart.
+    return sys.modules["torch.distributed.device_mesh"]._mesh_resources.get_root_mesh(mesh)
+
+
+def _is_data_parallel(optimizer: Any) -> bool:
     """Whether DDP or FSDP spreads every parameter over all ranks. It may scan the heap."""
     ranks = world_size()
-    try:
-        left = {id(each) for each in _parameters(optimizer) if not _is_fully_sharded(each, ranks)}
-        for wrapper in _find_wrappers() if left else ():
-            # The second is that of FSDP's hybrid sharding.
-            groups = (getattr(wrapper, name, None) for name in ("process_group", "_inter_node_pg"))
-            if math.prod(group.size() for group in groups if group) == ranks:
-                left -= set(map(id, wrapper.parameters()))
-    except Exception:  # A wrapper is half made, or of another version.
-        return False
+    left = {id(each) for each in _parameters(optimizer) if not _is_fully_sharded(each, ranks)}
+    for wrapper in _find_wrappers() if left else ():
+        # The second is that of FSDP's hybrid sharding.
+        groups = (getattr(wrapper, name, None) for name in ("process_group", "_inter_node_pg"))
+        if math.prod(group.size() for group in groups if group) == ranks:
+            left -= set(map(id, wrapper.parameters()))
     return not left
 
 

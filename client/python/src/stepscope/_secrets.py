@@ -39,6 +39,11 @@ _PATTERNS = [
     )
 ]
 _LONG_WORD = re.compile(r"[\w+-]{20,}", re.A)
+# The forms that well-known services issue, which are hidden even if they can be spoken.
+_ISSUED = re.compile(
+    r"(?:hf|gh[oprsu]|github_pat|glpat|npm|pypi|sk|wandb_v1|xox[abp])[_-][\w-]{0,64}?[^\W_]{16}|"
+    r"(?:AKIA|ASIA)[A-Z\d]{16}$|AIza[\w-]{35}$|(?:local-)?[a-f\d]{32,}$"
+)
 _LONG_RUN = re.compile(r"[^\W_]{20,}")
 # A name's parts, as in `HTTP`, `Error` or `size`.
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
@@ -62,6 +67,8 @@ def _is_key(word: str) -> bool:
     # A mangled C++ name, or a node of PyTorch's autograd.
     if word.startswith(("_Z", "__Z")) or word[:-1].endswith("Backward"):
         return False
+    if _ISSUED.match(word) and not word.isdigit():
+        return True
     runs = _LONG_RUN.findall(word)
     # Base 64 has separators too, but changes case far more often, unlike a kernel's name.
     if len(_CASE_CHANGE.findall(word)) >= 2 * sum(map(word.count, "_+-")):

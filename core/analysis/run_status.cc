@@ -205,4 +205,27 @@ void DescribeLaunch(const LaunchReport& report,
   AddReplyCutNote(size - listed, "worker", "workers", notes);
 }
 
+void DescribeFalseStart(const v1::Ending& ending, int64_t time_us,
+                        v1::GetRunStatusResponse& reply) {
+  const auto state = static_cast<RunState>(ending.state());
+  const Pulse pulse = {.ending = {{state, time_us, ending.signal()}}};
+  const LaunchReport report = {.launch = {{.pulse = &pulse}},
+                               .state = {.states = {state}},
+                               .stalls = {{}},
+                               .endings = {ending}};
+  const std::string words = EndingInWords(report, /*process=*/0);
+  reply.set_state(ending.state());
+  reply.set_message(absl::StrCat(
+      "The newest launch ended before it sent a step. It ", words, "."));
+  if (state == RunState::kFinished || WasToldToStop(pulse)) return;
+  v1::Incident& incident = *reply.add_incidents();
+  incident.set_attempt(reply.attempt());
+  incident.set_kind(v1::FINDING_KIND_STOPPED_WORKER);
+  *incident.mutable_time() = ToTimestamp(time_us);
+  incident.set_message(absl::StrCat(
+      "The job ", words, ". The run's steps are all of earlier launches."));
+  incident.set_action(
+      "Find the cause in the job's own output, and start it again.");
+}
+
 }  // namespace stepscope

@@ -1,6 +1,7 @@
 #ifndef STEPSCOPE_CORE_ANALYSIS_RUN_STATUS_H_
 #define STEPSCOPE_CORE_ANALYSIS_RUN_STATUS_H_
 
+#include <cstdint>
 #include <span>
 #include <string>
 #include <vector>
@@ -22,6 +23,11 @@ std::string StateInWords(const LaunchReport& report,
 void DescribeLaunch(const LaunchReport& report,
                     std::span<const Incident> incidents,
                     v1::GetRunStatusResponse& reply);
+
+// For attempt `reply.attempt()`, which ended before it sent a step: sets the
+// state and message, and adds its incident if it has one.
+void DescribeFalseStart(const v1::Ending& ending, int64_t time_us,
+                        v1::GetRunStatusResponse& reply);
 
 }  // namespace stepscope
 

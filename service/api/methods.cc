@@ -11,6 +11,7 @@
 #include "core/base/status_macros.h"
 #include "google/protobuf/message.h"
 #include "service/api/admin.h"
+#include "service/ingest/false_start.h"
 #include "service/query/aggregate_queries.h"
 #include "service/query/capture_request.h"
 #include "service/query/cost_query.h"
@@ -63,9 +64,10 @@ const Method* FindMethod(const google::protobuf::Descriptor& request_type) {
       MethodsOf<HandleDeleteRun, HandleDeleteModel>(AccessScope::kAdmin);
   static const auto kCaptures =
       MethodsOf<RequestCapture>(AccessScope::kCapture);
+  static const auto kReports = MethodsOf<ReportFalseStart>(AccessScope::kPush);
   for (const std::span<const Method> methods :
        std::initializer_list<std::span<const Method>>{kQueries, kAdministration,
-                                                      kCaptures}) {
+                                                      kCaptures, kReports}) {
     const auto method =
         std::ranges::find(methods, &request_type, [](const Method& candidate) {
           return candidate.request_prototype->GetDescriptor();

@@ -1,4 +1,4 @@
-// The unary methods of QueryService and AdminService, free of any transport.
+// The unary methods but Push, free of any transport.
 #ifndef STEPSCOPE_SERVICE_API_METHODS_H_
 #define STEPSCOPE_SERVICE_API_METHODS_H_
 

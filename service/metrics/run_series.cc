@@ -208,7 +208,7 @@ absl::StatusOr<StateSeries> ReadStateSeries(Context& context,
   result.is_final = state.is_final();
   std::vector<RunSeries>& series = result.series;
   series.push_back(
-      {&kState, 1, {{"state", kNames[static_cast<size_t>(state.state)]}}});
+      {&kState, 1, {{"state", kNames[static_cast<size_t>(pulses.state())]}}});
   for (size_t i = 1; i < std::size(kNames); ++i) {
     if (const auto count =
             std::ranges::count(state.states, static_cast<RunState>(i));

@@ -1,6 +1,7 @@
 #include "service/query/compared_sides.h"
 
 #include <algorithm>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -36,28 +37,32 @@ Range InnerWindows(const ComparedSide& side) {
           all.last_time_us < side.range.end_us ? outer.end_us : inner.end_us};
 }
 
-// How the newest launch of one of its runs broke off, if that is in its range.
-// A job that is told to stop, as by `timeout`, has not.
-absl::StatusOr<std::string> DescribeBreak(Context& context,
-                                          Transaction& transaction,
-                                          const Selection& selection) {
+// Of one of its runs, if that is in its range. A job that is told to stop, as
+// by `timeout`, has not broken off, provided that it has taken steps.
+absl::StatusOr<std::optional<Break>> FindBreak(Context& context,
+                                               Transaction& transaction,
+                                               const Selection& selection) {
   for (const SelectedRun& run : selection.runs) {
     if (!selection.Asked().Contains(run.row.heard_us)) continue;
     ASSIGN_OR_RETURN(
         const RunPulses pulses,
         RunPulses::Read(context, transaction, run.row, run.workers));
-    if (pulses.attempts() == 0) continue;
-    const LaunchState launch = pulses.StateOf(pulses.attempts());
-    if (launch.state == RunState::kRunning ||
-        launch.state == RunState::kFinished || launch.was_cancelled)
+    if (pulses.attempts_with_false_start() == 0) continue;
+    const bool has_steps = pulses.HasNewestStepped();
+    if (has_steps && (pulses.state() == RunState::kRunning ||
+                      pulses.state() == RunState::kFinished ||
+                      pulses.StateOf(pulses.attempts()).was_cancelled))
       continue;
     ASSIGN_OR_RETURN(const v1::GetRunStatusResponse status,
                      pulses.Status(transaction, /*attempt=*/0));
-    return absl::StrCat("Run ", run.row.name,
-                        " broke off, so its steps may not be typical. ",
-                        status.message());
+    return Break{
+        absl::StrCat("Run ", run.row.name,
+                     has_steps ? " broke off, so its steps may not be typical. "
+                               : " has no steps of its newest launch. ",
+                     status.message()),
+        has_steps};
   }
-  return "";
+  return std::nullopt;
 }
 
 absl::Status ReadSide(Context& context, Transaction& transaction,
@@ -67,7 +72,11 @@ absl::Status ReadSide(Context& context, Transaction& transaction,
   const Selection& selection = side.selection;
   ASSIGN_OR_RETURN(side.selection, Select(context, transaction, selector,
                                           ReadWorkers::kAlways));
-  if (is_gated) side.earlier_attempts = side.selection.KeepNewestAttempt();
+  if (is_gated) {
+    side.earlier_attempts = side.selection.KeepNewestAttempt();
+    ASSIGN_OR_RETURN(side.broken, FindBreak(context, transaction, selection));
+  }
+  side.shared_worker = selection.DescribeSharedWorker();
   ASSIGN_OR_RETURN(side.range,
                    ExactRange(transaction, selection, Rounding::kInwards));
   ASSIGN_OR_RETURN(side.evidence, ReadComparedEvidence(context, transaction,
@@ -123,7 +132,7 @@ void DescribeSide(const ComparedSide& side, std::string_view name,
   const Selection& selection = side.selection;
   selection.DescribeRange(side.range, steps, notes);
   NoteStepRange(selection, side.range, absl::StrCat(name, "'s figures"), notes);
-  selection.NoteSharedWorker(notes);
+  NoteSharedWorker(side.shared_worker, notes);
   if (side.earlier_attempts > 0) {
     AddNote(v1::NOTE_CODE_NEWEST_ATTEMPT, side.earlier_attempts,
             absl::StrCat(name, " was launched ", side.earlier_attempts + 1,
@@ -152,10 +161,6 @@ absl::StatusOr<ComparedSides> ComparedSides::Read(
     const bool is_gated = request.has_fail_above();
     RETURN_IF_ERROR(
         ReadSide(context, transaction, request.selector(), is_gated, other));
-    if (is_gated) {
-      ASSIGN_OR_RETURN(sides.other_break,
-                       DescribeBreak(context, transaction, other.selection));
-    }
     return ReadSide(context, transaction, base_selector, is_gated, base);
   }));
   const bool base_fits = OpsFit(base, other);
@@ -182,11 +187,13 @@ void ComparedSides::Describe(v1::CompareResponse& reply) const {
   }
   if (Overlap(base, other, &ComparedSide::range)) MarkOverlap(reply);
   if (!reply.has_gate()) return;
-  if (reply.gate().result() != v1::GATE_RESULT_FAILED && !other_break.empty())
-    LeaveUndecided(other_break, *reply.mutable_gate());
+  // A job that was credibly slower until it broke off has still failed.
+  const bool has_failed = reply.gate().result() == v1::GATE_RESULT_FAILED;
   for (const ComparedSide* side : {&base, &other}) {
-    if (const auto shared = side->selection.DescribeSharedWorker())
-      LeaveUndecided(*shared, *reply.mutable_gate());
+    if (side->broken && !(has_failed && side->broken->has_steps))
+      LeaveUndecided(side->broken->message, *reply.mutable_gate());
+    if (side->shared_worker)
+      LeaveUndecided(*side->shared_worker, *reply.mutable_gate());
   }
   if (base.range != base.selection.Asked() ||
       other.range != other.selection.Asked()) {

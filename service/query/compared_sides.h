@@ -4,6 +4,7 @@
 #define STEPSCOPE_SERVICE_QUERY_COMPARED_SIDES_H_
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,12 +17,21 @@
 
 namespace stepscope {
 
+// How the newest launch of a side crashed, hung or came to no step.
+struct Break {
+  std::string message;
+  bool has_steps = false;  // Otherwise the side's are of an earlier launch.
+};
+
 struct ComparedSide {
   Selection selection;
   Range range;     // Of its steps.
   Range op_range;  // Of its evidence's aggregate.
   Evidence evidence;
-  size_t earlier_attempts = 0;  // Those that a gate leaves out.
+  std::optional<std::string> shared_worker;  // See DescribeSharedWorker.
+  // These two are read only for a gate.
+  size_t earlier_attempts = 0;
+  std::optional<Break> broken;
 };
 
 struct ComparedSides {
@@ -37,8 +47,6 @@ struct ComparedSides {
   ComparedSide other;
   // If ops were left out: the windows that do not fit the ranges, as "hour".
   std::string_view unfit_window;
-  // For a gate: how the new side's job crashed or hung, if it did.
-  std::string other_break;
 };
 
 }  // namespace stepscope

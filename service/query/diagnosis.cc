@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <utility>
@@ -108,12 +109,8 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
     const double lost_us = stragglers.lost_time_per_step_us();
     ASSIGN_OR_RETURN(stragglers,
                      SearchStragglers(context, transaction, selection, range,
-                                      straggler_search));
+                                      straggler_search, &collectives));
     stragglers.set_lost_time_per_step_us(lost_us);
-    Selection newest = selection;
-    newest.KeepNewestAttempt();
-    ASSIGN_OR_RETURN(collectives, ReadCollectives(transaction, newest.runs[0],
-                                                  newest.Asked()));
   }
   v1::GetFindingsRequest asked = request;
   asked.mutable_selector()->clear_skip_warmup();
@@ -134,7 +131,8 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
   ASSIGN_OR_RETURN(v1::GetFindingsResponse reply,
                    Diagnose(asked, evidence, workers, aggregate_of, timed,
                             stragglers, shifts, collectives.steps));
-  if (const auto shared = selection.DescribeSharedWorker()) {
+  const std::optional<std::string> shared = selection.DescribeSharedWorker();
+  if (shared) {
     reply.clear_findings();
     reply.set_healthy(false);
     reply.set_message(absl::StrCat("Cannot tell. ", *shared));
@@ -176,7 +174,7 @@ absl::StatusOr<v1::GetFindingsResponse> Examine(
     reply.set_message("This range cannot be judged.");
   // An incident has taken the message's place.
   if (!reply.findings().empty())
-    selection.NoteSharedWorker(*reply.mutable_notes());
+    NoteSharedWorker(shared, *reply.mutable_notes());
   DescribeStepRange(selection, range, reply);
   has_other_worker_ops |= selection.range && stragglers.has_op_range();
   if (has_other_worker_ops || evidence.has_ops_of_other_steps()) {
@@ -224,7 +222,8 @@ absl::StatusOr<v1::FindStragglersResponse> FindStragglers(
             Response reply,
             SearchStragglers(context, transaction, selection, range, search));
         if (!reply.has_range()) DescribeStepRange(selection, range, reply);
-        selection.NoteSharedWorker(*reply.mutable_notes());
+        NoteSharedWorker(selection.DescribeSharedWorker(),
+                         *reply.mutable_notes());
         return reply;
       });
 }
@@ -241,7 +240,8 @@ absl::StatusOr<v1::FindShiftsResponse> FindShifts(
         if (!reply.ok()) return reply;
         if (selection.range)
           *reply->mutable_range() = ToTimeRange(*selection.range);
-        selection.NoteSharedWorker(*reply->mutable_notes());
+        NoteSharedWorker(selection.DescribeSharedWorker(),
+                         *reply->mutable_notes());
         return reply;
       });
 }

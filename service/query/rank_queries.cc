@@ -34,10 +34,11 @@ absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
         const RunRow& run = selected.row;
         ASSIGN_OR_RETURN(const RunPulses pulses,
                          RunPulses::Read(context, transaction, run));
-        if (request.attempt() > pulses.attempts()) {
-          is_known = absl::NotFoundError(absl::StrCat(
-              "run ", run.name, " has ", CountOf(pulses.attempts(), "attempt"),
-              " with heartbeats"));
+        if (const size_t attempts = pulses.attempts_with_false_start();
+            request.attempt() > attempts) {
+          is_known = absl::NotFoundError(
+              absl::StrCat("run ", run.name, " has ",
+                           CountOf(attempts, "attempt"), " with heartbeats"));
           return absl::OkStatus();
         }
         ASSIGN_OR_RETURN(reply, pulses.Status(transaction, request.attempt()));

@@ -27,6 +27,11 @@ absl::StatusOr<RunPulses> RunPulses::Read(Context& context,
   if (run.heard_us == 0) return pulses;
   pulses.run_id_ = run.id;
   pulses.now_us_ = context.time.Now().latest_us;
+  if (run.has_false_start()) {
+    pulses.false_start_us_ = run.false_start.time_us;
+    if (!pulses.false_start_.emplace().ParseFromString(run.false_start.value))
+      return absl::DataLossError("a run's false start is damaged");
+  }
   pulses.workers_ = known;
   if (std::ssize(known) != run.workers) {
     ASSIGN_OR_RETURN(pulses.read_, ListWorkers(transaction, run.id));
@@ -42,6 +47,17 @@ absl::StatusOr<RunPulses> RunPulses::Read(Context& context,
   }
   pulses.launches_ = LaunchesOf(stints);
   return pulses;
+}
+
+bool RunPulses::HasNewestStepped() const {
+  return !false_start_ &&
+         std::ranges::any_of(launches_.back(), [&](const Process& process) {
+           // Its steps may have come after its last heartbeat.
+           const std::vector<Stint>& stints = WorkerOf(process).stints;
+           return process.pulse->steps > 0 ||
+                  std::ranges::find(stints, process.start_us, &Stint::start_us)
+                      ->has_steps();
+         });
 }
 
 absl::StatusOr<LaunchReport> RunPulses::Report(Transaction& transaction,
@@ -80,18 +96,19 @@ absl::StatusOr<v1::GetRunStatusResponse> RunPulses::Status(
   // Each takes some microseconds to read.
   constexpr size_t kMostProcesses = 4096;
   v1::GetRunStatusResponse reply;
-  if (launches_.empty()) {
+  if (attempts_with_false_start() == 0) {
     reply.set_message(
         "The run has no state, since it sends no heartbeats. The hooks send "
-        "them, "
-        "and pushed files do not.");
+        "them, and pushed files do not.");
     return reply;
   }
-  if (attempt == 0) attempt = attempts();
+  if (attempt == 0) attempt = attempts_with_false_start();
   reply.set_attempt(attempt);
-  reply.set_attempts(attempts());
+  reply.set_attempts(attempts_with_false_start());
+  if (false_start_ && attempt > attempts())
+    DescribeFalseStart(*false_start_, false_start_us_, reply);
   size_t processes = 0;
-  for (size_t each = attempt;
+  for (size_t each = std::min(attempt, attempts());
        each > 0 && each + kMostAttempts > attempt &&
        (processes < kMostProcesses || each + 1 == attempt);
        --each) {

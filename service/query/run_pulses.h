@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -41,10 +42,17 @@ class RunPulses {
   LaunchState StateOf(size_t attempt) const {
     return LaunchState::Of(launch(attempt), now_us_);
   }
-  // Of the newest attempt; kNone without heartbeats.
+  // A false start is one more, which has no Launch.
+  size_t attempts_with_false_start() const {
+    return attempts() + (false_start_ ? 1 : 0);
+  }
+  // Of the newest of those; kNone if there is none.
   RunState state() const {
+    if (false_start_) return static_cast<RunState>(false_start_->state());
     return launches_.empty() ? RunState::kNone : StateOf(attempts()).state;
   }
+  // Whether that one has ended a step. There must be one.
+  bool HasNewestStepped() const;
 
   absl::StatusOr<LaunchReport> Report(Transaction& transaction,
                                       size_t attempt) const;
@@ -61,6 +69,8 @@ class RunPulses {
   std::vector<WorkerRow> read_;
   std::span<const WorkerRow> workers_;
   std::vector<Launch> launches_;
+  std::optional<v1::Ending> false_start_;
+  int64_t false_start_us_ = 0;
 };
 
 }  // namespace stepscope

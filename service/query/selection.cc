@@ -185,9 +185,8 @@ std::optional<std::string> Selection::DescribeSharedWorker() const {
   return std::nullopt;
 }
 
-void Selection::NoteSharedWorker(Notes& notes) const {
-  if (const std::optional<std::string> message = DescribeSharedWorker())
-    AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *message, notes);
+void NoteSharedWorker(const std::optional<std::string>& message, Notes& notes) {
+  if (message) AddNote(v1::NOTE_CODE_SHARED_WORKER, 1, *message, notes);
 }
 
 size_t Selection::KeepNewestRun() {

@@ -85,7 +85,6 @@ struct Selection {
   size_t KeepNewestAttempt();
   // Says so if the steps of a worker are those of several jobs at once.
   std::optional<std::string> DescribeSharedWorker() const;
-  void NoteSharedWorker(Notes& notes) const;
   // Notes it if steps in the range are older than `kept_from_us`.
   void NoteExpiry(int64_t kept_from_us, Notes& notes) const;
   // If a range was asked for, gives `reply` the one that was `used`.
@@ -102,6 +101,9 @@ struct Selection {
   bool keep_first_traces = false;  // Then only first timings are skipped.
   Calendar calendar;
 };
+
+// Takes what DescribeSharedWorker gave.
+void NoteSharedWorker(const std::optional<std::string>& message, Notes& notes);
 
 enum class ReadWorkers : bool { kIfFiltered, kAlways };
 

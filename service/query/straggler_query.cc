@@ -16,7 +16,6 @@
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
 #include "core/views/notes.h"
-#include "service/query/collective_reader.h"
 #include "service/query/evidence_reader.h"
 #include "service/query/range_notes.h"
 #include "service/query/run_pulses.h"
@@ -113,6 +112,8 @@ class Searcher {
     return AddSteps(selection_, range_, run, steps);
   }
 
+  RunCollectives TakeCollectives() { return std::move(collectives_); }
+
   v1::FindStragglersResponse Finish() {
     v1::FindStragglersResponse reply = search_.Finish();
     Notes& notes = *reply.mutable_notes();
@@ -146,9 +147,8 @@ class Searcher {
                           const SelectedRun& run) {
     ASSIGN_OR_RETURN(std::vector<WorkerSteps> workers,
                      ReadWorkerSteps(transaction_, selection, run, range));
-    ASSIGN_OR_RETURN(const RunCollectives collectives,
-                     ReadCollectives(transaction_, run, range));
-    return AddSteps(selection, range, run, {workers, collectives.steps});
+    ASSIGN_OR_RETURN(collectives_, ReadCollectives(transaction_, run, range));
+    return AddSteps(selection, range, run, {workers, collectives_.steps});
   }
 
   absl::Status AddSteps(const Selection& selection, Range range,
@@ -192,7 +192,9 @@ class Searcher {
         run.row.name, steps.workers,
         [&](std::span<const size_t> indexes) { return ops.Read(indexes); },
         late_ranks));
-    if (ops.has_read_other_steps) op_selection_ = selection.WithOnly(run);
+    if (ops.has_read_other_steps)
+      op_selection_ = {.range = selection.range,
+                       .calendar = selection.calendar};
     return absl::OkStatus();
   }
 
@@ -201,8 +203,9 @@ class Searcher {
   const Selection& selection_;
   Range range_;
   StragglerSearch search_;
-  // One for whose ops other steps were read than those of its range.
+  // One for whose ops other steps were read than those of its range. No runs.
   std::optional<Selection> op_selection_;
+  RunCollectives collectives_;  // Of the last run that was read.
   size_t earlier_attempts_ = 0;
   Range newest_range_;  // Of the last run that has some.
   uint64_t first_traces_ = 0;
@@ -212,11 +215,12 @@ class Searcher {
 
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
-    Range range, StragglerSearch search) {
+    Range range, StragglerSearch search, RunCollectives* collectives) {
   Searcher searcher(context, transaction, selection, range, std::move(search));
   for (const SelectedRun& run : selection.runs) {
     if (run.HasStepsIn(range)) RETURN_IF_ERROR(searcher.AddRun(run));
   }
+  if (collectives != nullptr) *collectives = searcher.TakeCollectives();
   return searcher.Finish();
 }
 

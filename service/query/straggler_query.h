@@ -7,6 +7,7 @@
 #include "core/analysis/matched_step.h"
 #include "core/analysis/stragglers.h"
 #include "core/analysis/worker_steps.h"
+#include "service/query/collective_reader.h"
 #include "service/query/selection.h"
 #include "service/registry/context.h"
 #include "service/store/store.h"
@@ -16,10 +17,10 @@ namespace stepscope {
 
 // Gives `search` each selected run's steps in `range`, which ExactRange gave.
 // `selection` skips warm-up, and has its workers read. A run whose ranks may
-// have moved gives only its newest attempt.
+// have moved gives only its newest attempt. `collectives` gets the last run's.
 absl::StatusOr<v1::FindStragglersResponse> SearchStragglers(
     Context& context, Transaction& transaction, const Selection& selection,
-    Range range, StragglerSearch search);
+    Range range, StragglerSearch search, RunCollectives* collectives = nullptr);
 
 // What has been read of a run already.
 struct RunSteps {

@@ -109,7 +109,7 @@ absl::Status ReadSummary(Context& context, Transaction& transaction,
   ASSIGN_OR_RETURN(
       steps, ReadSteps(transaction, selection, range,
                        Hardware::Of(aggregate).peaks.gflops_per_second, reply));
-  selection.NoteSharedWorker(*reply.mutable_notes());
+  NoteSharedWorker(selection.DescribeSharedWorker(), *reply.mutable_notes());
   if (!selection.range) {
     // Live totals may be ahead of the store's snapshot.
     steps = aggregate.stats.summary();

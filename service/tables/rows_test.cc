@@ -66,16 +66,19 @@ TEST(RowsTest, ARunComesBack) {
       1,           "m",  "a",      0,
       2,           3,    4,        5,
       6,           7,    8,        {9, 10, 11, 12, 13},
-      {"\xff", 0}, true, {"p", 1}, {14, 15, true, 16, 0, {-17, 18}}};
+      {"\xff", 0}, true, {"p", 1}, {14, 15, true, 16, 0, {-17, 18}},
+      {"e", 19},   20};
   for (const RunRow& run : {full, RunRow{.id = 1}}) {
-    EXPECT_TRUE(InNewStore([&](Transaction& transaction) {
-                  PutRun(transaction, run);
-                  EXPECT_EQ(Tied(FindRun(transaction, 1).value().value()),
-                            Tied(run));
-                  EXPECT_EQ(FindRun(transaction, 1).value().value().capture,
-                            run.capture);
-                  return absl::OkStatus();
-                }).ok());
+    EXPECT_TRUE(
+        InNewStore([&](Transaction& transaction) {
+          PutRun(transaction, run);
+          EXPECT_EQ(Tied(FindRun(transaction, 1).value().value()), Tied(run));
+          EXPECT_EQ(FindRun(transaction, 1).value().value().capture,
+                    run.capture);
+          EXPECT_EQ(FindRun(transaction, 1).value().value().false_start.value,
+                    run.false_start.value);
+          return absl::OkStatus();
+        }).ok());
   }
 }
 

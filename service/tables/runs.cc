@@ -46,6 +46,7 @@ absl::Status DecodeState(std::string_view block, RunRow& run) {
   run.device_changed = state.device_changed();
   run.heard_us = state.heard_us();
   if (state.has_plan()) run.plan = FromRow(state.plan());
+  if (state.has_false_start()) run.false_start = FromRow(state.false_start());
   const rows::Capture& capture = state.capture();
   run.capture = {
       .id = capture.id(),
@@ -183,6 +184,8 @@ void PutRun(Transaction& transaction, const RunRow& run) {
   state.set_device_changed(run.device_changed);
   state.set_heard_us(run.heard_us);
   if (run.plan.has_value()) ToRow(run.plan, *state.mutable_plan());
+  if (run.has_false_start())
+    ToRow(run.false_start, *state.mutable_false_start());
   if (run.capture.id != 0) PutCapture(run.capture, *state.mutable_capture());
   transaction.Execute(
       "INSERT INTO runs VALUES ($1, $2, $3, 0, $4) "

@@ -51,6 +51,10 @@ struct RunIdentity {
 
 struct RunRow {
   RunIdentity identity() const { return {incarnation, id}; }
+  // Whether its newest launch ended before it sent a step.
+  bool has_false_start() const {
+    return false_start.time_us > activity.last_push_us;
+  }
 
   int64_t id = 0;  // Never reused within an incarnation.
   std::string model;
@@ -77,7 +81,9 @@ struct RunRow {
   bool device_changed = false;
   Newest plan;  // A serialized TracePlan.
   Capture capture;
-  // About when its last heartbeat came, or 0. It grows with each.
+  Newest false_start;  // A serialized Ending.
+  // About when its last heartbeat or false start came, or 0. It grows with
+  // each.
   int64_t heard_us = 0;
 };
 

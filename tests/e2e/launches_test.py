@@ -3,6 +3,7 @@
 import random
 import signal
 
+import grpc
 import pytest
 
 from tests.e2e.harness.jobs import LAYERS, Op, scaled
@@ -65,6 +66,73 @@ def test_a_launch_that_died_in_its_first_step_is_not_judged_by_the_one_before(cl
     send(client, mended)
     beat(client, mended, steps=30, **FINISHED)
     assert gate().returncode == 0
+
+
+@pytest.mark.parametrize(("step_s", "status"), [(0.1, 4), (0.2, 3)])
+def test_a_base_that_broke_off_passes_nothing(client, model, gate, step_s, status):
+    base = Process(model, 100, run="main").steps(range(30), steady(0.1))
+    send(client, base, Process(model, run="pr").steps(range(30), steady(step_s)))
+    beat(client, base, steps=30, **FAILED)
+    result = gate()
+    assert result.returncode == status
+    assert ("Run main broke off" in result.stdout) == (status == 4)
+
+
+def finish(client, model, start_s=0, step_s=0.1):
+    process = Process(model, start_s, run="pr").steps(range(30), steady(step_s))
+    send(client, process)
+    beat(client, process, steps=30, **FINISHED)
+
+
+def status_of(client, model, **request):
+    return client.GetRunStatus(selector={"model": model, "run": "pr"}, **request)
+
+
+@pytest.mark.parametrize(
+    ("command", "state", "words"),
+    [
+        (["sh", "-c", "exit 7"], pb.RUN_STATE_FAILED, "failed: exit status 7"),
+        (["sh", "-c", "kill -KILL $$"], pb.RUN_STATE_KILLED, "was killed by SIGKILL"),
+        (["true"], pb.RUN_STATE_FINISHED, "finished after 0 steps"),
+        (["./no-such-program"], pb.RUN_STATE_FAILED, "failed: exit status 127"),
+    ],
+)
+@pytest.mark.parametrize("earlier_step_s", [0.1, 0.2])
+def test_a_false_start_is_not_judged_by_the_launch_before(
+    cli, client, model, gate, command, state, words, earlier_step_s
+):
+    finish(client, model, step_s=earlier_step_s)
+    cli.run("run", "--model", model, "--run", "pr", *command)
+    result = gate()
+    assert result.returncode == 4 and words in " ".join(result.stdout.split())
+    status = status_of(client, model)
+    assert (status.state, status.attempt, status.attempts) == (state, 2, 2)
+    assert status_of(client, model, attempt=1).state == pb.RUN_STATE_FINISHED
+    selector = {"model": model, "run": "pr"}
+    assert client.ListRuns(selector=selector).runs[0].state == state
+    findings = client.GetFindings(selector=selector).findings
+    assert any(words in each.message for each in findings) == (state != pb.RUN_STATE_FINISHED)
+
+    finish(client, model, 200)
+    assert gate().returncode == 0
+    assert status_of(client, model).state == pb.RUN_STATE_FINISHED
+
+
+def test_a_false_start_counts_only_if_nothing_else_of_its_launch_came(client, model):
+    def report(uptime_us, exception, run="pr"):
+        ending = {"state": "RUN_STATE_FAILED", "exception": exception}
+        client.ReportFalseStart(model=model, run=run, uptime_us=uptime_us, ending=ending)
+
+    finish(client, model)
+    report(600e6, "a helper of the launch that stepped")
+    assert status_of(client, model).state == pb.RUN_STATE_FINISHED
+    report(0, "the first")
+    report(600e6, "its launcher")
+    assert "the first" in status_of(client, model).message
+    report(0, "the only launch", run="new")
+    assert [run.name for run in client.ListRuns(selector={"model": model}).runs] == ["pr"]
+    with pytest.raises(grpc.RpcError, match="a time of -1 us"):
+        report(-1, "")
 
 
 def launch(model, start_s, slow_rank):

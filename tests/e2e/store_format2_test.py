@@ -131,6 +131,11 @@ def test_keeps_how_each_attempt_ended(store):
     assert second.stacks[0].location == "loss (train.py:12)"
 
 
+def test_keeps_a_false_start(store):
+    status = store.GetRunStatus(selector={"model": "convnet"})
+    assert status.state == pb.RUN_STATE_FAILED and "ImportError: no tensorflow" in status.message
+
+
 def test_takes_new_steps_and_knows_what_it_has_stored_and_told(serve, tmp_path):
     told = sql(unpack(tmp_path), "SELECT * FROM notices")
     assert len(told) == 2

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <chrono>
 #include <cstdlib>
 #include <filesystem>
 #include <memory>
@@ -26,6 +27,7 @@
 #include "client/cpp/channel.h"
 #include "core/base/status_macros.h"
 #include "core/views/suggestions.h"
+#include "stepscope/v1/ingest.pb.h"
 #include "stepscope/v1/listing.pb.h"
 #include "stepscope/v1/ranks.pb.h"
 
@@ -52,6 +54,20 @@ void Say(std::string_view line) {
 ServerOptions Briefly(ServerOptions options) {
   options.timeout = std::min(options.timeout, kShortTimeout);
   return options;
+}
+
+v1::Ending EndingOf(int status) {
+  v1::Ending ending;
+  if (WIFSIGNALED(status)) {
+    ending.set_state(v1::RUN_STATE_KILLED);
+    ending.set_signal(WTERMSIG(status));
+  } else if (WEXITSTATUS(status) != 0) {
+    ending.set_state(v1::RUN_STATE_FAILED);
+    ending.set_exception(absl::StrCat("exit status ", WEXITSTATUS(status)));
+  } else {
+    ending.set_state(v1::RUN_STATE_FINISHED);
+  }
+  return ending;
 }
 
 // One launch of the job, and the server that it pushes to.
@@ -148,13 +164,38 @@ class Launch {
     }
   }
 
-  void Conclude() {
+  // Or else a run whose name is used again would stand as it was left. The
+  // server ignores it if steps have come. `status` is as waitpid gives it.
+  void ReportFalseStart(int status) const {
+    const char* const inherited = std::getenv("STEPSCOPE_RUN");
+    v1::ReportFalseStartRequest request;
+    request.set_run(options_.run.empty() && inherited != nullptr
+                        ? inherited
+                        : options_.run);
+    if (request.run().empty()) return;
+    *request.mutable_ending() = EndingOf(status);
+    const std::unique_ptr<Connection> server = NewConnection(Briefly(server_));
+    for (const std::string& model : Models()) {
+      request.set_model(model);
+      request.set_uptime_us(std::chrono::duration<double, std::micro>(
+                                std::chrono::steady_clock::now() - began_)
+                                .count());
+      v1::ReportFalseStartResponse reply;
+      // The verdict names a server that is away.
+      std::ignore =
+          server->Call("IngestService/ReportFalseStart", request, reply);
+    }
+  }
+
+  void Conclude(int job_status) {
     Page page(kWidth);
     if (!own_server_) page.set_command_flags(ConnectionFlags(server_));
     const std::unique_ptr<Connection> server = NewConnection(server_);
     const absl::StatusOr<std::vector<Query>> runs = FindRuns(*server);
     absl::Status status = runs.status();
     const bool has_runs = runs.ok() && !runs->empty();
+    // Also with a token that may only push, and so finds no run.
+    if (!has_runs) ReportFalseStart(job_status);
     if (has_runs) {
       for (const Query& run : *runs) {
         page.AddGap();
@@ -186,12 +227,16 @@ class Launch {
   }
 
  private:
-  // By label, since the ranks name the run, and may be on other hosts.
-  absl::StatusOr<std::vector<Query>> FindRuns(Connection& server) const {
+  std::set<std::string> Models() const {
     std::set<std::string> models = notes_.Models(server_.address);
     models.insert(model_);
+    return models;
+  }
+
+  // By label, since the ranks name the run, and may be on other hosts.
+  absl::StatusOr<std::vector<Query>> FindRuns(Connection& server) const {
     std::vector<Query> runs;
-    for (const std::string& model : models) {
+    for (const std::string& model : Models()) {
       Query query = {.server = server, .width = kWidth};
       query.selector.set_model(model);
       Query ours = query;
@@ -218,6 +263,8 @@ class Launch {
   const RunOptions& options_;
   const std::string model_;
   const std::string id_ = NewId();
+  const std::chrono::steady_clock::time_point began_ =
+      std::chrono::steady_clock::now();
   const JobNotes notes_;
   ServerOptions server_;
   std::optional<FolderServer> own_server_;
@@ -231,15 +278,17 @@ absl::StatusOr<int> Supervise(const Query& query, const RunOptions& options) {
   RETURN_IF_ERROR(launch.FindServer());
   absl::Notification ended;
   std::thread watch([&] { launch.Watch(ended); });
-  absl::StatusOr<int> status = job.Run(launch.program());
+  const absl::StatusOr<int> ran = job.Run(launch.program());
   ended.Notify();
   watch.join();
-  if (!status.ok()) {
-    PrintError(status.status().message());
-    return W_EXITCODE(
-        absl::IsNotFound(status.status()) ? kNoSuchProgram : kCannotRun, 0);
+  const int status = ran.value_or(W_EXITCODE(
+      absl::IsNotFound(ran.status()) ? kNoSuchProgram : kCannotRun, 0));
+  if (ran.ok()) {
+    launch.Conclude(status);
+  } else {
+    PrintError(ran.status().message());
+    launch.ReportFalseStart(status);
   }
-  launch.Conclude();
   return status;
 }
 

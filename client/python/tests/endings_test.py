@@ -186,6 +186,29 @@ def test_the_server_takes_the_status_for_the_last_word(server, client, model):
     assert status.state == "failed" and "SystemExit: 3" in status.incidents[0].message
 
 
+@pytest.mark.parametrize(
+    ("source", "status", "attempts", "words"),
+    [
+        ("def load():\n    raise OSError('no data')\nload()", 1, 2, "`load` (<string>:7): OSError"),
+        ("with profiler: raise SystemExit(3)", 3, 2, "failed: SystemExit: 3"),
+        ("pass", 0, 1, "has finished"),
+        # A launcher that only hands its hook on.
+        ("(os.wait() if os.fork() else train() or sys.exit()); sys.exit(3)", 3, 2, "has finished"),
+    ],
+)
+def test_a_hook_reports_a_false_start(server, client, model, source, status, attempts, words):
+    prelude = f"""import os, sys, stepscope
+profiler = stepscope.Profiler({model!r}, run="pr", overhead=0, flush_timeout_s=60)
+def train():
+    with profiler.step():
+        pass
+"""
+    run_script(prelude + "train()", server)
+    run_script(prelude + source, server, status=status)
+    reply = client.status(model)
+    assert reply.attempts == attempts and words in reply.message
+
+
 def test_a_secret_stays_on_the_worker(jobs):
     assert jobs["secret"].ending().exception.endswith("'ftp://me:***@host'")
 

@@ -7,7 +7,8 @@ Once a format is released, its fixture never changes: copy this folder for the n
 
 Run `v2` of `gpt` has two ranks and two attempts, of steps 0 to 19 and 20 to 39. Every step is
 timed, and every fifth is traced, as are 37 and 38 on request. The first attempt hangs and is
-killed, and the second fails. `convnet` has TensorFlow's recorded steps, with their graphs.
+killed, and the second fails. `convnet` has TensorFlow's recorded steps, with their graphs, and
+then a false start.
 """
 
 import gzip
@@ -127,6 +128,8 @@ def main():
             job.end(1, "failed", "loss train.py 12", exception="ValueError: bad batch")
             job.lose_peer(0)
             wait_until(lambda: len(webhook.events) == 2, "the failure to be told")
+            ending = {"state": "RUN_STATE_FAILED", "exception": "ImportError: no tensorflow"}
+            client.ReportFalseStart(model="convnet", run="default", uptime_us=1e6, ending=ending)
             backup = b"".join(piece.data for piece in client.Backup())
     Path(__file__).with_name("stepscope.db.gz").write_bytes(gzip.compress(backup, mtime=0))
 

@@ -39,9 +39,7 @@ class Beat(NamedTuple):
             "phase": self.phase,
         }
         if ending:
-            fields = ending._asdict()
-            del fields["is_final"]
-            heartbeat["ending"] = {"age_us": (now - fields.pop("at")) * 1e6, **fields}
+            heartbeat["ending"] = ending.to_wire(now)
         else:
             heartbeat["stall"] = stall
         request = _protos.message("PushRequest")(timings={"heartbeat": heartbeat})

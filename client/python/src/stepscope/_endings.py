@@ -54,6 +54,11 @@ class Ending(NamedTuple):
     # Otherwise the job may yet catch it, and go on.
     is_final: bool = True
 
+    def to_wire(self, now: float) -> dict[str, Any]:
+        fields = self._asdict()
+        del fields["is_final"]
+        return {"age_us": (now - fields.pop("at")) * 1e6, **fields}
+
 
 # The exception that has left a step or one of its callers, if no step has ended since.
 sign: Ending | None = None

@@ -1,4 +1,4 @@
-"""Takes back a worker's word that it has finished, if its process then exits with an error.
+"""Tells the server if the process exits with an error while no hook is sending heartbeats.
 
 Python tells no hook the status, and has ended by the time that it is known. But glibc passes it to
 its own exit handlers. So one of those writes it to a last child, and the next waits for that.
@@ -11,8 +11,9 @@ import pickle
 import shlex
 import signal
 import sys
+import time
 
-from stepscope import _endings, _protos
+from stepscope import _endings, _launch, _protos
 from stepscope._beat import PERIOD_S, Beat
 from stepscope._channel import Channel, Target
 
@@ -29,11 +30,13 @@ if any(status):
 
 # The workers whose hooks were the process's last, and ended without being closed.
 finished: dict[object, tuple[Target, Beat]] = {}
+# By model and run, the hooks of a process that has pushed nothing.
+unstarted: dict[tuple[str, str], Target] = {}
 
 
 def follow() -> None:
     """Call at the exit, after the last heartbeats."""
-    if not finished or getattr(sys, "frozen", False):
+    if not (finished or unstarted) or getattr(sys, "frozen", False):
         return
     with contextlib.suppress(Exception):  # Such as that the C library is another.
         import ctypes
@@ -43,7 +46,8 @@ def follow() -> None:
         ending = _endings.conclude(None)
         if ending.state == _endings.FINISHED:
             ending = _endings.sign or ending
-        news = pickle.dumps((ending, list(finished.values())))
+        launched_at = _launch.to_monotonic(_launch.process_start_ns())
+        news = pickle.dumps((ending, list(finished.values()), unstarted, launched_at))
         command = shlex.join([sys.executable, "-c", _PROGRAM, *map(str, sys.path)])
         libc.popen.restype = ctypes.c_void_p
         pipe = ctypes.c_void_p(libc.popen(os.fsencode(f"exec {command} >/dev/null 2>&1"), b"we"))
@@ -57,7 +61,7 @@ def follow() -> None:
 
 def correct(news: bytes, status: int) -> None:
     """The child's side."""
-    ending, workers = pickle.loads(news)
+    ending, workers, runs, launched_at = pickle.loads(news)
     if ending.state == _endings.FINISHED:
         ending = _endings.conclude(SystemExit(status))._replace(at=ending.at)
     # Before the ages are taken.
@@ -66,3 +70,14 @@ def correct(news: bytes, status: int) -> None:
         with contextlib.suppress(Exception):
             request = beat.encode(PERIOD_S, ending)
             Channel(target).call(_protos.rpc_path("Push"), request, _TIMEOUT_S)
+    for (model, run), target in runs.items():
+        with contextlib.suppress(Exception):
+            now = time.monotonic()
+            report = _protos.message("ReportFalseStartRequest")(
+                model=model,
+                run=run,
+                uptime_us=(now - launched_at) * 1e6,
+                ending=ending.to_wire(now),
+            )
+            path = _protos.rpc_path("ReportFalseStart")
+            Channel(target).call(path, report.SerializeToString(), _TIMEOUT_S)

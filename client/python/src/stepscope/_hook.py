@@ -68,7 +68,7 @@ class Hook:
             if value is not None and not 0 < float(value) < 1e18:
                 raise ValueError(f"{name} must be a number above 0, not {value!r}")
         self.pusher = Pusher(model, **options)
-        self.pusher._is_hooks = True
+        self.pusher._serve_hook()
         self.framework = framework
         self.overhead = overhead
         self.warmup_steps = warmup_steps

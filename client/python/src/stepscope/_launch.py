@@ -1,6 +1,7 @@
 """When this process was launched, and what its run is called."""
 
 import contextlib
+import functools
 import hashlib
 import json
 import os
@@ -47,11 +48,22 @@ def process_start_ns() -> int:
     return time.time_ns() - int(max(age_s, 0) * 1e9) - secrets.randbelow(_TICK_NS)
 
 
-def find_run(model: str, place: Place) -> str:
+@functools.lru_cache(maxsize=64)
+def to_monotonic(start_ns: int) -> float:
+    """Hooks that share a start must agree on their uptime, even if the wall clock leaps."""
+    return time.monotonic() - max(time.time_ns() - start_ns, 0) / 1e9
+
+
+def given_run() -> str | None:
+    """By the user or the launcher, who may give it to other launches too."""
     env = os.environ
     # Scripts often give torchrun one id for all jobs, and it calls those without one "none".
     given = env.get("STEPSCOPE_RUN") or env.get("SLURM_JOB_ID") or env.get("TORCHELASTIC_RUN_ID")
-    if given and (given != "none" or env.get("STEPSCOPE_RUN")):
+    return given if given != "none" or env.get("STEPSCOPE_RUN") else None
+
+
+def find_run(model: str, place: Place) -> str:
+    if given := given_run():
         return given
     if model not in _runs or (is_interactive() and place.world_size == 1):
         name = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(2)}"

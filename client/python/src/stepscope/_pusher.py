@@ -87,7 +87,6 @@ class Pusher:
         self._source: tuple[str, str, str] | None = None
         # Made by the first push in each process, by when a framework knows its rank.
         self._sender: Sender | None = None
-        # A hook runs in the program that it profiles, and so can tell of its code.
         self._is_hooks = False
         _claims.claim(model, self._target.server)
 
@@ -175,6 +174,13 @@ class Pusher:
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(state)
         _claims.claim(self._model, self._target.server)
+
+    def _serve_hook(self) -> None:
+        """A hook runs in the program that it profiles, and so can tell of its code and its end."""
+        self._is_hooks = True
+        run = self._run or _launch.given_run()
+        if run and not _starts_ns and not _launch.is_interactive():
+            _exit_status.unstarted[clean(self._model), clean(str(run))] = self._target
 
     def _add(self, make: Callable[[], Request]) -> bool:
         sender = self._sender or self._start()
@@ -274,6 +280,7 @@ def deliver_to(server: str) -> None:
 def _register(pusher: Pusher, sender: Sender) -> None:
     _pushers.add(pusher)
     _senders.add(sender)
+    _exit_status.unstarted.clear()
     weakref.finalize(pusher, _release, sender, os.getpid())
     if multiprocessing.parent_process():
         # The children of multiprocessing leave by os._exit, which skips atexit.
@@ -305,6 +312,7 @@ def _forget_all() -> None:
     _pushers.clear()
     _starts_ns.clear()
     _exit_status.finished.clear()
+    _exit_status.unstarted.clear()
 
 
 atexit.register(_exit_status.follow)  # It runs after the next.

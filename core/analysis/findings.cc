@@ -137,6 +137,7 @@ void AddIncidents(const v1::Selector& asked,
                   v1::GetFindingsResponse& reply) {
   Findings current;
   Findings earlier;
+  const bool is_false_start = status.attempts() > 0 && status.workers().empty();
   for (const v1::Incident& incident : status.incidents()) {
     const bool is_current = incident.attempt() == status.attempts();
     const int64_t time_us =
@@ -154,10 +155,12 @@ void AddIncidents(const v1::Selector& asked,
                                 : absl::StrCat("In attempt ", attempt, " of ",
                                                status.attempts(), ": "),
                      incident.message()),
-        absl::StrCat(incident.action(), " ",
-                     Suggest("status", WithoutRange(asked),
-                             is_current ? "" : " --attempt " + attempt),
-                     " has each worker's state and stack."),
+        is_current && is_false_start
+            ? incident.action()
+            : absl::StrCat(incident.action(), " ",
+                           Suggest("status", WithoutRange(asked),
+                                   is_current ? "" : " --attempt " + attempt),
+                           " has each worker's state and stack."),
         is_current ? current : earlier);
     finding.set_run(status.run());
     if (!incident.workers().empty()) finding.set_worker(incident.workers(0));
@@ -173,7 +176,7 @@ void AddIncidents(const v1::Selector& asked,
       status.state() == v1::RUN_STATE_RUNNING && !status.stacks().empty();
   if (is_overdue && status.incidents().empty()) {
     absl::StrAppend(reply.mutable_message(), " ", status.message());
-  } else if (status.state() == v1::RUN_STATE_HUNG ||
+  } else if (is_false_start || status.state() == v1::RUN_STATE_HUNG ||
              status.state() > v1::RUN_STATE_FINISHED) {
     // Its first sentence is the state, and the finding has the rest.
     reply.mutable_message()->insert(

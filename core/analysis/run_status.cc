@@ -216,14 +216,16 @@ void DescribeFalseStart(const v1::Ending& ending, int64_t time_us,
   const std::string words = EndingInWords(report, /*process=*/0);
   reply.set_state(ending.state());
   reply.set_message(absl::StrCat(
-      "The newest launch ended before it sent a step. It ", words, "."));
+      "The newest launch ended before it sent a step, so the run's figures are "
+      "of earlier ones. It ",
+      words, "."));
   if (state == RunState::kFinished || WasToldToStop(pulse)) return;
   v1::Incident& incident = *reply.add_incidents();
   incident.set_attempt(reply.attempt());
   incident.set_kind(v1::FINDING_KIND_STOPPED_WORKER);
   *incident.mutable_time() = ToTimestamp(time_us);
-  incident.set_message(absl::StrCat(
-      "The job ", words, ". The run's steps are all of earlier launches."));
+  incident.set_message(
+      absl::StrCat("The job ", words, ", before its first step."));
   incident.set_action(
       "Find the cause in the job's own output, and start it again.");
 }

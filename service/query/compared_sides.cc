@@ -37,32 +37,42 @@ Range InnerWindows(const ComparedSide& side) {
           all.last_time_us < side.range.end_us ? outer.end_us : inner.end_us};
 }
 
-// Of one of its runs, if that is in its range. A job that is told to stop, as
-// by `timeout`, has not broken off, provided that it has taken steps.
+// Of the newest launch in its range, if that ended there. A job that is told to
+// stop, as by `timeout`, has not broken off, provided that it has taken steps.
 absl::StatusOr<std::optional<Break>> FindBreak(Context& context,
                                                Transaction& transaction,
                                                const Selection& selection) {
-  for (const SelectedRun& run : selection.runs) {
-    if (!selection.Asked().Contains(run.row.heard_us)) continue;
-    ASSIGN_OR_RETURN(
-        const RunPulses pulses,
-        RunPulses::Read(context, transaction, run.row, run.workers));
-    if (pulses.attempts_with_false_start() == 0) continue;
-    const bool has_steps = pulses.HasNewestStepped();
-    if (has_steps && (pulses.state() == RunState::kRunning ||
-                      pulses.state() == RunState::kFinished ||
-                      pulses.StateOf(pulses.attempts()).was_cancelled))
-      continue;
-    ASSIGN_OR_RETURN(const v1::GetRunStatusResponse status,
-                     pulses.Status(transaction, /*attempt=*/0));
-    return Break{
-        absl::StrCat("Run ", run.row.name,
-                     has_steps ? " broke off, so its steps may not be typical. "
-                               : " has no steps of its newest launch. ",
-                     status.message()),
-        has_steps};
+  if (selection.runs.empty()) return std::nullopt;
+  const Range asked = selection.Asked();
+  const SelectedRun& run = *std::ranges::max_element(
+      selection.runs, {}, [&](const SelectedRun& each) {
+        const RunRow& row = each.row;
+        return row.heard_us < asked.end_us || each.HasStepsIn(asked)
+                   ? std::max(row.heard_us, row.activity.last_push_us)
+                   : 0;
+      });
+  ASSIGN_OR_RETURN(const RunPulses pulses,
+                   RunPulses::Read(context, transaction, run.row, run.workers));
+  size_t attempt = pulses.attempts_with_false_start();
+  while (attempt > 0 && pulses.Heard(attempt).start_us >= asked.end_us)
+    --attempt;
+  if (attempt == 0 || !asked.Contains(pulses.Heard(attempt).end_us - 1))
+    return std::nullopt;
+  const bool has_steps = pulses.HasStepped(attempt);
+  if (has_steps) {
+    const LaunchState launch = pulses.StateOf(attempt);
+    if (launch.state == RunState::kRunning ||
+        launch.state == RunState::kFinished || launch.was_cancelled)
+      return std::nullopt;
   }
-  return std::nullopt;
+  ASSIGN_OR_RETURN(const v1::GetRunStatusResponse status,
+                   pulses.Status(transaction, attempt));
+  return Break{
+      absl::StrCat("Run ", run.row.name,
+                   has_steps ? " broke off, so its steps may not be typical. "
+                             : " cannot be judged. ",
+                   status.message()),
+      has_steps};
 }
 
 absl::Status ReadSide(Context& context, Transaction& transaction,
@@ -73,8 +83,8 @@ absl::Status ReadSide(Context& context, Transaction& transaction,
   ASSIGN_OR_RETURN(side.selection, Select(context, transaction, selector,
                                           ReadWorkers::kAlways));
   if (is_gated) {
-    side.earlier_attempts = side.selection.KeepNewestAttempt();
     ASSIGN_OR_RETURN(side.broken, FindBreak(context, transaction, selection));
+    side.earlier_attempts = side.selection.KeepNewestAttempt();
   }
   side.shared_worker = selection.DescribeSharedWorker();
   ASSIGN_OR_RETURN(side.range,

@@ -29,7 +29,8 @@ absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
       [&](Transaction& transaction, const Selection& selection) {
         const SelectedRun& selected = *std::ranges::max_element(
             selection.runs, {}, [](const SelectedRun& each) {
-              return each.row.activity.last_push_us;
+              return std::max(each.row.activity.last_push_us,
+                              each.row.false_start.time_us);
             });
         const RunRow& run = selected.row;
         ASSIGN_OR_RETURN(const RunPulses pulses,

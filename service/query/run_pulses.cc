@@ -49,9 +49,19 @@ absl::StatusOr<RunPulses> RunPulses::Read(Context& context,
   return pulses;
 }
 
-bool RunPulses::HasNewestStepped() const {
-  return !false_start_ &&
-         std::ranges::any_of(launches_.back(), [&](const Process& process) {
+Period RunPulses::Heard(size_t attempt) const {
+  if (attempt > attempts()) return {false_start_us_, false_start_us_ + 1};
+  Period heard = {INT64_MAX, 0};
+  for (const Process& process : launch(attempt)) {
+    heard.start_us = std::min(heard.start_us, process.pulse->first_heard_us);
+    heard.end_us = std::max(heard.end_us, process.pulse->heard_us + 1);
+  }
+  return heard;
+}
+
+bool RunPulses::HasStepped(size_t attempt) const {
+  return attempt <= attempts() &&
+         std::ranges::any_of(launch(attempt), [&](const Process& process) {
            // Its steps may have come after its last heartbeat.
            const std::vector<Stint>& stints = WorkerOf(process).stints;
            return process.pulse->steps > 0 ||

@@ -51,8 +51,9 @@ class RunPulses {
     if (false_start_) return static_cast<RunState>(false_start_->state());
     return launches_.empty() ? RunState::kNone : StateOf(attempts()).state;
   }
-  // Whether that one has ended a step. There must be one.
-  bool HasNewestStepped() const;
+  // These two take a false start too. The times are by the server's clock.
+  Period Heard(size_t attempt) const;
+  bool HasStepped(size_t attempt) const;
 
   absl::StatusOr<LaunchReport> Report(Transaction& transaction,
                                       size_t attempt) const;

@@ -199,9 +199,10 @@ size_t Selection::KeepNewestRun() {
   SelectedRun newest = std::move(
       *std::ranges::max_element(runs, {}, [&](const SelectedRun& run) {
         const RunRow& row = run.row;
-        // One that hangs or dies in its first step is the newest all the same.
-        if (!row.activity.has_steps() && row.heard_us > 0 &&
-            asked.Contains(row.heard_us))
+        // One that gets no further than its first step is the newest all the
+        // same.
+        if ((!row.activity.has_steps() || row.has_false_start()) &&
+            row.heard_us > 0 && asked.Contains(row.heard_us))
           return std::tuple(true, row.heard_us, row.id);
         return std::tuple(has_steps(run),
                           std::min(row.activity.last_time_us, asked.end_us),

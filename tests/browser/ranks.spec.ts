@@ -59,6 +59,18 @@ test("an open page tells when a run falls silent", async ({ page, server }) => {
   await expect(panel(page, "Run state").locator(".state")).toHaveText("Silent");
 });
 
+test("tells of a launch that ended before its first step", async ({ page, server }) => {
+  server.push(beats("main", 2, () => ({ ending: { state: "RUN_STATE_FINISHED" } })));
+  const ending = { state: "RUN_STATE_FAILED", exception: "ImportError: no torch" };
+  server.reportFalseStart({ model: "net", run: "main", ending });
+  await page.goto(server.link({ model: "net" }));
+  await expect(panel(page, "Run state")).toContainText(/^Failed.*before it sent a step.*no torch/);
+  await openView(page, "Workers");
+  await fitsLaptopAndPhone(page, "FalseStart");
+  await page.getByLabel("Attempt").selectOption("1");
+  await expect(rows(page, "Worker states")).toHaveCount(2);
+});
+
 test("walks from a hang to the line that holds the others up", async ({ page, server }) => {
   server.push(beats("main", 4, hang(2)));
   await page.goto(server.link({ model: "net" }));

@@ -84,6 +84,11 @@ export class Server {
     return replies.split(/^(?=\{)/m).map((reply) => JSON.parse(reply) as Acknowledgement);
   }
 
+  reportFalseStart(request: object): void {
+    const method = "stepscope.v1.IngestService/ReportFalseStart";
+    execFileSync("grpcurl", ["-plaintext", "-d", JSON.stringify(request), this.grpcAddress, method]);
+  }
+
   link(settings: Record<string, string>): string {
     return `${this.url}#${new URLSearchParams(settings).toString()}`;
   }

@@ -2,6 +2,7 @@
 
 import random
 import signal
+from datetime import UTC, datetime
 
 import grpc
 import pytest
@@ -102,6 +103,7 @@ def test_a_false_start_is_not_judged_by_the_launch_before(
     cli, client, model, gate, command, state, words, earlier_step_s
 ):
     finish(client, model, step_s=earlier_step_s)
+    send(client, Process(model, 100, run="other").steps(range(30), steady(0.1)))
     cli.run("run", "--model", model, "--run", "pr", *command)
     result = gate()
     assert result.returncode == 4 and words in " ".join(result.stdout.split())
@@ -110,12 +112,44 @@ def test_a_false_start_is_not_judged_by_the_launch_before(
     assert status_of(client, model, attempt=1).state == pb.RUN_STATE_FINISHED
     selector = {"model": model, "run": "pr"}
     assert client.ListRuns(selector=selector).runs[0].state == state
-    findings = client.GetFindings(selector=selector).findings
-    assert any(words in each.message for each in findings) == (state != pb.RUN_STATE_FINISHED)
+    assert client.GetRunStatus(selector={"model": model}).run == "pr"
+    doctor = client.GetFindings(selector={"model": model})
+    assert doctor.message.startswith("The newest launch ended before it sent a step")
+    is_told = any(words in each.message for each in doctor.findings)
+    assert is_told == (state != pb.RUN_STATE_FINISHED)
 
     finish(client, model, 200)
     assert gate().returncode == 0
     assert status_of(client, model).state == pb.RUN_STATE_FINISHED
+
+
+def test_a_false_start_goes_by_slurms_job(cli, client, model, monkeypatch):
+    finish(client, model)
+    monkeypatch.setenv("SLURM_JOB_ID", "pr")
+    cli.run("run", "--model", model, "false")
+    assert status_of(client, model).state == pb.RUN_STATE_FAILED
+
+
+def test_a_later_launch_does_not_hide_a_crash_in_the_range(client, model, gate):
+    process = Process(model, run="pr").steps(range(30), steady(0.1))
+    send(client, process)
+    beat(client, process, steps=30, **FAILED)
+    until = datetime.now(UTC)
+    client.ReportFalseStart(model=model, run="pr", **FINISHED)
+    selector = {"model": model, "run": "pr", "end_time": until}
+    reply = client.Compare(selector=selector, base={"run": "main"}, fail_above=0.05)
+    assert "broke off" in reply.gate.message
+
+
+def test_an_old_crash_does_not_block_a_base_of_several_runs(client, model):
+    old = Process(f"{model}-base", run="old").steps(range(30), steady(0.1))
+    send(client, old)
+    beat(client, old, steps=30, **FAILED)
+    finish(client, f"{model}-base", 100)
+    finish(client, model)
+    base = {"model": f"{model}-base"}
+    reply = client.Compare(selector={"model": model}, base=base, fail_above=0.05)
+    assert reply.gate.result == pb.GATE_RESULT_PASSED
 
 
 def test_a_false_start_counts_only_if_nothing_else_of_its_launch_came(client, model):

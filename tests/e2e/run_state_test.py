@@ -372,6 +372,13 @@ def test_metrics_follow_the_state_without_steps(serve, model):
     job.each(job.end, "finished", steps=101)
     assert (scrape("worker_states", "state"), scrape("incident", "kind")) == ({"finished": 4}, {})
 
+    run = {"model": model, "run": job.request(0).source.run or "default"}
+    client.ReportFalseStart(**run, ending={"state": "RUN_STATE_FAILED"})
+    assert (scrape("state", "state"), scrape("incident", "kind")) == ({"failed": 1}, {"failure": 1})
+    assert scrape("worker_states", "state") == {}
+    client.Push(source=run, timings={"steps": [{"duration_us": 1}]})
+    assert scrape("state", "state") == {"finished": 1}
+
 
 @pytest.mark.parametrize(
     ("fields", "words"),

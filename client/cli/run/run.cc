@@ -167,11 +167,14 @@ class Launch {
   // Or else a run whose name is used again would stand as it was left. The
   // server ignores it if steps have come. `status` is as waitpid gives it.
   void ReportFalseStart(int status) const {
-    const char* const inherited = std::getenv("STEPSCOPE_RUN");
     v1::ReportFalseStartRequest request;
-    request.set_run(options_.run.empty() && inherited != nullptr
-                        ? inherited
-                        : options_.run);
+    request.set_run(options_.run);
+    // As the hooks name a run.
+    for (const char* name : {"STEPSCOPE_RUN", "SLURM_JOB_ID"}) {
+      if (const char* run = std::getenv(name);
+          run != nullptr && request.run().empty())
+        request.set_run(run);
+    }
     if (request.run().empty()) return;
     *request.mutable_ending() = EndingOf(status);
     const std::unique_ptr<Connection> server = NewConnection(Briefly(server_));

@@ -13,7 +13,7 @@ import signal
 import sys
 import time
 
-from stepscope import _endings, _launch, _protos
+from stepscope import _endings, _protos
 from stepscope._beat import PERIOD_S, Beat
 from stepscope._channel import Channel, Target
 
@@ -32,6 +32,8 @@ if any(status):
 finished: dict[object, tuple[Target, Beat]] = {}
 # By model and run, the hooks of a process that has pushed nothing.
 unstarted: dict[tuple[str, str], Target] = {}
+# The process may be older: a shell becomes its last command, after it has run the others.
+_imported_at = time.monotonic()
 
 
 def follow() -> None:
@@ -46,8 +48,7 @@ def follow() -> None:
         ending = _endings.conclude(None)
         if ending.state == _endings.FINISHED:
             ending = _endings.sign or ending
-        launched_at = _launch.to_monotonic(_launch.process_start_ns())
-        news = pickle.dumps((ending, list(finished.values()), unstarted, launched_at))
+        news = pickle.dumps((ending, list(finished.values()), unstarted, _imported_at))
         command = shlex.join([sys.executable, "-c", _PROGRAM, *map(str, sys.path)])
         libc.popen.restype = ctypes.c_void_p
         pipe = ctypes.c_void_p(libc.popen(os.fsencode(f"exec {command} >/dev/null 2>&1"), b"we"))

@@ -1,7 +1,6 @@
 """When this process was launched, and what its run is called."""
 
 import contextlib
-import functools
 import hashlib
 import json
 import os
@@ -46,12 +45,6 @@ def process_start_ns() -> int:
         return _imported_ns
     # The server tells a worker's processes apart by this, and several may start in one tick.
     return time.time_ns() - int(max(age_s, 0) * 1e9) - secrets.randbelow(_TICK_NS)
-
-
-@functools.lru_cache(maxsize=64)
-def to_monotonic(start_ns: int) -> float:
-    """Hooks that share a start must agree on their uptime, even if the wall clock leaps."""
-    return time.monotonic() - max(time.time_ns() - start_ns, 0) / 1e9
 
 
 def given_run() -> str | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import os
 import socket
 import sys
@@ -188,7 +189,7 @@ class Pulse:
             pid=os.getpid(),
             source=sender.source,
             rank=sender.place.rank,
-            launched_at=_launch.to_monotonic(sender.start_ns),
+            launched_at=_launched_at(sender.start_ns),
             flush_timeout_s=sender.flush_timeout_s,
             is_interactive=_launch.is_interactive(),
             libraries=_places.find_libraries(),
@@ -252,6 +253,12 @@ def count_turn() -> None:
     for pulse in _pulses:
         if board := pulse._board:
             board.count_turn()
+
+
+@functools.lru_cache(maxsize=64)
+def _launched_at(start_ns: int) -> float:
+    """Hooks that share a start must agree on their uptime, even if the wall clock leaps."""
+    return time.monotonic() - max(time.time_ns() - start_ns, 0) / 1e9
 
 
 def _publish(sign: _endings.Ending | None) -> None:

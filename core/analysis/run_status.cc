@@ -225,7 +225,7 @@ void DescribeFalseStart(const v1::Ending& ending, int64_t time_us,
   incident.set_kind(v1::FINDING_KIND_STOPPED_WORKER);
   *incident.mutable_time() = ToTimestamp(time_us);
   incident.set_message(
-      absl::StrCat("The job ", words, ", before its first step."));
+      absl::StrCat("Before its first step, the job ", words, "."));
   incident.set_action(
       "Find the cause in the job's own output, and start it again.");
 }

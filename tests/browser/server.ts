@@ -86,7 +86,13 @@ export class Server {
 
   reportFalseStart(request: object): void {
     const method = "stepscope.v1.IngestService/ReportFalseStart";
-    execFileSync("grpcurl", ["-plaintext", "-d", JSON.stringify(request), this.grpcAddress, method]);
+    execFileSync("grpcurl", [
+      "-plaintext",
+      "-d",
+      JSON.stringify(request),
+      this.grpcAddress,
+      method,
+    ]);
   }
 
   link(settings: Record<string, string>): string {

@@ -30,9 +30,7 @@ absl::StatusOr<v1::ReportFalseStartResponse> ReportFalseStart(
     ASSIGN_OR_RETURN(std::optional<RunRow> run,
                      FindRun(transaction, request.model(), request.run()));
     // Another of the launch's processes has stepped, or has failed first.
-    if (!run ||
-        std::max(run->activity.last_push_us, run->false_start.time_us) >=
-            now_us - beat.pulse.uptime_us)
+    if (!run || run->last_news_us() >= now_us - beat.pulse.uptime_us)
       return absl::OkStatus();
     run->false_start = {beat.ending, now_us};
     run->heard_us = std::max(run->heard_us + 1, now_us);

@@ -205,16 +205,20 @@ absl::StatusOr<StateSeries> ReadStateSeries(Context& context,
   StateSeries result;
   if (pulses.attempts_with_false_start() == 0) return result;
   std::vector<RunSeries>& series = result.series;
-  series.push_back(
-      {&kState, 1, {{"state", kNames[static_cast<size_t>(pulses.state())]}}});
+  const auto add_state = [&](RunState state) {
+    series.push_back(
+        {&kState, 1, {{"state", kNames[static_cast<size_t>(state)]}}});
+  };
   if (run.has_false_start()) {
     result.is_final = false;  // Any push ends it.
+    add_state(pulses.state());
     if (pulses.state() == RunState::kFailed)
       series.push_back({&kIncident, 1, {{"kind", "failure"}}});
     return result;
   }
   const LaunchState state = pulses.StateOf(pulses.attempts());
   result.is_final = state.is_final();
+  add_state(state.state);
   for (size_t i = 1; i < std::size(kNames); ++i) {
     if (const auto count =
             std::ranges::count(state.states, static_cast<RunState>(i));

@@ -48,7 +48,7 @@ absl::StatusOr<std::optional<Break>> FindBreak(Context& context,
       selection.runs, {}, [&](const SelectedRun& each) {
         const RunRow& row = each.row;
         return row.heard_us < asked.end_us || each.HasStepsIn(asked)
-                   ? std::max(row.heard_us, row.activity.last_push_us)
+                   ? row.last_news_us()
                    : 0;
       });
   ASSIGN_OR_RETURN(const RunPulses pulses,

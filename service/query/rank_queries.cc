@@ -28,10 +28,8 @@ absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
       context, request.selector(), ReadWorkers::kIfFiltered,
       [&](Transaction& transaction, const Selection& selection) {
         const SelectedRun& selected = *std::ranges::max_element(
-            selection.runs, {}, [](const SelectedRun& each) {
-              return std::max(each.row.activity.last_push_us,
-                              each.row.false_start.time_us);
-            });
+            selection.runs, {},
+            [](const SelectedRun& each) { return each.row.last_news_us(); });
         const RunRow& run = selected.row;
         ASSIGN_OR_RETURN(const RunPulses pulses,
                          RunPulses::Read(context, transaction, run));

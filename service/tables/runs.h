@@ -55,6 +55,10 @@ struct RunRow {
   bool has_false_start() const {
     return false_start.time_us > activity.last_push_us;
   }
+  // When its last push or false start came.
+  int64_t last_news_us() const {
+    return has_false_start() ? false_start.time_us : activity.last_push_us;
+  }
 
   int64_t id = 0;  // Never reused within an incarnation.
   std::string model;

@@ -110,6 +110,7 @@ def test_a_page_shows_what_its_commands_print(page, demo_addresses, tmp_path):
         ("a  b\nc\n", "a b c\n", True),
         ("a\n...\nd\n", "a\nb\nc\nd\n", True),
         ("at 2026-01-31 09:15:00, 2s ago\n", "at 2027-02-01 10:00:01, 3m ago\n", True),
+        ("100  2s ago  main\n", "100  now  main\n", True),
         ("300 us\n", "3000 us\n", False),
         ("a\n", "a\nb\n", False),
         ("", "a\n", False),

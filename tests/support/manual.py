@@ -31,7 +31,7 @@ DATA_LANGUAGES = {"json", "toml", "yaml", "text"}
 _BLOCK = re.compile(r"^(?:<!-- tested by (\S+) -->\n+)?( *)```(\w*)\n(.*?)^\2```$", re.M | re.S)
 _COMMAND = re.compile(r"^\$ ((?:.*\\\n)*.*)\n", re.M)
 _TIME = re.compile(
-    r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?Z?|\b(\d+ ?(s|m|min|h|d) ?)+ago\b|\bjust now\b"
+    r"\d{4}-\d\d-\d\d[ T]\d\d:\d\d(:\d\d(\.\d+)?)?Z?|\b(\d+ ?(s|m|min|h|d) ?)+ago\b|\bnow\b"
 )
 
 

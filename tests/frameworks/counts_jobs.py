@@ -192,6 +192,13 @@ def ddp_in_pairs(name):
     loop(name, own(100 * (RANK % 2)), DistributedDataParallel(Net(), process_group=pair))
 
 
+def ddp_beside_a_group(name, loader):
+    """As in sequence parallelism, where DDP sums the gradients of a sequence's slices."""
+    group = dist.new_group()
+    loop(name, loader, DistributedDataParallel(Net()))
+    dist.destroy_process_group(group)
+
+
 def tp_in_stages(name):
     """The mesh does not show the pipeline."""
     pair, _ = dist.new_subgroups(2)
@@ -205,6 +212,7 @@ def no_store(name):
 
 
 RANK, RANKS = int(os.getenv("RANK", "0")), int(os.getenv("WORLD_SIZE", "1"))
+HYBRID = {"mesh_dim_names": ("replicate", "shard")}
 JOBS = {
     "loop": lambda name: loop(name, whole()),
     "loop-accelerate": lambda name: loop(name, prepared(texts())),
@@ -221,11 +229,16 @@ JOBS = {
     "loop-fsdp": lambda name: loop(
         name, whole(), fully_shard(Net(), mesh=init_device_mesh("cpu", (RANKS,)))
     ),
+    "loop-hsdp": lambda name: loop(
+        name, whole(), fully_shard(Net(), mesh=init_device_mesh("cpu", (2, 2), **HYBRID))
+    ),
     "loop-fsdp1": lambda name: loop(
         name, whole(), FullyShardedDataParallel(Net(), device_id=torch.device("cpu"))
     ),
     "loop-ddp": lambda name: loop(name, whole(), DistributedDataParallel(Net())),
     "loop-ddp-in-pairs": ddp_in_pairs,
+    "loop-ddp-sequences": lambda name: ddp_beside_a_group(name, whole()),
+    "loop-ddp-side-group": lambda name: ddp_beside_a_group(name, own(100 * RANK)),
     "loop-tp-by-hand": lambda name: loop(name, whole(), Columns()),
     # As a pipeline whose first stage loads the inputs, and whose last loads the labels.
     "loop-own-data": lambda name: loop(name, own(100 * RANK)),

@@ -29,6 +29,8 @@ READS = {
     2: {
         "loop-tp-by-hand": [],
         "loop-ddp": [ALL, ALL],
+        "loop-ddp-sequences": [],
+        "loop-ddp-side-group": [ALL, ALL],
         "loop-own-data": [],
         "loop-all-shards": [EVEN, ODD],
         "loop-own-files": [ALL, ALL],
@@ -42,6 +44,7 @@ READS = {
         "lightning-tp": [ALL],
     },
     4: {
+        "loop-hsdp": [ALL] * 4,  # Before any job that leaves process groups.
         "loop-one-shard": [ALL],
         "loop-two-shards": [EVEN, ODD],
         "loop-accelerate-shards": [[i for i in ALL if i // BATCH % 2 == n] for n in (0, 1)],

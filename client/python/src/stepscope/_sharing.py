@@ -24,8 +24,9 @@ _SHARED_DIMENSION = re.compile(r"(tp|cp|sp|pp|mp|tensor|context|sequence|pipelin
 class Group:
     """The ranks that count the same batches. Never raises."""
 
-    def __init__(self, name: str | None) -> None:
-        """Without a name, this rank's part is unknown."""
+    def __init__(self, name: str | None, is_sure: bool) -> None:
+        """This rank's part is unknown without a name, or if others enrol that may not share."""
+        self._is_sure = is_sure
         self._key = f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
         self._place = self._ranks = self._add(1) if name else 0
         self._calls_left = _ROLL_CALLS
@@ -35,9 +36,10 @@ class Group:
         if self._place and self._calls_left:
             self._calls_left -= 1
             self._ranks = max(self._ranks, self._add(0))
+        is_known = self._place and (self._is_sure or self._ranks == 1)
         return [
             (count + self._ranks - self._place) // self._ranks
-            if self._place and count is not None
+            if is_known and count is not None
             else None
             for count in counts
         ]
@@ -53,10 +55,10 @@ class Group:
 _groups: dict[str | None, Group] = {}
 
 
-def join(name: str | None, digest: int | None = None) -> Group:
+def join(name: str | None, digest: int | None = None, *, is_sure: bool = True) -> Group:
     """A process enrols once under each name, with those whose batch then has the same digest."""
     if name not in _groups:
-        _groups[name] = Group(name and f"{name}/{digest}")
+        _groups[name] = Group(name and f"{name}/{digest}", is_sure)
     return _groups[name]
 
 
@@ -82,8 +84,10 @@ def find_group(optimizer: Any, digest: int | None) -> Group | None:
     """By the parameters, for a loader without shards. None if this rank's batches are its own."""
     try:
         name = _name_by_mesh(optimizer)
-        if not name and _is_data_parallel(optimizer):
-            return None
+        if not name and (groups := _find_data_parallel_groups(optimizer)):
+            # Ranks that load one batch and have a further group may split its sequences. Or
+            # each may train on all of it, as in a benchmark with one seed.
+            return join("copies", digest, is_sure=False) if _has_other_group(groups) else None
     except Exception:  # A mesh or a wrapper is of a kind that cannot be read.
         name = None
     return join(name, digest)
@@ -114,16 +118,30 @@ def _root(mesh: Any) -> Any:
     return sys.modules["torch.distributed.device_mesh"]._mesh_resources.get_root_mesh(mesh)
 
 
-def _is_data_parallel(optimizer: Any) -> bool:
-    """Whether DDP or FSDP spreads every parameter over all ranks. It may scan the heap."""
+def _find_data_parallel_groups(optimizer: Any) -> list[Any]:
+    """Empty unless DDP or FSDP spreads every parameter over all ranks. It may scan the heap."""
     ranks = world_size()
-    left = {id(each) for each in _parameters(optimizer) if not _is_fully_sharded(each, ranks)}
+    left, meshes = set(), {}
+    for each in _parameters(optimizer):
+        if _is_fully_sharded(each, ranks):
+            meshes[id(each.device_mesh)] = each.device_mesh
+        else:
+            left.add(id(each))
+    found = [group for mesh in meshes.values() for group in mesh.get_all_groups()]
     for wrapper in _find_wrappers() if left else ():
         # The second is that of FSDP's hybrid sharding.
-        groups = (getattr(wrapper, name, None) for name in ("process_group", "_inter_node_pg"))
-        if math.prod(group.size() for group in groups if group) == ranks:
+        names = ("process_group", "_inter_node_pg")
+        groups = [group for name in names if (group := getattr(wrapper, name, None))]
+        if math.prod(group.size() for group in groups) == ranks:
             left -= set(map(id, wrapper.parameters()))
-    return not left
+            found += groups
+    return [] if left else found
+
+
+def _has_other_group(groups: list[Any]) -> bool:
+    c10d: Any = sys.modules["torch.distributed.distributed_c10d"]
+    known = [c10d.GroupMember.WORLD, *groups]
+    return any(each.size() > 1 and each not in known for each in c10d._world.pg_map)
 
 
 def _parameters(optimizer: Any) -> list[Any]:

@@ -112,6 +112,11 @@ void FillWorker(const LaunchReport& report, size_t process,
   out.set_exception(report.endings[process].exception());
 }
 
+Pulse LastPulse(const v1::Ending& ending) {
+  return {.ending = {{.state = static_cast<RunState>(ending.state()),
+                      .signal = ending.signal()}}};
+}
+
 }  // namespace
 
 std::vector<Incident> IncidentsOf(const LaunchReport& report) {
@@ -205,12 +210,16 @@ void DescribeLaunch(const LaunchReport& report,
   AddReplyCutNote(size - listed, "worker", "workers", notes);
 }
 
+LaunchState StateOfFalseStart(const v1::Ending& ending) {
+  const Pulse pulse = LastPulse(ending);
+  return LaunchState::Of({{.pulse = &pulse}}, /*now_us=*/0);
+}
+
 void DescribeFalseStart(const v1::Ending& ending, int64_t time_us,
                         v1::GetRunStatusResponse& reply) {
-  const auto state = static_cast<RunState>(ending.state());
-  const Pulse pulse = {.ending = {{state, time_us, ending.signal()}}};
+  const Pulse pulse = LastPulse(ending);
   const LaunchReport report = {.launch = {{.pulse = &pulse}},
-                               .state = {.states = {state}},
+                               .state = StateOfFalseStart(ending),
                                .stalls = {{}},
                                .endings = {ending}};
   const std::string words = EndingInWords(report, /*process=*/0);
@@ -219,7 +228,7 @@ void DescribeFalseStart(const v1::Ending& ending, int64_t time_us,
       "The newest launch ended before it sent a step, so the run's figures are "
       "of earlier ones. It ",
       words, "."));
-  if (state == RunState::kFinished || WasToldToStop(pulse)) return;
+  if (report.state.deaths.empty()) return;
   v1::Incident& incident = *reply.add_incidents();
   incident.set_attempt(reply.attempt());
   incident.set_kind(v1::FINDING_KIND_STOPPED_WORKER);

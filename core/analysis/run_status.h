@@ -8,6 +8,7 @@
 
 #include "core/analysis/incident.h"
 #include "core/analysis/launch_report.h"
+#include "core/analysis/launch_state.h"
 #include "stepscope/v1/ranks.pb.h"
 
 namespace stepscope {
@@ -23,6 +24,9 @@ std::string StateInWords(const LaunchReport& report,
 void DescribeLaunch(const LaunchReport& report,
                     std::span<const Incident> incidents,
                     v1::GetRunStatusResponse& reply);
+
+// Of a launch that ended before it sent a step, as if it had one process.
+LaunchState StateOfFalseStart(const v1::Ending& ending);
 
 // For attempt `reply.attempt()`, which ended before it sent a step: sets the
 // state and message, and adds its incident if it has one.

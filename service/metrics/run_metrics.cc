@@ -181,10 +181,12 @@ void RunMetrics::TakeRows(std::vector<RunRow> rows) {
   const uint64_t turn = ++last_turn_;
   std::vector<RunClaim> claims;
   for (RunRow& row : rows) {
-    const int64_t push_us = row.activity.last_push_us;
-    const absl::Duration silence = now - absl::FromUnixMicros(push_us);
+    const absl::Duration silence =
+        now - absl::FromUnixMicros(row.last_news_us());
     if (silence > options_.window + kShownWhileSilent) continue;
-    const bool is_live = silence <= options_.window;
+    const bool is_live =
+        now - absl::FromUnixMicros(row.activity.last_push_us) <=
+        options_.window;
     const auto known = before.find(row.id);
     Entry& entry = runs_[row.id];
     entry =

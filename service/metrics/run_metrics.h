@@ -45,7 +45,9 @@ class RunMetrics {
     }
     // Time alone can make a run silent.
     bool has_stale_state() const {
-      return read_heard_us != row.heard_us || (!state.is_final && !was_tried);
+      return read_heard_us != row.heard_us ||
+             state.is_false_start != row.has_false_start() ||
+             (!state.is_final && !was_tried);
     }
     bool is_stale() const { return has_stale_steps() || has_stale_state(); }
     size_t series() const {

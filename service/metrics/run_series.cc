@@ -202,27 +202,17 @@ absl::StatusOr<StateSeries> ReadStateSeries(Context& context,
                    ReadValue(context.store, [&](Transaction& transaction) {
                      return RunPulses::Read(context, transaction, run);
                    }));
-  StateSeries result;
-  if (pulses.attempts_with_false_start() == 0) return result;
+  const LaunchState state = pulses.NewestState();
+  StateSeries result = {.is_final = state.is_final(),
+                        .is_false_start = run.has_false_start()};
+  if (state.state == RunState::kNone) return result;
   std::vector<RunSeries>& series = result.series;
-  const auto add_state = [&](RunState state) {
-    series.push_back(
-        {&kState, 1, {{"state", kNames[static_cast<size_t>(state)]}}});
-  };
-  if (run.has_false_start()) {
-    result.is_final = false;  // Any push ends it.
-    add_state(pulses.state());
-    if (pulses.state() == RunState::kFailed)
-      series.push_back({&kIncident, 1, {{"kind", "failure"}}});
-    return result;
-  }
-  const LaunchState state = pulses.StateOf(pulses.attempts());
-  result.is_final = state.is_final();
-  add_state(state.state);
+  series.push_back(
+      {&kState, 1, {{"state", kNames[static_cast<size_t>(state.state)]}}});
   for (size_t i = 1; i < std::size(kNames); ++i) {
     if (const auto count =
             std::ranges::count(state.states, static_cast<RunState>(i));
-        count > 0)
+        count > 0 && !result.is_false_start)
       series.push_back(
           {&kWorkerStates, static_cast<double>(count), {{"state", kNames[i]}}});
   }

@@ -36,7 +36,8 @@ std::vector<RunSeries> ActivitySeries(const RunRow& run);
 
 struct StateSeries {
   std::vector<RunSeries> series;
-  bool is_final = true;  // Only a heartbeat can change them.
+  bool is_final = true;         // Time alone cannot change them.
+  bool is_false_start = false;  // Any push ends that.
 };
 
 // What its heartbeats tell.

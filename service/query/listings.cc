@@ -81,7 +81,7 @@ absl::Status AddStates(Context& context, std::span<const RunRow* const> runs,
     for (int i = 0; i < rows.size(); ++i) {
       ASSIGN_OR_RETURN(const RunPulses pulses,
                        RunPulses::Read(context, transaction, *runs[i]));
-      rows[i].set_state(static_cast<v1::RunState>(pulses.state()));
+      rows[i].set_state(static_cast<v1::RunState>(pulses.NewestState().state));
     }
     return absl::OkStatus();
   });

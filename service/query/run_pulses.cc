@@ -49,6 +49,11 @@ absl::StatusOr<RunPulses> RunPulses::Read(Context& context,
   return pulses;
 }
 
+LaunchState RunPulses::NewestState() const {
+  if (false_start_) return StateOfFalseStart(*false_start_);
+  return launches_.empty() ? LaunchState() : StateOf(attempts());
+}
+
 Period RunPulses::Heard(size_t attempt) const {
   if (attempt > attempts()) return {false_start_us_, false_start_us_ + 1};
   Period heard = {INT64_MAX, 0};

@@ -47,10 +47,7 @@ class RunPulses {
     return attempts() + (false_start_ ? 1 : 0);
   }
   // Of the newest of those; kNone if there is none.
-  RunState state() const {
-    if (false_start_) return static_cast<RunState>(false_start_->state());
-    return launches_.empty() ? RunState::kNone : StateOf(attempts()).state;
-  }
+  LaunchState NewestState() const;
   // These two take a false start too. The times are by the server's clock.
   Period Heard(size_t attempt) const;
   bool HasStepped(size_t attempt) const;

@@ -10,6 +10,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 
+from tests.e2e.harness.http_client import Http
 from tests.e2e.harness.steps import refusal
 from tests.e2e.harness.stores import ask, break_page
 from tests.e2e.harness.volume import Volume
@@ -259,3 +260,12 @@ def test_two_replicas_start_at_once(start, old, postgres):
         for server in starting:
             expect_old_answers(start(Client(server.result().address)), copies=10)
     expect_same_tables(old, selector_of(postgres))
+
+
+def test_metrics_show_the_false_start_of_a_run_that_last_pushed_long_ago(serve, old, folder):
+    shutil.copy(old, folder / "stepscope.db")
+    server, client = serve(store=folder)
+    assert Http(server).metrics().by("model", "stepscope_run_workers") == {}
+    run = client.ListRuns(selector={"model": "convnet"}).runs[0].name
+    client.ReportFalseStart(model="convnet", run=run, ending={"state": "RUN_STATE_FAILED"})
+    assert Http(server).metrics().by("model", "stepscope_run_incident") == {"convnet": 1}

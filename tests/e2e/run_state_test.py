@@ -373,8 +373,17 @@ def test_metrics_follow_the_state_without_steps(serve, model):
     assert (scrape("worker_states", "state"), scrape("incident", "kind")) == ({"finished": 4}, {})
 
     run = {"model": model, "run": job.request(0).source.run or "default"}
-    client.ReportFalseStart(**run, ending={"state": "RUN_STATE_FAILED"})
-    assert (scrape("state", "state"), scrape("incident", "kind")) == ({"failed": 1}, {"failure": 1})
+    for state, number, incidents in [
+        ("failed", 0, {"failure": 1}),
+        ("killed", signal.SIGKILL, {"failure": 1}),
+        ("killed", signal.SIGTERM, {}),
+        ("finished", 0, {}),
+        ("killed", signal.SIGSEGV, {"failure": 1}),
+    ]:
+        ending = {"state": f"RUN_STATE_{state.upper()}", "signal": number}
+        client.ReportFalseStart(**run, ending=ending)
+        assert (scrape("state", "state"), scrape("incident", "kind")) == ({state: 1}, incidents)
+        assert len(job.status().incidents) == len(incidents)
     assert scrape("worker_states", "state") == {}
     client.Push(source=run, timings={"steps": [{"duration_us": 1}]})
     assert scrape("state", "state") == {"finished": 1}

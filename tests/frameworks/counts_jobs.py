@@ -185,6 +185,11 @@ def own(first_id):
     return DataLoader(texts(first_id), BATCH)
 
 
+def on_a_device():
+    data = [{**text, "input_ids": text["input_ids"].to("meta")} for text in texts()]
+    return DataLoader(data, BATCH)
+
+
 def ddp_in_pairs(name):
     """As with two stages of a pipeline. Another model's wrapper spans all ranks."""
     _other = DistributedDataParallel(Net())
@@ -192,9 +197,9 @@ def ddp_in_pairs(name):
     loop(name, own(100 * (RANK % 2)), DistributedDataParallel(Net(), process_group=pair))
 
 
-def ddp_beside_a_group(name, loader):
+def ddp_beside_a_group(name, loader, ranks=None):
     """As in sequence parallelism, where DDP sums the gradients of a sequence's slices."""
-    group = dist.new_group()
+    group = dist.new_group(ranks)
     loop(name, loader, DistributedDataParallel(Net()))
     dist.destroy_process_group(group)
 
@@ -239,6 +244,9 @@ JOBS = {
     "loop-ddp-in-pairs": ddp_in_pairs,
     "loop-ddp-sequences": lambda name: ddp_beside_a_group(name, whole()),
     "loop-ddp-side-group": lambda name: ddp_beside_a_group(name, own(100 * RANK)),
+    "loop-ddp-some-in-a-group": lambda name: ddp_beside_a_group(name, whole(), [0, 1]),
+    "loop-ddp-some-equal": lambda name: ddp_beside_a_group(name, own(100 * min(RANK, 2))),
+    "loop-ddp-unreadable": lambda name: ddp_beside_a_group(name, on_a_device()),
     "loop-tp-by-hand": lambda name: loop(name, whole(), Columns()),
     # As a pipeline whose first stage loads the inputs, and whose last loads the labels.
     "loop-own-data": lambda name: loop(name, own(100 * RANK)),

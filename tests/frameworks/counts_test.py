@@ -31,6 +31,7 @@ READS = {
         "loop-ddp": [ALL, ALL],
         "loop-ddp-sequences": [],
         "loop-ddp-side-group": [ALL, ALL],
+        "loop-ddp-unreadable": [ALL, ALL],
         "loop-own-data": [],
         "loop-all-shards": [EVEN, ODD],
         "loop-own-files": [ALL, ALL],
@@ -44,7 +45,10 @@ READS = {
         "lightning-tp": [ALL],
     },
     4: {
-        "loop-hsdp": [ALL] * 4,  # Before any job that leaves process groups.
+        # These three come before any job that leaves process groups.
+        "loop-ddp-some-in-a-group": [],
+        "loop-ddp-some-equal": [],
+        "loop-hsdp": [ALL] * 4,
         "loop-one-shard": [ALL],
         "loop-two-shards": [EVEN, ODD],
         "loop-accelerate-shards": [[i for i in ALL if i // BATCH % 2 == n] for n in (0, 1)],

@@ -136,7 +136,7 @@ class Feed:
         # Of a loader that is new, in a job of several ranks.
         self._shard: tuple[int, int] | None = None
         self._digest: int | None = None
-        self._unsampled: dict[int, _sharing.Group | None] = {}  # By optimizer.
+        self._unsampled: dict[int, _sharing.Group] = {}  # By optimizer.
         self.group: _sharing.Group | None = None
 
     def add(self, sampler: Any, batch: Any) -> None:

@@ -18,47 +18,69 @@ from stepscope._launcher import torch_store
 
 # A rank that runs ahead may not see all the others at first.
 _ROLL_CALLS = 3
+_TWINS = "twins"
 _SHARED_DIMENSION = re.compile(r"(tp|cp|sp|pp|mp|tensor|context|sequence|pipeline|model)(_|$)")
 
 
 class Group:
     """The ranks that count the same batches. Never raises."""
 
-    def __init__(self, name: str | None, is_sure: bool) -> None:
-        """This rank's part is unknown without a name, or if others enrol that may not share."""
-        self._is_sure = is_sure
-        self._key = f"stepscope/sharing/{os.environ.get('TORCHELASTIC_RESTART_COUNT', '')}/{name}"
-        self._place = self._ranks = self._add(1) if name else 0
-        self._calls_left = _ROLL_CALLS
+    def __init__(self, name: str | None) -> None:
+        """Without a name, this rank's part is unknown."""
+        self._name = name
+        self._place = self._ranks = _enrol(name, 1) if name else 0
+        self._calls_left = _ROLL_CALLS if self._place else 0
 
     def divide(self, *counts: int | None) -> list[int | None]:
         """This rank's parts of a step's counts. The first ranks take the remainders."""
-        if self._place and self._calls_left:
-            self._calls_left -= 1
-            self._ranks = max(self._ranks, self._add(0))
-        is_known = self._place and (self._is_sure or self._ranks == 1)
+        self._call_roll()
         return [
             (count + self._ranks - self._place) // self._ranks
-            if is_known and count is not None
+            if self._place and count is not None
             else None
             for count in counts
         ]
 
-    def _add(self, ranks: int) -> int:
-        try:
-            store: Any = torch_store()
-            return int(store.add(self._key, ranks))
-        except Exception:  # There is no store, or its server has gone.
-            return 0
+    def _call_roll(self) -> None:
+        if self._name and self._calls_left:
+            self._calls_left -= 1
+            self._ranks = max(self._ranks, _enrol(self._name, 0))
+
+
+class _Replicas(Group):
+    """The ranks of DDP or FSDP, whose batches are their own unless any two may share one.
+
+    Then all of them report no counts, since the sum of the rest would pass for the whole.
+    """
+
+    def __init__(self, shared_digest: int | None) -> None:
+        """With the digest of its batch, if this rank has the means to share that."""
+        has_twin = shared_digest is not None and _enrol(f"batch/{shared_digest}", 1) > 1
+        self._name, self._calls_left = _TWINS, _ROLL_CALLS
+        self._ranks = _enrol(_TWINS, 1) if has_twin else 0
+
+    def divide(self, *counts: int | None) -> list[int | None]:
+        self._call_roll()
+        return [None if self._ranks else count for count in counts]
 
 
 _groups: dict[str | None, Group] = {}
 
 
-def join(name: str | None, digest: int | None = None, *, is_sure: bool = True) -> Group:
+def _enrol(name: str, ranks: int) -> int:
+    """How many have enrolled under the name, these included."""
+    try:
+        store: Any = torch_store()
+        launch = os.environ.get("TORCHELASTIC_RESTART_COUNT", "")
+        return int(store.add(f"stepscope/sharing/{launch}/{name}", ranks))
+    except Exception:  # There is no store, or its server has gone.
+        return 0
+
+
+def join(name: str | None, digest: int | None = None) -> Group:
     """A process enrols once under each name, with those whose batch then has the same digest."""
     if name not in _groups:
-        _groups[name] = Group(name and f"{name}/{digest}", is_sure)
+        _groups[name] = Group(name and f"{name}/{digest}")
     return _groups[name]
 
 
@@ -80,14 +102,16 @@ def find_shard(sampler: Any) -> tuple[int, int] | None:
     return None
 
 
-def find_group(optimizer: Any, digest: int | None) -> Group | None:
-    """By the parameters, for a loader without shards. None if this rank's batches are its own."""
+def find_group(optimizer: Any, digest: int | None) -> Group:
+    """By the parameters, for a loader without shards."""
     try:
         name = _name_by_mesh(optimizer)
         if not name and (groups := _find_data_parallel_groups(optimizer)):
             # Ranks that load one batch and have a further group may split its sequences. Or
             # each may train on all of it, as in a benchmark with one seed.
-            return join("copies", digest, is_sure=False) if _has_other_group(groups) else None
+            if _TWINS not in _groups:
+                _groups[_TWINS] = _Replicas(digest if _has_other_group(groups) else None)
+            return _groups[_TWINS]
     except Exception:  # A mesh or a wrapper is of a kind that cannot be read.
         name = None
     return join(name, digest)

@@ -1,4 +1,4 @@
-// The series of the runs that pushed lately. Scrapes drive the work, but it is
+// The series of the runs heard of lately. Scrapes drive the work, but it is
 // done on a thread of its own and on a budget: however many runs and scrapers
 // there are, it takes at most 2% of a core, and a slow store delays no scrape
 // for long. Thread-safe.

@@ -15,7 +15,7 @@ namespace stepscope {
 struct RunClaim {
   int64_t id = 0;
   std::string_view model;
-  // Since its last push.
+  // Since its last push or false start.
   absl::Duration silence;
   // From its first step to its last.
   absl::Duration persistence;
@@ -24,7 +24,8 @@ struct RunClaim {
 // Indexes into `runs`, of those to keep first. A run does not say when it has
 // finished, and any one sign that it has not can be swamped. So three orders
 // take turns, and each is sure of a third of the room:
-//  - by the latest push, for a job that is newer than a heap of finished ones;
+//  - by the least silence, for a job that is newer than a heap of finished
+//  ones;
 //  - by persistence, for a job that a flood of short runs passes between two of
 //    its pushes;
 //  - model by model, for the jobs of a quiet model beside a noisy one.

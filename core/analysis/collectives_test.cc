@@ -17,6 +17,8 @@
 #include "core/analysis/matched_step.h"
 #include "core/analysis/stragglers.h"
 #include "core/model/op.h"
+#include "core/record/timing.h"
+#include "core/stats/step_summary.h"
 #include "gtest/gtest.h"
 
 namespace stepscope {
@@ -37,6 +39,7 @@ struct Job {
   bool has_sequences = false;
   // Of rank 1.
   double slowdown = 0;
+  StepSummary timings = {};  // Of each rank.
 };
 
 struct Truth {
@@ -47,7 +50,7 @@ struct Truth {
 
 class Simulation {
  public:
-  Simulation(Job job, uint64_t seed) : job_(job), random_(seed) {
+  Simulation(const Job& job, uint64_t seed) : job_(job), random_(seed) {
     for (size_t rank = 0; rank < job.ranks; ++rank)
       paces_.push_back(Factor(job.lasting));
   }
@@ -205,9 +208,19 @@ TEST(MatchedStepTest, DoesNotSplitAStepThatARankHasYetToSend) {
   EXPECT_FALSE(CollectiveSplit::Of({&step, 1}));
 }
 
+Job Timed(Job job) {
+  Simulation simulation(job, /*seed=*/0);
+  for (int i = 0; i < 200; ++i) {
+    std::vector<Truth> truths;
+    job.timings.Add(
+        Timing{.duration_ps = simulation.Step(truths)[0].figures.duration_ps});
+  }
+  return job;
+}
+
 // The whole search, by averages and by collectives. Rank 1 is slower by
 // `slowdown` from the step `slow_from` on.
-v1::FindStragglersResponse Search(Job job, size_t steps, uint64_t seed,
+v1::FindStragglersResponse Search(const Job& job, size_t steps, uint64_t seed,
                                   double slowdown = 0, size_t slow_from = 0) {
   Simulation simulation(job, seed);
   std::vector<std::string> names(job.ranks);
@@ -225,6 +238,7 @@ v1::FindStragglersResponse Search(Job job, size_t steps, uint64_t seed,
       workers[rank.worker].summary.Add(static_cast<int64_t>(i), rank.figures);
     }
   }
+  for (WorkerSteps& worker : workers) worker.summary.Merge(job.timings);
   const v1::FindShiftsResponse no_shifts;
   const auto late =
       FindLateRanks({matched, workers, "", 0.05, [&] { return &no_shifts; }});
@@ -235,39 +249,62 @@ v1::FindStragglersResponse Search(Job job, size_t steps, uint64_t seed,
   return search->Finish();
 }
 
+void ExpectFewAlarms(const Job& job, size_t steps, int most_percent) {
+  const int trials = job.ranks * steps < 20 ? 2000 : 500;
+  int alarms = 0;
+  for (int seed = 0; seed < trials; ++seed)
+    alarms += Search(job, steps, seed).stragglers().empty() ? 0 : 1;
+  const std::string name =
+      absl::StrCat(job.ranks, " ranks, ", steps, " steps that vary by ",
+                   job.by_step, ", ", job.timings.timed_steps(), " timed");
+  testing::Test::RecordProperty(name, absl::StrCat(alarms, " of ", trials));
+  EXPECT_LE(100 * alarms, most_percent * trials) << name;
+}
+
 TEST(LateRankTest, SeldomAccusesAnyoneInAHealthyJob) {
   for (const size_t ranks : {2, 4, 16}) {
     for (const size_t steps : {1, 2, 3, 8, 30}) {
-      for (const double by_step : {0.0, 0.1}) {
-        const int trials = ranks * steps < 20 ? 2000 : 500;
-        int alarms = 0;
-        for (int seed = 0; seed < trials; ++seed) {
-          const Job job = {
-              .ranks = ranks, .collectives = 6, .by_step = by_step};
-          alarms += Search(job, steps, seed).stragglers().empty() ? 0 : 1;
-        }
-        const std::string name = absl::StrCat(ranks, " ranks, ", steps,
-                                              " steps that vary by ", by_step);
-        RecordProperty(name, absl::StrCat(alarms, " of ", trials));
-        EXPECT_LE(100 * alarms, trials) << name;
-      }
+      for (const double by_step : {0.0, 0.1})
+        ExpectFewAlarms({.ranks = ranks, .collectives = 6, .by_step = by_step},
+                        steps, /*most_percent=*/1);
     }
   }
 }
 
+TEST(LateRankTest, SeldomAccusesAnyoneInANoisyJobThatIsTimed) {
+  for (const size_t ranks : {2, 4, 16}) {
+    for (const double by_step : {0.2, 0.5}) {
+      const Job job =
+          Timed({.ranks = ranks, .collectives = 2, .by_step = by_step});
+      for (const size_t steps : {1, 2, 3, 8})
+        ExpectFewAlarms(job, steps, /*most_percent=*/2);
+    }
+  }
+}
+
+// In 200 trials.
+int CountNamed(const Job& job, size_t steps) {
+  int named = 0;
+  for (int seed = 0; seed < 200; ++seed) {
+    const auto reply = Search(job, steps, seed, job.slowdown);
+    named +=
+        reply.stragglers_size() == 1 && reply.stragglers(0).worker() == "rank-1"
+            ? 1
+            : 0;
+  }
+  return named;
+}
+
 TEST(LateRankTest, NamesARankThatIsLastInNearlyAllOfAFewSteps) {
   for (const size_t steps : {1, 2, 3}) {
-    int named = 0;
-    for (int seed = 0; seed < 200; ++seed) {
-      const auto reply =
-          Search({.by_stretch = 0.05}, steps, seed, /*slowdown=*/0.5);
-      named += reply.stragglers_size() == 1 &&
-                       reply.stragglers(0).worker() == "rank-1"
-                   ? 1
-                   : 0;
-    }
-    EXPECT_GE(named, 190) << steps << " steps";
+    EXPECT_GE(CountNamed({.by_stretch = 0.05, .slowdown = 0.5}, steps), 190)
+        << steps << " steps";
   }
+}
+
+TEST(LateRankTest, NamesASlowRankOfANoisyJobThatIsTimed) {
+  const Job job = Timed({.by_step = 0.2, .slowdown = 1});
+  EXPECT_GE(CountNamed(job, /*steps=*/5), 190);
 }
 
 TEST(LateRankTest, NamesARankThatTurnsSlowWithSinceWhen) {

@@ -20,6 +20,7 @@
 #include "absl/status/statusor.h"
 #include "core/analysis/finding.h"
 #include "core/analysis/student.h"
+#include "core/analysis/usual_noise.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
 #include "core/model/op.h"
@@ -189,13 +190,8 @@ class Suspicion {
 
   // Of so great a difference in one healthy worker. Its collectives are no
   // separate samples: a rank that is slow in a step is late all through it.
-  double Chance() const {
+  double Chance(double timed_variance) const {
     const auto peers = static_cast<double>(since_.back().peers);
-    // As in ScorePeers, a second test adds what is usual. Being last far more
-    // often than its share makes steps that vary less the likelier, if its
-    // peers can show how much they do.
-    constexpr double kUsualDegrees = 8;
-    const double usual = peers > 1 && IsLastTooOften() ? 0.065 : 0.1;
     const double weight = 1 + (peers > 2 ? std::numbers::pi / 2 : 1) / peers;
     double squares = 0;
     double degrees = 0;
@@ -219,8 +215,17 @@ class Suspicion {
               std::sqrt(weight * (variance + kLastingSpread * kLastingSpread)),
           all_degrees);
     };
+    // Being last far more often than its share makes steps that vary less the
+    // likelier, if its peers can show how much they do.
+    constexpr double kSpreadIfEverLast = 0.065;
+    const double traced_variance =
+        peers > 1 && IsLastTooOften()
+            ? kSpreadIfEverLast * kSpreadIfEverLast
+            : std::max(kUsualSpread * kUsualSpread,
+                       squares / std::max(degrees, 1.0));
+    const double usual_variance = std::max(traced_variance, timed_variance);
     return std::min(chance(squares, degrees),
-                    chance(squares + kUsualDegrees * usual * usual,
+                    chance(squares + kUsualDegrees * usual_variance,
                            degrees + kUsualDegrees));
   }
 
@@ -340,8 +345,9 @@ LateRank Describe(size_t worker, const Suspicion& suspicion, double step_us) {
 absl::StatusOr<std::optional<LateRank>> JudgeTurn(const LateRankQuery& query,
                                                   size_t worker,
                                                   const Suspicion& suspicion) {
-  const double chance =
-      suspicion.Chance() * static_cast<double>(query.workers.size());
+  // Timings that span the turn would take it for noise.
+  const double chance = suspicion.Chance(/*timed_variance=*/0) *
+                        static_cast<double>(query.workers.size());
   if (chance > kChanceBesideAShift) return std::nullopt;
   ASSIGN_OR_RETURN(const v1::FindShiftsResponse* shifts, query.shifts());
   const v1::Shift* shift = ShiftOf(suspicion, *shifts);
@@ -412,12 +418,13 @@ absl::StatusOr<std::vector<LateRank>> FindLateRanks(
     const std::optional<Suspicion> all_along =
         Suspicion::AllAlong(standings[worker]);
     if (!all_along) continue;
-    LateRank& late = found.emplace_back(Describe(
-        worker, *all_along, StepUs(*all_along, query.workers[worker].summary)));
-    late.is_proven =
-        standings[worker].size() < kStepsForAverages &&
-        all_along->Chance() * static_cast<double>(query.workers.size()) <=
-            all_along->AllowedChance();
+    const StepSummary& summary = query.workers[worker].summary;
+    LateRank& late = found.emplace_back(
+        Describe(worker, *all_along, StepUs(*all_along, summary)));
+    late.is_proven = standings[worker].size() < kStepsForAverages &&
+                     all_along->Chance(TimedVariance(summary)) *
+                             static_cast<double>(query.workers.size()) <=
+                         all_along->AllowedChance();
   }
   return found;
 }

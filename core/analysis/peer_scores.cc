@@ -10,16 +10,12 @@
 
 #include "core/analysis/median.h"
 #include "core/analysis/student.h"
+#include "core/analysis/usual_noise.h"
 #include "core/views/conversions.h"
 
 namespace stepscope {
 namespace {
 
-// With a handful of steps their spread is so uncertain that no difference would
-// be credible. So a second test adds what is usual: steps that vary by 10%,
-// with the weight of this many steps.
-constexpr double kUsualVariance = 0.1 * 0.1;
-constexpr double kUsualDegrees = 8;
 // One worker's stall must not make everyone's steps look noisy.
 constexpr double kMostTimesMedianVariance = 10;
 // Keeps a score finite where steps do not vary at all.
@@ -89,6 +85,9 @@ std::vector<PeerScore> ScorePeers(std::span<const WorkerSteps> workers,
   if (scores.size() < 2) return scores;
 
   const Noise pooled = Pool(workers, group);
+  const double usual_variance = std::max(
+      {kUsualSpread * kUsualSpread, pooled.variance,
+       TimedVariance(workers[scores[scores.size() / 2].worker].summary)});
   const auto others = static_cast<double>(scores.size() - 1);
   // A median of three or more varies more than their mean.
   const double median_weight = (others > 2 ? std::numbers::pi / 2 : 1) / others;
@@ -107,7 +106,7 @@ std::vector<PeerScore> ScorePeers(std::span<const WorkerSteps> workers,
         (summed_inverse_steps - inverse_steps) / others;
     const double log_ratio = std::log(score.time_us / peer_us);
     for (const Noise noise :
-         {pooled, pooled.Plus({kUsualVariance, kUsualDegrees})}) {
+         {pooled, pooled.Plus({usual_variance, kUsualDegrees})}) {
       // A mean that rests on one stall has a variance to match. It is halved,
       // so that chance alone seldom takes it above the group's.
       const double own_variance =

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <span>
 #include <vector>
 
 #include "core/base/bytes.h"
@@ -10,23 +11,35 @@
 #include "core/stats/stat.h"
 
 namespace stepscope {
+namespace {
+
+double Percentile(const Stat& stat,
+                  std::span<const QuantileSketch::Bucket> buckets,
+                  uint64_t percent) {
+  const Uint128 rank = (Uint128{stat.count()} * percent + 99) / 100;
+  if (rank == 1) return static_cast<double>(stat.min());
+  if (rank == stat.count()) return static_cast<double>(stat.max());
+  uint64_t seen = 0;
+  for (const QuantileSketch::Bucket& bucket : buckets) {
+    seen += bucket.count;
+    if (seen < rank) continue;
+    const int64_t middle = bucket.min + (bucket.max - bucket.min) / 2;
+    return static_cast<double>(std::clamp(middle, stat.min(), stat.max()));
+  }
+  return static_cast<double>(stat.max());
+}
+
+}  // namespace
 
 Percentiles Distribution::percentiles() const {
   const std::vector<QuantileSketch::Bucket> buckets = sketch_.Buckets();
-  const auto percentile = [&](uint64_t percent) {
-    const Uint128 rank = (Uint128{stat_.count()} * percent + 99) / 100;
-    if (rank == 1) return static_cast<double>(stat_.min());
-    if (rank == stat_.count()) return static_cast<double>(stat_.max());
-    uint64_t seen = 0;
-    for (const QuantileSketch::Bucket& bucket : buckets) {
-      seen += bucket.count;
-      if (seen < rank) continue;
-      const int64_t middle = bucket.min + (bucket.max - bucket.min) / 2;
-      return static_cast<double>(std::clamp(middle, stat_.min(), stat_.max()));
-    }
-    return static_cast<double>(stat_.max());
-  };
-  return {percentile(50), percentile(95), percentile(99)};
+  return {Percentile(stat_, buckets, 50), Percentile(stat_, buckets, 95),
+          Percentile(stat_, buckets, 99)};
+}
+
+Quartiles Distribution::quartiles() const {
+  const std::vector<QuantileSketch::Bucket> buckets = sketch_.Buckets();
+  return {Percentile(stat_, buckets, 25), Percentile(stat_, buckets, 75)};
 }
 
 void Distribution::Write(ByteWriter& writer) const {

@@ -16,6 +16,11 @@ struct Percentiles {
   double p99 = 0;
 };
 
+struct Quartiles {
+  double p25 = 0;
+  double p75 = 0;
+};
+
 // A Stat with percentiles.
 class Distribution {
  public:
@@ -41,6 +46,7 @@ class Distribution {
   // Within 2% of the nearest-rank percentiles: the smallest values that at
   // least that share of values do not exceed. Needs a count above 0.
   Percentiles percentiles() const;
+  Quartiles quartiles() const;
 
   void Write(ByteWriter& writer) const;
   static Distribution Read(ByteReader& reader);

@@ -142,6 +142,8 @@ void ExpectPercentiles(const Distribution& actual,
   EXPECT_NEAR(percentiles.p50, exact(50), 0.02 * exact(50));
   EXPECT_NEAR(percentiles.p95, exact(95), 0.02 * exact(95));
   EXPECT_NEAR(percentiles.p99, exact(99), 0.02 * exact(99));
+  EXPECT_NEAR(actual.quartiles().p25, exact(25), 0.02 * exact(25));
+  EXPECT_NEAR(actual.quartiles().p75, exact(75), 0.02 * exact(75));
 }
 
 TEST(DistributionTest, PercentilesAreWithinTwoPercentWholeOrMerged) {

@@ -24,8 +24,7 @@ struct RunClaim {
 // Indexes into `runs`, of those to keep first. A run does not say when it has
 // finished, and any one sign that it has not can be swamped. So three orders
 // take turns, and each is sure of a third of the room:
-//  - by the least silence, for a job that is newer than a heap of finished
-//  ones;
+//  - by silence, for a job that is newer than a heap of finished ones;
 //  - by persistence, for a job that a flood of short runs passes between two of
 //    its pushes;
 //  - model by model, for the jobs of a quiet model beside a noisy one.

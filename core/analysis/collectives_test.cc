@@ -262,8 +262,8 @@ void ExpectFewAlarms(const Job& job, size_t steps, int most_percent) {
 }
 
 TEST(LateRankTest, SeldomAccusesAnyoneInAHealthyJob) {
-  for (const size_t ranks : {2, 4, 16}) {
-    for (const size_t steps : {1, 2, 3, 8, 30}) {
+  for (const size_t ranks : {2, 3, 4, 16}) {
+    for (const size_t steps : {1, 2, 3, 4, 8, 30}) {
       for (const double by_step : {0.0, 0.1})
         ExpectFewAlarms({.ranks = ranks, .collectives = 6, .by_step = by_step},
                         steps, /*most_percent=*/1);
@@ -271,13 +271,15 @@ TEST(LateRankTest, SeldomAccusesAnyoneInAHealthyJob) {
   }
 }
 
-TEST(LateRankTest, SeldomAccusesAnyoneInANoisyJobThatIsTimed) {
-  for (const size_t ranks : {2, 4, 16}) {
+TEST(LateRankTest, SeldomAccusesAnyoneInANoisyJob) {
+  for (const size_t ranks : {2, 3, 4, 16}) {
     for (const double by_step : {0.2, 0.5}) {
-      const Job job =
-          Timed({.ranks = ranks, .collectives = 2, .by_step = by_step});
-      for (const size_t steps : {1, 2, 3, 8})
-        ExpectFewAlarms(job, steps, /*most_percent=*/2);
+      const Job job = {.ranks = ranks, .collectives = 6, .by_step = by_step};
+      const Job timed = Timed(job);
+      for (const size_t steps : {1, 2, 3, 8}) {
+        ExpectFewAlarms(timed, steps, /*most_percent=*/2);
+        ExpectFewAlarms(job, steps, /*most_percent=*/by_step < 0.5 ? 3 : 6);
+      }
     }
   }
 }
@@ -296,10 +298,14 @@ int CountNamed(const Job& job, size_t steps) {
 }
 
 TEST(LateRankTest, NamesARankThatIsLastInNearlyAllOfAFewSteps) {
-  for (const size_t steps : {1, 2, 3}) {
-    EXPECT_GE(CountNamed({.by_stretch = 0.05, .slowdown = 0.5}, steps), 190)
-        << steps << " steps";
-  }
+  const Job job = {.by_stretch = 0.05, .slowdown = 0.5};
+  EXPECT_GE(CountNamed(job, /*steps=*/2), 190);
+  EXPECT_GE(CountNamed(job, /*steps=*/3), 190);
+  // In one step, only the peers show the noise.
+  EXPECT_GE(CountNamed({.by_stretch = 0.05, .slowdown = 1}, /*steps=*/1), 190);
+  EXPECT_GE(CountNamed({.ranks = 8, .by_stretch = 0.05, .slowdown = 0.5},
+                       /*steps=*/1),
+            190);
 }
 
 TEST(LateRankTest, NamesASlowRankOfANoisyJobThatIsTimed) {

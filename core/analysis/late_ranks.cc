@@ -19,7 +19,6 @@
 #include "absl/container/flat_hash_map.h"
 #include "absl/status/statusor.h"
 #include "core/analysis/finding.h"
-#include "core/analysis/student.h"
 #include "core/analysis/usual_noise.h"
 #include "core/base/hash.h"
 #include "core/base/status_macros.h"
@@ -190,7 +189,7 @@ class Suspicion {
 
   // Of so great a difference in one healthy worker. Its collectives are no
   // separate samples: a rank that is slow in a step is late all through it.
-  double Chance(double timed_variance) const {
+  double Chance(std::optional<double> timed_variance) const {
     const auto peers = static_cast<double>(since_.back().peers);
     const double weight = 1 + (peers > 2 ? std::numbers::pi / 2 : 1) / peers;
     double squares = 0;
@@ -206,37 +205,38 @@ class Suspicion {
     }
     const double effect = Mean(since_, &Standing::log_ratio) -
                           std::max(0.0, Mean(before_, &Standing::log_ratio));
-    const auto chance = [&](double all_squares, double all_degrees) {
-      if (all_degrees < 1) return 1.0;
-      const double variance =
-          all_squares / all_degrees / static_cast<double>(since_.size());
-      return StudentTail(
-          effect /
-              std::sqrt(weight * (variance + kLastingSpread * kLastingSpread)),
-          all_degrees);
-    };
+    NoiseEvidence noise = {
+        .traced = {squares / std::max(degrees, 1.0), degrees},
+        .timed_variance = timed_variance};
     // Being last far more often than its share makes steps that vary less the
     // likelier, if its peers can show how much they do.
     constexpr double kSpreadIfEverLast = 0.065;
-    const double traced_variance =
-        peers > 1 && IsLastTooOften()
-            ? kSpreadIfEverLast * kSpreadIfEverLast
-            : std::max(kUsualSpread * kUsualSpread,
-                       squares / std::max(degrees, 1.0));
-    const double usual_variance = std::max(traced_variance, timed_variance);
-    return std::min(chance(squares, degrees),
-                    chance(squares + kUsualDegrees * usual_variance,
-                           degrees + kUsualDegrees));
+    if (peers > 1 && IsLastTooOften())
+      noise.usual_variance = kSpreadIfEverLast * kSpreadIfEverLast;
+    const auto steps = static_cast<double>(since_.size());
+    return Weigh(noise,
+                 [&](double variance) {
+                   return effect /
+                          std::sqrt(weight * (variance / steps +
+                                              kLastingSpread * kLastingSpread));
+                 })
+        .chance;
   }
 
   // That anyone is accused. A healthy worker is seldom last in step after step,
   // so then less is asked of the difference.
   double AllowedChance() const {
     constexpr double kChanceIfEverLast = 0.01;
-    return since_.size() >= kEnoughSteps && since_.back().peers > 1 &&
-                   IsLastTooOften()
-               ? kChanceIfEverLast
-               : kChanceOfFalseAlarm;
+    // That some worker is the slowest in all, as of four ranks in three steps.
+    constexpr double kSeldom = 1.0 / 15;
+    const auto ranks = static_cast<double>(since_.back().peers + 1);
+    const bool is_ever_last =
+        since_.size() >= kEnoughSteps && ranks > 2 && IsLastTooOften() &&
+        std::pow(ranks, 1 - static_cast<double>(since_.size())) <= kSeldom &&
+        std::ranges::all_of(since_, [](const Standing& step) {
+          return step.own_us > step.next_us;
+        });
+    return is_ever_last ? kChanceIfEverLast : kChanceOfFalseAlarm;
   }
 
   v1::Straggler Figures() const {
@@ -345,13 +345,15 @@ LateRank Describe(size_t worker, const Suspicion& suspicion, double step_us) {
 absl::StatusOr<std::optional<LateRank>> JudgeTurn(const LateRankQuery& query,
                                                   size_t worker,
                                                   const Suspicion& suspicion) {
-  // Timings that span the turn would take it for noise.
-  const double chance = suspicion.Chance(/*timed_variance=*/0) *
+  const StepSummary& summary = query.workers[worker].summary;
+  // Timings that span the turn would take it for noise. They must show a shift.
+  std::optional<double> timed_variance = TimedVariance(summary);
+  if (timed_variance) timed_variance = 0;
+  const double chance = suspicion.Chance(timed_variance) *
                         static_cast<double>(query.workers.size());
   if (chance > kChanceBesideAShift) return std::nullopt;
   ASSIGN_OR_RETURN(const v1::FindShiftsResponse* shifts, query.shifts());
   const v1::Shift* shift = ShiftOf(suspicion, *shifts);
-  const StepSummary& summary = query.workers[worker].summary;
   // Where every step is timed, a rank that holds up the rest shows there.
   if (shift == nullptr &&
       (summary.timed_steps() > 2 * summary.traced_steps() ||

@@ -9,7 +9,6 @@
 #include <vector>
 
 #include "core/analysis/median.h"
-#include "core/analysis/student.h"
 #include "core/analysis/usual_noise.h"
 #include "core/views/conversions.h"
 
@@ -21,31 +20,20 @@ constexpr double kMostTimesMedianVariance = 10;
 // Keeps a score finite where steps do not vary at all.
 constexpr double kLeastError = 1e-6;
 
-// How steps vary around their worker's mean, relative to it.
-struct Noise {
-  static Noise Of(const Stat& time_ps) {
-    const auto steps = static_cast<double>(time_ps.count());
-    const double mean_ps = time_ps.mean();
-    if (steps < 2 || mean_ps <= 0) return {};
-    return {time_ps.variance() / mean_ps / mean_ps * steps / (steps - 1),
-            steps - 1};
-  }
-  Noise Plus(Noise other) const {
-    const double sum = degrees + other.degrees;
-    if (sum == 0) return {};
-    return {(variance * degrees + other.variance * other.degrees) / sum, sum};
-  }
-
-  double variance = 0;
-  double degrees = 0;
-};
+Noise NoiseOf(const Stat& time_ps) {
+  const auto steps = static_cast<double>(time_ps.count());
+  const double mean_ps = time_ps.mean();
+  if (steps < 2 || mean_ps <= 0) return {};
+  return {time_ps.variance() / mean_ps / mean_ps * steps / (steps - 1),
+          steps - 1};
+}
 
 Noise Pool(std::span<const WorkerSteps> workers,
            std::span<const size_t> group) {
   std::vector<Noise> noises;
   std::vector<double> variances;
   for (const size_t worker : group) {
-    const Noise noise = Noise::Of(workers[worker].time_ps());
+    const Noise noise = NoiseOf(workers[worker].time_ps());
     if (noise.degrees == 0) continue;
     noises.push_back(noise);
     variances.push_back(noise.variance);
@@ -84,10 +72,10 @@ std::vector<PeerScore> ScorePeers(std::span<const WorkerSteps> workers,
   });
   if (scores.size() < 2) return scores;
 
-  const Noise pooled = Pool(workers, group);
-  const double usual_variance = std::max(
-      {kUsualSpread * kUsualSpread, pooled.variance,
-       TimedVariance(workers[scores[scores.size() / 2].worker].summary)});
+  const NoiseEvidence noise = {
+      .traced = Pool(workers, group),
+      .timed_variance =
+          TimedVariance(workers[scores[scores.size() / 2].worker].summary)};
   const auto others = static_cast<double>(scores.size() - 1);
   // A median of three or more varies more than their mean.
   const double median_weight = (others > 2 ? std::numbers::pi / 2 : 1) / others;
@@ -98,29 +86,26 @@ std::vector<PeerScore> ScorePeers(std::span<const WorkerSteps> workers,
     if (peer_us <= 0) continue;
     score.peer_time_us = peer_us;
     const Stat& time_ps = workers[score.worker].time_ps();
-    const Noise own = Noise::Of(time_ps);
+    const Noise own = NoiseOf(time_ps);
     if (own.degrees == 0) continue;
 
     const double inverse_steps = 1 / static_cast<double>(time_ps.count());
     const double peer_inverse_steps =
         (summed_inverse_steps - inverse_steps) / others;
     const double log_ratio = std::log(score.time_us / peer_us);
-    for (const Noise noise :
-         {pooled, pooled.Plus({usual_variance, kUsualDegrees})}) {
+    const Significance significance = Weigh(noise, [&](double variance) {
       // A mean that rests on one stall has a variance to match. It is halved,
       // so that chance alone seldom takes it above the group's.
       const double own_variance =
-          std::max(noise.variance, own.variance / 2) * inverse_steps;
-      const double peer_variance = noise.variance * peer_inverse_steps;
+          std::max(variance, own.variance / 2) * inverse_steps;
+      const double peer_variance = variance * peer_inverse_steps;
       const double error =
           std::sqrt(own_variance + lasting_variance +
                     median_weight * (peer_variance + lasting_variance));
-      const double t = log_ratio / std::max(error, kLeastError);
-      const double chance = StudentTail(t, noise.degrees);
-      if (score.score && chance >= score.chance) continue;
-      score.score = t;
-      score.chance = chance;
-    }
+      return log_ratio / std::max(error, kLeastError);
+    });
+    score.score = significance.score;
+    score.chance = significance.chance;
   }
   return scores;
 }

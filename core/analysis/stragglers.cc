@@ -409,6 +409,8 @@ class StragglerSearch::RunSearch {
       // Its collectives have shown who waits for whom.
       if (has_late_straggler_ && score.peer_time_us) return;
       ++(score.peer_time_us ? remarks_.too_few_steps : remarks_.alone);
+      if (state.late != nullptr && LosesEnough(score, LeastLostUs(score)))
+        remarks_.within_noise.Add(worker.name, score.slowdown());
       return;
     }
     ++remarks_.scored;

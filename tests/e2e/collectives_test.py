@@ -164,6 +164,20 @@ def test_a_rank_that_always_comes_last_is_a_straggler(push, name, worker, count)
     assert sum("first trace" in note.message for note in reply.notes) == (count == 1)
 
 
+@pytest.mark.parametrize("steps", [1, 3])
+def test_of_two_ranks_one_step_cannot_show_what_is_noise(client, model, steps):
+    requests = job_requests(
+        model, steps, 1, lambda n, rank: 100_000 * (1 + rank) + noise_us(n, 0), lambda _: 5000, 2
+    )
+    commit(client, [each for each in requests if each.HasField("steps")])
+    reply = client.FindStragglers(selector={"model": model})
+    assert [each.worker for each in reply.stragglers] == ["rank-1"] * (steps > 1)
+    if steps == 1:
+        assert reply.message.startswith("Cannot tell yet")
+        assert any("rank-1 takes 100.0% longer" in note.message for note in reply.notes)
+        assert not client.GetFindings(selector={"model": model}).healthy
+
+
 def test_timelines_are_aligned_by_collectives(push, tmp_path, cli):
     args = parameters("allreduce", range(2), 1000)
     # Rank 1 began its step 300 us later.

@@ -3,10 +3,12 @@
 Each job is a model of its own name. With WORLD_SIZE set, a process is one of the ranks.
 """
 
+import logging
 import os
 import sys
 
 import torch
+import torch._lazy.ts_backend
 import torch.distributed as dist
 from torch.distributed.device_mesh import DeviceMesh, init_device_mesh
 from torch.distributed.fsdp import FullyShardedDataParallel, fully_shard
@@ -185,9 +187,9 @@ def own(first_id):
     return DataLoader(texts(first_id), BATCH)
 
 
-def on_a_device():
-    data = [{**text, "input_ids": text["input_ids"].to("meta")} for text in texts()]
-    return DataLoader(data, BATCH)
+def on_device(device, first_id):
+    """Of the devices that need no hardware, "lazy" can be read and "meta" cannot."""
+    return [{**text, "input_ids": text["input_ids"].to(device)} for text in texts(first_id)]
 
 
 def ddp_in_pairs(name):
@@ -197,11 +199,8 @@ def ddp_in_pairs(name):
     loop(name, own(100 * (RANK % 2)), DistributedDataParallel(Net(), process_group=pair))
 
 
-def ddp_beside_a_group(name, loader, ranks=None):
-    """As in sequence parallelism, where DDP sums the gradients of a sequence's slices."""
-    group = dist.new_group(ranks)
+def ddp(name, loader):
     loop(name, loader, DistributedDataParallel(Net()))
-    dist.destroy_process_group(group)
 
 
 def tp_in_stages(name):
@@ -225,6 +224,9 @@ JOBS = {
     "loop-one-shard": lambda name: loop(name, sharded(1, 0)),
     "loop-two-shards": lambda name: loop(name, sharded(2, RANK % 2)),
     "loop-own-files": lambda name: loop(name, sharded(1, 0, texts(100 * RANK))),
+    "loop-own-files-on-a-device": lambda name: loop(
+        name, sharded(1, 0, on_device("lazy", 100 * RANK))
+    ),
     "loop-all-shards": lambda name: loop(name, sharded(RANKS, RANK)),
     "loop-accelerate-shards": lambda name: loop(
         name, prepared(texts(), num_processes=2, process_index=RANK // 2)
@@ -232,21 +234,24 @@ JOBS = {
     "loop-tp": lambda name: loop(name, whole(), split(init_device_mesh("cpu", (RANKS,)))),
     "loop-dp-tp": lambda name: loop(name, whole(), split(named_mesh(2, 2)["tp"])),
     "loop-fsdp": lambda name: loop(
-        name, whole(), fully_shard(Net(), mesh=init_device_mesh("cpu", (RANKS,)))
+        name, own(100 * RANK), fully_shard(Net(), mesh=init_device_mesh("cpu", (RANKS,)))
     ),
     "loop-hsdp": lambda name: loop(
-        name, whole(), fully_shard(Net(), mesh=init_device_mesh("cpu", (2, 2), **HYBRID))
+        name, own(100 * RANK), fully_shard(Net(), mesh=init_device_mesh("cpu", (2, 2), **HYBRID))
     ),
     "loop-fsdp1": lambda name: loop(
-        name, whole(), FullyShardedDataParallel(Net(), device_id=torch.device("cpu"))
+        name, own(100 * RANK), FullyShardedDataParallel(Net(), device_id=torch.device("cpu"))
     ),
-    "loop-ddp": lambda name: loop(name, whole(), DistributedDataParallel(Net())),
+    "loop-ddp": lambda name: ddp(name, own(100 * RANK)),
     "loop-ddp-in-pairs": ddp_in_pairs,
-    "loop-ddp-sequences": lambda name: ddp_beside_a_group(name, whole()),
-    "loop-ddp-side-group": lambda name: ddp_beside_a_group(name, own(100 * RANK)),
-    "loop-ddp-some-in-a-group": lambda name: ddp_beside_a_group(name, whole(), [0, 1]),
-    "loop-ddp-some-equal": lambda name: ddp_beside_a_group(name, own(100 * min(RANK, 2))),
-    "loop-ddp-unreadable": lambda name: ddp_beside_a_group(name, on_a_device()),
+    # Each rank may go on with a slice of it, as in sequence parallelism.
+    "loop-ddp-same-batch": lambda name: ddp(name, whole()),
+    "loop-ddp-some-equal": lambda name: ddp(name, own(100 * min(RANK, 2))),
+    "loop-ddp-on-a-device": lambda name: ddp(
+        name, DataLoader(on_device("lazy", 100 * RANK), BATCH)
+    ),
+    "loop-ddp-same-on-a-device": lambda name: ddp(name, DataLoader(on_device("lazy", 1), BATCH)),
+    "loop-ddp-unreadable": lambda name: ddp(name, DataLoader(on_device("meta", RANK), BATCH)),
     "loop-tp-by-hand": lambda name: loop(name, whole(), Columns()),
     # As a pipeline whose first stage loads the inputs, and whose last loads the labels.
     "loop-own-data": lambda name: loop(name, own(100 * RANK)),
@@ -264,7 +269,11 @@ JOBS = {
 if __name__ == "__main__":
     if RANKS > 1:
         dist.init_process_group("gloo")
+    torch._lazy.ts_backend.init()
+    warnings = logging.FileHandler(f"{sys.argv[1]}/warnings-{RANKS}")
+    logging.getLogger("stepscope").addHandler(warnings)
     for job in sys.argv[2:]:
+        warnings.setFormatter(logging.Formatter(f"{job} %(message)s"))
         # The jobs stand for separate launches.
         _sharing._groups.clear()
         os.environ["TORCHELASTIC_RESTART_COUNT"] = job

@@ -29,12 +29,14 @@ READS = {
     2: {
         "loop-tp-by-hand": [],
         "loop-ddp": [ALL, ALL],
-        "loop-ddp-sequences": [],
-        "loop-ddp-side-group": [ALL, ALL],
-        "loop-ddp-unreadable": [ALL, ALL],
+        "loop-ddp-same-batch": [],
+        "loop-ddp-on-a-device": [ALL, ALL],
+        "loop-ddp-same-on-a-device": [],
+        "loop-ddp-unreadable": [],
         "loop-own-data": [],
         "loop-all-shards": [EVEN, ODD],
         "loop-own-files": [ALL, ALL],
+        "loop-own-files-on-a-device": [ALL, ALL],
         "loop-one-shard": [ALL],
         "loop-tp": [ALL],
         "loop-fsdp": [ALL, ALL],
@@ -45,8 +47,6 @@ READS = {
         "lightning-tp": [ALL],
     },
     4: {
-        # These three come before any job that leaves process groups.
-        "loop-ddp-some-in-a-group": [],
         "loop-ddp-some-equal": [],
         "loop-hsdp": [ALL] * 4,
         "loop-one-shard": [ALL],
@@ -61,7 +61,12 @@ READS = {
 
 
 @pytest.fixture(scope="module")
-def steps_of(run, client, tmp_path_factory):
+def folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("counts")
+
+
+@pytest.fixture(scope="module")
+def steps_of(run, client, folder):
     """Each step's counts, by rank."""
     launched = set()
 
@@ -70,7 +75,6 @@ def steps_of(run, client, tmp_path_factory):
             launched.add(ranks)
             torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
             launch = [*torchrun, f"--nproc-per-node={ranks}"] if ranks > 1 else []
-            folder = tmp_path_factory.mktemp("counts")
             run(sys.executable, *launch, counts_jobs.__file__, folder, *READS[ranks])
         steps = collections.defaultdict(list)
         for step in client.steps(f"counts-{ranks}-{job}").steps:
@@ -122,6 +126,18 @@ def test_an_unknown_part_leaves_the_job_without_throughput(steps_of, client, ran
 def test_data_parallel_ranks_have_their_throughput(steps_of, client):
     steps_of(2, "loop-ddp")
     assert client.summary("counts-2-loop-ddp").examples_per_second > 0
+
+
+@pytest.mark.parametrize("ranks", READS)
+def test_one_rank_says_why_equal_batches_are_not_counted(steps_of, folder, ranks):
+    steps_of(ranks, next(iter(READS[ranks])))
+    warnings = (folder / f"warnings-{ranks}").read_text().splitlines()
+    assert all("the same batch" in line for line in warnings)
+    assert [line.split()[0] for line in warnings] == {
+        1: [],
+        2: ["loop-ddp-same-batch", "loop-ddp-same-on-a-device", "loop-ddp-unreadable"],
+        4: ["loop-ddp-some-equal"],
+    }[ranks]
 
 
 MASK = torch.tensor([[1, 1, 0, 0], [0, 1, 1, 1]])

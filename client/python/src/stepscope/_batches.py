@@ -1,6 +1,6 @@
 """How many examples and tokens a batch holds.
 
-Only shapes and the host's memory are read, so no device is waited for.
+Counting reads only shapes and the host's memory, so no device is waited for.
 """
 
 import contextlib
@@ -110,11 +110,14 @@ def _find_mask(batch: Any) -> Any:
 
 
 def _digest(batch: Any) -> int | None:
-    """Of the start of the batch's input, if that is on the host."""
+    """Of the start of the batch's input. It waits for the device if that is where it lies."""
     with contextlib.suppress(Exception):
-        first = _parts(batch)[0]
-        if isinstance(first, Mapping):
-            first = first.get("input_ids", next(iter(first.values())))
+        parts: Any = _parts(batch)
+        if isinstance(named := parts[0], Mapping):
+            parts = [named.get("input_ids"), *named.values()]
+        first = next(part for part in parts if len(getattr(part, "shape", ())))
+        if type(first) is sys.modules["torch"].Tensor and not first.is_cpu:
+            first = first.flatten()[:_DIGESTED_ELEMENTS].cpu()
         return zlib.crc32(_view(first).flat[:_DIGESTED_ELEMENTS].tobytes())
     return None
 
@@ -133,7 +136,7 @@ class Feed:
     def __init__(self) -> None:
         self._sampler = self._last_sampler = 0
         self._size: Size | None = None
-        # Of a loader that is new, in a job of several ranks.
+        # Of a loader that is new.
         self._shard: tuple[int, int] | None = None
         self._digest: int | None = None
         self._unsampled: dict[int, _sharing.Group] = {}  # By optimizer.
@@ -144,8 +147,9 @@ class Feed:
         # Then the first dimension is another one, such as time.
         if size and size.examples > (getattr(sampler, "batch_size", None) or 0):
             size = None
-        if id(sampler) not in (self._sampler, self._last_sampler) and _sharing.world_size() > 1:
-            self._shard, self._digest = _sharing.find_shard(sampler), _digest(batch)
+        if id(sampler) not in (self._sampler, self._last_sampler):
+            self._shard = _sharing.find_shard(sampler)
+            self._digest = _digest(batch) if self._may_share() else None
         self._size = add(self._size, size) if id(sampler) == self._sampler else size
         self._sampler = id(sampler)
 
@@ -157,9 +161,11 @@ class Feed:
         self._last_sampler, self._sampler, self._size = self._sampler, 0, None
         return size
 
+    def _may_share(self) -> bool:
+        return _sharing.world_size() > (self._shard[1] if self._shard else 1)
+
     def _find_group(self, optimizer: Any) -> _sharing.Group | None:
-        ranks = _sharing.world_size()
-        if ranks == 1 or (self._shard and self._shard[1] >= ranks):
+        if not self._may_share():
             return None
         if self._shard:
             # Ranks with files of their own, such as each host's, have equal shards of other data.

@@ -12,9 +12,10 @@ import math
 import os
 import re
 import sys
-from typing import Any
+from typing import Any, Protocol
 
 from stepscope._launcher import torch_store
+from stepscope._log import logger
 
 # A rank that runs ahead may not see all the others at first.
 _ROLL_CALLS = 3
@@ -22,46 +23,57 @@ _TWINS = "twins"
 _SHARED_DIMENSION = re.compile(r"(tp|cp|sp|pp|mp|tensor|context|sequence|pipeline|model)(_|$)")
 
 
-class Group:
-    """The ranks that count the same batches. Never raises."""
+class Group(Protocol):
+    def divide(self, *counts: int | None) -> list[int | None]:
+        """This rank's parts of a step's counts. Never raises."""
+
+
+class _Roll:
+    """The ranks that have enrolled under a name."""
+
+    def __init__(self, name: str, *, enrols: bool = True) -> None:
+        self._name, self._calls_left = name, _ROLL_CALLS
+        # From 1, and 0 if this rank is not on the roll.
+        self.place = self._ranks = _enrol(name, 1) if enrols else 0
+
+    def call(self) -> int:
+        if self._calls_left:
+            self._calls_left -= 1
+            self._ranks = max(self._ranks, _enrol(self._name, 0))
+        return self._ranks
+
+
+class _Sharers:
+    """The ranks that count the same batches. The first of them take the remainders."""
 
     def __init__(self, name: str | None) -> None:
         """Without a name, this rank's part is unknown."""
-        self._name = name
-        self._place = self._ranks = _enrol(name, 1) if name else 0
-        self._calls_left = _ROLL_CALLS if self._place else 0
+        self._roll = _Roll(name) if name else None
 
     def divide(self, *counts: int | None) -> list[int | None]:
-        """This rank's parts of a step's counts. The first ranks take the remainders."""
-        self._call_roll()
-        return [
-            (count + self._ranks - self._place) // self._ranks
-            if self._place and count is not None
-            else None
-            for count in counts
-        ]
-
-    def _call_roll(self) -> None:
-        if self._name and self._calls_left:
-            self._calls_left -= 1
-            self._ranks = max(self._ranks, _enrol(self._name, 0))
+        if not self._roll or not self._roll.place:
+            return [None] * len(counts)
+        ranks, place = self._roll.call(), self._roll.place
+        return [None if count is None else (count + ranks - place) // ranks for count in counts]
 
 
-class _Replicas(Group):
-    """The ranks of DDP or FSDP, whose batches are their own unless any two may share one.
+class _Replicas:
+    """The ranks of DDP or FSDP, whose batches are their own unless any two load the same one.
 
-    Then all of them report no counts, since the sum of the rest would pass for the whole.
+    Those may each take some of its examples, or a slice of its sequences, or all of it. Then
+    no rank reports counts, since the sum of the rest would pass for the whole.
     """
 
-    def __init__(self, shared_digest: int | None) -> None:
-        """With the digest of its batch, if this rank has the means to share that."""
-        has_twin = shared_digest is not None and _enrol(f"batch/{shared_digest}", 1) > 1
-        self._name, self._calls_left = _TWINS, _ROLL_CALLS
-        self._ranks = _enrol(_TWINS, 1) if has_twin else 0
+    def __init__(self, digest: int | None) -> None:
+        self._twins = _Roll(_TWINS, enrols=_enrol(f"batch/{digest}", 1) > 1)
+        if self._twins.place == 1:
+            logger.warning(
+                "stepscope: examples and tokens are not counted, since several ranks seem to load"
+                " the same batch. Use a DistributedSampler, or give the counts to Profiler.step()."
+            )
 
     def divide(self, *counts: int | None) -> list[int | None]:
-        self._call_roll()
-        return [None if self._ranks else count for count in counts]
+        return [None] * len(counts) if self._twins.call() else list(counts)
 
 
 _groups: dict[str | None, Group] = {}
@@ -80,7 +92,7 @@ def _enrol(name: str, ranks: int) -> int:
 def join(name: str | None, digest: int | None = None) -> Group:
     """A process enrols once under each name, with those whose batch then has the same digest."""
     if name not in _groups:
-        _groups[name] = Group(name and f"{name}/{digest}")
+        _groups[name] = _Sharers(name and f"{name}/{digest}")
     return _groups[name]
 
 
@@ -106,11 +118,9 @@ def find_group(optimizer: Any, digest: int | None) -> Group:
     """By the parameters, for a loader without shards."""
     try:
         name = _name_by_mesh(optimizer)
-        if not name and (groups := _find_data_parallel_groups(optimizer)):
-            # Ranks that load one batch and have a further group may split its sequences. Or
-            # each may train on all of it, as in a benchmark with one seed.
+        if not name and _is_data_parallel(optimizer):
             if _TWINS not in _groups:
-                _groups[_TWINS] = _Replicas(digest if _has_other_group(groups) else None)
+                _groups[_TWINS] = _Replicas(digest)
             return _groups[_TWINS]
     except Exception:  # A mesh or a wrapper is of a kind that cannot be read.
         name = None
@@ -142,30 +152,17 @@ def _root(mesh: Any) -> Any:
     return sys.modules["torch.distributed.device_mesh"]._mesh_resources.get_root_mesh(mesh)
 
 
-def _find_data_parallel_groups(optimizer: Any) -> list[Any]:
-    """Empty unless DDP or FSDP spreads every parameter over all ranks. It may scan the heap."""
+def _is_data_parallel(optimizer: Any) -> bool:
+    """Whether DDP or FSDP spreads every parameter over all ranks. It may scan the heap."""
     ranks = world_size()
-    left, meshes = set(), {}
-    for each in _parameters(optimizer):
-        if _is_fully_sharded(each, ranks):
-            meshes[id(each.device_mesh)] = each.device_mesh
-        else:
-            left.add(id(each))
-    found = [group for mesh in meshes.values() for group in mesh.get_all_groups()]
+    left = {id(each) for each in _parameters(optimizer) if not _is_fully_sharded(each, ranks)}
     for wrapper in _find_wrappers() if left else ():
         # The second is that of FSDP's hybrid sharding.
         names = ("process_group", "_inter_node_pg")
         groups = [group for name in names if (group := getattr(wrapper, name, None))]
         if math.prod(group.size() for group in groups) == ranks:
             left -= set(map(id, wrapper.parameters()))
-            found += groups
-    return [] if left else found
-
-
-def _has_other_group(groups: list[Any]) -> bool:
-    c10d: Any = sys.modules["torch.distributed.distributed_c10d"]
-    known = [c10d.GroupMember.WORLD, *groups]
-    return any(each.size() > 1 and each not in known for each in c10d._world.pg_map)
+    return not left
 
 
 def _parameters(optimizer: Any) -> list[Any]:

@@ -1,6 +1,7 @@
 #include "service/query/compared_sides.h"
 
 #include <algorithm>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -12,6 +13,7 @@
 #include "core/analysis/compare.h"
 #include "core/analysis/launch_state.h"
 #include "core/base/status_macros.h"
+#include "core/views/conversions.h"
 #include "core/views/notes.h"
 #include "service/query/aggregate_reader.h"
 #include "service/query/evidence_reader.h"
@@ -23,12 +25,17 @@
 namespace stepscope {
 namespace {
 
-// The whole windows of ops that hold no step outside the side's range.
-Range InnerWindows(const ComparedSide& side) {
+Activity ActivityOf(const Selection& selection) {
   Activity all;
-  for (const SelectedRun& run : side.selection.runs) {
+  for (const SelectedRun& run : selection.runs) {
     for (const WorkerRow& worker : run.workers) all.Merge(worker.activity);
   }
+  return all;
+}
+
+// The whole windows of ops that hold no step outside the side's range.
+Range InnerWindows(const ComparedSide& side) {
+  const Activity all = ActivityOf(side.selection);
   const Owner owner = OwnerOf(side.selection);
   const Range outer = side.selection.calendar.Widen(side.range, owner);
   const Range inner = side.selection.Narrow(side.range, owner);
@@ -141,6 +148,9 @@ void DescribeSide(const ComparedSide& side, std::string_view name,
                   v1::ComparedSteps& steps, Notes& notes) {
   const Selection& selection = side.selection;
   selection.DescribeRange(side.range, steps, notes);
+  const int64_t last_us = ActivityOf(selection).last_time_us;
+  if (steps.samples() > 0 && side.range.Contains(last_us))
+    *steps.mutable_last_step_time() = ToTimestamp(last_us);
   NoteStepRange(selection, side.range, absl::StrCat(name, "'s figures"), notes);
   NoteSharedWorker(side.shared_worker, notes);
   if (side.earlier_attempts > 0) {

@@ -123,6 +123,18 @@ def test_a_false_start_is_not_judged_by_the_launch_before(
     assert status_of(client, model).state == pb.RUN_STATE_FINISHED
 
 
+def test_the_gate_says_when_each_side_last_stepped(client, model, gate):
+    """Of a launch that never reached the server, nothing else can tell."""
+    send(client, Process(model, 1000, run="pr").steps(range(30), lambda _: 0.1))
+    request = {"selector": {"model": model, "run": "pr"}, "base": {"run": "main"}}
+    steps = client.ListSteps(selector=request["selector"]).steps
+    last = max(step.time.ToDatetime(UTC) for step in steps)
+    assert client.Compare(**request).new_steps.last_step_time.ToDatetime(UTC) == last
+    assert f"the last at {last:%Y-%m-%dT%H:%M:%S}Z" in gate().stdout.splitlines()[1]
+    request["selector"]["end_time"] = steps[20].time
+    assert not client.Compare(**request).new_steps.HasField("last_step_time")
+
+
 def test_a_false_start_goes_by_slurms_job(cli, client, model, monkeypatch):
     finish(client, model)
     monkeypatch.setenv("SLURM_JOB_ID", "pr")

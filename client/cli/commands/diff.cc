@@ -29,8 +29,14 @@ std::string SideTitle(Query query, const v1::Selector& selector,
                       const v1::ComparedSteps& steps) {
   query.selector = selector;
   query.selector.set_skip_warmup(false);
-  return Title(query, CountSteps(steps.steps(), steps.timed_steps()),
-               steps.range());
+  std::string title = Title(
+      query, CountSteps(steps.steps(), steps.timed_steps()), steps.range());
+  // A launch that never reached the server leaves an older one under its name.
+  if (steps.has_last_step_time()) {
+    absl::StrAppend(&title, ", the last at ",
+                    FormatTimestamp(steps.last_step_time()));
+  }
+  return title;
 }
 
 std::string GateLine(const v1::Gate& gate) {

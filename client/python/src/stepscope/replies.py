@@ -765,6 +765,7 @@ class ComparedSteps:
     range: TimeRange | None
     op_range: TimeRange | None
     op_steps: int
+    last_step_time: datetime | None
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@
 #include <optional>
 #include <random>
 #include <set>
+#include <string>
 #include <string_view>
 #include <thread>
 #include <tuple>
@@ -141,7 +142,8 @@ class Launch {
   void Watch(const absl::Notification& ended) const {
     const std::unique_ptr<Connection> server = NewConnection(Briefly(server_));
     std::vector<Query> runs;
-    std::set<absl::Time> told;
+    // The hung runs, each after its model. A hang's own time wavers.
+    std::set<std::pair<std::string, std::string>> told;
     for (int turn = 0; !ended.WaitForNotificationWithTimeout(kWatchPeriod);
          ++turn) {
       // Looking for runs reads the labels of all of a model's workers.
@@ -150,11 +152,14 @@ class Launch {
       for (const Query& run : runs) {
         const auto status = Ask<v1::GetRunStatusResponse>(
             run, "GetRunStatus", v1::GetRunStatusRequest());
-        if (!status.ok() || status->state() != v1::RUN_STATE_HUNG ||
-            status->incidents().empty())
+        if (!status.ok()) continue;
+        const std::pair name(run.selector.model(), run.selector.run());
+        if (status->state() != v1::RUN_STATE_HUNG) {
+          told.erase(name);
           continue;
+        }
+        if (status->incidents().empty() || !told.insert(name).second) continue;
         const v1::Incident& hang = status->incidents(0);
-        if (!told.insert(ToTime(hang.time())).second) continue;
         Page page(kWidth);
         page.set_command_flags(ConnectionFlags(server_));
         page.AddLine(absl::StrCat("stepscope: ", hang.message()));

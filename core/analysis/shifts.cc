@@ -52,14 +52,21 @@ Plateau Widened(std::span<const Plateau> plateaus, size_t index, int direction,
   return wide;
 }
 
-void Explain(const Evidence& before, const Evidence& after, v1::Shift& shift) {
-  if (before.traced_samples == 0 || after.traced_samples == 0) return;
+// Fills in what the traces show, and gives that in sentences.
+std::string Explain(const Evidence& before, const Evidence& after,
+                    v1::Shift& shift) {
+  // Of the shift, what traced steps or their first op must show.
+  constexpr double kLeastTracedShare = 0.25;
+  if (before.traced_samples == 0 || after.traced_samples == 0) return "";
+  const double shift_us = shift.after_us() - shift.before_us();
   *shift.mutable_breakdown() = BreakdownChangeOf(before, after);
   if (const auto memory = PeakMemoryChangeOf(before, after))
     *shift.mutable_peak_memory() = *memory;
-  if (const auto layer =
-          LocateChange(before, after, shift.after_us() - shift.before_us()))
+  std::string words;
+  if (const auto layer = LocateChange(before, after, shift_us)) {
     *shift.mutable_layer() = *layer;
+    words = LayerSentence(*layer);
+  }
   OpChanges(before, after)
       .FillLeading(
           shift.relative_change() > 0 ? +1 : -1,
@@ -67,11 +74,27 @@ void Explain(const Evidence& before, const Evidence& after, v1::Shift& shift) {
             return entry.verdict != v1::VERDICT_WITHIN_NOISE;
           },
           *shift.mutable_ops());
+  const double op_us =
+      shift.ops().empty() ? 0 : shift.ops(0).self_time().change_us();
+  const double traced_us =
+      Mean::OfOpSteps(after).value - Mean::OfOpSteps(before).value;
+  if (!shift.has_layer() &&
+      std::max(op_us / shift_us, traced_us / shift_us) < kLeastTracedShare) {
+    shift.clear_ops();
+    return " The traced steps do not show this change, so it may lie between "
+           "steps or in those that were not traced.";
+  }
+  if (!shift.ops().empty()) {
+    absl::StrAppendFormat(
+        &words, " The op that changed most is %s, by %s a step.",
+        OpInWords(shift.ops(0).name()), FormatMicros(std::abs(op_us)));
+  }
+  return words;
 }
 
 std::string MessageOf(const v1::Shift& shift, int64_t time_us) {
   const bool slower = shift.relative_change() > 0;
-  std::string message = absl::StrFormat(
+  return absl::StrFormat(
       "Step time of run %s %s by %s at %s%s, from %s to %s%s.", shift.run(),
       slower ? "rose" : "fell",
       FormatFraction(std::abs(shift.relative_change())),
@@ -80,14 +103,6 @@ std::string MessageOf(const v1::Shift& shift, int64_t time_us) {
       FormatMicros(shift.after_us()),
       slower && !shift.is_ongoing_slowdown() ? ", and has since recovered"
                                              : "");
-  if (shift.has_layer()) message += LayerSentence(shift.layer());
-  if (!shift.ops().empty()) {
-    absl::StrAppendFormat(
-        &message, " The op that changed most is %s, by %s a step.",
-        OpInWords(shift.ops(0).name()),
-        FormatMicros(std::abs(shift.ops(0).self_time().change_us())));
-  }
-  return message;
 }
 
 }  // namespace
@@ -143,6 +158,7 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
     shift.set_steps_after(after.end - after.begin);
     shift.set_is_ongoing_slowdown(least_since_us / before.mean_us - 1 >=
                                   min_shift_);
+    shift.set_message(MessageOf(shift, first.time_us));
     if (traces &&
         (explained_++ < kMostExplained || (is_first_run && i == greatest))) {
       const auto read = [&](const Sides<Plateau>& levels) {
@@ -166,11 +182,11 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
       if (is_wider) {
         ASSIGN_OR_RETURN(sides, read(levels));
       }
-      Explain(EvidenceOf(std::move(sides[0]), levels[0]),
-              EvidenceOf(std::move(sides[1]), levels[1]), shift);
+      *shift.mutable_message() +=
+          Explain(EvidenceOf(std::move(sides[0]), levels[0]),
+                  EvidenceOf(std::move(sides[1]), levels[1]), shift);
       if (!shift.has_breakdown()) ++unexplained_;
     }
-    shift.set_message(MessageOf(shift, first.time_us));
   }
   return absl::OkStatus();
 }

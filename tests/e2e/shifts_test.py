@@ -8,11 +8,13 @@ import pytest
 from tests.e2e.harness.jobs import (
     LAYERS,
     START,
+    Op,
     push_job,
     push_timings,
     scaled,
     steps_payload,
 )
+from tests.e2e.harness.processes import Process, send
 from tests.e2e.harness.programs import Cli
 from tests.e2e.harness.steps import DAY, MINUTE, commit, note_counts, time_of
 from tests.support import pb
@@ -66,6 +68,22 @@ def test_places_a_shift_and_names_its_op_whether_folded_or_not(cli, client, mode
         assert "rose by" in asked("shifts", model)
     assert not shifts(cli, model, "--min-shift", "30%").shifts
     assert not shifts(cli, model, "--since", (START + 8 * MINUTE).isoformat()).shifts
+
+
+@pytest.mark.parametrize(("op_change_us", "is_named"), [(100, False), (4000, True)])
+def test_names_no_op_that_is_a_trifle_of_the_shift(client, model, op_change_us, is_named):
+    process = Process(model)
+    for step in range(200):
+        is_after = step >= 100
+        process.step(step, 0.015 if is_after else 0.010)
+        if step % 10 == 5:
+            process.trace([Op("mm", 9000), Op("gelu", 1000 + op_change_us * is_after)])
+    send(client, process)
+    [shift] = client.FindShifts(selector={"model": model}).shifts
+    [finding] = client.GetFindings(selector={"model": model}).findings
+    assert [op.name for op in shift.ops] == ["gelu"] * is_named
+    assert ("gelu" in finding.message) == is_named
+    assert ("do not show this change" in finding.message) != is_named
 
 
 def test_a_slowdown_that_passed(cli, client, model):

@@ -16,7 +16,9 @@ import { Answer, Empty, NO_TRACES, Notes, Panel } from "../ui/panel";
 import { forRows, OP } from "./op_columns";
 
 const MOST_OPS = 200;
-const NO_MEMORY = "The selected steps record no memory. In PyTorch, set profile_memory=True.";
+const NO_MEMORY =
+  "The selected steps record no memory. PyTorch's hooks record it only on an accelerator. " +
+  "In a trace of your own, set profile_memory=True.";
 
 const ALLOCATORS: Column<AllocatorSummary>[] = [
   named("Allocator", "As the framework names it.", (row) => row.name),

@@ -70,13 +70,15 @@ class Columns(torch.nn.Module):
         return {"loss": loss}
 
 
-def loop(name, loader, net=None):
+def loop(name, loader, net=None, validation=()):
     """Two epochs of steps of two batches, followed as `stepscope run` would."""
     net = net or Net()
     optimizer = torch.optim.SGD(net.parameters(), 0.01)
     _plain_loop.follow(name, optimizer)
     for _ in range(2):
         for index, _ in enumerate(loader):
+            for _ in validation if index % 6 == 0 else ():
+                pass
             net()["loss"].backward()
             if index % 2:
                 optimizer.step()
@@ -199,8 +201,30 @@ def ddp_in_pairs(name):
     loop(name, own(100 * (RANK % 2)), DistributedDataParallel(Net(), process_group=pair))
 
 
-def ddp(name, loader):
-    loop(name, loader, DistributedDataParallel(Net()))
+def ddp(name, loader, **options):
+    loop(name, loader, DistributedDataParallel(Net()), **options)
+
+
+class Tagged(torch.Tensor):
+    """As MONAI's and torchvision's are."""
+
+
+def ddp_with(name, change, first_id):
+    """`change` makes each batch into another."""
+    collate = torch.utils.data.default_collate
+    ddp(name, DataLoader(texts(first_id), BATCH, collate_fn=lambda some: change(collate(some))))
+
+
+def mask_first(batch):
+    return {"attention_mask": None, "index": torch.arange(BATCH)} | batch
+
+
+def tagged(batch):
+    return batch | {"input_ids": batch["input_ids"].as_subclass(Tagged)}
+
+
+def weighted(batch):
+    return {"weight": torch.full((BATCH,), RANK)} | batch
 
 
 def tp_in_stages(name):
@@ -243,6 +267,10 @@ JOBS = {
         name, own(100 * RANK), FullyShardedDataParallel(Net(), device_id=torch.device("cpu"))
     ),
     "loop-ddp": lambda name: ddp(name, own(100 * RANK)),
+    "loop-ddp-mask-first": lambda name: ddp_with(name, mask_first, 100 * RANK),
+    "loop-ddp-subclass": lambda name: ddp_with(name, tagged, 100 * RANK),
+    "loop-ddp-same-but-weights": lambda name: ddp_with(name, weighted, 1),
+    "loop-ddp-validated": lambda name: ddp(name, own(100 * RANK), validation=whole()),
     "loop-ddp-in-pairs": ddp_in_pairs,
     # Each rank may go on with a slice of it, as in sequence parallelism.
     "loop-ddp-same-batch": lambda name: ddp(name, whole()),

@@ -29,6 +29,10 @@ READS = {
     2: {
         "loop-tp-by-hand": [],
         "loop-ddp": [ALL, ALL],
+        "loop-ddp-mask-first": [ALL, ALL],
+        "loop-ddp-subclass": [ALL, ALL],
+        "loop-ddp-validated": [ALL, ALL],
+        "loop-ddp-same-but-weights": [],
         "loop-ddp-same-batch": [],
         "loop-ddp-on-a-device": [ALL, ALL],
         "loop-ddp-same-on-a-device": [],
@@ -100,6 +104,8 @@ def test_the_ranks_of_each_step_add_up_to_its_real_counts(steps_of, ranks, job):
     ]
     if job.startswith("loop"):  # Its first step only shows which loader feeds it.
         expected[0] = (0, 0)
+    if job.endswith("validated"):  # That step reads two, so the ranks enrol in the next.
+        expected[1] = (0, 0)
     assert list(map(total, steps_of(ranks, job))) == expected
 
 
@@ -132,10 +138,16 @@ def test_data_parallel_ranks_have_their_throughput(steps_of, client):
 def test_one_rank_says_why_equal_batches_are_not_counted(steps_of, folder, ranks):
     steps_of(ranks, next(iter(READS[ranks])))
     warnings = (folder / f"warnings-{ranks}").read_text().splitlines()
-    assert all("the same batch" in line for line in warnings)
+    for line in warnings:
+        assert ("cannot be compared" if "unreadable" in line else "the same batch") in line
     assert [line.split()[0] for line in warnings] == {
         1: [],
-        2: ["loop-ddp-same-batch", "loop-ddp-same-on-a-device", "loop-ddp-unreadable"],
+        2: [
+            "loop-ddp-same-but-weights",
+            "loop-ddp-same-batch",
+            "loop-ddp-same-on-a-device",
+            "loop-ddp-unreadable",
+        ],
         4: ["loop-ddp-some-equal"],
     }[ranks]
 
@@ -181,6 +193,20 @@ def test_a_mask_is_known_on_its_device_for_as_long_as_it_lives():
     del batch, mask
     gc.collect()
     assert key not in _batches._moved
+
+
+def test_a_step_that_two_loaders_feed_in_turn_has_no_count():
+    feed, batch = _batches.Feed(), torch.ones(BATCH)
+    old, new = (torch.utils.data.BatchSampler([], BATCH, False) for _ in range(2))
+
+    def step(*samplers):
+        for sampler in samplers:
+            feed.add(sampler, batch)
+        return feed.take(None)
+
+    steps = [(old, old), (old, old), (old, new), (new, new), (new, new)]
+    whole = (2 * BATCH, None)
+    assert [step(*each) for each in steps] == [None, whole, None, whole, whole]
 
 
 def test_counting_leaves_nothing_in_a_trace():

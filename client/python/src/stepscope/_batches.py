@@ -4,10 +4,11 @@ Counting reads only shapes and the host's memory, so no device is waited for.
 """
 
 import contextlib
+import math
 import sys
 import weakref
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -110,16 +111,32 @@ def _find_mask(batch: Any) -> Any:
 
 
 def _digest(batch: Any) -> int | None:
-    """Of the start of the batch's input. It waits for the device if that is where it lies."""
+    """Of the start of its largest tensors, since weights, masks and labels tell little.
+
+    It waits for the device if that is where they lie.
+    """
     with contextlib.suppress(Exception):
-        parts: Any = _parts(batch)
-        if isinstance(named := parts[0], Mapping):
-            parts = [named.get("input_ids"), *named.values()]
-        first = next(part for part in parts if len(getattr(part, "shape", ())))
-        if type(first) is sys.modules["torch"].Tensor and not first.is_cpu:
-            first = first.flatten()[:_DIGESTED_ELEMENTS].cpu()
-        return zlib.crc32(_view(first).flat[:_DIGESTED_ELEMENTS].tobytes())
+        tensors = [(math.prod(each.shape), each) for each in _tensors(batch)]
+        most = max(elements for elements, _ in tensors)
+        starts = (_start(each) for elements, each in tensors if elements == most)
+        return zlib.crc32(b"".join(starts))
     return None
+
+
+def _tensors(batch: Any) -> Iterator[Any]:
+    if hasattr(batch, "shape"):
+        yield batch
+    elif isinstance(batch, Mapping | list | tuple):
+        for part in batch.values() if isinstance(batch, Mapping) else batch:
+            yield from _tensors(part)
+
+
+def _start(tensor: Any) -> bytes:
+    plain = sys.modules["torch"].Tensor
+    # A subclass with ops of its own may run collectives, and is not read.
+    if isinstance(tensor, plain) and type(tensor).__torch_dispatch__ is plain.__torch_dispatch__:
+        tensor = tensor.as_subclass(plain).flatten()[:_DIGESTED_ELEMENTS].cpu()
+    return bytes(_view(tensor).flat[:_DIGESTED_ELEMENTS].tobytes())
 
 
 def add(a: Size | None, b: Size | None) -> Size | None:
@@ -130,15 +147,27 @@ def add(a: Size | None, b: Size | None) -> Size | None:
     return Size(a.examples + b.examples, tokens)
 
 
+class _Read(NamedTuple):
+    """What a step took from one loader."""
+
+    size: Size | None
+    shard: tuple[int, int] | None
+    # Of the loader's first batch, if other ranks may load that too.
+    digest: int | None
+
+
+def _may_share(shard: tuple[int, int] | None) -> bool:
+    return _sharing.world_size() > (shard[1] if shard else 1)
+
+
 class Feed:
     """Counts what a loop takes from the DataLoader that feeds every step."""
 
     def __init__(self) -> None:
-        self._sampler = self._last_sampler = 0
-        self._size: Size | None = None
-        # Of a loader that is new.
-        self._shard: tuple[int, int] | None = None
-        self._digest: int | None = None
+        # This step's and the last one's, by the id of the loader's sampler.
+        self._reads: dict[int, _Read] = {}
+        self._last_reads: dict[int, _Read] = {}
+        self._feeder = 0
         self._unsampled: dict[int, _sharing.Group] = {}  # By optimizer.
         self.group: _sharing.Group | None = None
 
@@ -147,29 +176,37 @@ class Feed:
         # Then the first dimension is another one, such as time.
         if size and size.examples > (getattr(sampler, "batch_size", None) or 0):
             size = None
-        if id(sampler) not in (self._sampler, self._last_sampler):
-            self._shard = _sharing.find_shard(sampler)
-            self._digest = _digest(batch) if self._may_share() else None
-        self._size = add(self._size, size) if id(sampler) == self._sampler else size
-        self._sampler = id(sampler)
+        if read := self._reads.get(id(sampler)):
+            size = add(read.size, size)
+        elif not (read := self._last_reads.get(id(sampler))):
+            shard = _sharing.find_shard(sampler)
+            read = _Read(size, shard, _digest(batch) if _may_share(shard) else None)
+        self._reads[id(sampler)] = _Read(size, read.shard, read.digest)
 
     def take(self, optimizer: Any) -> Size | None:
         """For a step that ends. None for a loader that is read in bursts, or ahead of time."""
-        size = self._size if self._sampler == self._last_sampler else None
-        if self._sampler and self._sampler != self._last_sampler:
-            self.group = self._find_group(optimizer)
-        self._last_sampler, self._sampler, self._size = self._sampler, 0, None
-        return size
+        reads, last_reads = self._reads, self._last_reads
+        self._reads, self._last_reads = {}, reads
+        if self._feeder not in reads:
+            steady = [each for each in reads if len(reads) == 1 or each in last_reads]
+            self._feeder = steady[0] if len(steady) == 1 else 0
+            if not self._feeder:
+                return None
+            self.group = self._find_group(optimizer, reads[self._feeder])
+            # A group counts from the next step, when every rank has had the time to enrol.
+            if self.group or self._feeder not in last_reads:
+                return None
+        size, last = reads[self._feeder].size, last_reads[self._feeder].size
+        # Another loader validates, unless it has taken over in the middle of the step.
+        is_whole = len(reads) == 1 or (size and last and size.examples == last.examples)
+        return size if is_whole else None
 
-    def _may_share(self) -> bool:
-        return _sharing.world_size() > (self._shard[1] if self._shard else 1)
-
-    def _find_group(self, optimizer: Any) -> _sharing.Group | None:
-        if not self._may_share():
+    def _find_group(self, optimizer: Any, read: _Read) -> _sharing.Group | None:
+        if not _may_share(read.shard):
             return None
-        if self._shard:
+        if read.shard:
             # Ranks with files of their own, such as each host's, have equal shards of other data.
-            return _sharing.join(f"shard {self._shard}", self._digest)
+            return _sharing.join(f"shard {read.shard}", read.digest)
         if id(optimizer) not in self._unsampled:
-            self._unsampled[id(optimizer)] = _sharing.find_group(optimizer, self._digest)
+            self._unsampled[id(optimizer)] = _sharing.find_group(optimizer, read.digest)
         return self._unsampled[id(optimizer)]

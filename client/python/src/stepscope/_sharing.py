@@ -68,8 +68,11 @@ class _Replicas:
         self._twins = _Roll(_TWINS, enrols=_enrol(f"batch/{digest}", 1) > 1)
         if self._twins.place == 1:
             logger.warning(
-                "stepscope: examples and tokens are not counted, since several ranks seem to load"
-                " the same batch. Use a DistributedSampler, or give the counts to Profiler.step()."
+                "stepscope: examples and tokens are not counted, since %s."
+                " Use a DistributedSampler, or give the counts to Profiler.step().",
+                "the ranks' batches cannot be compared"
+                if digest is None
+                else "several ranks load the same batch",
             )
 
     def divide(self, *counts: int | None) -> list[int | None]:

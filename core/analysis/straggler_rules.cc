@@ -64,12 +64,17 @@ std::string ActionFor(const v1::Selector& asked, const v1::Straggler& straggler,
              "replace it.";
     case v1::STRAGGLER_CAUSE_INPUT:
       return "Check its data shard, and its disk or network path to the data.";
-    case v1::STRAGGLER_CAUSE_OPS:
-      return "Spread its extra work over all workers, or take it out of the "
-             "step.";
     case v1::STRAGGLER_CAUSE_IDLE:
       return "Look for what only it does between ops, such as logging, "
              "checkpoints or garbage collection.";
+    case v1::STRAGGLER_CAUSE_OPS:
+      // An op that its peers run as often need not be extra work.
+      if (straggler.ops(0).new_occurrences_per_step() >
+          straggler.ops(0).base_occurrences_per_step()) {
+        return "Spread its extra work over all workers, or take it out of the "
+               "step.";
+      }
+      [[fallthrough]];
     default:
       return absl::StrCat("Compare it with a peer: ",
                           DiffWithPeer(asked, straggler, reply), ".");

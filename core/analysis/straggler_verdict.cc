@@ -167,7 +167,7 @@ void SetVerdict(const v1::Selector& asked, const SearchRemarks& remarks,
   }
   if (stragglers == 0 && (remarks.scored == 0 || !gaps.empty())) {
     sentences.emplace_back("Cannot tell yet whether there is a straggler.");
-    if (remarks.scored == 0 && remarks.within_noise.count == 0)
+    if (remarks.scored == 0 && remarks.too_few_steps == 0)
       sentences.emplace_back("No worker could be compared with a peer.");
     sentences.emplace_back(gaps.empty()
                                ? "Push some steps, or select other ones."

@@ -41,6 +41,7 @@ def test_names_the_worker_that_others_wait_for_and_why(cli, client, model, slow_
     assert (straggler.worker, straggler.cause, straggler.peers) == ("w5", cause, 7)
     assert straggler.slowdown == pytest.approx(0.2, abs=0.01)
     assert reply.lost_time_per_step_us == pytest.approx(2060, abs=100)
+    assert ("extra work" in cli("doctor", model)) == (op == "evaluate")
     if op:
         assert straggler.ops[0].name == op
     assert [score.is_straggler for score in reply.workers] == [True] + [False] * 7

@@ -257,8 +257,9 @@ def test_large_queries_take_turns_at_memory(serve, tmp_path):
 
     with ThreadPoolExecutor(8) as pool:
         assert all(pool.map(ask, range(8)))
+    # The plan gives large work 210 MiB, and small queries, merged runs and replies 70 MiB.
     # All at once they take over 400 MiB.
-    assert server.peak_resident_bytes() - before < 200 * MIB
+    assert server.peak_resident_bytes() - before < 280 * MIB
 
 
 def test_a_stop_finishes_requests_and_closes_idle_connections(serve, start):

@@ -219,6 +219,10 @@ def mask_first(batch):
     return {"attention_mask": None, "index": torch.arange(BATCH)} | batch
 
 
+def causal(batch):
+    return batch | {"causal_mask": torch.ones(BATCH, 1, WIDTH, WIDTH).tril()}
+
+
 def tagged(batch):
     return batch | {"input_ids": batch["input_ids"].as_subclass(Tagged)}
 
@@ -268,6 +272,7 @@ JOBS = {
     ),
     "loop-ddp": lambda name: ddp(name, own(100 * RANK)),
     "loop-ddp-mask-first": lambda name: ddp_with(name, mask_first, 100 * RANK),
+    "loop-ddp-causal-mask": lambda name: ddp_with(name, causal, 100 * RANK),
     "loop-ddp-subclass": lambda name: ddp_with(name, tagged, 100 * RANK),
     "loop-ddp-same-but-weights": lambda name: ddp_with(name, weighted, 1),
     "loop-ddp-validated": lambda name: ddp(name, own(100 * RANK), validation=whole()),

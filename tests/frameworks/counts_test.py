@@ -2,6 +2,7 @@
 
 import collections
 import gc
+import re
 import sys
 
 import pytest
@@ -30,6 +31,7 @@ READS = {
         "loop-tp-by-hand": [],
         "loop-ddp": [ALL, ALL],
         "loop-ddp-mask-first": [ALL, ALL],
+        "loop-ddp-causal-mask": [ALL, ALL],
         "loop-ddp-subclass": [ALL, ALL],
         "loop-ddp-validated": [ALL, ALL],
         "loop-ddp-same-but-weights": [],
@@ -195,18 +197,44 @@ def test_a_mask_is_known_on_its_device_for_as_long_as_it_lives():
     assert key not in _batches._moved
 
 
-def test_a_step_that_two_loaders_feed_in_turn_has_no_count():
-    feed, batch = _batches.Feed(), torch.ones(BATCH)
-    old, new = (torch.utils.data.BatchSampler([], BATCH, False) for _ in range(2))
+def sampler():
+    return torch.utils.data.BatchSampler([], 9, False)
 
-    def step(*samplers):
-        for sampler in samplers:
-            feed.add(sampler, batch)
-        return feed.take(None)
 
-    steps = [(old, old), (old, old), (old, new), (new, new), (new, new)]
-    whole = (2 * BATCH, None)
-    assert [step(*each) for each in steps] == [None, whole, None, whole, whole]
+def count_step(feed, reads):
+    for source, examples in reads:
+        feed.add(source, torch.ones(examples))
+    size = feed.take(None)
+    return size and size.examples
+
+
+@pytest.mark.parametrize(
+    ("steps", "counts"),
+    [
+        # A letter names a loader, and a digit gives its batch's examples.
+        ("a3a3 a3a3 a3b3 b3b3 b3b3", [None, 6, None, 6, 6]),  # One takes over.
+        ("a8 a8 a2 v5v5a8 a8", [None, 8, 2, 8, 8]),  # A short batch, then a validation.
+        ("a4a4 a4a4 a4 v5a4a4 a4a4", [None, 8, 4, 8, 8]),
+        ("a8 v5a8 v5a8 v5b8 v5b8", [None, 8, 8, None, None]),  # The validation never feeds.
+        ("a4a4 a4b4 b4a4 a4b4 a4a4", [None, None, None, None, 8]),  # A mixture.
+        ("a4b4 a4b4 a4b4", [None, None, None]),
+    ],
+)
+def test_a_loop_with_several_loaders(steps, counts):
+    feed, samplers = _batches.Feed(), collections.defaultdict(sampler)
+    reads = (re.findall(r"(.)(.)", step) for step in steps.split())
+    reads = [[(samplers[name], int(examples)) for name, examples in step] for step in reads]
+    assert [count_step(feed, step) for step in reads] == counts
+
+
+def test_loaders_that_are_made_afresh_are_not_taken_for_each_other():
+    feed, counts = _batches.Feed(), []
+    for _ in range(20):
+        training = sampler()
+        counts += [count_step(feed, [(training, 8)]) for _ in range(3)]
+        del training
+        feed.add(sampler(), torch.ones(5))
+    assert counts == [None, 8, 8] * 20
 
 
 def test_counting_leaves_nothing_in_a_trace():

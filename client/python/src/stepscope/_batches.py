@@ -3,12 +3,13 @@
 Counting reads only shapes and the host's memory, so no device is waited for.
 """
 
+import collections
 import contextlib
 import math
 import sys
 import weakref
 import zlib
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -126,8 +127,11 @@ def _digest(batch: Any) -> int | None:
 def _tensors(batch: Any) -> Iterator[Any]:
     if hasattr(batch, "shape"):
         yield batch
-    elif isinstance(batch, Mapping | list | tuple):
-        for part in batch.values() if isinstance(batch, Mapping) else batch:
+    elif isinstance(batch, Mapping):
+        # A causal mask is larger than its tokens, and the same in every batch.
+        yield from _tensors([part for key, part in batch.items() if "mask" not in str(key)])
+    elif isinstance(batch, list | tuple):
+        for part in batch:
             yield from _tensors(part)
 
 
@@ -150,6 +154,7 @@ def add(a: Size | None, b: Size | None) -> Size | None:
 class _Read(NamedTuple):
     """What a step took from one loader."""
 
+    batches: int
     size: Size | None
     shard: tuple[int, int] | None
     # Of the loader's first batch, if other ranks may load that too.
@@ -160,14 +165,25 @@ def _may_share(shard: tuple[int, int] | None) -> bool:
     return _sharing.world_size() > (shard[1] if shard else 1)
 
 
+def _identify(sampler: Any) -> Hashable:
+    """A loop that makes its loaders afresh soon gives a new one the id of an old one."""
+    try:
+        hash(reference := weakref.ref(sampler))
+    except TypeError:  # A list of batches, for one.
+        return id(sampler)
+    return reference
+
+
 class Feed:
     """Counts what a loop takes from the DataLoader that feeds every step."""
 
     def __init__(self) -> None:
-        # This step's and the last one's, by the id of the loader's sampler.
-        self._reads: dict[int, _Read] = {}
-        self._last_reads: dict[int, _Read] = {}
-        self._feeder = 0
+        # This step's and the last one's, by the loader's sampler.
+        self._reads: dict[Hashable, _Read] = {}
+        self._last_reads: dict[Hashable, _Read] = {}
+        self._feeder: Hashable = None
+        # In the last steps that the feeder had alone. One of them may have ended an epoch.
+        self._usual_batches: collections.deque[int] = collections.deque(maxlen=2)
         self._unsampled: dict[int, _sharing.Group] = {}  # By optimizer.
         self.group: _sharing.Group | None = None
 
@@ -176,30 +192,34 @@ class Feed:
         # Then the first dimension is another one, such as time.
         if size and size.examples > (getattr(sampler, "batch_size", None) or 0):
             size = None
-        if read := self._reads.get(id(sampler)):
-            size = add(read.size, size)
-        elif not (read := self._last_reads.get(id(sampler))):
+        loader = _identify(sampler)
+        if read := self._reads.get(loader):
+            read = _Read(read.batches + 1, add(read.size, size), read.shard, read.digest)
+        elif read := self._last_reads.get(loader):
+            read = _Read(1, size, read.shard, read.digest)
+        else:
             shard = _sharing.find_shard(sampler)
-            read = _Read(size, shard, _digest(batch) if _may_share(shard) else None)
-        self._reads[id(sampler)] = _Read(size, read.shard, read.digest)
+            read = _Read(1, size, shard, _digest(batch) if _may_share(shard) else None)
+        self._reads[loader] = read
 
     def take(self, optimizer: Any) -> Size | None:
         """For a step that ends. None for a loader that is read in bursts, or ahead of time."""
         reads, last_reads = self._reads, self._last_reads
         self._reads, self._last_reads = {}, reads
-        if self._feeder not in reads:
-            steady = [each for each in reads if len(reads) == 1 or each in last_reads]
-            self._feeder = steady[0] if len(steady) == 1 else 0
-            if not self._feeder:
-                return None
-            self.group = self._find_group(optimizer, reads[self._feeder])
-            # A group counts from the next step, when every rank has had the time to enrol.
-            if self.group or self._feeder not in last_reads:
-                return None
-        size, last = reads[self._feeder].size, last_reads[self._feeder].size
-        # Another loader validates, unless it has taken over in the middle of the step.
-        is_whole = len(reads) == 1 or (size and last and size.examples == last.examples)
-        return size if is_whole else None
+        if read := reads.get(self._feeder):
+            if len(reads) == 1:
+                self._usual_batches.append(read.batches)
+                return read.size
+            # Another loader validates, unless it has stood in for some of the batches.
+            return read.size if read.batches >= max(self._usual_batches) else None
+        self._feeder = None
+        if len(reads) != 1:
+            return None
+        [(self._feeder, read)] = reads.items()
+        self._usual_batches.extend([read.batches] * 2)
+        self.group = self._find_group(optimizer, read)
+        # A group counts from the next step, when every rank has had the time to enrol.
+        return read.size if self._feeder in last_reads and not self.group else None
 
     def _find_group(self, optimizer: Any, read: _Read) -> _sharing.Group | None:
         if not _may_share(read.shard):

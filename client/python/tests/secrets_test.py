@@ -97,7 +97,9 @@ def test_an_ordinary_message_is_whole(text):
         ("", BASE_62, 24, 0.01),
         ("", HEX, 40, 0),
         ("", HEX, 32, 0),
-        ("", string.ascii_lowercase + string.digits, 32, 0.05),
+        ("", string.ascii_lowercase + string.digits, 32, 0.01),
+        ("", string.ascii_uppercase + string.digits, 32, 0.01),
+        ("", string.ascii_lowercase, 24, 0),
     ],
 )
 def test_a_random_word_is_hidden_anywhere(prefix, letters, length, most_missed):

@@ -48,6 +48,8 @@ _LONG_RUN = re.compile(r"[^\W_]{20,}")
 # A name's parts, as in `HTTP`, `Error` or `size`.
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _CASE_CHANGE = re.compile(r"[a-z](?=[A-Z])|[A-Z](?=[a-z])")
+# A shape counts as one number.
+_NUMBER = re.compile(r"(?<=[^\W\d_])(?<!\dx)\d+")
 _VOWELS = frozenset("aeiouy")
 _COMMON_LETTERS = frozenset("acdeilmnoprstu")
 
@@ -70,10 +72,17 @@ def _is_key(word: str) -> bool:
     if _ISSUED.match(word) and not word.isdigit():
         return True
     runs = _LONG_RUN.findall(word)
+    # A key of one case has parts that can be spoken, but more numbers or longer parts than a name.
+    if any(len(_NUMBER.findall(run)) >= 3 or _has_overlong_part(run) for run in runs):
+        return True
     # Base 64 has separators too, but changes case far more often, unlike a kernel's name.
     if len(_CASE_CHANGE.findall(word)) >= 2 * sum(map(word.count, "_+-")):
         runs.append(word)
     return any(map(_looks_random, runs))
+
+
+def _has_overlong_part(run: str) -> bool:
+    return any(len(part) >= 24 and len(set(part)) > 1 for part in _PART.findall(run))
 
 
 def _looks_random(run: str) -> bool:

@@ -55,7 +55,7 @@ Plateau Widened(std::span<const Plateau> plateaus, size_t index, int direction,
 // Fills in what the traces show, and gives that in sentences.
 std::string Explain(const Evidence& before, const Evidence& after,
                     v1::Shift& shift) {
-  // Of the shift, what traced steps or their first op must show.
+  // Of the shift, what all traced ops or the first must show.
   constexpr double kLeastTracedShare = 0.25;
   if (before.traced_samples == 0 || after.traced_samples == 0) return "";
   const double shift_us = shift.after_us() - shift.before_us();
@@ -76,11 +76,24 @@ std::string Explain(const Evidence& before, const Evidence& after,
           *shift.mutable_ops());
   const double op_us =
       shift.ops().empty() ? 0 : shift.ops(0).self_time().change_us();
-  const double traced_us =
-      Mean::OfOpSteps(after).value - Mean::OfOpSteps(before).value;
-  if (!shift.has_layer() &&
-      std::max(op_us / shift_us, traced_us / shift_us) < kLeastTracedShare) {
+  const v1::TimeChange traced =
+      TimeChangeOf(Mean::OfOpSteps(before), Mean::OfOpSteps(after));
+  const double idle_us = shift.breakdown().idle().change_us();
+  const auto shows = [&](double us) {
+    return us / shift_us >= kLeastTracedShare;
+  };
+  const bool all_ops_show = traced.verdict() != v1::VERDICT_WITHIN_NOISE &&
+                            shows(traced.change_us() - idle_us);
+  if (!shift.has_layer() && !shows(op_us) && !all_ops_show) {
     shift.clear_ops();
+    if (shows(idle_us) &&
+        shift.breakdown().idle().verdict() != v1::VERDICT_WITHIN_NOISE) {
+      return absl::StrCat(" In the traced steps, idle time changed by ",
+                          FormatMicros(std::abs(idle_us)), " a step.");
+    }
+    if (!traced.has_change_low_us() || shows(traced.change_low_us()) ||
+        shows(traced.change_high_us()))
+      return " The traced steps are too few to show where it lies.";
     return " The traced steps do not show this change, so it may lie between "
            "steps or in those that were not traced.";
   }

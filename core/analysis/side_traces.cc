@@ -41,7 +41,8 @@ Traces TypicalOf(const Traces& all, const Stretch& stretch) {
   const double wanted_us = usual.median_us * stretch.mean_over_median;
   size_t begin = 0;
   size_t end = held.size();
-  while (end - begin > 1) {
+  // Over a third are no stalls. Leaving them out would hide the noise.
+  while (end - begin > held.size() - held.size() / 3) {
     const auto count = static_cast<double>(end - begin);
     const double excess_us = sum_us / count - wanted_us;
     const double odd_us = durations_us[excess_us > 0 ? end - 1 : begin];

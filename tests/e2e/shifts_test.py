@@ -70,20 +70,32 @@ def test_places_a_shift_and_names_its_op_whether_folded_or_not(cli, client, mode
     assert not shifts(cli, model, "--since", (START + 8 * MINUTE).isoformat()).shifts
 
 
-@pytest.mark.parametrize(("op_change_us", "is_named"), [(100, False), (4000, True)])
-def test_names_no_op_that_is_a_trifle_of_the_shift(client, model, op_change_us, is_named):
+@pytest.mark.parametrize(
+    ("op_change_us", "gap_us", "noise_us", "words"),
+    [
+        (4000, 0, 0, "changed most is gelu"),
+        (100, 0, 0, "do not show this change"),
+        (100, 4900, 0, "idle time changed by 4.90 ms"),
+        (100, 0, 4000, "too few to show"),
+    ],
+)
+def test_names_no_op_that_is_a_trifle_of_the_shift(
+    client, model, op_change_us, gap_us, noise_us, words
+):
     process = Process(model)
     for step in range(200):
         is_after = step >= 100
         process.step(step, 0.015 if is_after else 0.010)
         if step % 10 == 5:
-            process.trace([Op("mm", 9000), Op("gelu", 1000 + op_change_us * is_after)])
+            gelu = Op("gelu", 1000 + op_change_us * is_after, gap_us=gap_us * is_after)
+            process.trace([Op("mm", 9000 + noise_us * (-1) ** (step // 10)), gelu])
     send(client, process)
     [shift] = client.FindShifts(selector={"model": model}).shifts
-    [finding] = client.GetFindings(selector={"model": model}).findings
-    assert [op.name for op in shift.ops] == ["gelu"] * is_named
-    assert ("gelu" in finding.message) == is_named
-    assert ("do not show this change" in finding.message) != is_named
+    findings = client.GetFindings(selector={"model": model}).findings
+    [finding] = (each for each in findings if each.kind == pb.FINDING_KIND_SLOWDOWN)
+    assert words in finding.message
+    assert [op.name for op in shift.ops] == ["gelu"] * ("gelu" in words)
+    assert ("gelu" in finding.message) == ("gelu" in words)
 
 
 def test_a_slowdown_that_passed(cli, client, model):

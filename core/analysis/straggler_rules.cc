@@ -68,9 +68,9 @@ std::string ActionFor(const v1::Selector& asked, const v1::Straggler& straggler,
       return "Look for what only it does between ops, such as logging, "
              "checkpoints or garbage collection.";
     case v1::STRAGGLER_CAUSE_OPS:
-      // An op that its peers run as often need not be extra work.
-      if (straggler.ops(0).new_occurrences_per_step() >
-          straggler.ops(0).base_occurrences_per_step()) {
+      // An op that its peers run about as often need not be extra work.
+      if (straggler.ops(0).new_occurrences_per_step() >=
+          1.5 * straggler.ops(0).base_occurrences_per_step()) {
         return "Spread its extra work over all workers, or take it out of the "
                "step.";
       }

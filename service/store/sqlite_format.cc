@@ -23,6 +23,7 @@ namespace {
 constexpr size_t kWriteVersionOffset = 18;
 constexpr size_t kReadVersionOffset = 19;
 constexpr char kVersionWithoutLog = 1;
+constexpr int64_t kLeastPageBytes = 512;
 
 int64_t BigEndian(std::span<const char> bytes, size_t offset, size_t size = 4) {
   int64_t number = 0;
@@ -53,11 +54,13 @@ absl::Status ReadAt(int file, int64_t offset, std::span<char> bytes) {
 absl::StatusOr<DatabaseHeader> ReadHeader(int file, int64_t offset) {
   std::array<char, 100> bytes{};
   RETURN_IF_ERROR(ReadAt(file, offset, bytes));
+  const int64_t page_bytes = BigEndian(bytes, 16, 2);
   return DatabaseHeader{
       .ours = BigEndian(bytes, 68) == kApplicationId,
       .never_logged = bytes[kWriteVersionOffset] == kVersionWithoutLog &&
                       bytes[kReadVersionOffset] == kVersionWithoutLog,
-      .page_bytes = BigEndian(bytes, 16, 2),
+      // The largest size does not fit its field.
+      .page_bytes = page_bytes == 1 ? 65536 : page_bytes,
       .commit_number = BigEndian(bytes, 48),
       .first_free_list_page = BigEndian(bytes, 32),
       .free_pages = BigEndian(bytes, 36)};
@@ -111,6 +114,7 @@ absl::StatusOr<std::vector<bool>> FindUnusedPages(int database, int64_t pages) {
   ASSIGN_OR_RETURN(const DatabaseHeader header, ReadHeader(database));
   absl::Status broken =
       absl::DataLossError("the store is damaged: its list of free pages");
+  if (header.page_bytes < kLeastPageBytes) return broken;
   std::vector<bool> unused(pages + 1);
   const auto is_new = [&](int64_t page) {
     return page > 1 && page <= pages && !unused[page];

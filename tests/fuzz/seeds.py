@@ -3,11 +3,13 @@
 tools/env python -m tests.fuzz.seeds FOLDER
 """
 
+import contextlib
 import gzip
 import hashlib
 import re
 import sqlite3
 import sys
+import tempfile
 import zlib
 from pathlib import Path
 
@@ -225,6 +227,19 @@ def stored():
         yield kind + SEPARATOR + trace_seeds.varint(len(graph)) + graph
 
 
+def sqlite_files():
+    """A database with free pages, and its log."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "a.db")
+        with contextlib.closing(sqlite3.connect(path)) as store:
+            store.executescript(
+                "PRAGMA page_size = 512; CREATE TABLE a AS SELECT zeroblob(2000);"
+                "PRAGMA journal_mode = WAL; DELETE FROM a;"
+            )
+            yield Path(f"{path}-wal").read_bytes()
+        yield path.read_bytes()
+
+
 def files():
     step = next(run_metadata())
     trace = next(trace_seeds.json_texts())
@@ -291,6 +306,7 @@ FUZZERS = {
         "core/import/kineto core/import/ort core/import/timeline core/import/json core/cost/torch",
     ),
     "request": (requests, "core/cost/hardware core/import/flight_recorder"),
+    "sqlite": (sqlite_files, ""),
     "step_stats": (serialized_run_metadata, "core/import/stepstats core/import/op_kind core/cost"),
     "stored": (stored, "core/record"),
     "text": (

@@ -6,14 +6,6 @@ let demo: Server;
 test.beforeAll(async () => (demo = await Server.demo()));
 test.afterAll(() => demo.stop());
 
-test("a finding's command names a server that is not on the usual port", async ({ page }) => {
-  await page.goto(demo.link({ model: "gpt" }));
-  const isDirect = new URL(demo.url).protocol === "http:";
-  await expect(panel(page, "Findings").locator("code", { hasText: "shifts" })).toHaveText(
-    `stepscope${isDirect ? ` --server ${demo.grpcAddress}` : ""} shifts gpt --run staged-slow-layer`,
-  );
-});
-
 for (const [width, colorScheme] of [
   [1366, "light"],
   [390, "dark"],

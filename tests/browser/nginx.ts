@@ -1,7 +1,7 @@
 import { type ChildProcess, execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, createServer } from "node:net";
+import { type AddressInfo, createServer, isIP } from "node:net";
 import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
 
@@ -23,6 +23,14 @@ async function freePort(): Promise<number> {
   return port;
 }
 
+/** Writes `cert.pem` and `key.pem`. */
+export function makeCertificate(folder: string, host: string): void {
+  const key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem";
+  const name = `-subj /CN=${host} -addext subjectAltName=${isIP(host) ? "IP" : "DNS"}:${host}`;
+  const command = `req -x509 ${name} ${key} -out cert.pem`;
+  execFileSync("openssl", command.split(" "), { cwd: folder, stdio: "pipe" });
+}
+
 /** A real nginx that serves `target` under a path. */
 export class Nginx {
   private constructor(
@@ -33,11 +41,7 @@ export class Nginx {
 
   static async start(target: string, { tls, settings = "" }: ProxyOptions = {}): Promise<Nginx> {
     const folder = mkdtempSync(join(tmpdir(), "stepscope-nginx-"));
-    if (tls) {
-      const key = "-newkey ec -pkeyopt ec_paramgen_curve:P-256 -noenc -keyout key.pem";
-      const command = `req -x509 -subj /CN=${PROXY_HOST} ${key} -out cert.pem`;
-      execFileSync("openssl", command.split(" "), { cwd: folder, stdio: "pipe" });
-    }
+    if (tls) makeCertificate(folder, PROXY_HOST);
     const port = await freePort();
     const temporary = ["client_body", "fastcgi", "proxy", "scgi", "uwsgi"];
     writeFileSync(

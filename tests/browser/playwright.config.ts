@@ -4,7 +4,7 @@ import { PROXY_HOST } from "./nginx";
 
 /** Those that use every view, a token, a download or a write. All would double the suite's time. */
 const THROUGH_NGINX =
-  /walks to a slow op|every view bears a run with only|asks for a token|saves the|captures steps|with no data/;
+  /walks to a slow op|every view bears a run with only|asks for a token|saves the|captures steps|with no data|the usual port/;
 
 export default defineConfig({
   // Generous, since they only end a test that hangs.

@@ -12,7 +12,7 @@ export interface Acknowledgement {
   capture?: { id: string; steps: number; stack?: boolean };
 }
 
-function built(path: string): string {
+export function built(path: string): string {
   return resolve(import.meta.dirname, "../../bazel-bin", path);
 }
 
@@ -25,6 +25,10 @@ export class Server {
     readonly grpcAddress: string,
     readonly ownUrl: string,
   ) {}
+
+  private get grpcurlFlag(): string {
+    return this.ownUrl.startsWith("https:") ? "-insecure" : "-plaintext";
+  }
 
   get url(): string {
     return this.proxy?.url ?? this.ownUrl;
@@ -54,12 +58,13 @@ export class Server {
   private static async run(program: string, flags: string[], ready: RegExp): Promise<Server> {
     const ports = { STEPSCOPE_LISTEN: "127.0.0.1:0", STEPSCOPE_HTTP_LISTEN: "127.0.0.1:0" };
     const child = spawn(built(program), flags, { env: { PATH: process.env.PATH, ...ports } });
+    const scheme = flags.includes("--tls-cert") ? "https" : "http";
     let output = "";
     const server = await new Promise<Server>((started, failed) => {
       const read = (chunk: Buffer) => {
         output += chunk.toString();
         const [, grpc, http] = ready.exec(output) ?? [];
-        if (grpc && http) started(new Server(child, grpc, `http://${http}/`));
+        if (grpc && http) started(new Server(child, grpc, `${scheme}://${http}/`));
       };
       child.stdout.on("data", read);
       child.stderr.on("data", read);
@@ -77,7 +82,7 @@ export class Server {
     const method = "stepscope.v1.IngestService/PushStream";
     const replies = execFileSync(
       "grpcurl",
-      ["-plaintext", ...header, "-d", "@", this.grpcAddress, method],
+      [this.grpcurlFlag, ...header, "-d", "@", this.grpcAddress, method],
       { input: requests.map((each) => JSON.stringify(each)).join("\n"), maxBuffer: Infinity },
     ).toString();
     if (replies.match(/OUTCOME_COMMITTED/g)?.length !== requests.length) throw new Error(replies);
@@ -87,7 +92,7 @@ export class Server {
   reportFalseStart(request: object): void {
     const method = "stepscope.v1.IngestService/ReportFalseStart";
     execFileSync("grpcurl", [
-      "-plaintext",
+      this.grpcurlFlag,
       "-d",
       JSON.stringify(request),
       this.grpcAddress,

@@ -7,20 +7,27 @@ import { gptJob } from "./layers";
 
 const MAIN = { model: "net", run: "main" };
 
-/** Whether `text` is drawn within the box that cuts it. */
+/** Whether `text` is drawn within the boxes that cut it. */
 function shows(name: Locator, text: string): Promise<boolean> {
   return name.evaluate((element, wanted) => {
     const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
     while (walker.nextNode()) {
       const node = walker.currentNode;
       const start = node.textContent?.indexOf(wanted) ?? -1;
-      const box = node.parentElement?.closest("span")?.getBoundingClientRect();
-      if (start < 0 || !box) continue;
+      if (start < 0) continue;
       const range = new Range();
       range.setStart(node, start);
       range.setEnd(node, start + wanted.length);
       const { left, right } = range.getBoundingClientRect();
-      return left >= box.left - 1 && right <= box.right + 1;
+      for (
+        let part = node.parentElement;
+        part && element.contains(part);
+        part = part.parentElement
+      ) {
+        const box = part.getBoundingClientRect();
+        if (left < box.left - 1 || right > box.right + 1) return false;
+      }
+      return right > left;
     }
     return false;
   }, text);
@@ -43,6 +50,52 @@ test("a long name shows where it differs, and all of it on focus", async ({ page
   await expect(page.getByRole("tooltip")).toHaveText(kernel("Fill"));
   await openView(page, "Workers");
   expect(await shows(rows(page, "Workers").first().locator(".name"), "41")).toBe(true);
+});
+
+for (const width of [1366, 390]) {
+  test(`the twins of a deep model show their layers, ${width} pixels wide`, async ({
+    page,
+    server,
+  }) => {
+    const block = "multi_head_attention_block/self_attention_with_relative_position";
+    const ops = ["layer_3", "layer_4"].flatMap((layer) =>
+      ["query", "value"].map((part) => ({
+        name: `model/bert_pretrainer/encoder/${layer}/${block}/${block}/${part}/MatMul`,
+        us: 100,
+        shown: [layer, part, "MatMul"],
+      })),
+    );
+    server.push([
+      step(
+        MAIN,
+        0,
+        ops.map(({ name, us }) => ({ name, us })),
+      ),
+    ]);
+    await page.setViewportSize({ width, height: 768 });
+    await page.goto(server.link({ ...MAIN, view: "ops", idle: "off" }));
+    for (const { name, shown } of ops) {
+      const cell = rows(page, "Ops").getByRole("link", { name });
+      await expect(cell).toHaveText(name);
+      for (const part of shown) expect(await shows(cell, part), `${part} of ${name}`).toBe(true);
+    }
+  });
+}
+
+test("a chosen run shows where it differs from the others", async ({ page, server }) => {
+  const run = (seed: number) =>
+    `sweep-2026-01-31-llama-finetune-with-a-cosine-schedule-seed-${seed}`;
+  server.push([...job(run(41), 1), ...job(run(42), 2)]);
+  await page.setViewportSize({ width: 390, height: 768 });
+  await page.goto(server.link({ model: "net", run: run(42), view: "compare" }));
+  for (const [label, seed] of [
+    ["Run", "42"],
+    ["Base run", "41"],
+  ] as const) {
+    const select = page.getByLabel(label, { exact: true });
+    await expect(select.locator("option")).toHaveCount(2);
+    expect(await shows(select.locator(".."), seed)).toBe(true);
+  }
 });
 
 test("Type is left out where it repeats Name", async ({ page, server }) => {

@@ -10,10 +10,30 @@ export function unusualAddress(grpcPort: number): string | undefined {
   return address === DEFAULT_ADDRESS ? undefined : address;
 }
 
-/** A command that the server suggests. Behind a proxy, only its reader knows the address. */
-export function Command({ words }: { words: string }) {
+/** What leads a command to this server. Behind a proxy, only the reader knows that. */
+function useConnection(): { flags: string; isBehindProxy: boolean } {
   const { data } = useQuery([], (signal) => call("getServer", {}, signal), false);
-  const address =
-    data && String(data.http_port) === location.port && unusualAddress(data.grpc_port);
-  return <code>{`stepscope${address ? ` --server ${address}` : ""} ${words}`}</code>;
+  const isSecure = location.protocol === "https:";
+  if (data?.http_port !== Number(location.port || (isSecure ? 443 : 80)))
+    return { flags: "", isBehindProxy: data !== undefined };
+  const address = unusualAddress(data.grpc_port);
+  const flags = (address ? ` --server ${address}` : "") + (isSecure ? " --tls" : "");
+  return { flags, isBehindProxy: false };
+}
+
+/** A command that the server suggests. */
+export function Command({ words }: { words: string }) {
+  return <code>{`stepscope${useConnection().flags} ${words}`}</code>;
+}
+
+/** What the reader must add to any commands in `sentences`. */
+export function CommandNeeds({ sentences }: { sentences: string[] }) {
+  const { isBehindProxy } = useConnection();
+  if (!isBehindProxy || !sentences.some((each) => each.includes("`stepscope "))) return null;
+  return (
+    <p class="muted">
+      This page is behind a proxy. For the commands, set <code>STEPSCOPE_SERVER</code> to the
+      address that jobs push to.
+    </p>
+  );
 }

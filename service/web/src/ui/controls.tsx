@@ -3,6 +3,7 @@ import { useEffect, useRef, useState } from "preact/hooks";
 import { messageOf } from "../data/query";
 import { type Setting, useSetting } from "../data/route";
 import { hinted } from "./hint";
+import { Name, Neighbours } from "./name";
 
 interface ChoiceProps {
   label: string;
@@ -30,11 +31,21 @@ export function Segments({ label, value = "", options, onChange }: ChoiceProps) 
 }
 
 export function Select({ label, value = "", options, onChange }: ChoiceProps) {
-  const known = options.some(([each]) => each === value);
+  const known = options.find(([each]) => each === value);
+  const shown = known?.[1] ?? value;
   return (
     <label class="select">
       <span>{label}</span>
-      <select aria-label={label} value={value} onChange={(e) => onChange(e.currentTarget.value)}>
+      <Neighbours names={options.map(([, title]) => title)}>
+        <Name name={shown} />
+      </Neighbours>
+      <Icon name="down" />
+      <select
+        aria-label={label}
+        title={shown}
+        value={value}
+        onChange={(event) => onChange(event.currentTarget.value)}
+      >
         {!known && <option value={value}>{value}</option>}
         {options.map(([each, title]) => (
           <option key={each} value={each}>
@@ -154,6 +165,7 @@ export function Download({ label, hint, icon = "download", start }: DownloadProp
 const ICONS = {
   clock: "M8 2a6 6 0 1 0 0 12A6 6 0 0 0 8 2zM8 5v3l2 2",
   close: "M4 4l8 8M12 4l-8 8",
+  down: "M4 6l4 4 4-4",
   download: "M8 2v8M5 7l3 3 3-3M3 13h10",
   fit: "M2 3v10M14 3v10M4.5 8h7M6.5 6l-2 2 2 2M9.5 6l2 2-2 2",
   minus: "M3 8h10",

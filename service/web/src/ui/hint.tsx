@@ -27,7 +27,7 @@ export function hideHint(): void {
 function cutTexts(row: HTMLTableRowElement): string {
   const isCut = (part: Element) => part.scrollWidth > part.clientWidth;
   return [...row.querySelectorAll<HTMLElement>("[title]")]
-    .filter((text) => [text.closest("td") ?? text, ...text.children].some(isCut))
+    .filter((text) => [text.closest("td") ?? text, ...text.querySelectorAll("span")].some(isCut))
     .map((text) => text.textContent)
     .join("\n");
 }

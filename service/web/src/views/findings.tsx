@@ -2,6 +2,7 @@ import { opLink } from "../data/open_op";
 import type { Finding, FindingKind, GetFindingsResponse, Shift } from "../data/protos";
 import type { Query } from "../data/query";
 import { rangeOf, route, selectorOf, type Subject, viewLink } from "../data/route";
+import { CommandNeeds } from "../ui/command";
 import { duration, percent } from "../ui/format";
 import { hinted } from "../ui/hint";
 import { Answer, Notes, Panel } from "../ui/panel";
@@ -127,6 +128,9 @@ export function Findings({ subject, query, shifts }: FindingsProps) {
               </p>
             )}
             <Notes of={{ notes: reply.notes }} />
+            <CommandNeeds
+              sentences={[reply.message, ...reply.findings.map((each) => each.action)]}
+            />
           </>
         )}
       </Answer>

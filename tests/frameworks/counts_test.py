@@ -215,7 +215,11 @@ def count_step(feed, reads):
         ("a3a3 a3a3 a3b3 b3b3 b3b3", [None, 6, None, 6, 6]),  # One takes over.
         ("a8 a8 a2 v5v5a8 a8", [None, 8, 2, 8, 8]),  # A short batch, then a validation.
         ("a4a4 a4a4 a4 v5a4a4 a4a4", [None, 8, 4, 8, 8]),
-        ("a8 v5a8 v5a8 v5b8 v5b8", [None, 8, 8, None, None]),  # The validation never feeds.
+        ("a8 v5a8 v5a8 v5b8 v5b8", [None, 8, 8, 8, None]),  # The validation never feeds.
+        ("a8 a8 a2 b8 b8 b2 v5v5c8 c8", [None, 8, 2, 8, 8, 2, 8, 8]),  # A loader for each epoch.
+        ("a8 a8 b8v5 b8", [None, 8, 8, 8]),  # It validates after it has taken a batch.
+        ("a8 a8 b4c4 b4c4", [None, 8, None, None]),  # Two take over.
+        ("a8 a8 b8b8b8 v5", [None, 8, None, None]),  # Read ahead.
         ("a4a4 a4b4 b4a4 a4b4 a4a4", [None, None, None, None, 8]),  # A mixture.
         ("a4b4 a4b4 a4b4", [None, None, None]),
     ],
@@ -234,7 +238,7 @@ def test_loaders_that_are_made_afresh_are_not_taken_for_each_other():
         counts += [count_step(feed, [(training, 8)]) for _ in range(3)]
         del training
         feed.add(sampler(), torch.ones(5))
-    assert counts == [None, 8, 8] * 20
+    assert counts == [None] + [8] * 59
 
 
 def test_counting_leaves_nothing_in_a_trace():

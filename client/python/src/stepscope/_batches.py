@@ -160,6 +160,10 @@ class _Read(NamedTuple):
     # Of the loader's first batch, if other ranks may load that too.
     digest: int | None
 
+    @property
+    def form(self) -> Hashable:
+        return self.batches, self.size and self.size.examples, self.shard
+
 
 def _may_share(shard: tuple[int, int] | None) -> bool:
     return _sharing.world_size() > (shard[1] if shard else 1)
@@ -183,7 +187,7 @@ class Feed:
         self._last_reads: dict[Hashable, _Read] = {}
         self._feeder: Hashable = None
         # In the last steps that the feeder had alone. One of them may have ended an epoch.
-        self._usual_batches: collections.deque[int] = collections.deque(maxlen=2)
+        self._usual: collections.deque[_Read] = collections.deque(maxlen=2)
         self._unsampled: dict[int, _sharing.Group] = {}  # By optimizer.
         self.group: _sharing.Group | None = None
 
@@ -208,18 +212,22 @@ class Feed:
         self._reads, self._last_reads = {}, reads
         if read := reads.get(self._feeder):
             if len(reads) == 1:
-                self._usual_batches.append(read.batches)
+                self._usual.append(read)
                 return read.size
             # Another loader validates, unless it has stood in for some of the batches.
-            return read.size if read.batches >= max(self._usual_batches) else None
+            return read.size if read.batches >= max(each.batches for each in self._usual) else None
+        # A loader that is made afresh for each epoch gives what the last one gave.
+        forms = {each.form for each in self._usual if self._feeder is not None}
+        heirs = [read for read in reads.values() if read.form in forms]
         self._feeder = None
         if len(reads) != 1:
-            return None
+            return heirs[-1].size if heirs else None
         [(self._feeder, read)] = reads.items()
-        self._usual_batches.extend([read.batches] * 2)
-        self.group = self._find_group(optimizer, read)
-        # A group counts from the next step, when every rank has had the time to enrol.
-        return read.size if self._feeder in last_reads and not self.group else None
+        self._usual.extend([read] * 2)
+        last_group, self.group = self.group, self._find_group(optimizer, read)
+        # A new group counts from the next step, when every rank has had the time to enrol.
+        is_enrolled = self.group is None or self.group is last_group
+        return read.size if (heirs or self._feeder in last_reads) and is_enrolled else None
 
     def _find_group(self, optimizer: Any, read: _Read) -> _sharing.Group | None:
         if not _may_share(read.shard):

@@ -127,6 +127,76 @@ std::optional<Load> LoadOf(const StepTimes& side, TallyOf tally_of) {
   return load;
 }
 
+// Too few steps may have counts to judge by, and yet enough to show that the
+// sides' steps do different work. Step time then settles nothing.
+void DoubtStepTime(const StepTimes& base, const StepTimes& other,
+                   v1::Gate& gate) {
+  if (gate.measure() != v1::GATE_MEASURE_STEP_TIME ||
+      gate.result() == v1::GATE_RESULT_INCONCLUSIVE ||
+      base.timings == nullptr || other.timings == nullptr)
+    return;
+  for (const WorkUnit& unit : kWorkUnits) {
+    const double before = unit.tally_of(*base.timings).PerSecond().value_or(0);
+    const double after = unit.tally_of(*other.timings).PerSecond().value_or(0);
+    if (before <= 0 || after <= 0) continue;
+    const double change = before / after - 1;
+    const bool has_failed = gate.result() == v1::GATE_RESULT_FAILED;
+    if (has_failed == (change > gate.fail_above())) return;
+    gate.set_result(v1::GATE_RESULT_INCONCLUSIVE);
+    absl::StrAppendFormat(
+        gate.mutable_message(),
+        " But %s is %s in the steps that have counts. Count every step to "
+        "settle it.",
+        absl::AsciiStrToLower(NameOf(unit.measure)), Describe(change));
+    return;
+  }
+}
+
+v1::Gate JudgeBestMeasure(const StepTimes& base, const StepTimes& other,
+                          double fail_above) {
+  v1::GateMeasure measure = v1::GATE_MEASURE_STEP_TIME;
+  Load base_load;
+  Load other_load;
+  for (const WorkUnit& unit : kWorkUnits) {
+    const std::optional<Load> before = LoadOf(base, unit.tally_of);
+    const std::optional<Load> after = LoadOf(other, unit.tally_of);
+    if (!before || !after) continue;
+    measure = unit.measure;
+    base_load = *before;
+    other_load = *after;
+    break;
+  }
+  // Both sides as if their steps had the base's load.
+  const auto judge = [&](Mean before, Mean after) {
+    const double scale = base_load.per_step / other_load.per_step;
+    after.value *= scale;
+    after.variance *= scale * scale;
+    return JudgeGate(before, after, fail_above, measure);
+  };
+  const auto with_noise = [](Mean mean, const Load& load) {
+    mean.variance *= load.noise_factor;
+    return mean;
+  };
+  v1::Gate gate = judge(with_noise(base.mean, base_load),
+                        with_noise(other.mean, other_load));
+  if (gate.result() != v1::GATE_RESULT_INCONCLUSIVE || !gate.has_at_most())
+    return gate;
+  const OrdinarySteps before = Trim(base);
+  const OrdinarySteps after = Trim(other);
+  if (!before.stalls && !after.stalls) return gate;
+  v1::Gate trimmed = judge(before.mean, after.mean);
+  if (trimmed.result() != v1::GATE_RESULT_FAILED) {
+    absl::StrAppend(gate.mutable_message(),
+                    " Fewer will do if what stalls some steps, such as a "
+                    "checkpoint, goes into a phase.");
+    return gate;
+  }
+  absl::StrAppend(trimmed.mutable_message(),
+                  " That is without each side's slowest fifth of steps, "
+                  "because a few stall.");
+  return trimmed;
+}
+
 }  // namespace
 
 v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above,
@@ -183,47 +253,9 @@ v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above,
 
 v1::Gate JudgeSides(const StepTimes& base, const StepTimes& other,
                     double fail_above) {
-  v1::GateMeasure measure = v1::GATE_MEASURE_STEP_TIME;
-  Load base_load;
-  Load other_load;
-  for (const WorkUnit& unit : kWorkUnits) {
-    const std::optional<Load> before = LoadOf(base, unit.tally_of);
-    const std::optional<Load> after = LoadOf(other, unit.tally_of);
-    if (!before || !after) continue;
-    measure = unit.measure;
-    base_load = *before;
-    other_load = *after;
-    break;
-  }
-  // Both sides as if their steps had the base's load.
-  const auto judge = [&](Mean before, Mean after) {
-    const double scale = base_load.per_step / other_load.per_step;
-    after.value *= scale;
-    after.variance *= scale * scale;
-    return JudgeGate(before, after, fail_above, measure);
-  };
-  const auto with_noise = [](Mean mean, const Load& load) {
-    mean.variance *= load.noise_factor;
-    return mean;
-  };
-  v1::Gate gate = judge(with_noise(base.mean, base_load),
-                        with_noise(other.mean, other_load));
-  if (gate.result() != v1::GATE_RESULT_INCONCLUSIVE || !gate.has_at_most())
-    return gate;
-  const OrdinarySteps before = Trim(base);
-  const OrdinarySteps after = Trim(other);
-  if (!before.stalls && !after.stalls) return gate;
-  v1::Gate trimmed = judge(before.mean, after.mean);
-  if (trimmed.result() != v1::GATE_RESULT_FAILED) {
-    absl::StrAppend(gate.mutable_message(),
-                    " Fewer will do if what stalls some steps, such as a "
-                    "checkpoint, goes into a phase.");
-    return gate;
-  }
-  absl::StrAppend(trimmed.mutable_message(),
-                  " That is without each side's slowest fifth of steps, "
-                  "because a few stall.");
-  return trimmed;
+  v1::Gate gate = JudgeBestMeasure(base, other, fail_above);
+  DoubtStepTime(base, other, gate);
+  return gate;
 }
 
 }  // namespace stepscope

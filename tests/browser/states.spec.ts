@@ -1,7 +1,7 @@
 import { gunzipSync } from "node:zlib";
 
 import { download, expect, openView, panel, rows, settled, stat, test, VIEWS } from "./fixtures";
-import { job, step, times } from "./jobs";
+import { job, START_MS, step, times } from "./jobs";
 import { Nginx } from "./nginx";
 import { Server } from "./server";
 
@@ -88,6 +88,24 @@ test("no badge calls a run with gaps idle, as if it had stopped", async ({ page,
   );
   await page.goto(server.url);
   await expect(rows(page, "Runs").locator(".badge")).toHaveText("Gaps between ops");
+});
+
+test("a run with several findings shows its worst, on a phone too", async ({ page, server }) => {
+  // Steps of 1 s, which from the 100th on follow 2 s of other work.
+  let endMs = START_MS;
+  const steps = times(200, (number) => {
+    const ms = number < 100 ? 0 : 2000;
+    const time = new Date((endMs += 1000 + ms));
+    return { step: number, duration_us: 1000 * (1000 + ms), between_steps_us: 1000 * ms, time };
+  });
+  server.push([{ source: { model: "net", run: "main" }, timings: { steps } }]);
+  await page.setViewportSize({ width: 390, height: 768 });
+  await page.goto(server.url);
+  const badges = rows(page, "Runs").locator(".badge.warn");
+  await expect(badges).toHaveText(["Slowdown", "+1"]);
+  await expect(badges.first()).toBeInViewport({ ratio: 1 });
+  const cell = badges.first().locator("..");
+  expect(await cell.evaluate((td) => td.scrollWidth - td.clientWidth)).toBe(0);
 });
 
 test("follows the system's theme, and remembers another", async ({ page, server }) => {

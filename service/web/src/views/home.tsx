@@ -44,7 +44,8 @@ function Health({ model, run }: RunProps) {
   const findings = (data?.findings ?? []).filter(
     ({ kind }) => !isTroubled(run.state) || !STOPS.includes(kind),
   );
-  if (findings.length === 0) {
+  const [worst, ...others] = findings;
+  if (!worst) {
     if (isTroubled(run.state)) return null;
     return (
       <span
@@ -57,11 +58,14 @@ function Health({ model, run }: RunProps) {
   }
   return (
     <>
-      {[...Map.groupBy(findings, findingTitle)].map(([title, [first]]) => (
-        <span key={title} class="badge warn" {...hinted(inLocalTime(first?.message ?? ""))}>
-          {title}
+      <span class="badge warn" {...hinted(inLocalTime(worst.message))}>
+        {findingTitle(worst)}
+      </span>
+      {others.length > 0 && (
+        <span class="badge warn" {...hinted(others.map(findingTitle).join(", "))}>
+          +{others.length}
         </span>
-      ))}
+      )}
     </>
   );
 }
@@ -129,7 +133,7 @@ function runColumns(model: string): Column<RunInfo>[] {
     },
     {
       title: "Health",
-      leastPx: 204,
+      leastPx: 292,
       hint: "Its state by its heartbeats, the last push that this server refused, and the findings over the whole run.",
       cell: (run) => (
         <>

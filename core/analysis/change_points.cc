@@ -193,8 +193,11 @@ void Settle(std::span<const double> durations_us, std::span<const double> tamed,
 }
 
 double TrimmedMean(std::vector<double> values) {
-  const auto first = values.begin() + std::ssize(values) / 10;
-  const auto last = values.end() - std::ssize(values) / 10;
+  // Rounded up, or a short level would keep a stall that its neighbours lose.
+  const auto count = std::ssize(values);
+  const auto trimmed = std::min((count + 9) / 10, (count - 1) / 2);
+  const auto first = values.begin() + trimmed;
+  const auto last = values.end() - trimmed;
   std::nth_element(values.begin(), first, values.end());
   std::nth_element(first, last, values.end());
   return Mean({first, last});

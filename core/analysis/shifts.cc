@@ -17,7 +17,9 @@
 #include "absl/time/time.h"
 #include "core/analysis/change.h"
 #include "core/analysis/evidence.h"
+#include "core/analysis/lasting_levels.h"
 #include "core/analysis/layer_change.h"
+#include "core/analysis/median.h"
 #include "core/analysis/op_changes.h"
 #include "core/base/status_macros.h"
 #include "core/views/conversions.h"
@@ -52,16 +54,41 @@ Plateau Widened(std::span<const Plateau> plateaus, size_t index, int direction,
   return wide;
 }
 
+// Empty unless that holds most of the shift. Traces seldom reach there.
+std::string BetweenStepsSentence(std::span<const SeriesStep> steps,
+                                 const Plateau& before, const Plateau& after) {
+  const auto between_us = [&](const Plateau& plateau) {
+    std::vector<double> times_us;
+    for (size_t i = plateau.begin; i < plateau.end; ++i)
+      times_us.push_back(steps[i].between_us);
+    return Median(std::move(times_us));
+  };
+  const double before_us = between_us(before);
+  const double after_us = between_us(after);
+  if ((after_us - before_us) / (after.mean_us - before.mean_us) <= 0.5)
+    return "";
+  return absl::StrFormat(
+      " Most of it is in the loop's work between steps: %s a step against %s.",
+      FormatMicros(after_us), FormatMicros(before_us));
+}
+
 // Fills in what the traces show, and gives that in sentences.
 std::string Explain(const Evidence& before, const Evidence& after,
                     v1::Shift& shift) {
   // Of the shift, what all traced ops or the first must show.
   constexpr double kLeastTracedShare = 0.25;
+  // One trace differs from the next by a tenth or so.
+  constexpr double kLeastShiftForOneTrace = 0.2;
+  constexpr char kTooFew[] =
+      " The traced steps are too few to show where it lies.";
   if (before.traced_samples == 0 || after.traced_samples == 0) return "";
   const double shift_us = shift.after_us() - shift.before_us();
   *shift.mutable_breakdown() = BreakdownChangeOf(before, after);
   if (const auto memory = PeakMemoryChangeOf(before, after))
     *shift.mutable_peak_memory() = *memory;
+  if (std::min(before.op_samples(), after.op_samples()) < 2 &&
+      std::abs(shift.relative_change()) < kLeastShiftForOneTrace)
+    return kTooFew;
   std::string words;
   if (const auto layer = LocateChange(before, after, shift_us)) {
     *shift.mutable_layer() = *layer;
@@ -93,7 +120,7 @@ std::string Explain(const Evidence& before, const Evidence& after,
     }
     if (!traced.has_change_low_us() || shows(traced.change_low_us()) ||
         shows(traced.change_high_us()))
-      return " The traced steps are too few to show where it lies.";
+      return kTooFew;
     return " The traced steps do not show this change, so it may lie between "
            "steps or in those that were not traced.";
   }
@@ -105,17 +132,20 @@ std::string Explain(const Evidence& before, const Evidence& after,
   return words;
 }
 
-std::string MessageOf(const v1::Shift& shift, int64_t time_us) {
+std::string MessageOf(const v1::Shift& shift, int64_t time_us,
+                      bool ends_spell) {
   const bool slower = shift.relative_change() > 0;
+  const std::string_view outcome =
+      !slower || shift.is_ongoing_slowdown() ? ""
+      : ends_spell ? ", which ended a brief spell of faster steps"
+                   : ", and has since recovered";
   return absl::StrFormat(
       "Step time of run %s %s by %s at %s%s, from %s to %s%s.", shift.run(),
       slower ? "rose" : "fell",
       FormatFraction(std::abs(shift.relative_change())),
       shift.has_step() ? absl::StrCat("step ", shift.step(), ", ") : "",
       FormatUtc(absl::FromUnixMicros(time_us)), FormatMicros(shift.before_us()),
-      FormatMicros(shift.after_us()),
-      slower && !shift.is_ongoing_slowdown() ? ", and has since recovered"
-                                             : "");
+      FormatMicros(shift.after_us()), outcome);
 }
 
 }  // namespace
@@ -154,12 +184,13 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
   const size_t greatest = std::ranges::max(
       std::views::iota(size_t{0}, plateaus.size()), {}, size_us);
   const bool is_first_run = explained_ == 0;
-  double least_since_us = plateaus.back().mean_us;
+  const std::vector<double> lasting_us = LastingLevelsUs(steps, plateaus);
+  double least_since_us = lasting_us.back();
   for (size_t i = plateaus.size() - 1; i > 0; --i) {
     const Plateau& before = plateaus[i - 1];
     const Plateau& after = plateaus[i];
     const SeriesStep& first = steps[after.begin];
-    least_since_us = std::min(least_since_us, after.mean_us);
+    least_since_us = std::min(least_since_us, lasting_us[i]);
     v1::Shift& shift = shifts_.emplace_back();
     shift.set_run(run);
     if (first.number) shift.set_step(*first.number);
@@ -169,9 +200,14 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
     shift.set_relative_change(after.mean_us / before.mean_us - 1);
     shift.set_steps_before(before.end - before.begin);
     shift.set_steps_after(after.end - after.begin);
-    shift.set_is_ongoing_slowdown(least_since_us / before.mean_us - 1 >=
-                                  min_shift_);
-    shift.set_message(MessageOf(shift, first.time_us));
+    const auto is_slower = [&](double level_us) {
+      return level_us / lasting_us[i - 1] - 1 >= min_shift_;
+    };
+    if (after.mean_us > before.mean_us && is_slower(least_since_us)) {
+      shift.set_is_ongoing_slowdown(true);
+      shift.set_lost_us(least_since_us - lasting_us[i - 1]);
+    }
+    std::string cause;
     if (traces &&
         (explained_++ < kMostExplained || (is_first_run && i == greatest))) {
       const auto read = [&](const Sides<Plateau>& levels) {
@@ -195,11 +231,17 @@ absl::Status ShiftSearch::AddRun(std::string_view run,
       if (is_wider) {
         ASSIGN_OR_RETURN(sides, read(levels));
       }
-      *shift.mutable_message() +=
-          Explain(EvidenceOf(std::move(sides[0]), levels[0]),
-                  EvidenceOf(std::move(sides[1]), levels[1]), shift);
+      cause = Explain(EvidenceOf(std::move(sides[0]), levels[0]),
+                      EvidenceOf(std::move(sides[1]), levels[1]), shift);
       if (!shift.has_breakdown()) ++unexplained_;
     }
+    // Where ops show the change, the loop only waits for them between steps.
+    if (!shift.has_layer() && shift.ops().empty()) {
+      std::string between = BetweenStepsSentence(steps, before, after);
+      if (!between.empty()) cause = std::move(between);
+    }
+    shift.set_message(
+        MessageOf(shift, first.time_us, !is_slower(after.mean_us)) + cause);
   }
   return absl::OkStatus();
 }
@@ -228,8 +270,8 @@ v1::FindShiftsResponse ShiftSearch::Finish() {
   if (unexplained_ > 0) {
     AddNote(v1::NOTE_CODE_TOO_FEW_STEPS, unexplained_,
             absl::StrCat(Counted(unexplained_, "shift has", "shifts have"),
-                         " no comparison of before and after: one side has no "
-                         "traced steps that can be told from the other's."),
+                         " no comparison of ops, for want of traced steps "
+                         "just before and after."),
             *reply.mutable_notes());
   }
   std::ranges::reverse(shifts_);

@@ -4,7 +4,6 @@
 #include <functional>
 #include <ranges>
 #include <span>
-#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
@@ -20,14 +19,13 @@ namespace {
 using google::protobuf::util::TimeUtil;
 
 // A machine's own pace swings by a tenth or so, for some seconds at a time.
-bool MayBeASwing(const v1::Shift& shift, double lost_us,
-                 const StepSummary& steps) {
+bool MayBeASwing(const v1::Shift& shift, const StepSummary& steps) {
   constexpr double kMostSwing = 0.2;
   constexpr double kLongestSwingUs = 30e6;
   const double since_us = static_cast<double>(steps.last_time_us) -
                           1e6 * static_cast<double>(shift.time().seconds());
   return steps.timed_steps() > steps.traced_steps() &&
-         lost_us < kMostSwing * shift.before_us() &&
+         shift.lost_us() < kMostSwing * shift.before_us() &&
          std::max(since_us,
                   shift.after_us() * static_cast<double>(shift.steps_after())) <
              kLongestSwingUs;
@@ -100,25 +98,19 @@ bool AddSlowdownFindings(const v1::Selector& asked, const StepSummary& steps,
   if (reply.shifts().empty()) return false;
   bool has_swing = false;
   const double now_us = reply.shifts().rbegin()->after_us();
-  // Only what is left of a slowdown is at stake.
-  std::vector<std::pair<double, const v1::Shift*>> ongoing;
-  double least_since_us = now_us;
+  std::vector<const v1::Shift*> ongoing;
   for (const v1::Shift& shift : reply.shifts() | std::views::reverse) {
-    least_since_us = std::min(least_since_us, shift.after_us());
     if (!shift.is_ongoing_slowdown() ||
         JoinStraggler(asked, shift, stragglers, findings))
       continue;
-    const double lost_us = least_since_us - shift.before_us();
-    if (MayBeASwing(shift, lost_us, steps)) {
+    if (MayBeASwing(shift, steps)) {
       has_swing = true;
     } else {
-      ongoing.emplace_back(lost_us, &shift);
+      ongoing.push_back(&shift);
     }
   }
-  std::ranges::stable_sort(ongoing, std::greater(),
-                           [](const auto& entry) { return entry.first; });
-  for (const auto& [lost_us, shift] :
-       ongoing | std::views::take(kMostOfAKind)) {
+  std::ranges::stable_sort(ongoing, std::greater(), &v1::Shift::lost_us);
+  for (const v1::Shift* shift : ongoing | std::views::take(kMostOfAKind)) {
     v1::Finding& finding = AddFinding(
         v1::FINDING_KIND_SLOWDOWN,
         absl::StrCat("There is a slowdown. ", shift->message()),
@@ -130,7 +122,7 @@ bool AddSlowdownFindings(const v1::Selector& asked, const StepSummary& steps,
       absl::StrAppend(finding.mutable_message(), " A step now takes ",
                       FormatMicros(now_us), ".");
     }
-    SetStake(lost_us, now_us, finding);
+    SetStake(shift->lost_us(), now_us, finding);
     NameOps(shift->ops(), finding);
     finding.set_run(shift->run());
     BlameNetwork(*shift, matched, finding);

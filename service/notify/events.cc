@@ -168,30 +168,34 @@ absl::StatusOr<std::optional<Notice>> FindSlowdown(
       ToTimestamp(WindowStart(Level::kHour, now_us - kNewsUs));
   ASSIGN_OR_RETURN(const v1::FindShiftsResponse shifts,
                    FindShifts(context, search));
-  if (shifts.shifts().empty()) return std::nullopt;
-  const v1::Shift& shift = *shifts.shifts().rbegin();
-  const int64_t shift_us = TimeUtil::TimestampToMicroseconds(shift.time());
-  if (!shift.is_ongoing_slowdown() || shift_us <= from_us ||
-      run.activity.last_time_us - shift_us < kLeastSlowdownUs)
-    return std::nullopt;
+  // Smaller shifts may have followed it.
+  std::vector<const v1::Shift*> news;
+  for (const v1::Shift& shift : shifts.shifts()) {
+    const int64_t shift_us = TimeUtil::TimestampToMicroseconds(shift.time());
+    if (shift.is_ongoing_slowdown() && shift_us > from_us &&
+        run.activity.last_time_us - shift_us >= kLeastSlowdownUs)
+      news.push_back(&shift);
+  }
+  if (news.empty()) return std::nullopt;
 
   v1::GetFindingsRequest request;
   *request.mutable_selector() = selector;
   ASSIGN_OR_RETURN(const v1::GetFindingsResponse reply,
                    GetFindings(context, request));
-  const std::string when =
-      FormatUtc(absl::FromUnixSeconds(shift.time().seconds()));
   for (const v1::Finding& finding : reply.findings()) {
     // A straggler's finding stands for the shift that it made.
-    if ((finding.kind() != v1::FINDING_KIND_SLOWDOWN &&
-         finding.kind() != v1::FINDING_KIND_STRAGGLER) ||
-        !absl::StrContains(finding.message(), when))
+    if (finding.kind() != v1::FINDING_KIND_SLOWDOWN &&
+        finding.kind() != v1::FINDING_KIND_STRAGGLER)
       continue;
-    return NoticeOf(
-        run,
-        {kSlowdown, absl::StrCat(kSlowdown, "/", earlier + 1),
-         finding.message(), finding.action(), finding.worker(), shift.time()},
-        now_us);
+    for (const v1::Shift* shift : news) {
+      const absl::Time time = absl::FromUnixSeconds(shift->time().seconds());
+      if (!absl::StrContains(finding.message(), FormatUtc(time))) continue;
+      return NoticeOf(run,
+                      {kSlowdown, absl::StrCat(kSlowdown, "/", earlier + 1),
+                       finding.message(), finding.action(), finding.worker(),
+                       shift->time()},
+                      now_us);
+    }
   }
   return std::nullopt;
 }

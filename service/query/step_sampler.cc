@@ -159,7 +159,8 @@ absl::Status StepSampler::Add(const StepEntry& entry, Worker& worker) {
   ++(entry.busy_ps ? traced_steps_ : timed_steps_);
   RETURN_IF_ERROR(room_.Reserve(traced_steps_ + timed_steps_));
   (entry.busy_ps ? worker.traced : worker.timed)
-      .push_back({entry.time_us, entry.number, PsToUs(entry.duration_ps)});
+      .push_back({entry.time_us, entry.number, PsToUs(entry.duration_ps),
+                  PsToUs(entry.parts_ps[Timing::kBetween])});
   return absl::OkStatus();
 }
 

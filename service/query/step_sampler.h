@@ -23,7 +23,7 @@ namespace stepscope {
 class StepSampler {
  public:
   // What a step takes here, and while its series is made and cut.
-  static constexpr size_t kBytesPerStep = 256;
+  static constexpr size_t kBytesPerStep = 320;
 
   // The references must outlive the sampler. `range` is exact, and `room`
   // counts steps.

@@ -59,8 +59,10 @@ def test_each_event_is_told_once_by_two_replicas_and_after_restarts(serve, webho
         finished.each(finished.end, "finished")
         stopped.each(stopped.end, "killed", signal=signal.SIGINT, ago_s=5)
         commit(first, [timings("m", "slower", [0.2] * 300 + [0.3] * 100)])
-        commit(first, [timings("m", "steady", [0.2] * 400)])
+        commit(first, [timings("m", "eased", [0.2] * 300 + [0.4] * 50 + [0.36] * 20)])
+        commit(first, [timings("m", "steady", [0.2] * 300 + [0.1] * 20 + [0.2] * 300)])
         expected = [
+            ("eased", "slowdown", None),
             ("failed", "failure", "rank-1"),
             ("hung", "hang", "rank-2"),
             ("less", "lost_worker", "rank-3"),

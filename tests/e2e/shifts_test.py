@@ -19,6 +19,8 @@ from tests.e2e.harness.programs import Cli
 from tests.e2e.harness.steps import DAY, MINUTE, commit, note_counts, time_of
 from tests.support import pb
 
+SECOND = timedelta(seconds=1)
+
 
 def shifts(cli, *arguments):
     return cli.reply(pb.FindShiftsResponse, "shifts", *arguments)
@@ -107,6 +109,74 @@ def test_a_slowdown_that_passed(cli, client, model):
     ]
     assert "has since recovered" in found[0].message
     assert cli.json("doctor", model)["healthy"]
+
+
+@pytest.mark.parametrize("spell", [[(30, 5600)], [(25, 5000), (25, 6200), (25, 4000)]])
+def test_the_end_of_a_brief_faster_spell_is_no_slowdown(client, model, spell):
+    push_timings(client, model, noisy((400, 7500), *spell, (400, 7500)))
+    found = client.FindShifts(selector={"model": model}).shifts
+    assert [shift.is_ongoing_slowdown for shift in found] == [False] * (len(spell) + 1)
+    assert "ended a brief spell of faster steps" in found[-1].message
+    assert client.GetFindings(selector={"model": model}).healthy
+
+
+@pytest.mark.parametrize(
+    ("levels", "period", "step", "lost_us"),
+    [
+        ([(500, 1000), (500, 2000), (20, 1000), (500, 2000)], SECOND, 500, 1000),  # No recovery.
+        ([(500, 1000), (20, 600), (500, 2000)], SECOND, 520, 1000),
+        ([(500, 1000), (15, 2000), (90, 1000), (500, 2000)], SECOND, 605, 1000),  # After a spike.
+        ([(100, 2000), (100, 1000), (500, 2000)], SECOND, 200, 1000),  # After a slow start.
+        ([(200, 2000), (20, 1000), (100, 2000)], MINUTE, 220, 1000),  # It held for 20 minutes.
+    ],
+)
+def test_a_slowdown_is_held_against_a_pace_that_lasted(
+    client, model, levels, period, step, lost_us
+):
+    push_timings(client, model, noisy(*levels), period=period)
+    found = client.FindShifts(selector={"model": model}).shifts
+    assert [shift.step for shift in found if shift.is_ongoing_slowdown] == [step]
+    (finding,) = client.GetFindings(selector={"model": model}).findings
+    assert finding.time_at_stake_per_step_us == pytest.approx(lost_us, rel=0.03)
+
+
+def test_a_short_level_leaves_out_its_stalls_as_a_long_one_does(client, model):
+    durations_us = noisy((295, 7000), (19, 10_000), (300, 7000))
+    durations_us[::11] = [40_000] * len(durations_us[::11])
+    push_timings(client, model, durations_us)
+    rise, _ = client.FindShifts(selector={"model": model}).shifts
+    assert (rise.before_us, rise.after_us) == pytest.approx((7000, 10_000), rel=0.02)
+
+
+@pytest.mark.parametrize(
+    ("device_us", "words"),
+    [(0, "work between steps: 20.1 ms a step against 100 us"), (20_000, "changed most is gelu")],
+)
+def test_a_shift_between_steps_is_placed_there_unless_ops_show_it(client, model, device_us, words):
+    process = Process(model)
+    for step in range(200):
+        is_after = step >= 100
+        process.step(step, 0.01 + 0.02 * is_after, between_steps_us=100 + 20_000 * is_after)
+        if step % 10 == 5:
+            process.trace([Op("mm", 8900), Op("gelu", 1000 + device_us * is_after)])
+    send(client, process)
+    [shift] = client.FindShifts(selector={"model": model}).shifts
+    assert words in shift.message
+    assert ("between steps" in shift.message) == (device_us == 0)
+
+
+@pytest.mark.parametrize(("change_us", "is_named"), [(800, False), (5000, True)])
+def test_one_trace_explains_only_a_large_shift(client, model, change_us, is_named):
+    process = Process(model)
+    for step in range(200):
+        extra_us = change_us * (step >= 100)
+        process.step(step, (10_000 + extra_us) / 1e6)
+        if step in (0, 50, 130, 160, 190):
+            process.trace([Op("mm", 9000), Op("gelu", 1000 + extra_us)])
+    send(client, process)
+    [shift] = client.FindShifts(selector={"model": model}).shifts
+    assert ("gelu" in shift.message) == is_named
+    assert ("too few to show" in shift.message) != is_named
 
 
 def test_places_a_shift_exactly_in_a_history_too_long_to_read(folded, model):

@@ -879,6 +879,7 @@ class Shift:
     steps_before: int
     steps_after: int
     is_ongoing_slowdown: bool
+    lost_us: float
     breakdown: BreakdownChange | None
     peak_memory: MemoryChange | None
     ops: Rows[OpChange]

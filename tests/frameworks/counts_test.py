@@ -219,6 +219,7 @@ def count_step(feed, reads):
         ("a8 a8 a2 b8 b8 b2 v5v5c8 c8", [None, 8, 2, 8, 8, 2, 8, 8]),  # A loader for each epoch.
         ("a8 a8 b8v5 b8", [None, 8, 8, 8]),  # It validates after it has taken a batch.
         ("a8 a8 b4c4 b4c4", [None, 8, None, None]),  # Two take over.
+        ("a8 a8 b8c8 b8c8", [None, 8, None, None]),
         ("a8 a8 b8b8b8 v5", [None, 8, None, None]),  # Read ahead.
         ("a4a4 a4b4 b4a4 a4b4 a4a4", [None, None, None, None, 8]),  # A mixture.
         ("a4b4 a4b4 a4b4", [None, None, None]),

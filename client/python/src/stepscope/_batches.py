@@ -221,7 +221,7 @@ class Feed:
         heirs = [read for read in reads.values() if read.form in forms]
         self._feeder = None
         if len(reads) != 1:
-            return heirs[-1].size if heirs else None
+            return heirs[0].size if len(heirs) == 1 else None
         [(self._feeder, read)] = reads.items()
         self._usual.extend([read] * 2)
         last_group, self.group = self.group, self._find_group(optimizer, read)

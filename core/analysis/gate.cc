@@ -102,15 +102,17 @@ struct Load {
   double noise_factor = 1;
 };
 
-std::optional<Load> LoadOf(const StepTimes& side, TallyOf tally_of) {
-  constexpr double kLeastCounted = 0.9;
+// Unset unless the steps with counts take the share `least_counted` of the
+// time.
+std::optional<Load> LoadOf(const StepTimes& side, TallyOf tally_of,
+                           double least_counted) {
   if (side.timings == nullptr || side.mean.samples == 0) return std::nullopt;
   const Stat& all_ps = side.timings->timed_ps.stat();
   const Tally tally = tally_of(*side.timings);
   const auto time_ps = static_cast<double>(tally.time_ps);
   const auto own_ps = static_cast<double>(
       all_ps.sum() - side.timings->part_ps(Timing::kShared));
-  if (tally.count <= 0 || time_ps <= 0 || time_ps < kLeastCounted * own_ps)
+  if (tally.count <= 0 || time_ps <= 0 || time_ps < least_counted * own_ps)
     return std::nullopt;
   const auto count = static_cast<double>(tally.count);
   const auto steps = static_cast<double>(all_ps.count());
@@ -127,39 +129,16 @@ std::optional<Load> LoadOf(const StepTimes& side, TallyOf tally_of) {
   return load;
 }
 
-// Too few steps may have counts to judge by, and yet enough to show that the
-// sides' steps do different work. Step time then settles nothing.
-void DoubtStepTime(const StepTimes& base, const StepTimes& other,
-                   v1::Gate& gate) {
-  if (gate.measure() != v1::GATE_MEASURE_STEP_TIME ||
-      gate.result() == v1::GATE_RESULT_INCONCLUSIVE ||
-      base.timings == nullptr || other.timings == nullptr)
-    return;
-  for (const WorkUnit& unit : kWorkUnits) {
-    const double before = unit.tally_of(*base.timings).PerSecond().value_or(0);
-    const double after = unit.tally_of(*other.timings).PerSecond().value_or(0);
-    if (before <= 0 || after <= 0) continue;
-    const double change = before / after - 1;
-    const bool has_failed = gate.result() == v1::GATE_RESULT_FAILED;
-    if (has_failed == (change > gate.fail_above())) return;
-    gate.set_result(v1::GATE_RESULT_INCONCLUSIVE);
-    absl::StrAppendFormat(
-        gate.mutable_message(),
-        " But %s is %s in the steps that have counts. Count every step to "
-        "settle it.",
-        absl::AsciiStrToLower(NameOf(unit.measure)), Describe(change));
-    return;
-  }
-}
-
 v1::Gate JudgeBestMeasure(const StepTimes& base, const StepTimes& other,
-                          double fail_above) {
+                          double fail_above, double least_counted) {
   v1::GateMeasure measure = v1::GATE_MEASURE_STEP_TIME;
   Load base_load;
   Load other_load;
   for (const WorkUnit& unit : kWorkUnits) {
-    const std::optional<Load> before = LoadOf(base, unit.tally_of);
-    const std::optional<Load> after = LoadOf(other, unit.tally_of);
+    const std::optional<Load> before =
+        LoadOf(base, unit.tally_of, least_counted);
+    const std::optional<Load> after =
+        LoadOf(other, unit.tally_of, least_counted);
     if (!before || !after) continue;
     measure = unit.measure;
     base_load = *before;
@@ -253,8 +232,22 @@ v1::Gate JudgeGate(const Mean& base, const Mean& other, double fail_above,
 
 v1::Gate JudgeSides(const StepTimes& base, const StepTimes& other,
                     double fail_above) {
-  v1::Gate gate = JudgeBestMeasure(base, other, fail_above);
-  DoubtStepTime(base, other, gate);
+  // Fewer counts than a verdict needs can still show that the sides' steps do
+  // different work. Step time then settles nothing.
+  constexpr double kCountedToJudge = 0.9;
+  constexpr double kCountedToDoubt = 0.1;
+  v1::Gate gate = JudgeBestMeasure(base, other, fail_above, kCountedToJudge);
+  if (gate.measure() != v1::GATE_MEASURE_STEP_TIME ||
+      gate.result() == v1::GATE_RESULT_INCONCLUSIVE)
+    return gate;
+  const v1::Gate doubt =
+      JudgeBestMeasure(base, other, fail_above, kCountedToDoubt);
+  if (doubt.result() != gate.result()) {
+    gate.set_result(v1::GATE_RESULT_INCONCLUSIVE);
+    absl::StrAppend(gate.mutable_message(),
+                    " But only some steps have counts, and those disagree. ",
+                    doubt.message(), " Count every step to settle it.");
+  }
   return gate;
 }
 

@@ -331,19 +331,28 @@ def test_the_gate_judges_time_per_token_in_the_newest_attempt(cli, client, model
 
 
 @pytest.mark.parametrize(
-    ("seconds", "examples", "status"), [(0.2, 128, 4), (0.1, 32, 4), (0.2, 64, 3), (0.1, 64, 0)]
+    ("seconds", "ranks", "examples", "status"),
+    [
+        (0.2, 2, 128, 4),
+        (0.1, 2, 32, 4),
+        (0.1, 1, 64, 4),
+        (0.2, 2, 64, 3),
+        (0.1, 2, 64, 0),
+        (0.1, 4, 32, 0),
+    ],
 )
-def test_step_time_is_no_verdict_where_some_counts_gainsay_it(
-    cli, client, model, seconds, examples, status
+def test_step_time_is_no_verdict_where_some_counts_disagree(
+    cli, client, model, seconds, ranks, examples, status
 ):
-    for run, step_s, count in (("main", 0.1, 64), ("pr", seconds, examples)):
-        process = Process(model, run=run)
-        for number in range(60):
-            process.step(number, step_s, examples=count if number % 2 else None)
-        send(client, process)
+    for run, step_s, size, count in (("main", 0.1, 2, 64), ("pr", seconds, ranks, examples)):
+        processes = [Process(model, run=run, rank=rank) for rank in range(size)]
+        for process in processes:
+            for number in range(60):
+                process.step(number, step_s, examples=count if number % 2 else None)
+        send(client, *processes)
     gate = cli.run("diff", model, "--base", "main", "--run", "pr", "--fail-above", "5%")
     assert gate.returncode == status
-    assert ("in the steps that have counts" in gate.stdout) == (status == 4)
+    assert ("only some steps have counts" in gate.stdout) == (status == 4)
 
 
 def test_the_newest_plan_comes_back_in_acknowledgements(client, model):

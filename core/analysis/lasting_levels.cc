@@ -49,9 +49,9 @@ std::vector<double> LastingLevelsUs(std::span<const SeriesStep> steps,
       if (reach > begin ||
           steps[end].time_us - steps[begin].time_us >= kLongestSpellUs)
         break;
-      const double around_us =
-          std::min(MedianLevelUs(plateaus, begin - reach, begin),
-                   MedianLevelUs(plateaus, end, end + reach));
+      const double around_us = std::min(
+          {MedianLevelUs(plateaus, begin - reach, begin), levels_us[first - 1],
+           MedianLevelUs(plateaus, end, end + reach)});
       for (size_t i = first; i < next; ++i)
         levels_us[i] = std::max(levels_us[i], around_us);
     }

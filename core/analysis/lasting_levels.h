@@ -10,8 +10,9 @@
 
 namespace stepscope {
 
-// Each plateau's level or, in a brief spell of faster steps, the lower of the
-// levels around the spell. `plateaus` are those of `steps`.
+// Each plateau's level or, in a brief spell of faster steps, the lowest of the
+// levels around the spell. So these rise only where the plateaus do, which are
+// those of `steps`.
 std::vector<double> LastingLevelsUs(std::span<const SeriesStep> steps,
                                     std::span<const Plateau> plateaus);
 

@@ -68,7 +68,7 @@ std::string BetweenStepsSentence(std::span<const SeriesStep> steps,
   if ((after_us - before_us) / (after.mean_us - before.mean_us) <= 0.5)
     return "";
   return absl::StrFormat(
-      " Most of it is in the loop's work between steps: %s a step against %s.",
+      " Most of it is spent between steps: %s a step against %s.",
       FormatMicros(after_us), FormatMicros(before_us));
 }
 
@@ -133,12 +133,12 @@ std::string Explain(const Evidence& before, const Evidence& after,
 }
 
 std::string MessageOf(const v1::Shift& shift, int64_t time_us,
-                      bool ends_spell) {
+                      bool follows_spell) {
   const bool slower = shift.relative_change() > 0;
-  const std::string_view outcome =
-      !slower || shift.is_ongoing_slowdown() ? ""
-      : ends_spell ? ", which ended a brief spell of faster steps"
-                   : ", and has since recovered";
+  const std::string_view outcome = !slower || shift.is_ongoing_slowdown() ? ""
+                                   : follows_spell
+                                       ? ", after a brief spell of faster steps"
+                                       : ", and has since recovered";
   return absl::StrFormat(
       "Step time of run %s %s by %s at %s%s, from %s to %s%s.", shift.run(),
       slower ? "rose" : "fell",

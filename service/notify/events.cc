@@ -164,17 +164,20 @@ absl::StatusOr<std::optional<Notice>> FindSlowdown(
   v1::Selector& selector = *search.mutable_selector();
   selector.set_model(run.model);
   selector.set_run(run.name);
+  // An hour more, to know the pace from which the oldest news departs.
   *selector.mutable_start_time() =
-      ToTimestamp(WindowStart(Level::kHour, now_us - kNewsUs));
+      ToTimestamp(WindowStart(Level::kHour, now_us - kNewsUs) - kUsPerHour);
   ASSIGN_OR_RETURN(const v1::FindShiftsResponse shifts,
                    FindShifts(context, search));
   // Smaller shifts may have followed it.
   std::vector<const v1::Shift*> news;
   for (const v1::Shift& shift : shifts.shifts()) {
     const int64_t shift_us = TimeUtil::TimestampToMicroseconds(shift.time());
-    if (shift.is_ongoing_slowdown() && shift_us > from_us &&
-        run.activity.last_time_us - shift_us >= kLeastSlowdownUs)
-      news.push_back(&shift);
+    if (!shift.is_ongoing_slowdown() || shift_us <= from_us) continue;
+    // A notice stands for all that came before it, so it waits for the newest.
+    if (run.activity.last_time_us - shift_us < kLeastSlowdownUs)
+      return std::nullopt;
+    news.push_back(&shift);
   }
   if (news.empty()) return std::nullopt;
 

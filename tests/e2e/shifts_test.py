@@ -116,7 +116,7 @@ def test_the_end_of_a_brief_faster_spell_is_no_slowdown(client, model, spell):
     push_timings(client, model, noisy((400, 7500), *spell, (400, 7500)))
     found = client.FindShifts(selector={"model": model}).shifts
     assert [shift.is_ongoing_slowdown for shift in found] == [False] * (len(spell) + 1)
-    assert "ended a brief spell of faster steps" in found[-1].message
+    assert "after a brief spell of faster steps" in found[-1].message
     assert client.GetFindings(selector={"model": model}).healthy
 
 
@@ -126,6 +126,7 @@ def test_the_end_of_a_brief_faster_spell_is_no_slowdown(client, model, spell):
         ([(500, 1000), (500, 2000), (20, 1000), (500, 2000)], SECOND, 500, 1000),  # No recovery.
         ([(500, 1000), (20, 600), (500, 2000)], SECOND, 520, 1000),
         ([(500, 1000), (15, 2000), (90, 1000), (500, 2000)], SECOND, 605, 1000),  # After a spike.
+        ([(700, 1000), (120, 2000), (70, 1000), (30, 700), (700, 2000)], SECOND, 920, 1000),
         ([(100, 2000), (100, 1000), (500, 2000)], SECOND, 200, 1000),  # After a slow start.
         ([(200, 2000), (20, 1000), (100, 2000)], MINUTE, 220, 1000),  # It held for 20 minutes.
     ],
@@ -150,7 +151,7 @@ def test_a_short_level_leaves_out_its_stalls_as_a_long_one_does(client, model):
 
 @pytest.mark.parametrize(
     ("device_us", "words"),
-    [(0, "work between steps: 20.1 ms a step against 100 us"), (20_000, "changed most is gelu")],
+    [(0, "spent between steps: 20.1 ms a step against 100 us"), (20_000, "changed most is gelu")],
 )
 def test_a_shift_between_steps_is_placed_there_unless_ops_show_it(client, model, device_us, words):
     process = Process(model)

@@ -63,7 +63,7 @@ function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
   const slowdowns = view === "compare" ? shifts.filter((each) => each.is_ongoing_slowdown) : [];
   const stakeUs = finding.time_at_stake_per_step_us;
   // A finding does not name its shift, so take the one nearest in size.
-  const distance = (each: Shift) => Math.abs(each.after_us - each.before_us - (stakeUs ?? 0));
+  const distance = (each: Shift) => Math.abs(each.lost_us - (stakeUs ?? 0));
   const [shift] = slowdowns.toSorted((a, b) => distance(a) - distance(b));
   return (
     <li>

@@ -116,8 +116,12 @@ absl::StatusOr<std::vector<bool>> FindUnusedPages(int database, int64_t pages) {
       absl::DataLossError("the store is damaged: its list of free pages");
   if (header.page_bytes < kLeastPageBytes) return broken;
   std::vector<bool> unused(pages + 1);
-  const auto is_new = [&](int64_t page) {
-    return page > 1 && page <= pages && !unused[page];
+  // The list's own pages too, or a damaged list could loop or free itself.
+  std::vector<bool> seen(pages + 1);
+  const auto see_first = [&](int64_t page) {
+    if (page <= 1 || page > pages || seen[page]) return false;
+    seen[page] = true;
+    return true;
   };
   // Each page of the list has the next one, a count, and that many free pages.
   std::string list(header.page_bytes, '\0');
@@ -127,11 +131,11 @@ absl::StatusOr<std::vector<bool>> FindUnusedPages(int database, int64_t pages) {
     RETURN_IF_ERROR(ReadAt(database, (page - 1) * header.page_bytes, list));
     const int64_t count = BigEndian(list, 4);
     left -= count + 1;
-    if (!is_new(page) || left < 0 || 8 + 4 * count > header.page_bytes)
+    if (!see_first(page) || left < 0 || 8 + 4 * count > header.page_bytes)
       return broken;
     for (int64_t i = 0; i < count; ++i) {
       const int64_t listed = BigEndian(list, 8 + 4 * i);
-      if (!is_new(listed)) return broken;
+      if (!see_first(listed)) return broken;
       unused[listed] = true;
     }
   }

@@ -109,7 +109,7 @@ def healthy(steps=300):
 
 def slow_loader(workers):
     # Each worker takes 100 ms for a batch, and more workers get less to train on.
-    rows = 512 // max(workers - 1, 2)
+    rows = 512 // max(workers, 2)
     train_on(data_loader(Batches(40, 0.1), workers), trainer(network(), rows))
 
 

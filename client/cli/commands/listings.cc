@@ -51,7 +51,7 @@ class Listing {
  private:
   static std::vector<Column> WithActivity(std::vector<Column> columns) {
     columns.insert(columns.end(),
-                   {{"STEPS"},
+                   {{"TRACED"},
                     {"TIMED", Column::kFigure, Need::kMedium},
                     {"FIRST STEP", Column::kWord, Need::kLow},
                     {"LAST PUSH", Column::kFigure, Need::kHigh}});

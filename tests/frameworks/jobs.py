@@ -108,9 +108,9 @@ def healthy(steps=300):
 
 
 def slow_loader(workers):
-    # Each worker takes 100 ms for a batch, and more workers get less to train on.
-    rows = 512 // max(workers, 2)
-    train_on(data_loader(Batches(40, 0.1), workers), trainer(network(), rows))
+    # Together they give a batch every 100 ms, for which a slow machine must wait too.
+    batches = Batches(40, 0.1 * max(workers, 1))
+    train_on(data_loader(batches, workers), trainer(network(), 256))
 
 
 def blocking_loader():

@@ -1,6 +1,9 @@
 """What the heartbeats of stalled jobs say. The jobs mostly wait, so all run at once."""
 
+import os
 import signal
+import subprocess
+import sys
 import time
 
 import pytest
@@ -228,8 +231,15 @@ OTHERS = {
         train(lambda: time.sleep(600))
     """,
 }
-# The hook's threads queue for the GIL behind all of these, none of which keeps it for long.
-POOL = """
+# Each gets a tenth of the core that another program keeps busy.
+CROWD = """
+    def crowd():
+        os.sched_setaffinity(0, {min(os.sched_getaffinity(0))})
+        os.nice(10)
+"""
+BUSY = {
+    # The hook's threads queue for the GIL behind all of these, none of which keeps it for long.
+    "pool": """
     sys.setswitchinterval(600)
     begin = threading.Barrier(60)
     def decode():
@@ -239,11 +249,23 @@ POOL = """
             while time.monotonic() < until: pass
             time.sleep(0.01)
     def load():
+        crowd()
         for _ in range(begin.parties):
             threading.Thread(target=decode, daemon=True).start()
         threading.Event().wait()
     train(load)
-"""
+    """,
+    "helper": """
+    import hashlib
+    def decode():
+        crowd()
+        hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+    def load():
+        threading.Thread(target=decode, daemon=True).start()
+        threading.Event().wait()
+    train(load)
+    """,
+}
 
 
 @pytest.fixture(scope="module")
@@ -289,13 +311,23 @@ def test_a_worker_that_gets_on_is_not_still(jobs, name):
     assert jobs[name].stall(age_s=13).still_us < 10e6
 
 
-def test_threads_that_take_every_turn_of_the_gil_are_not_hung(tmp_path):
+def test_busy_threads_are_not_hung_although_they_get_little_of_a_core(tmp_path):
     listener = Listener(tmp_path)
+    neighbour = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
-        job = listener.start("pool", POOL)
-        stall = job.beat(lambda each: each.stall.still_us > 10e6).stall
-        assert stall.holds_gil and stall.limit_us == 300e6
+        os.sched_setaffinity(neighbour.pid, {min(os.sched_getaffinity(0))})
+        jobs = {name: listener.start(name, CROWD + source) for name, source in BUSY.items()}
+        for name, job in jobs.items():
+            job.stall(age_s=13)
+            assert not any(0 < each.stall.limit_us < each.stall.still_us for each in job.beats), (
+                name
+            )
+            assert job.beats[-1].stall.limit_us == 300e6, name
+        # When the hook's threads get their rare turns is up to the system.
+        jobs["pool"].beat(lambda each: each.stall.holds_gil)
     finally:
+        neighbour.kill()
+        neighbour.wait()
         listener.close()
 
 

@@ -2,11 +2,13 @@
 
 import collections
 import contextlib
+import operator
 import os
 import re
 import struct
 import sys
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +22,8 @@ _STATUS_WAIT_S = 0.3
 _FAMILY_S = 3.0
 # Fields of /proc/PID/stat, from the one after the name.
 _STATE, _PARENT, _FLAGS, _USER_TICKS, _SYSTEM_TICKS, _EXIT_STATUS = 0, 1, 6, 11, 12, 49
-_SWITCHES = re.compile(rb"^voluntary_ctxt_switches:\s*(\d+)", re.MULTILINE)
+# Voluntary ones, and then the others.
+_SWITCHES = re.compile(rb"voluntary_ctxt_switches:\s*(\d+)")
 _IO_FIELDS = (b"rchar:", b"wchar:", b"read_bytes:")
 
 
@@ -28,15 +31,49 @@ class Usage(NamedTuple):
     """So far, of the job and its descendants, without relays and other workers."""
 
     io_bytes: int = 0
-    # By any but the training thread.
+    # By any but the training thread, with the time for which they were kept from a core.
     other_cpu_s: float = 0.0
     thread_ns: int = 0
     descendants: tuple[int, ...] = ()
 
 
+class _Share(NamedTuple):
+    """What the scheduler has given a thread."""
+
+    run_ns: int = 0
+    queued_ns: int = 0
+    blocks: int = 0
+    preemptions: int = 0
+
+    @property
+    def denied_ns(self) -> float:
+        """For how long it was kept from going on with its work, as on a crowded machine.
+
+        A thread that only wakes to sleep again queues too, but is seldom preempted.
+        """
+        return self.queued_ns * self.preemptions / max(self.blocks + self.preemptions, 1)
+
+
+class _Shares:
+    def __init__(self) -> None:
+        self._totals: dict[str, _Share] = {}
+
+    def read(self, pids: Iterable[int]) -> dict[str, _Share]:
+        """By task, since the last call. A new thread is left for the next."""
+        before = self._totals
+        tasks = (f"{pid}/task/{path.name}" for pid in pids for path in _task_paths(pid))
+        self._totals = {task: share for task in tasks if (share := _share(task))}
+        return {
+            task: _Share(*map(operator.sub, total, before[task]))
+            for task, total in self._totals.items()
+            if task in before
+        }
+
+
 class Process:
     def __init__(self, pid: int) -> None:
         self.pid = pid
+        self._shares, self._denied_s = _Shares(), 0.0
         self._family, self._family_due = [pid], 0.0
         self._handle = -1
         if sys.platform == "linux":
@@ -55,10 +92,12 @@ class Process:
             self._family, self._family_due = _find_family(self.pid), time.monotonic() + _FAMILY_S
         lines = b"".join(_read(pid, "io") for pid in self._family).splitlines()
         task = f"{self.pid}/task/{native_id or self.pid}"
+        shares = self._shares.read(self._family)
+        self._denied_s += sum(shares[each].denied_ns for each in shares if each != task) / 1e9
         return Usage(
             sum(int(line.split()[1]) for line in lines if line.startswith(_IO_FIELDS)),
-            sum(map(_cpu_s, self._family)) - _cpu_s(task),
-            _run_ns(task),
+            sum(map(_cpu_s, self._family)) - _cpu_s(task) + self._denied_s,
+            (_share(task) or _Share()).run_ns,
             tuple(self._family[1:]),
         )
 
@@ -100,23 +139,14 @@ class Handovers:
 
     def __init__(self, pid: int) -> None:
         self._pid = pid
-        # By thread, how often it has blocked and for how long it has run.
-        self._threads: dict[str, tuple[int, int]] = {}
+        self._shares = _Shares()
         self._read_at = 0.0
 
     def cores(self) -> float:
-        """Those that such threads have used since the last call."""
-        before, since = self._threads, self._read_at
-        self._threads, self._read_at = {}, time.monotonic()
-        for path in Path(f"/proc/{self._pid}/task").glob("*"):
-            task = f"{self._pid}/task/{path.name}"
-            if switches := _SWITCHES.search(_read(task, "status")):
-                self._threads[task] = int(switches[1]), _run_ns(task)
-        worked_ns = sum(
-            run_ns - before[task][1]
-            for task, (blocks, run_ns) in self._threads.items()
-            if task in before and blocks > before[task][0]
-        )
+        """Those that such threads have used or been denied since the last call."""
+        since, self._read_at = self._read_at, time.monotonic()
+        shares = self._shares.read([self._pid]).values()
+        worked_ns = sum(each.run_ns + each.denied_ns for each in shares if each.blocks)
         return worked_ns / 1e9 / (self._read_at - since)
 
 
@@ -129,8 +159,15 @@ def thread_names(pid: int) -> dict[int, str]:
     """By native id. One that nobody has named has the name of the thread that started it."""
     return {
         int(path.name): os.fsdecode(_read(f"{pid}/task/{path.name}", "comm")).rstrip("\n")
-        for path in Path(f"/proc/{pid}/task").glob("*")
+        for path in _task_paths(pid)
     }
+
+
+def _task_paths(pid: int) -> list[Path]:
+    try:
+        return list(Path(f"/proc/{pid}/task").iterdir())
+    except OSError:
+        return []
 
 
 def _read(process: int | str, name: str) -> bytes:
@@ -144,8 +181,9 @@ def _stat(process: int | str) -> list[bytes]:
     return _read(process, "stat").rpartition(b")")[2].split()
 
 
-def _run_ns(task: str) -> int:
-    return int((_read(task, "schedstat") or b"0").split()[0])
+def _share(task: str) -> _Share | None:
+    fields = _read(task, "schedstat").split()[:2] + _SWITCHES.findall(_read(task, "status"))
+    return _Share(*map(int, fields)) if len(fields) == len(_Share._fields) else None
 
 
 def _cpu_s(process: int | str) -> float:

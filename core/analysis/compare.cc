@@ -107,6 +107,18 @@ void AddSideNotes(const Evidence& side, std::string_view name, Notes& notes) {
   }
 }
 
+// Timings can prove a change that a few traces cannot, as when an op slowed
+// half way through a run. An op that may hold much of it is then not cleared.
+void DoubtIfLarge(const v1::TimeChange& step, v1::TimeChange& op) {
+  constexpr double kLeastStepChange = 0.05;
+  constexpr double kLargeShare = 0.5;
+  if (op.verdict() == v1::VERDICT_WITHIN_NOISE &&
+      step.verdict() != v1::VERDICT_WITHIN_NOISE &&
+      std::abs(step.relative_change()) >= kLeastStepChange &&
+      op.change_us() / step.change_us() >= kLargeShare)
+    op.set_verdict(v1::VERDICT_UNSPECIFIED);
+}
+
 absl::Status CompareOps(RowLabeller labeller, const Page& page,
                         const Evidence& base, const Evidence& other,
                         v1::CompareResponse& reply) {
@@ -131,6 +143,7 @@ absl::Status CompareOps(RowLabeller labeller, const Page& page,
       page.Append(changes.entries().size(), *reply.mutable_rows(),
                   *reply.mutable_notes(), [&](size_t i, v1::OpChange& row) {
                     changes.Fill(changes.entries()[i], i + 1, row);
+                    DoubtIfLarge(reply.step_time(), *row.mutable_self_time());
                   }));
   return absl::OkStatus();
 }

@@ -55,6 +55,21 @@ def test_ranks_ops_by_their_share_of_the_change(cli, client, model):
     ]
 
 
+@pytest.mark.parametrize(("later_us", "expected"), [(12_000, ["layer_3"]), (10_000, [])])
+def test_an_op_that_may_hold_what_timings_prove_is_not_cleared(
+    cli, client, model, later_us, expected
+):
+    def ops_of(worker, step):
+        return scaled(LAYERS, 3 if step > 2 else 1, only="layer_3")
+
+    # Two slow traces of four prove nothing.
+    push_job(client, model, run="a", steps=5, noise=0)
+    push_job(client, model, ops_of, run="b", steps=5, noise=0)
+    push_timings(client, model, [10_000] * 400, run="a", worker="w0")
+    push_timings(client, model, [10_000] * 200 + [later_us] * 200, run="b", worker="w0")
+    assert verdicts(diff(cli, model, *RUNS)) == dict.fromkeys(expected, pb.VERDICT_UNSPECIFIED)
+
+
 def test_the_interval_is_of_steps_and_not_of_calls_or_workers(cli, client, model):
     def ops_of(worker, step):
         return [Op("cell", 100 + 20 * (step % 2))] * 10

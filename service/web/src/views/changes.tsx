@@ -56,7 +56,7 @@ export const CHANGE = {
   verdict: {
     ...text<Row>(
       "Verdict",
-      "Of the rows called slower or faster, at most 5% are expected to be so by chance. Unclear means too few steps.",
+      "Of the rows called slower or faster, at most 5% are expected to be so by chance. Unclear means that the traced steps cannot settle it.",
       (row) => verdictOf(row)[0],
       96,
     ),

@@ -31,8 +31,9 @@ bool MayBeASwing(const v1::Shift& shift, const StepSummary& steps) {
              kLongestSwingUs;
 }
 
-void PointToSteps(const v1::Selector& asked, const v1::Shift& shift,
+void PointToShift(const v1::Selector& asked, const v1::Shift& shift,
                   v1::Finding& finding) {
+  *finding.mutable_shift_time() = shift.time();
   if (shift.has_layer() && !finding.has_layer())
     *finding.mutable_layer() = shift.layer();
   if (!shift.has_kept_step_after()) return;
@@ -58,7 +59,7 @@ bool JoinStraggler(const v1::Selector& asked, const v1::Shift& shift,
       if (finding.kind() != v1::FINDING_KIND_STRAGGLER ||
           finding.worker() != straggler.worker())
         continue;
-      PointToSteps(asked, shift, finding);
+      PointToShift(asked, shift, finding);
       return true;
     }
   }
@@ -126,7 +127,7 @@ bool AddSlowdownFindings(const v1::Selector& asked, const StepSummary& steps,
     NameOps(shift->ops(), finding);
     finding.set_run(shift->run());
     BlameNetwork(*shift, matched, finding);
-    PointToSteps(asked, *shift, finding);
+    PointToShift(asked, *shift, finding);
   }
   return has_swing;
 }

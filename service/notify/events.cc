@@ -12,16 +12,13 @@
 
 #include "absl/status/status.h"
 #include "absl/status/statusor.h"
-#include "absl/strings/match.h"
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_replace.h"
-#include "absl/time/time.h"
 #include "core/analysis/run_status.h"
 #include "core/base/status_macros.h"
 #include "core/text/printable.h"
 #include "core/views/conversions.h"
 #include "core/views/suggestions.h"
-#include "core/views/units.h"
 #include "google/protobuf/json/json.h"
 #include "google/protobuf/struct.pb.h"
 #include "google/protobuf/util/time_util.h"
@@ -170,35 +167,29 @@ absl::StatusOr<std::optional<Notice>> FindSlowdown(
   ASSIGN_OR_RETURN(const v1::FindShiftsResponse shifts,
                    FindShifts(context, search));
   // Smaller shifts may have followed it.
-  std::vector<const v1::Shift*> news;
+  bool has_news = false;
   for (const v1::Shift& shift : shifts.shifts()) {
     const int64_t shift_us = TimeUtil::TimestampToMicroseconds(shift.time());
     if (!shift.is_ongoing_slowdown() || shift_us <= from_us) continue;
     // A notice stands for all that came before it, so it waits for the newest.
     if (run.activity.last_time_us - shift_us < kLeastSlowdownUs)
       return std::nullopt;
-    news.push_back(&shift);
+    has_news = true;
   }
-  if (news.empty()) return std::nullopt;
+  if (!has_news) return std::nullopt;
 
   v1::GetFindingsRequest request;
   *request.mutable_selector() = selector;
   ASSIGN_OR_RETURN(const v1::GetFindingsResponse reply,
                    GetFindings(context, request));
   for (const v1::Finding& finding : reply.findings()) {
-    // A straggler's finding stands for the shift that it made.
-    if (finding.kind() != v1::FINDING_KIND_SLOWDOWN &&
-        finding.kind() != v1::FINDING_KIND_STRAGGLER)
+    if (TimeUtil::TimestampToMicroseconds(finding.shift_time()) <= from_us)
       continue;
-    for (const v1::Shift* shift : news) {
-      const absl::Time time = absl::FromUnixSeconds(shift->time().seconds());
-      if (!absl::StrContains(finding.message(), FormatUtc(time))) continue;
-      return NoticeOf(run,
-                      {kSlowdown, absl::StrCat(kSlowdown, "/", earlier + 1),
-                       finding.message(), finding.action(), finding.worker(),
-                       shift->time()},
-                      now_us);
-    }
+    return NoticeOf(run,
+                    {kSlowdown, absl::StrCat(kSlowdown, "/", earlier + 1),
+                     finding.message(), finding.action(), finding.worker(),
+                     finding.shift_time()},
+                    now_us);
   }
   return std::nullopt;
 }

@@ -233,6 +233,7 @@ def test_a_rank_that_turns_slow_is_named_after_one_trace(client, model):
     [finding] = client.GetFindings(selector={"model": model}).findings
     assert (finding.kind, finding.worker) == (pb.FINDING_KIND_STRAGGLER, "rank-2")
     assert "since step 1980" in finding.message
+    assert finding.HasField("shift_time") and finding.shift_time == straggler.since_time
 
 
 def test_ranks_that_turn_slow_together_are_both_named(client, model):

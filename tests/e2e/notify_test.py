@@ -60,6 +60,8 @@ def test_each_event_is_told_once_by_two_replicas_and_after_restarts(serve, webho
         stopped.each(stopped.end, "killed", signal=signal.SIGINT, ago_s=5)
         commit(first, [timings("m", "slower", [0.2] * 300 + [0.3] * 100)])
         commit(first, [timings("m", "eased", [0.2] * 300 + [0.4] * 50 + [0.36] * 20)])
+        # Its second slowdown is 9 s old, and a notice now would leave that one untold.
+        commit(first, [timings("m", "sliding", [0.2] * 300 + [0.3] * 100 + [0.45] * 20)])
         commit(first, [timings("m", "steady", [0.2] * 300 + [0.1] * 20 + [0.2] * 300)])
         expected = [
             ("eased", "slowdown", None),

@@ -141,6 +141,15 @@ def test_a_slowdown_is_held_against_a_pace_that_lasted(
     assert finding.time_at_stake_per_step_us == pytest.approx(lost_us, rel=0.03)
 
 
+def test_slowdowns_of_one_size_each_name_their_own_shift(client, model):
+    push_timings(client, model, noisy((200, 1000), (200, 2000), (200, 3000)))
+    findings = client.GetFindings(selector={"model": model}).findings
+    assert len(findings) == 2
+    for step in (200, 400):
+        [finding] = (each for each in findings if f"at step {step}," in each.message)
+        assert finding.shift_time.ToDatetime(START.tzinfo) == START - (599 - step) * SECOND
+
+
 def test_a_short_level_leaves_out_its_stalls_as_a_long_one_does(client, model):
     durations_us = noisy((295, 7000), (19, 10_000), (300, 7000))
     durations_us[::11] = [40_000] * len(durations_us[::11])

@@ -911,6 +911,7 @@ class Finding:
     layer: ScopeChange | None
     kept_step: int | None
     kept_step_before: int | None
+    shift_time: datetime | None
 
 
 @dataclass(frozen=True)

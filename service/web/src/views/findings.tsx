@@ -60,11 +60,9 @@ export function OpLinks({ names, worker }: { names: string[]; worker?: string })
 
 function Item({ finding, shifts }: { finding: Finding; shifts: Shift[] }) {
   const [title, view] = KINDS[finding.kind];
-  const slowdowns = view === "compare" ? shifts.filter((each) => each.is_ongoing_slowdown) : [];
   const stakeUs = finding.time_at_stake_per_step_us;
-  // A finding does not name its shift, so take the one nearest in size.
-  const distance = (each: Shift) => Math.abs(each.lost_us - (stakeUs ?? 0));
-  const [shift] = slowdowns.toSorted((a, b) => distance(a) - distance(b));
+  const shiftMs = view === "compare" ? finding.shift_time?.getTime() : undefined;
+  const shift = shifts.find((each) => each.time && each.time.getTime() === shiftMs);
   return (
     <li>
       <div>

@@ -119,22 +119,20 @@ std::vector<SeriesStep> JoinWorkers(
 
   std::vector<SeriesStep> joined;
   std::vector<double> durations_us;
-  std::vector<double> betweens_us;
   std::vector<double> paces;
   for (size_t i = 0; i < all.size();) {
     const Occurrence& first = all[i];
     SeriesStep& step = joined.emplace_back(first.step);
     durations_us.clear();
-    betweens_us.clear();
     paces.clear();
     for (; i < all.size() && all[i].key() == first.key(); ++i) {
       step.time_us = std::min(step.time_us, all[i].step.time_us);
       durations_us.push_back(all[i].step.duration_us);
-      betweens_us.push_back(all[i].step.between_us);
+      // The others wait for that within the step.
+      step.between_us = std::max(step.between_us, all[i].step.between_us);
       paces.push_back(all[i].pace);
     }
     step.duration_us = Median(durations_us) / Median(paces);
-    step.between_us = Median(betweens_us);
   }
   std::ranges::stable_sort(joined, {}, &SeriesStep::time_us);
   return joined;

@@ -175,6 +175,16 @@ def test_a_shift_between_steps_is_placed_there_unless_ops_show_it(client, model,
     assert ("between steps" in shift.message) == (device_us == 0)
 
 
+def test_one_ranks_new_work_between_steps_is_given_whole(client, model):
+    ranks = [Process(model, rank=rank) for rank in range(4)]
+    for rank, process in enumerate(ranks):
+        process.steps(range(100), 0.01, between_steps_us=100)
+        process.steps(range(100, 200), 0.03, between_steps_us=100 + 20_000 * (rank == 2))
+    send(client, *ranks)
+    [shift] = client.FindShifts(selector={"model": model}).shifts
+    assert "spent between steps: 20.1 ms a step against 100 us" in shift.message
+
+
 @pytest.mark.parametrize(("change_us", "is_named"), [(800, False), (5000, True)])
 def test_one_trace_explains_only_a_large_shift(client, model, change_us, is_named):
     process = Process(model)

@@ -59,7 +59,12 @@ bool JoinStraggler(const v1::Selector& asked, const v1::Shift& shift,
       if (finding.kind() != v1::FINDING_KIND_STRAGGLER ||
           finding.worker() != straggler.worker())
         continue;
-      PointToShift(asked, shift, finding);
+      // An average over workers would divide the change.
+      v1::Selector own = asked;
+      own.clear_labels();
+      own.clear_workers();
+      own.add_workers(straggler.worker());
+      PointToShift(own, shift, finding);
       return true;
     }
   }

@@ -42,6 +42,8 @@ struct SearchRemarks {
   SomeWorkers of_busier_role;
   SomeWorkers waiting;
 
+  std::string late_start;  // See DescribeLateStart.
+
   // These are accused, but may have another role.
   SomeWorkers accused_without_role;
   // How to compare within roles.

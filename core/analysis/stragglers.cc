@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/analysis/evidence.h"
+#include "core/analysis/late_start.h"
 #include "core/analysis/peer_scores.h"
 #include "core/analysis/peers.h"
 #include "core/analysis/straggler_cause.h"
@@ -103,6 +104,11 @@ class StragglerSearch::RunSearch {
     for (const Suspect& suspect : suspects_) RETURN_IF_ERROR(Judge(suspect));
     for (size_t i = 0; i < workers_.size(); ++i) AccuseIfTurnedSlow(i);
     for (size_t i = 0; i < workers_.size(); ++i) List(i);
+    for (const PeerGroup& group : peers.groups) {
+      if (!remarks_.late_start.empty()) break;
+      remarks_.late_start =
+          DescribeLateStart(Asked(), workers_, group, search_.min_slowdown_);
+    }
     return absl::OkStatus();
   }
 
@@ -364,14 +370,18 @@ class StragglerSearch::RunSearch {
     return end - first > 1;
   }
 
+  v1::Selector Asked() const {
+    v1::Selector asked = search_.asked_;
+    asked.set_run(run_);
+    return asked;
+  }
+
   void AskForLabel(const PeerScore& score, SomeWorkers& some) {
     some.Add(workers_[score.worker].name, score.slowdown());
     if (!remarks_.label_advice.empty()) return;
-    v1::Selector asked = search_.asked_;
-    asked.set_run(run_);
-    remarks_.label_advice =
-        LabelAdvice(asked, LabelThatParts(workers_, score.worker,
-                                          score.time_us - score.lost_us() / 2));
+    remarks_.label_advice = LabelAdvice(
+        Asked(), LabelThatParts(workers_, score.worker,
+                                score.time_us - score.lost_us() / 2));
   }
 
   // Adds the worker's row, and counts why it could not be judged.

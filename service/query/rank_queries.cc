@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <numeric>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -9,6 +11,7 @@
 #include "absl/status/statusor.h"
 #include "absl/strings/str_cat.h"
 #include "core/analysis/collective_table.h"
+#include "core/analysis/late_start.h"
 #include "core/base/status_macros.h"
 #include "core/views/notes.h"
 #include "core/views/units.h"
@@ -16,8 +19,30 @@
 #include "service/query/range_notes.h"
 #include "service/query/run_pulses.h"
 #include "service/query/selection.h"
+#include "service/query/summary_reader.h"
 
 namespace stepscope {
+namespace {
+
+absl::Status MentionLateStart(Transaction& transaction,
+                              const Selection& selection, v1::Selector asked,
+                              v1::GetCollectivesResponse& reply) {
+  ASSIGN_OR_RETURN(const Range range,
+                   ExactRange(transaction, selection, Rounding::kInwards));
+  ASSIGN_OR_RETURN(
+      const std::vector<WorkerSteps> workers,
+      ReadWorkerSteps(transaction, selection, selection.runs[0], range));
+  std::vector<size_t> all(workers.size());
+  std::iota(all.begin(), all.end(), 0);
+  asked.set_run(reply.run());
+  asked.clear_skip_warmup();
+  if (const std::string words = DescribeLateStart(asked, workers, all);
+      !words.empty())
+    absl::StrAppend(reply.mutable_message(), " ", words);
+  return absl::OkStatus();
+}
+
+}  // namespace
 
 absl::StatusOr<v1::GetRunStatusResponse> GetRunStatus(
     Context& context, const v1::GetRunStatusRequest& request) {
@@ -85,6 +110,10 @@ absl::StatusOr<v1::GetCollectivesResponse> GetCollectives(
         if (!selection.runs.empty() && !selection.runs[0].whole)
           absl::StrAppend(reply.mutable_message(),
                           " Only the selected workers were matched.");
+        if (reply.steps() > 0) {
+          RETURN_IF_ERROR(MentionLateStart(transaction, selection,
+                                           request.selector(), reply));
+        }
         if (runs > 1) {
           absl::StrAppend(reply.mutable_message(), " Only run ", reply.run(),
                           ", the newest of ", runs,

@@ -233,7 +233,26 @@ def test_a_rank_that_turns_slow_is_named_after_one_trace(client, model):
     [finding] = client.GetFindings(selector={"model": model}).findings
     assert (finding.kind, finding.worker) == (pb.FINDING_KIND_STRAGGLER, "rank-2")
     assert "since step 1980" in finding.message
+    assert "--worker rank-2 --base-step" in finding.action
     assert finding.HasField("shift_time") and finding.shift_time == straggler.since_time
+
+
+@pytest.mark.parametrize("field", ["between_steps_us", "input_us"])
+@pytest.mark.parametrize(
+    ("before_us", "is_named"), [((1000, 45_000), True), ((40_000, 45_000), False)]
+)
+def test_a_delay_that_only_timings_hold_is_not_cleared(client, model, field, before_us, is_named):
+    requests = job_requests(model, 200, 20, lambda *_: 95_000, lambda _: 5000, ranks=2)
+    for request, time_us in zip(requests[-2:], before_us, strict=True):
+        for step in request.timings.steps:
+            setattr(step, field, time_us)
+    commit(client, requests)
+    words = "Worker rank-1 spends 45.0% of its time on input and between steps, against 1.0%"
+    stragglers = client.FindStragglers(selector={"model": model})
+    assert stragglers.healthy != is_named
+    assert ("No stragglers" in stragglers.message) != is_named
+    for reply in (stragglers, client.GetCollectives(selector={"model": model})):
+        assert (words in reply.message) == is_named
 
 
 def test_ranks_that_turn_slow_together_are_both_named(client, model):

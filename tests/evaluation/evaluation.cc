@@ -43,7 +43,7 @@ constexpr Figure kFigures[] = {
     {"Its hardware is blamed too", BlamesHardware, 0.1},
     {"Anyone is accused in a healthy job", AccusesAnyone, 0, 0, 0.01},
     {"An op 30% slower ranks first", RanksOpFirst, 0.3, 0.95},
-    {"Any op is called changed between equal runs", FlagsAnyOp},
+    {"Any op is called changed or unclear between equal runs", FlagsAnyOp},
     {"The gate fails a 10% regression", FailsGate, 0.1, 0.95},
     {"The gate fails a 3% regression", FailsGate, 0.03},
     {"The gate fails equal runs", FailsGate, 0, 0, 0.01},

@@ -95,7 +95,7 @@ export function Verdicts({ reply }: { reply: FindStragglersResponse }) {
       {more > 0 && <p class="notes">The table marks {count(more)} more.</p>}
       <p class="verdict">
         {stragglers.length + stopped_workers.length === 0 && (
-          <span class={healthy ? "badge good" : "badge"}>{healthy ? "None" : "Not judged"}</span>
+          <span class={healthy ? "badge good" : "badge"}>{healthy ? "None" : "Not cleared"}</span>
         )}
         {prose(message)}
       </p>

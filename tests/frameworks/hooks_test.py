@@ -150,6 +150,69 @@ def test_keras_with_data_of_unknown_length_and_after_a_failed_fit(script, client
     assert (summary.steps, summary.timed_steps) == (3, 5)
 
 
+@pytest.mark.tried_twice
+@pytest.mark.parametrize("batches", [1, 2], ids=["eager", "in_graph"])
+def test_a_stray_fetch_does_not_hide_a_slow_loader_of_keras(script, client, batches):
+    model = f"stray-fetch-{free_port()}"
+    script(
+        f"""
+        import time, keras, numpy, tensorflow as tf, stepscope
+
+        class Data(keras.utils.PyDataset):
+            def __len__(self):
+                return 24
+
+            def __getitem__(self, index):
+                time.sleep(0.1)
+                return (numpy.ones((2, 4), "float32"),) * 2
+
+        other = iter(tf.data.Dataset.range(3))
+        peek = keras.callbacks.LambdaCallback(on_epoch_end=lambda *_: next(other))
+        hook = stepscope.keras.Callback({model!r}, warmup_steps=2, trace_every=2)
+        model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(4)])
+        model.compile("sgd", "mse", steps_per_execution={batches})
+        model.fit(Data(), epochs=3, steps_per_epoch=8, callbacks=[hook, peek], verbose=0)
+        """,
+        KERAS_BACKEND="tensorflow",
+    )
+    # The loader works ahead while a trace is saved.
+    input_us = client.summary(model, skip_warmup=True).breakdown.input_us
+    assert input_us == pytest.approx(batches * 100_000, rel=0.6)
+
+
+@pytest.mark.tried_twice
+@pytest.mark.parametrize("argument", ["closure", "closure=closure"])
+def test_a_closures_time_is_not_the_optimizers(script, client, argument):
+    model = f"closure-{free_port()}"
+    script(
+        f"""
+        import time, torch, stepscope
+        model = torch.nn.Sequential(torch.nn.Linear(4, 4))
+        optimizer = torch.optim.SGD(model.parameters(), 0.01)
+
+        def closure():
+            time.sleep(0.1)
+            loss = model(torch.ones(4)).sum()
+            loss.backward()
+            return loss
+
+        profiler = stepscope.Profiler({model!r}, warmup_steps=1, trace_every=1)
+        for _ in range(4):
+            with profiler.step():
+                assert optimizer.step({argument}) is not None
+        """
+    )
+
+    def times_us(group_by):
+        table = client.op_table(model, group_by=group_by, exclude_idle=True)
+        return {row.name: row.self_time_us / table.steps for row in table.rows}
+
+    passes, scopes = times_us("pass"), times_us("name_scope")
+    assert min(passes["forward"], scopes["(root)"]) >= 100_000
+    assert max(passes["optimizer"], scopes["Optimizer.step"]) < 50_000
+    assert "backward" in passes and "0" in scopes
+
+
 def test_lightning_with_raw_optimizers_after_a_resume_and_odd_batches(script, client, tmp_path):
     script(
         f"""
@@ -266,7 +329,7 @@ def test_the_hook_changes_no_result_and_causes_no_recompilation(script):
             for batch in torch.utils.data.DataLoader(torch.randn(80, 8), 4, shuffle=True):
                 with {step}:
                     forward(batch).sum().backward()
-                    update()
+                    update(lambda: forward(batch).sum())
             graphs = torch._dynamo.utils.counters["stats"]["unique_graphs"]
             print(model[0].weight.tolist(), random.random(), graphs)
             """

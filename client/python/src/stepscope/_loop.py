@@ -318,9 +318,9 @@ class Loop:
             if isinstance(item, Phase):
                 self._ledger.add_phase(item)
                 continue
-            self._meter.find_waits(item)
+            sees_input = self._meter.find_waits(item)
             # TensorFlow can fetch inside its graph, where only a trace sees it.
-            if self.framework == "tensorflow" and not self._meter.has_fetched:
+            if self.framework == "tensorflow" and not sees_input:
                 item.timing.input_s = None
             self._ledger.add_step(item)
         self._meter.step_s = self._ledger.mean_step_s

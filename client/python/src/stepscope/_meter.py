@@ -23,6 +23,8 @@ _MOST_SAMPLES = 1024
 # Whether a wait inside a step is hidden is asked of the device only this often.
 _ASK_ABOVE_S = 0.002
 _ASK_EVERY_S = 0.1
+# Less waiting than this may be a progress bar's or an epoch's start, and not the loop's input.
+_LEAST_INPUT_SHARE = 0.05
 
 
 class Meter:
@@ -42,7 +44,7 @@ class Meter:
         # How long steps take, and when the last began.
         self.step_s = 0.0
         self.began = self._first_began = perf_counter()
-        self.has_fetched = False
+        self._all_s = self._all_input_s = 0.0
         self._is_device_busy = is_device_busy
         self._asked_at, self._was_busy = 0.0, False
         self._samples: list[Sample] = []
@@ -89,14 +91,16 @@ class Meter:
         if self._samples:
             step.samples, self._samples = self._samples, []
 
-    def find_waits(self, step: Step) -> None:
-        """Call for each step that was read, in order and on any thread."""
+    def find_waits(self, step: Step) -> bool:
+        """Call for each step that was read, in order and on any thread. Returns whether the loop's
+        input is in sight: this step has fetched, or the waits so far are too long to be strays."""
+        has_fetched = False
         gap_s, own_s, fetches = step.gap_s, step.own_s, step.fetches or {}
         for loader, (batches, gap_wait_s, own_wait_s, _) in fetches.items():
             # Many batches from a loader that fed no step before are a validation's.
             is_known = self._feeders is None or loader in self._feeders or loader in self._chunked
             if batches <= 1 or is_known:
-                self.has_fetched = True
+                has_fetched = True
                 step.gap_input_s += gap_wait_s
                 step.own_input_s += own_wait_s
             gap_s -= gap_wait_s
@@ -114,7 +118,9 @@ class Meter:
         step.gap_input_s += fetching * gap_s
         step.gap_idle_s += waiting * gap_s
         step.own_input_s += own_fetching * own_s
-        self.has_fetched |= fetching + own_fetching > 0
+        self._all_s += step.gap_s + step.own_s
+        self._all_input_s += step.gap_input_s + step.own_input_s
+        return has_fetched or self._all_input_s > _LEAST_INPUT_SHARE * self._all_s
 
     def _is_hidden(self, wait_s: float) -> bool:
         if wait_s > _ASK_ABOVE_S and perf_counter() > self._asked_at + _ASK_EVERY_S:

@@ -55,6 +55,11 @@ class ModuleCalls:
         self._classes: tuple[type, ...] = ()
         self._changed: tuple[type, ...] = ()
 
+    @property
+    def is_in_compiled_code(self) -> bool:
+        """Also in what the compiler has left to Python."""
+        return threading.get_ident() in self._compiled
+
     def open(self) -> bool:
         """False if this PyTorch lacks the private names."""
         import torch

@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator
 from time import perf_counter
 from typing import Any, Protocol
 
-from stepscope import _batches
+from stepscope import _batches, _scopes
 
 
 class Listener(Protocol):
@@ -155,6 +155,9 @@ def _probe_optimizers(module: Any) -> None:
         totals.ran_optimizer = True
 
     module.register_optimizer_step_post_hook(on_step)
+    # For good, since a compiled optimizer would be compiled again whenever its hooks change.
+    if hasattr(sys.modules.get("torch.compiler"), "is_compiling"):  # From PyTorch 2.3.
+        module.register_optimizer_step_pre_hook(_scopes.mark_closure)
 
 
 def _probe_dynamo(module: Any) -> None:
@@ -184,10 +187,15 @@ def _probe_tf_function(module: Any) -> None:
     module._create_concrete_function = create
 
 
-def _iterator_probe(name: str) -> Callable[[Any], None]:
-    return lambda module: _time_fetches(getattr(module, name), "__next__")
+def _iterator_probe(name: str, *other_methods: str) -> Callable[[Any], None]:
+    def probe(module: Any) -> None:
+        for method in ("__next__", *other_methods):
+            _time_fetches(getattr(module, name), method)
+
+    return probe
 
 
+_TF_FETCHES = ("get_next", "get_next_as_optional")
 _waiting: dict[str, Callable[[Any], None]] = {
     "gc": lambda _: gc.callbacks.append(_on_collection),
     "torch.utils.data.dataloader": _probe_data_loader,
@@ -195,8 +203,10 @@ _waiting: dict[str, Callable[[Any], None]] = {
     "torch.optim.optimizer": _probe_optimizers,
     "torch._dynamo.utils": _probe_dynamo,
     "jax.monitoring": _probe_jax,
-    "tensorflow.python.data.ops.iterator_ops": _iterator_probe("OwnedIterator"),
-    "tensorflow.python.distribute.input_lib": _iterator_probe("DistributedIteratorBase"),
+    "tensorflow.python.data.ops.iterator_ops": _iterator_probe("OwnedIterator", *_TF_FETCHES),
+    "tensorflow.python.distribute.input_lib": _iterator_probe(
+        "DistributedIteratorBase", *_TF_FETCHES
+    ),
     "tensorflow.python.eager.polymorphic_function.tracing_compilation": _probe_tf_function,
     "keras.src.backend.torch.trainer": _iterator_probe("TorchEpochIterator"),
 }

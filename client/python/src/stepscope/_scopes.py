@@ -17,8 +17,8 @@ _RANGE = "stepscope.module: "
 
 class _Thread(threading.local):
     def __init__(self) -> None:
-        # The open ranges with their paths, innermost last.
-        self.ranges: list[tuple[str, Any]] = []
+        # The open ranges with their paths, innermost last. A closure's has none.
+        self.ranges: list[tuple[str | None, Any]] = []
 
 
 class Scopes:
@@ -70,7 +70,13 @@ class Scopes:
         # A wrapper has the path of what it wraps.
         if path is None or path == caller:
             return call(*arguments, **keywords)
-        opened = self._range(_RANGE + path)
+        return self._in_range(path, call, *arguments, **keywords)
+
+    def _in_range(self, path: str | None, call: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        if Scopes._open is not self:
+            return call(*arguments, **keywords)
+        ranges = self._thread.ranges
+        opened = self._range(_RANGE + (path or ""))
         opened.__enter__()
         ranges.append((path, opened))
         try:
@@ -78,6 +84,22 @@ class Scopes:
         finally:
             if ranges:
                 ranges.pop()[1].__exit__(None, None, None)
+
+
+def mark_closure(_: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) -> Any:
+    """An optimizer's pre-hook. A closure gets the main model's range, or its time would be the
+    optimizer's."""
+    import torch
+
+    if torch.compiler.is_compiling() or not (scopes := Scopes._open) or calls.is_in_compiled_code:
+        return None
+    closure = arguments[1] if arguments[1:] else keywords.get("closure")
+    if not callable(closure) or isinstance(closure, torch.nn.Module):
+        return None
+    marked = functools.wraps(closure)(functools.partial(scopes._in_range, None, closure))
+    if arguments[1:]:
+        return (arguments[0], marked, *arguments[2:]), keywords
+    return arguments, {**keywords, "closure": marked}
 
 
 if hasattr(os, "register_at_fork"):

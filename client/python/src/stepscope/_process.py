@@ -20,6 +20,7 @@ _IS_EXITING = 4
 _STATUS_WAIT_S = 0.3
 # Finding descendants reads all of /proc.
 _FAMILY_S = 3.0
+_STEADY_CORES = 0.75
 # Fields of /proc/PID/stat, from the one after the name.
 _STATE, _PARENT, _FLAGS, _USER_TICKS, _SYSTEM_TICKS, _EXIT_STATUS = 0, 1, 6, 11, 12, 49
 # Voluntary ones, and then the others.
@@ -57,17 +58,20 @@ class _Share(NamedTuple):
 class _Shares:
     def __init__(self) -> None:
         self._totals: dict[str, _Share] = {}
+        self._read_at = 0.0
 
-    def read(self, pids: Iterable[int]) -> dict[str, _Share]:
-        """By task, since the last call. A new thread is left for the next."""
-        before = self._totals
+    def read(self, pids: Iterable[int]) -> tuple[dict[str, _Share], float]:
+        """By task since the last call, and the seconds since. A new thread is left for the next."""
+        before, since = self._totals, self._read_at
         tasks = (f"{pid}/task/{path.name}" for pid in pids for path in _task_paths(pid))
-        self._totals = {task: share for task in tasks if (share := _share(task))}
-        return {
+        self._totals = {task: share for task in tasks if (share := _share(task, before.get(task)))}
+        self._read_at = time.monotonic()
+        shares = {
             task: _Share(*map(operator.sub, total, before[task]))
             for task, total in self._totals.items()
             if task in before
         }
+        return shares, self._read_at - since
 
 
 class Process:
@@ -92,8 +96,13 @@ class Process:
             self._family, self._family_due = _find_family(self.pid), time.monotonic() + _FAMILY_S
         lines = b"".join(_read(pid, "io") for pid in self._family).splitlines()
         task = f"{self.pid}/task/{native_id or self.pid}"
-        shares = self._shares.read(self._family)
-        self._denied_s += sum(shares[each].denied_ns for each in shares if each != task) / 1e9
+        shares, seconds = self._shares.read(self._family)
+        shares.pop(task, None)
+        denied_s = sum(each.denied_ns for each in shares.values()) / 1e9
+        wanted_s = denied_s + sum(each.run_ns for each in shares.values()) / 1e9
+        # Crowding stretches a monitor's short bursts too, but those are no work of the job's.
+        if wanted_s > _STEADY_CORES * seconds:
+            self._denied_s += denied_s
         return Usage(
             sum(int(line.split()[1]) for line in lines if line.startswith(_IO_FIELDS)),
             sum(map(_cpu_s, self._family)) - _cpu_s(task) + self._denied_s,
@@ -140,14 +149,12 @@ class Handovers:
     def __init__(self, pid: int) -> None:
         self._pid = pid
         self._shares = _Shares()
-        self._read_at = 0.0
 
     def cores(self) -> float:
         """Those that such threads have used or been denied since the last call."""
-        since, self._read_at = self._read_at, time.monotonic()
-        shares = self._shares.read([self._pid]).values()
-        worked_ns = sum(each.run_ns + each.denied_ns for each in shares if each.blocks)
-        return worked_ns / 1e9 / (self._read_at - since)
+        shares, seconds = self._shares.read([self._pid])
+        worked_ns = sum(each.run_ns + each.denied_ns for each in shares.values() if each.blocks)
+        return worked_ns / 1e9 / seconds
 
 
 def is_blocked(pid: int, native_id: int) -> bool:
@@ -181,8 +188,12 @@ def _stat(process: int | str) -> list[bytes]:
     return _read(process, "stat").rpartition(b")")[2].split()
 
 
-def _share(task: str) -> _Share | None:
-    fields = _read(task, "schedstat").split()[:2] + _SWITCHES.findall(_read(task, "status"))
+def _share(task: str, last: _Share | None = None) -> _Share | None:
+    fields = _read(task, "schedstat").split()[:2]
+    # Most threads sleep, and a status is slow to read.
+    if last and fields and int(fields[0]) == last.run_ns:
+        return last
+    fields += _SWITCHES.findall(_read(task, "status"))
     return _Share(*map(int, fields)) if len(fields) == len(_Share._fields) else None
 
 

@@ -10,43 +10,69 @@
 #include <vector>
 
 #include "absl/strings/str_format.h"
+#include "core/analysis/wall_time.h"
+#include "core/base/wide_int.h"
 #include "core/record/timing.h"
 #include "core/views/conversions.h"
 #include "core/views/suggestions.h"
 #include "core/views/units.h"
 
 namespace stepscope {
+namespace {
+
+// As for a finding on either part.
+constexpr double kLeastShare = 0.1;
+// With fewer, the start of a loader can make such a share.
+constexpr uint64_t kLeastSteps = 20;
+
+struct Part {
+  std::string_view words;
+  bool is_input;
+};
+constexpr Part kParts[] = {{"waiting for input", true},
+                           {"between steps", false}};
+
+double ShareOf(Int128 part_ps, const StepSummary& steps) {
+  return PsToUs(part_ps) / PsToUs(steps.timed_ps.stat().sum());
+}
+
+}  // namespace
 
 std::string DescribeLateStart(const v1::Selector& asked,
                               std::span<const WorkerSteps> workers,
                               std::span<const size_t> group,
                               double min_slowdown) {
-  // As for a finding on either part.
-  constexpr double kLeastShare = 0.1;
-  // With fewer, the start of a loader can make such a share.
-  constexpr uint64_t kLeastSteps = 20;
-  std::vector<std::pair<double, std::string_view>> shares;
-  for (const size_t index : group) {
-    const StepSummary& steps = workers[index].summary;
-    const double all_us = PsToUs(steps.timed_ps.stat().sum());
-    if (steps.timed_steps() < kLeastSteps || all_us <= 0) continue;
-    const double before_us =
-        PsToUs(steps.timed_input_ps.sum() + steps.part_ps(Timing::kBetween));
-    shares.emplace_back(before_us / all_us, workers[index].name);
+  for (const auto [words, is_input] : kParts) {
+    std::vector<std::pair<double, size_t>> shares;
+    for (const size_t index : group) {
+      const StepSummary& steps = workers[index].summary;
+      if (steps.timed_steps() < kLeastSteps ||
+          steps.timed_ps.stat().sum() == 0 ||
+          (is_input && !steps.times_input()))
+        continue;
+      const Int128 part_ps = is_input ? steps.timed_input_ps.sum()
+                                      : steps.part_ps(Timing::kBetween);
+      shares.emplace_back(ShareOf(part_ps, steps), index);
+    }
+    if (shares.empty()) continue;
+    std::ranges::sort(shares);
+    // Of two, the median would hold half of what is sought.
+    const double typical = shares[(shares.size() - 1) / 2].first;
+    const auto [share, index] = shares.back();
+    const StepSummary& own = workers[index].summary;
+    const double excused =
+        is_input ? 0 : ShareOf(PeersPhasesPs(own, workers), own);
+    if (share - typical - excused <
+        std::max({kLeastShare, min_slowdown, typical}))
+      continue;
+    return absl::StrFormat(
+        "Worker %s spends %s of its time %s, against %s for a typical worker. "
+        "Unless it waits for a peer there, that holds up a synchronous job, "
+        "and traces miss it; %s says more.",
+        workers[index].name, FormatFraction(share), words,
+        FormatFraction(typical), Suggest("doctor", asked));
   }
-  if (shares.empty()) return "";
-  std::ranges::sort(shares);
-  // Of two, the median would hold half of what is sought.
-  const double typical = shares[(shares.size() - 1) / 2].first;
-  const auto [share, name] = shares.back();
-  if (share - typical < std::max({kLeastShare, min_slowdown, typical}))
-    return "";
-  return absl::StrFormat(
-      "Worker %s spends %s of its time on input and between steps, against %s "
-      "for a typical worker. A synchronous job waits for that, but traces miss "
-      "it; %s says what it is.",
-      name, FormatFraction(share), FormatFraction(typical),
-      Suggest("doctor", asked));
+  return "";
 }
 
 }  // namespace stepscope

@@ -12,7 +12,7 @@
 
 namespace stepscope {
 
-// Sentences on the one of `group` that spends most on input and on work between
+// Sentences on the one of `group` that spends most on input, or on work between
 // steps. Empty unless that is much more than its peers do. `asked` names the
 // workers' run.
 std::string DescribeLateStart(const v1::Selector& asked,

@@ -4,11 +4,13 @@
 #include <functional>
 #include <ranges>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_cat.h"
 #include "absl/strings/str_format.h"
 #include "core/analysis/collective_table.h"
+#include "core/record/kept_steps.h"
 #include "core/views/suggestions.h"
 #include "core/views/units.h"
 #include "google/protobuf/util/time_util.h"
@@ -59,11 +61,15 @@ bool JoinStraggler(const v1::Selector& asked, const v1::Shift& shift,
       if (finding.kind() != v1::FINDING_KIND_STRAGGLER ||
           finding.worker() != straggler.worker())
         continue;
-      // An average over workers would divide the change.
+      // An average over workers would divide the change. But a large job may
+      // not have kept this one's earlier step.
       v1::Selector own = asked;
-      own.clear_labels();
-      own.clear_workers();
-      own.add_workers(straggler.worker());
+      if (std::cmp_less_equal(stragglers.workers_size(),
+                              KeptStepLimits::kWorkers)) {
+        own.clear_labels();
+        own.clear_workers();
+        own.add_workers(straggler.worker());
+      }
       PointToShift(own, shift, finding);
       return true;
     }

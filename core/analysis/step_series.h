@@ -16,8 +16,9 @@ struct SeriesStep {
 };
 
 // Takes each worker's steps, in any order. Those with the same number become
-// one, with their earliest time and their median durations. A number that comes
-// again, after a restart, is another step; steps without one match by position.
+// one, with their earliest time, median duration and longest time between. A
+// number that comes again, after a restart, is another step; steps without one
+// match by position.
 // Where some workers lack a step, the median is corrected for the pace of the
 // others, so that one that stops or falls behind makes no shift.
 std::vector<SeriesStep> JoinWorkers(

@@ -166,9 +166,9 @@ void SetVerdict(const v1::Selector& asked, const SearchRemarks& remarks,
                                 " says how.")));
   }
   // Beside a straggler, a worker may only be waiting for it between steps.
-  if (stragglers == 0 && !remarks.late_start.empty()) {
+  if (stragglers == 0 && !remarks.late_start.empty())
     sentences.push_back(remarks.late_start);
-  } else if (stragglers == 0 && (remarks.scored == 0 || !gaps.empty())) {
+  if (stragglers == 0 && (remarks.scored == 0 || !gaps.empty())) {
     sentences.emplace_back("Cannot tell yet whether there is a straggler.");
     if (remarks.scored == 0 && remarks.too_few_steps == 0)
       sentences.emplace_back("No worker could be compared with a peer.");

@@ -216,6 +216,12 @@ class Rules {
                     std::min(1.0, slow->sampled_parts_ps[Timing::kBetween] /
                                       slow->sampled_excess_ps);
     }
+    // It may wait there in a barrier, as for the first rank's checkpoint.
+    if (std::ranges::any_of(judged_, [&](size_t i) {
+          return 2 * PartShare(i, Timing::kBetween) <
+                 PartShare(worst->index, Timing::kBetween);
+        }))
+      between_ps -= static_cast<double>(PeersPhasesPs(steps, workers_));
     const double share = between_ps / slow->all_ps;
     if (!(share >= kLeastShare)) return absl::OkStatus();
     ASSIGN_OR_RETURN(const std::vector<SingleStep> located,

@@ -181,6 +181,14 @@ Int128 NamedPhasesPs(const StepSummary& steps) {
   return sum_ps;
 }
 
+Int128 PeersPhasesPs(const StepSummary& own,
+                     std::span<const WorkerSteps> workers) {
+  Int128 longest_ps = 0;
+  for (const WorkerSteps& worker : workers)
+    longest_ps = std::max(longest_ps, NamedPhasesPs(worker.summary));
+  return longest_ps - NamedPhasesPs(own);
+}
+
 WallTime WallTime::Of(const Attempts& attempts,
                       std::span<const WorkerSteps> workers, Period period) {
   const std::vector<Launch> launches = LaunchesOf(attempts);

@@ -47,6 +47,9 @@ struct WallTime {
 // The time of the phases that the job has named. The hooks' own are in
 // brackets.
 Int128 NamedPhasesPs(const StepSummary& steps);
+// For how long one of `workers` may have waited for another's named phases.
+Int128 PeersPhasesPs(const StepSummary& own,
+                     std::span<const WorkerSteps> workers);
 inline bool IsNamedPhase(std::string_view name) {
   return !name.starts_with('(');
 }

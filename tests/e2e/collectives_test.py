@@ -5,7 +5,9 @@ import time
 
 import pytest
 
+from tests.e2e.harness.jobs import Op
 from tests.e2e.harness.kineto import FAULTS, PUBLIC_JOBS, KinetoTrace, needs_public_jobs
+from tests.e2e.harness.processes import Process, send
 from tests.e2e.harness.steps import commit, note_counts
 from tests.support import pb
 
@@ -237,22 +239,40 @@ def test_a_rank_that_turns_slow_is_named_after_one_trace(client, model):
     assert finding.HasField("shift_time") and finding.shift_time == straggler.since_time
 
 
-@pytest.mark.parametrize("field", ["between_steps_us", "input_us"])
+@pytest.mark.parametrize(
+    ("field", "part"), [("between_steps_us", "between steps"), ("input_us", "waiting for input")]
+)
 @pytest.mark.parametrize(
     ("before_us", "is_named"), [((1000, 45_000), True), ((40_000, 45_000), False)]
 )
-def test_a_delay_that_only_timings_hold_is_not_cleared(client, model, field, before_us, is_named):
+def test_a_delay_that_only_timings_hold_is_not_cleared(
+    client, model, field, part, before_us, is_named
+):
     requests = job_requests(model, 200, 20, lambda *_: 95_000, lambda _: 5000, ranks=2)
     for request, time_us in zip(requests[-2:], before_us, strict=True):
         for step in request.timings.steps:
             setattr(step, field, time_us)
     commit(client, requests)
-    words = "Worker rank-1 spends 45.0% of its time on input and between steps, against 1.0%"
+    words = f"Worker rank-1 spends 45.0% of its time {part}, against 1.0%"
     stragglers = client.FindStragglers(selector={"model": model})
     assert stragglers.healthy != is_named
     assert ("No stragglers" in stragglers.message) != is_named
     for reply in (stragglers, client.GetCollectives(selector={"model": model})):
         assert (words in reply.message) == is_named
+
+
+@pytest.mark.parametrize("ranks", [2, 4])
+def test_a_wait_between_steps_for_a_peers_phase_blames_no_one(client, model, ranks):
+    processes = [Process(model, rank=rank) for rank in range(ranks)]
+    for step in range(100):
+        processes[0].step(step, 0.1).phase("checkpoint", 0.03)
+        for process in processes[1:]:
+            process.step(step, 0.13, between_steps_us=30_000)
+        for process in processes * (step % 10 == 5):
+            process.trace([Op("mm", 100_000)])
+    send(client, *processes)
+    assert client.FindStragglers(selector={"model": model}).healthy
+    assert not client.GetFindings(selector={"model": model}).findings
 
 
 def test_ranks_that_turn_slow_together_are_both_named(client, model):

@@ -119,7 +119,9 @@ class Meter:
         step.gap_idle_s += waiting * gap_s
         step.own_input_s += own_fetching * own_s
         self._all_s += step.gap_s + step.own_s
-        self._all_input_s += step.gap_input_s + step.own_input_s
+        # A fetch that is being compiled into a graph waits for no data.
+        input_s = step.gap_input_s + step.own_input_s - step.timing.compilation_s
+        self._all_input_s += max(input_s, 0.0)
         return has_fetched or self._all_input_s > _LEAST_INPUT_SHARE * self._all_s
 
     def _is_hidden(self, wait_s: float) -> bool:

@@ -7,12 +7,15 @@ Each prints what its own stopwatch saw, as JSON: seconds by name, their `total`,
 import collections
 import contextlib
 import gc
+import itertools
 import json
 import os
 import pickle
+import queue
 import random
 import signal
 import sys
+import threading
 import time
 
 import stepscope
@@ -281,10 +284,21 @@ def jax_ahead(read_every, pause_every, load_ms=0):
             time.sleep(load_ms / 1e3)
             yield number
 
+    # The loop cannot time a step without waiting for it, so another thread does.
+    losses, ends = queue.SimpleQueue(), [time.perf_counter()]
+
+    def watch():
+        for _ in range(200):
+            losses.get().block_until_ready()
+            ends.append(time.perf_counter())
+
+    watcher = threading.Thread(target=watch, daemon=True)
+    watcher.start()
     hook, began = profiler(), time.perf_counter()
     for step in batches():
         with hook.step(step):
             weights, loss = train(weights)
+            losses.put(loss)
             if read_every and step % read_every == read_every - 1:
                 float(loss)
         if pause_every and step % pause_every == pause_every - 1:
@@ -294,6 +308,8 @@ def jax_ahead(read_every, pause_every, load_ms=0):
                     time.sleep(0.05)
     float(loss)
     seconds["loop"], seconds["steps"] = time.perf_counter() - began, 200
+    watcher.join()
+    laps_s["train"] = [after - before for before, after in itertools.pairwise(ends)]
 
 
 def steady(first, steps, step_ms, examples, first_step_ms=0, dies=0):

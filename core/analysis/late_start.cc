@@ -13,7 +13,6 @@
 #include "core/analysis/wall_time.h"
 #include "core/base/wide_int.h"
 #include "core/record/timing.h"
-#include "core/views/conversions.h"
 #include "core/views/suggestions.h"
 #include "core/views/units.h"
 
@@ -32,10 +31,6 @@ struct Part {
 constexpr Part kParts[] = {{"waiting for input", true},
                            {"between steps", false}};
 
-double ShareOf(Int128 part_ps, const StepSummary& steps) {
-  return PsToUs(part_ps) / PsToUs(steps.timed_ps.stat().sum());
-}
-
 }  // namespace
 
 std::string DescribeLateStart(const v1::Selector& asked,
@@ -52,7 +47,7 @@ std::string DescribeLateStart(const v1::Selector& asked,
         continue;
       const Int128 part_ps = is_input ? steps.timed_input_ps.sum()
                                       : steps.part_ps(Timing::kBetween);
-      shares.emplace_back(ShareOf(part_ps, steps), index);
+      shares.emplace_back(ShareOfTime(part_ps, steps), index);
     }
     if (shares.empty()) continue;
     std::ranges::sort(shares);
@@ -61,7 +56,7 @@ std::string DescribeLateStart(const v1::Selector& asked,
     const auto [share, index] = shares.back();
     const StepSummary& own = workers[index].summary;
     const double excused =
-        is_input ? 0 : ShareOf(PeersPhasesPs(own, workers), own);
+        is_input ? 0 : ShareOfTime(PeersPhasesPs(own, workers), own);
     if (share - typical - excused <
         std::max({kLeastShare, min_slowdown, typical}))
       continue;

@@ -63,14 +63,10 @@ bool JoinStraggler(const v1::Selector& asked, const v1::Shift& shift,
         continue;
       // An average over workers would divide the change. But a large job may
       // not have kept this one's earlier step.
-      v1::Selector own = asked;
-      if (std::cmp_less_equal(stragglers.workers_size(),
-                              KeptStepLimits::kWorkers)) {
-        own.clear_labels();
-        own.clear_workers();
-        own.add_workers(straggler.worker());
-      }
-      PointToShift(own, shift, finding);
+      const bool keeps_all = std::cmp_less_equal(stragglers.workers_size(),
+                                                 KeptStepLimits::kWorkers);
+      PointToShift(keeps_all ? OfWorker(asked, straggler.worker()) : asked,
+                   shift, finding);
       return true;
     }
   }

@@ -34,10 +34,7 @@ std::string DiffWithPeer(const v1::Selector& asked,
                           other.peer_group() != own->peer_group(),
                           std::abs(other.time_us() - straggler.peer_time_us()));
       });
-  v1::Selector side = asked;
-  side.clear_labels();
-  side.clear_workers();
-  side.add_workers(straggler.worker());
+  v1::Selector side = OfWorker(asked, straggler.worker());
   // It may be of the newest attempt alone.
   if (reply.range().has_start_time())
     *side.mutable_start_time() = reply.range().start_time();

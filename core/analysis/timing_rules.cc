@@ -50,11 +50,6 @@ std::string Ordinal(int64_t number) {
                                           : "th");
 }
 
-double ShareOfTime(Int128 part_ps, const StepSummary& steps) {
-  const double all_us = PsToUs(steps.timed_ps.stat().sum());
-  return all_us > 0 ? PsToUs(part_ps) / all_us : 0;
-}
-
 double StepUs(const StepSummary& steps) {
   return PsToUs(steps.timed_ps.stat().mean());
 }

@@ -174,6 +174,11 @@ void MoveWaitsForPhases(const Attempts& attempts,
 
 }  // namespace
 
+double ShareOfTime(Int128 part_ps, const StepSummary& steps) {
+  const double all_us = PsToUs(steps.timed_ps.stat().sum());
+  return all_us > 0 ? PsToUs(part_ps) / all_us : 0;
+}
+
 Int128 NamedPhasesPs(const StepSummary& steps) {
   Int128 sum_ps = steps.other_phases_ps;
   for (const auto& [name, time_ps] : steps.phases_ps)

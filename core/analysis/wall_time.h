@@ -44,6 +44,9 @@ struct WallTime {
   uint64_t unnumbered_restarts = 0;
 };
 
+// Of the timed steps' time, or 0 if they have none.
+double ShareOfTime(Int128 part_ps, const StepSummary& steps);
+
 // The time of the phases that the job has named. The hooks' own are in
 // brackets.
 Int128 NamedPhasesPs(const StepSummary& steps);

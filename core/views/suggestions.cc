@@ -63,6 +63,13 @@ v1::Selector WholeRun(std::string_view model, std::string_view run) {
   return selector;
 }
 
+v1::Selector OfWorker(v1::Selector selector, std::string_view worker) {
+  selector.clear_labels();
+  selector.clear_workers();
+  selector.add_workers(worker);
+  return selector;
+}
+
 std::string Suggest(std::string_view command, const v1::Selector& selector,
                     std::string_view flags, std::string_view argument) {
   const std::string arguments = absl::StrCat(

@@ -19,6 +19,9 @@ std::string ShellFlag(std::string_view name,
 v1::Selector WithoutRange(v1::Selector selector);
 v1::Selector WholeRun(std::string_view model, std::string_view run);
 
+// The same run and range, of one worker.
+v1::Selector OfWorker(v1::Selector selector, std::string_view worker);
+
 // "`stepscope top net --run first --since ...`", about the steps that
 // `selector` picks. `argument` is a number that follows the model.
 std::string Suggest(std::string_view command, const v1::Selector& selector,
